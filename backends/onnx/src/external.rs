@@ -1,0 +1,80 @@
+//! Loads weights that a model keeps in other files.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rldb_tensor::{DataType, checked_size};
+
+use crate::MAX_MODEL_BYTES;
+use crate::proto::{Graph, TensorProto};
+
+const EXTERNAL: i32 = 1;
+
+/// Moves every external tensor into the graph, and returns the files that were read.
+pub(crate) fn load(graph: &mut Graph, model_path: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = BTreeSet::new();
+    let mut budget = MAX_MODEL_BYTES;
+    graph.for_each_tensor(&mut |tensor| {
+        if tensor.data_location == EXTERNAL {
+            let path = locate(entry(tensor, "location").unwrap_or_default(), model_path)?;
+            read(tensor, &path, &mut budget).with_context(|| {
+                format!("cannot read the weights '{}' from {}", tensor.name, path.display())
+            })?;
+            files.insert(path);
+        }
+        Ok(())
+    })?;
+    Ok(files.into_iter().collect())
+}
+
+fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
+    tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
+}
+
+/// A downloaded model must not be able to pull other files of the user's into its outputs.
+fn locate(location: &str, model_path: &Path) -> Result<PathBuf> {
+    let outside = || {
+        format!(
+            "its weights file '{location}' is outside the model's folder; \
+             save the model again with its weights beside it"
+        )
+    };
+    let plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    ensure!(Path::new(location).components().all(plain), outside());
+    let path = model_path.with_file_name(location);
+    let real = path.canonicalize().with_context(|| {
+        format!("its weights file {} must be copied along with it", path.display())
+    })?;
+    // In a download cache the model and its weights are both links into one other folder.
+    let named_folder = model_path.with_file_name(".").canonicalize()?;
+    let real_folder = model_path.canonicalize()?.with_file_name("");
+    ensure!(real.starts_with(named_folder) || real.starts_with(real_folder), outside());
+    ensure!(real.is_file(), "its weights file {} is not an ordinary file", path.display());
+    Ok(path)
+}
+
+fn read(tensor: &mut TensorProto, path: &Path, budget: &mut u64) -> Result<()> {
+    let number = |key| {
+        let parsed = entry(tensor, key).map(str::parse::<u64>).transpose();
+        parsed.with_context(|| format!("their {key} is not a number"))
+    };
+    let file = File::open(path)?;
+    let (file_size, offset) = (file.metadata()?.len(), number("offset")?.unwrap_or(0));
+    let length = match (number("length")?, DataType::from_code(tensor.data_type)) {
+        (Some(length), _) => length,
+        (None, Some(data_type)) => checked_size(data_type, &tensor.shape()?)? as u64,
+        (None, None) => file_size.saturating_sub(offset),
+    };
+    let end = offset.saturating_add(length);
+    ensure!(end <= file_size, "it has {file_size} bytes, and they end at {end}; copy it again");
+    *budget = budget.checked_sub(length).context("the weights are over the limit of 2 GiB")?;
+    let mut data = vec![0; length as usize];
+    file.read_exact_at(&mut data, offset)?;
+    tensor.raw_data = Some(data.into());
+    tensor.external_data.clear();
+    tensor.data_location = 0;
+    Ok(())
+}

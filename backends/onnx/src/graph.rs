@@ -1,0 +1,158 @@
+//! Walks over a graph, and the edits that put one in order.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::proto::{Graph, Node, TensorProto};
+
+impl Graph {
+    /// Every node, those of subgraphs included.
+    pub fn all_nodes(&self) -> Vec<&Node> {
+        let mut nodes = Vec::new();
+        for node in &self.nodes {
+            nodes.push(node);
+            nodes.extend(node.subgraphs().flat_map(Graph::all_nodes));
+        }
+        nodes
+    }
+
+    /// The node that makes each value, and which of its outputs the value is.
+    pub fn producers(&self) -> HashMap<&str, (&Node, usize)> {
+        let mut producers = HashMap::new();
+        for node in &self.nodes {
+            let named = node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty());
+            producers.extend(named.map(|(slot, name)| (name.as_str(), (node, slot))));
+        }
+        producers
+    }
+
+    /// `sources`, and the outputs of each node for which `spreads` holds, given whether the node
+    /// reads a value that has been reached. The nodes must be sorted.
+    pub(crate) fn downstream<'a>(
+        &'a self,
+        sources: impl IntoIterator<Item = &'a str>,
+        spreads: impl Fn(&Node, bool) -> bool,
+    ) -> HashSet<&'a str> {
+        let mut reached: HashSet<&str> = sources.into_iter().collect();
+        for node in &self.nodes {
+            if spreads(node, node.dependencies().iter().any(|name| reached.contains(name))) {
+                reached.extend(node.outputs.iter().map(String::as_str));
+            }
+        }
+        reached
+    }
+
+    /// The values that a subgraph reads from the graphs around it.
+    pub(crate) fn captured(&self) -> Vec<&str> {
+        let made = self.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
+        let defined: HashSet<&str> = self.given_names().chain(made).collect();
+        let returned = self.outputs.iter().map(|output| output.name.as_str());
+        let read = self.nodes.iter().flat_map(Node::dependencies).chain(returned);
+        read.filter(|name| !defined.contains(name)).collect()
+    }
+
+    fn given_names(&self) -> impl Iterator<Item = &str> {
+        let inputs = self.inputs.iter().map(|input| input.name.as_str());
+        inputs.chain(self.initializers.iter().map(|tensor| tensor.name.as_str()))
+    }
+
+    pub(crate) fn for_each_tensor(
+        &mut self,
+        visit: &mut dyn FnMut(&mut TensorProto) -> Result<()>,
+    ) -> Result<()> {
+        self.initializers.iter_mut().try_for_each(&mut *visit)?;
+        for attribute in self.nodes.iter_mut().flat_map(|node| &mut node.attributes) {
+            attribute.tensor.as_deref_mut().map(&mut *visit).transpose()?;
+            attribute.graph.as_mut().map(|graph| graph.for_each_tensor(visit)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Old exporters list weights among the inputs, and some list an output twice.
+    pub(crate) fn drop_false_ports(&mut self) {
+        let mut seen: HashSet<String> = self.initializers.iter().map(|t| t.name.clone()).collect();
+        self.inputs.retain(|input| seen.insert(input.name.clone()));
+        let mut seen = HashSet::new();
+        self.outputs.retain(|output| seen.insert(output.name.clone()));
+    }
+
+    /// Profiles and errors refer to nodes by name, which ONNX lets be empty or repeated.
+    pub(crate) fn name_nodes_uniquely(&mut self) {
+        let mut taken: HashSet<String> = self.given_names().map(String::from).collect();
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            if node.name.is_empty() {
+                node.name = format!("{}_{index}", node.op_type);
+            }
+            while !taken.insert(node.name.clone()) {
+                node.name = format!("{}_{index}", node.name);
+            }
+        }
+    }
+
+    /// Puts each node after those that it reads, keeping the file's order where that is free.
+    /// Fails unless each value has exactly one source.
+    pub(crate) fn sort(&mut self) -> Result<()> {
+        let mut sources: HashMap<&str, Option<usize>> =
+            self.given_names().map(|name| (name, None)).collect();
+        for (index, node) in self.nodes.iter().enumerate() {
+            for name in node.outputs.iter().filter(|name| !name.is_empty()) {
+                ensure!(sources.insert(name, Some(index)).is_none(), "'{name}' has two sources");
+            }
+        }
+        if let Some(output) = self.outputs.iter().find(|o| !sources.contains_key(o.name.as_str())) {
+            bail!("nothing computes the output '{}'", output.name);
+        }
+        let mut waiting = vec![0usize; self.nodes.len()];
+        let mut readers = vec![Vec::new(); self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            for name in node.dependencies() {
+                let missing =
+                    || format!("node '{}' reads '{name}', which nothing makes", node.name);
+                if let Some(source) = *sources.get(name).with_context(missing)? {
+                    waiting[index] += 1;
+                    readers[source].push(index);
+                }
+            }
+        }
+        let mut ready: BinaryHeap<_> =
+            (0..waiting.len()).filter(|&index| waiting[index] == 0).map(Reverse).collect();
+        let mut sorted = Vec::with_capacity(waiting.len());
+        while let Some(Reverse(index)) = ready.pop() {
+            sorted.push(std::mem::take(&mut self.nodes[index]));
+            for &reader in &readers[index] {
+                waiting[reader] -= 1;
+                if waiting[reader] == 0 {
+                    ready.push(Reverse(reader));
+                }
+            }
+        }
+        ensure!(sorted.len() == self.nodes.len(), "its nodes form a cycle");
+        self.nodes = sorted;
+        Ok(())
+    }
+
+    /// Drops the nodes and weights that no output needs. The nodes must be sorted.
+    pub(crate) fn prune(&mut self) {
+        let mut needed: HashSet<String> = self.outputs.iter().map(|o| o.name.clone()).collect();
+        self.nodes.reverse();
+        self.nodes.retain(|node| {
+            let is_needed = node.outputs.iter().any(|name| needed.contains(name));
+            if is_needed {
+                needed.extend(node.dependencies().into_iter().map(String::from));
+            }
+            is_needed
+        });
+        self.nodes.reverse();
+        self.initializers.retain(|tensor| needed.contains(&tensor.name));
+    }
+
+    /// The notes describe the shapes at export, and mislead a backend once inputs are pinned.
+    pub(crate) fn drop_shape_notes(&mut self) {
+        self.value_info.clear();
+        let outputs = self.outputs.iter_mut().filter_map(|output| output.value_type.as_mut());
+        outputs.filter_map(|kind| kind.tensor.as_mut()).for_each(|tensor| tensor.shape = None);
+        self.nodes.iter_mut().flat_map(Node::subgraphs_mut).for_each(Graph::drop_shape_notes);
+    }
+}

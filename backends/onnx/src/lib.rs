@@ -1,0 +1,19 @@
+//! ONNX graphs: reading, preparing and building them, and working out a policy's signature.
+//!
+//! Internal to rldb. It runs no model; it evaluates constants only.
+
+pub mod build;
+mod external;
+pub mod facts;
+mod functions;
+mod graph;
+mod model;
+mod node;
+mod port;
+pub mod proto;
+pub mod signature;
+pub mod summary;
+mod weights;
+
+pub use model::{MAX_MODEL_BYTES, Model};
+pub use port::{Dim, Port, shape_text};

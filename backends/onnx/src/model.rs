@@ -1,0 +1,150 @@
+//! A model that has been read and checked, and its preparation for a backend.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use prost::Message;
+use prost::bytes::Bytes;
+use rldb_tensor::DataType;
+
+use crate::proto::{Graph, ModelProto, TensorProto};
+use crate::{Port, external, functions};
+
+/// Protocol Buffers cannot hold more.
+pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
+
+/// A self-contained ONNX model: weights inside, no local functions, nodes sorted and uniquely
+/// named, each value with one source, and each input and output a tensor that is listed once.
+#[derive(Debug, Clone)]
+pub struct Model {
+    proto: ModelProto,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    external_files: Vec<PathBuf>,
+}
+
+impl Model {
+    /// Errors do not name the file; the caller does.
+    pub fn read(path: &Path) -> Result<Model> {
+        Model::decode(Model::read_bytes(path)?, path)
+    }
+
+    /// The file's contents, within [`MAX_MODEL_BYTES`].
+    pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+        const TOO_LARGE: &str = "it is over the limit of 2 GiB";
+        let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
+        let metadata = file.metadata()?;
+        ensure!(!metadata.is_dir(), "it is a folder; name the model file in it");
+        ensure!(metadata.len() <= MAX_MODEL_BYTES, TOO_LARGE);
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(MAX_MODEL_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_MODEL_BYTES, TOO_LARGE);
+        Ok(bytes)
+    }
+
+    /// `path` is where the bytes came from. External weights are read from its folder.
+    pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<Model> {
+        const REMEDY: &str = "copy or export it again";
+        ensure!(!bytes.is_empty(), "the file is empty; {REMEDY}");
+        ensure!(
+            !bytes.starts_with(b"version https://git-lfs"),
+            "it is a Git LFS pointer, not a model; run `git lfs pull`"
+        );
+        let proto = ModelProto::decode(Bytes::from(bytes)).map_err(|error| {
+            anyhow!("it is truncated, damaged or not an ONNX model ({error}); {REMEDY}")
+        })?;
+        // A file that is cut between two fields still decodes.
+        ensure!(
+            !proto.graph.outputs.is_empty() && !proto.opset_import.is_empty(),
+            "it is truncated or not an ONNX model (it has no outputs or no opset); {REMEDY}"
+        );
+        Model::from_proto(proto, path)
+    }
+
+    pub(crate) fn from_proto(mut proto: ModelProto, path: &Path) -> Result<Model> {
+        ensure!(
+            proto.graph.sparse_initializers.is_empty(),
+            "it has sparse weights; export it with dense ones"
+        );
+        let invalid = |error| anyhow!("its graph is not valid ONNX: {error:#}; export it again");
+        functions::inline(&mut proto).map_err(invalid)?;
+        let graph = &mut proto.graph;
+        let external_files = external::load(graph, path)?;
+        graph.for_each_tensor(&mut check_size).map_err(invalid)?;
+        graph.drop_false_ports();
+        graph.name_nodes_uniquely();
+        graph.sort().map_err(invalid)?;
+        // Before IR 4, weights had to be listed among the inputs.
+        proto.ir_version = proto.ir_version.max(4);
+        let inputs = proto.graph.inputs.iter().map(Port::from_proto).collect::<Result<_>>()?;
+        let outputs = proto.graph.outputs.iter().map(Port::from_proto).collect::<Result<_>>()?;
+        Ok(Model { proto, inputs, outputs, external_files })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        self.proto.encode_to_vec()
+    }
+
+    pub fn proto(&self) -> &ModelProto {
+        &self.proto
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.proto.graph
+    }
+
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// The files that weights were read from, sorted.
+    pub fn external_files(&self) -> &[PathBuf] {
+        &self.external_files
+    }
+
+    /// The version of the standard operators.
+    pub fn opset(&self) -> i64 {
+        let mut opsets = self.proto.opset_import.iter();
+        opsets.find(|o| matches!(o.domain.as_str(), "" | "ai.onnx")).map_or(0, |o| o.version)
+    }
+
+    /// The form that a backend is given: each input pinned to its shape in `input_shapes`, only
+    /// the named `outputs` and what they need, and no notes of other shapes.
+    pub fn prepared(&self, input_shapes: &[Vec<usize>], outputs: &[&str]) -> Result<Model> {
+        ensure!(input_shapes.len() == self.inputs.len(), "each input needs one shape");
+        let mut model = self.clone();
+        for (port, shape) in model.inputs.iter_mut().zip(input_shapes) {
+            rldb_tensor::checked_size(port.data_type, shape)
+                .with_context(|| format!("input '{}' is too large", port.name))?;
+            *port = Port::fixed(&port.name, port.data_type, shape);
+        }
+        model.outputs.retain(|port| outputs.contains(&port.name.as_str()));
+        model.outputs.iter_mut().for_each(|port| port.shape = None);
+        let graph = &mut model.proto.graph;
+        graph.inputs = model.inputs.iter().map(Port::to_proto).collect();
+        graph.outputs = model.outputs.iter().map(Port::to_proto).collect();
+        graph.prune();
+        graph.drop_shape_notes();
+        Ok(model)
+    }
+}
+
+/// Backends trust a tensor's declared shape, so a wrong one is caught here.
+fn check_size(tensor: &mut TensorProto) -> Result<()> {
+    let check = || match (DataType::from_code(tensor.data_type), &tensor.raw_data) {
+        (None, _) => Ok(()),
+        (Some(data_type), Some(raw)) if !raw.is_empty() => {
+            let size = rldb_tensor::checked_size(data_type, &tensor.shape()?)?;
+            ensure!(size == raw.len(), "its shape takes {size} bytes, but it has {}", raw.len());
+            Ok(())
+        }
+        _ => tensor.to_tensor().map(drop),
+    };
+    check().with_context(|| format!("tensor '{}'", tensor.name))
+}

@@ -1,0 +1,217 @@
+//! Assigns roles: first the user's, then by the graph's structure, by name and by shape.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::names::{self, ActionRank};
+use super::traces::Traces;
+use super::{Batch, Input, InputRole, Output, OutputRole, Overrides, Signature};
+use crate::{Dim, Port, shape_text};
+
+pub(super) fn infer(
+    inputs: &[Port],
+    outputs: &[Port],
+    traces: &Traces<'_>,
+    overrides: &Overrides,
+) -> Result<Signature> {
+    ensure!(!inputs.is_empty(), "it has no inputs, so it is not a policy");
+    let input = |port: &Port| Input {
+        port: port.clone(),
+        role: if names::is_mask(&port.name) { InputRole::Mask } else { InputRole::Observation },
+        batch_axis: None,
+        is_index: traces.indices.contains(port.name.as_str()),
+    };
+    let output = |port: &Port| Output {
+        port: port.clone(),
+        role: OutputRole::Other,
+        is_sampled: traces.sampled.contains(port.name.as_str()),
+    };
+    let mut signature = Signature {
+        inputs: inputs.iter().map(input).collect(),
+        outputs: outputs.iter().map(output).collect(),
+        main_input: 0,
+        batch: Batch::Absent,
+        doubts: Vec::new(),
+    };
+
+    let named_input = overrides.input_name.as_ref();
+    let named_input =
+        named_input.map(|name| find(inputs, name, "--input-name", "input")).transpose()?;
+    if let Some(index) = named_input {
+        signature.inputs[index].role = InputRole::Observation;
+    }
+    if let Some(name) = &overrides.action_output {
+        signature.outputs[find(outputs, name, "--action-output", "output")?].role =
+            OutputRole::Action;
+    }
+    for (input, output) in &overrides.states {
+        let input = find(inputs, input, "--state", "input")?;
+        let output = find(outputs, output, "--state", "output")?;
+        ensure!(
+            can_feed(&outputs[output], &inputs[input]),
+            "--state cannot feed {} from {}; pair tensors of one type and shape",
+            describe(&inputs[input]),
+            describe(&outputs[output])
+        );
+        signature.pair(input, output);
+    }
+    signature.pair_where(named_input, |input, output| {
+        traces.recurrent.get(input).is_some_and(|ends| ends.contains(&output))
+    });
+    signature.pair_where(named_input, names::are_state_pair);
+    signature.choose_action(traces)?;
+    let by_shape = signature.pair_where(named_input, |input, output| {
+        let is_state = names::may_be_state(input) || traces.recurrent.contains_key(input);
+        is_state && !traces.constant_outputs.contains(output)
+    });
+    for (input, output) in by_shape {
+        signature.doubts.push(format!(
+            "input '{input}' is taken to be state, fed from output '{output}', going by their \
+             shapes; if that is wrong, pass --state IN=OUT or --input-name"
+        ));
+    }
+    signature.choose_main_input(named_input)?;
+    signature.doubt_unpaired_state(traces);
+    signature.find_batch();
+    Ok(signature)
+}
+
+fn find(ports: &[Port], name: &str, flag: &str, side: &str) -> Result<usize> {
+    ports.iter().position(|port| port.name == name).with_context(|| {
+        let names: Vec<&str> = ports.iter().map(|port| port.name.as_str()).collect();
+        format!("{flag} names '{name}', which is no {side} of it; choose from {}", names.join(", "))
+    })
+}
+
+fn describe(port: &Port) -> String {
+    format!("'{}' ({} {})", port.name, port.data_type, shape_text(port.dims()))
+}
+
+fn can_feed(output: &Port, input: &Port) -> bool {
+    let agree = |(a, b): (&Dim, &Dim)| a.fixed().zip(b.fixed()).is_none_or(|(a, b)| a == b);
+    let shapes_agree = match (&output.shape, &input.shape) {
+        (Some(a), Some(b)) if a.len() == b.len() => a.iter().zip(b).all(agree),
+        (Some(a), Some(b)) => {
+            let not_one = |dim: &&Dim| **dim != Dim::Fixed(1);
+            a.iter().filter(not_one).eq(b.iter().filter(not_one))
+        }
+        _ => true,
+    };
+    output.data_type == input.data_type && shapes_agree
+}
+
+impl Signature {
+    fn pair(&mut self, input: usize, output: usize) {
+        let output = &mut self.outputs[output];
+        self.inputs[input].role = InputRole::State { output: output.port.name.clone() };
+        if output.role == OutputRole::Other {
+            output.role = OutputRole::State;
+        }
+    }
+
+    /// Pairs each free input with a free output where the two match only each other, always
+    /// leaving an observation. Returns the pairs' names.
+    fn pair_where(
+        &mut self,
+        keep: Option<usize>,
+        suits: impl Fn(&str, &str) -> bool,
+    ) -> Vec<(String, String)> {
+        let mut matches = Vec::new();
+        for (i, input) in self.observations().filter(|&(i, _)| Some(i) != keep) {
+            for (o, output) in self.outputs.iter().enumerate() {
+                // `prev_actions` is part of the observation, and may be scaled or clipped.
+                let is_free = output.role == OutputRole::Other
+                    && names::action_rank(&output.port.name) > ActionRank::Mentioned;
+                let (from, to) = (&output.port, &input.port);
+                if is_free && can_feed(from, to) && suits(&to.name, &from.name) {
+                    matches.push((i, o));
+                }
+            }
+        }
+        let mut pairs = Vec::new();
+        for &(i, o) in &matches {
+            let is_alone = matches.iter().filter(|other| other.0 == i || other.1 == o).count() == 1;
+            if is_alone && self.observations().count() > 1 {
+                self.pair(i, o);
+                pairs.push((self.inputs[i].port.name.clone(), self.outputs[o].port.name.clone()));
+            }
+        }
+        pairs
+    }
+
+    fn observations(&self) -> impl Iterator<Item = (usize, &Input)> {
+        self.inputs.iter().enumerate().filter(|(_, input)| input.role == InputRole::Observation)
+    }
+
+    fn choose_action(&mut self, traces: &Traces<'_>) -> Result<()> {
+        if self.outputs_with(OutputRole::Action).next().is_none() {
+            self.guess_action(traces)?;
+        }
+        let mut free = self.outputs.iter_mut().filter(|output| output.role == OutputRole::Other);
+        if let Some(scores) = free.find(|output| names::is_scores(&output.port.name)) {
+            scores.role = OutputRole::Scores;
+        }
+        Ok(())
+    }
+
+    fn guess_action(&mut self, traces: &Traces<'_>) -> Result<()> {
+        let ranked = self.outputs.iter().enumerate().filter_map(|(index, output)| {
+            let name = output.port.name.as_str();
+            let rank = names::action_rank(name);
+            // A user may feed the action back as state.
+            let is_free = output.role == OutputRole::Other || rank <= ActionRank::Mentioned;
+            (is_free && !traces.constant_outputs.contains(name)).then_some((rank, index))
+        });
+        let ranked: Vec<(ActionRank, usize)> = ranked.collect();
+        let Some(&(best, chosen)) = ranked.iter().min() else {
+            bail!("no output depends on an input and is not state; name one with --action-output");
+        };
+        let comes_in_parts = matches!(best, ActionRank::DeterministicPart | ActionRank::Part);
+        let mut rivals = Vec::new();
+        for (rank, index) in ranked {
+            if index == chosen || (comes_in_parts && rank == best) {
+                self.outputs[index].role = OutputRole::Action;
+            } else if rank == best || rank <= ActionRank::Mentioned {
+                rivals.push(self.outputs[index].port.name.clone());
+            }
+        }
+        if !rivals.is_empty() {
+            self.doubts.push(format!(
+                "output '{}' is taken to be the action, rather than '{}'; if that is wrong, pass \
+                 --action-output",
+                self.outputs[chosen].port.name,
+                rivals.join("' or '")
+            ));
+        }
+        Ok(())
+    }
+
+    fn choose_main_input(&mut self, named: Option<usize>) -> Result<()> {
+        let merit = |&(index, input): &(usize, &Input)| {
+            let lengths = input.port.dims().iter().filter_map(Dim::fixed);
+            let size = lengths.fold(1, usize::saturating_mul);
+            (
+                Some(index) == named,
+                names::is_observation(&input.port.name),
+                size,
+                usize::MAX - index,
+            )
+        };
+        let main = self.observations().max_by_key(merit).map(|(index, _)| index);
+        self.main_input = main.context("no input is left to be the observation; check --state")?;
+        Ok(())
+    }
+
+    fn doubt_unpaired_state(&mut self, traces: &Traces<'_>) {
+        let others = self.observations().filter(|&(index, _)| index != self.main_input);
+        let doubts: Vec<String> = (others.map(|(_, input)| input.port.name.as_str()))
+            .filter(|name| names::is_surely_state(name) || traces.recurrent.contains_key(name))
+            .map(|name| {
+                format!(
+                    "input '{name}' looks like recurrent state, but no output pairs with it, so it \
+                     is not carried between steps; pass --state {name}=OUTPUT"
+                )
+            })
+            .collect();
+        self.doubts.extend(doubts);
+    }
+}
