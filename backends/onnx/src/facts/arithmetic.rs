@@ -106,6 +106,12 @@ fn unary(operands: &Operands<'_>, function: fn(f64) -> f64) -> Result<Fact> {
     })
 }
 
+/// The remainder that has the sign of the divisor.
+fn floored_rem(a: f64, b: f64) -> f64 {
+    let rest = a % b;
+    if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
+}
+
 /// Integers have their own function: shape arithmetic uses sizes that a float cannot hold.
 #[derive(Clone, Copy)]
 struct Binary {
@@ -133,7 +139,7 @@ impl Binary {
             "Div" => number(|a, b| a / b, i64::checked_div),
             "Pow" => number(f64::powf, |a, b| a.checked_pow(u32::try_from(b).ok()?)),
             "Mod" if operands.node.int("fmod") == Some(1) => number(|a, b| a % b, i64::checked_rem),
-            "Mod" => number(|a, b| a % b, |a, b| a.checked_rem(b)?.checked_add(b)?.checked_rem(b)),
+            "Mod" => number(floored_rem, |a, b| a.checked_rem(b)?.checked_add(b)?.checked_rem(b)),
             "Min" | "And" => {
                 number(|a, b| if a < b || a.is_nan() { a } else { b }, |a, b| Some(a.min(b)))
             }

@@ -262,6 +262,8 @@ fn pad(operands: &Operands<'_>) -> Result<Fact> {
             }
         };
         let mode = operands.node.string("mode").unwrap_or("constant");
+        let crops = pads.iter().any(|&pad| pad < 0);
+        ensure!(mode == "constant" || !crops, "mode '{mode}' with negative pads is not supported");
         let mut tensor = operands.constant(0)?.clone();
         for axis in 0..rank {
             let length = input.shape[axis] as i64;
