@@ -1,1 +1,107 @@
-//! The native backend.
+//! rldb's own CPU engine. It compiles a policy's graph at load into a flat list of steps over one
+//! block of memory.
+//!
+//! `lower` turns ONNX nodes into `kernels`, which are written once over `simd`; `plan` orders
+//! them, places their buffers and runs them.
+
+mod float_mode;
+mod kernels;
+mod lower;
+mod plan;
+mod simd;
+
+use std::ffi::CStr;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rldb_abi::plugin::{Backend, Buffers, Model};
+use rldb_abi::{Error, LoadRequest, OperatorTime, TensorInfo};
+use rldb_onnx::signature::{Overrides, Signature};
+
+use crate::plan::Program;
+use crate::simd::Isa;
+
+pub struct Native;
+
+rldb_abi::export_backend!(Native);
+
+impl Backend for Native {
+    type Model = NativeModel;
+
+    const NAME: &'static CStr = c"native";
+    const PRECISIONS: &'static CStr = c"fp32,fp16,int8";
+    const OPTION_KEYS: &'static CStr = c"isa";
+
+    fn probe() -> rldb_abi::Result<String> {
+        Ok(env!("CARGO_PKG_VERSION").to_owned())
+    }
+
+    fn load(request: &LoadRequest<'_>) -> rldb_abi::Result<NativeModel> {
+        NativeModel::load(request).map_err(Error::new)
+    }
+}
+
+pub struct NativeModel {
+    program: Program,
+    isa: Isa,
+    inputs: Vec<TensorInfo>,
+    outputs: Vec<TensorInfo>,
+}
+
+impl NativeModel {
+    fn load(request: &LoadRequest<'_>) -> Result<NativeModel> {
+        let isa = request.options.iter().rfind(|(key, _)| key == "isa");
+        let isa = Isa::named(isa.map_or("auto", |(_, name)| name))?;
+        let lower::Lowered { plan, inputs, outputs } = lower::lower(&prepared(request)?, isa)?;
+        Ok(NativeModel { program: Program::new(plan, request.profile)?, isa, inputs, outputs })
+    }
+}
+
+/// rldb passes a prepared graph; a controller may pass a path, or a file's bytes.
+fn prepared(request: &LoadRequest<'_>) -> Result<rldb_onnx::Model> {
+    let path = Path::new(&request.location);
+    let model = match request.graph {
+        Some(bytes) => rldb_onnx::Model::decode(bytes.to_vec(), path)?,
+        None => rldb_onnx::Model::read(path).with_context(|| request.location.clone())?,
+    };
+    let shapes = match model.inputs().iter().map(|port| port.fixed_shape()).collect() {
+        Some(shapes) => shapes,
+        None => {
+            Signature::of(&model, &Overrides::default())?.input_shapes(request.batch_size, &[])?
+        }
+    };
+    let outputs: Vec<&str> = model.outputs().iter().map(|port| port.name.as_str()).collect();
+    model.prepared(&shapes, &outputs)
+}
+
+impl Model for NativeModel {
+    const CAN_PROFILE: bool = true;
+
+    fn inputs(&self) -> Vec<TensorInfo> {
+        self.inputs.clone()
+    }
+
+    fn outputs(&self) -> Vec<TensorInfo> {
+        self.outputs.clone()
+    }
+
+    fn bind(&mut self, buffers: &mut Buffers) -> rldb_abi::Result<()> {
+        self.program.bind(buffers);
+        Ok(())
+    }
+
+    #[inline]
+    fn run(&mut self, _buffers: &mut Buffers) -> rldb_abi::Result<()> {
+        // SAFETY: only the function table makes `Buffers`. It checks them against this model's
+        // tensors, and calls `run` only with those of the last successful `bind`.
+        unsafe { self.program.run() }.map_err(Error::new)
+    }
+
+    fn settings(&self) -> Vec<(String, String)> {
+        [("isa", self.isa.name()), ("threads", "1")].map(|(k, v)| (k.into(), v.into())).into()
+    }
+
+    fn profile(&mut self) -> rldb_abi::Result<Vec<OperatorTime>> {
+        self.program.profile().map_err(Error::new)
+    }
+}

@@ -1,0 +1,164 @@
+//! Products of rows of inputs with constant weights: dense layers and convolutions.
+
+mod dot;
+pub mod integer;
+mod row;
+mod tile;
+mod weights;
+
+use anyhow::{Result, bail, ensure};
+use half::f16;
+use rldb_tensor::DataType;
+pub use weights::Matrix;
+use weights::{Packed, Weight};
+
+use super::activation::Activation;
+use crate::plan::{MAX_ELEMENTS, Plan, Ports, Sink, Source, Value};
+
+/// With fewer rows than this, reading the weights once for each is no slower than a tile.
+const MIN_TILED_ROWS: usize = 3;
+
+/// Where a product finds its inputs: value `k` of row `r` is at `starts[r] + taps[k]`. So a
+/// convolution reads its windows in place.
+#[derive(Clone)]
+pub struct Rows {
+    starts: Vec<u32>,
+    taps: Vec<u32>,
+    /// Every sum of a start and a tap is below this.
+    extent: usize,
+    /// The rows lie end to end.
+    is_contiguous: bool,
+}
+
+impl Rows {
+    pub fn new(starts: Vec<usize>, taps: Vec<usize>) -> Result<Rows> {
+        let (Some(last_start), Some(last_tap)) = (starts.iter().max(), taps.iter().max()) else {
+            bail!("its input is empty");
+        };
+        let extent = last_start.saturating_add(*last_tap).saturating_add(1);
+        ensure!(extent <= MAX_ELEMENTS, "it reads past the end of its input");
+        let is_contiguous = taps.iter().copied().eq(0..taps.len())
+            && starts.iter().copied().eq((0..extent).step_by(taps.len()));
+        let narrow = |offsets: Vec<usize>| offsets.into_iter().map(|at| at as u32).collect();
+        Ok(Rows { starts: narrow(starts), taps: narrow(taps), extent, is_contiguous })
+    }
+
+    pub fn contiguous(count: usize, depth: usize) -> Result<Rows> {
+        Rows::new((0..count).map(|row| row * depth).collect(), (0..depth).collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// The part of `input` that the rows cover, if they suit weights of this depth.
+    fn within(&self, plan: &mut Plan, input: &Value, depth: usize) -> Result<Value> {
+        let given = self.taps.len();
+        ensure!(given == depth, "it takes {depth} values a row, but is given {given}");
+        plan.reserve((self.starts.len() + self.taps.len()) * size_of::<u32>())?;
+        input.view(0, &[self.extent])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// One dot product for each of a few columns, which would leave most of a vector idle.
+    Dot,
+    /// One row at a time, across wide panels of columns.
+    Row,
+    /// Several rows at a time, across narrow panels.
+    Tile,
+}
+
+/// Weights and biases, packed for the kernel that suits their rows.
+pub struct Layer {
+    packed: Packed,
+    form: Form,
+    rows: Rows,
+}
+
+/// What every float kernel reads and writes.
+struct Product<W> {
+    input: Source<f32>,
+    weights: Source<W>,
+    biases: Source<f32>,
+    /// Empty unless the weights are narrow.
+    scales: Source<f32>,
+    output: Sink<f32>,
+    depth: usize,
+    columns: usize,
+    activation: Activation,
+}
+
+impl Layer {
+    pub fn new(plan: &mut Plan, matrix: &Matrix, biases: &[f32], rows: Rows) -> Result<Layer> {
+        ensure!(biases.len() == matrix.columns(), "it needs one bias for each output");
+        let geometry = plan.isa.geometry();
+        let is_thin = matrix.columns() * 4 <= geometry.lanes * 3 && matrix.depth() >= 32;
+        let form = match rows.is_contiguous {
+            true if is_thin => Form::Dot,
+            true if rows.count() < MIN_TILED_ROWS => Form::Row,
+            _ => Form::Tile,
+        };
+        let packed = match form {
+            Form::Dot => Packed::in_columns(plan, matrix, biases),
+            Form::Row => Packed::in_panels(plan, matrix, biases, row::PANEL_VECTORS),
+            Form::Tile => Packed::in_panels(plan, matrix, biases, geometry.tile_vectors),
+        }?;
+        Ok(Layer { packed, form, rows })
+    }
+
+    /// The result has one row for each input row. `is_sparse` says that many inputs will be zero.
+    pub fn apply(
+        &self,
+        plan: &mut Plan,
+        input: &Value,
+        is_sparse: bool,
+        activation: Activation,
+    ) -> Result<Value> {
+        let input = self.rows.within(plan, input, self.packed.depth)?;
+        let ports = plan.ports();
+        if self.form == Form::Dot {
+            let mut ports = ports;
+            let (result, product) = self.product(&mut ports, &input, activation)?;
+            ports.finish_kernel(dot::ByColumn(product))?;
+            return Ok(result);
+        }
+        match self.packed.weights.data_type() {
+            DataType::I8 => self.by_panels::<i8>(ports, &input, is_sparse, activation),
+            DataType::F16 => self.by_panels::<f16>(ports, &input, is_sparse, activation),
+            _ => self.by_panels::<f32>(ports, &input, is_sparse, activation),
+        }
+    }
+
+    fn by_panels<W: Weight>(
+        &self,
+        mut ports: Ports<'_>,
+        input: &Value,
+        is_sparse: bool,
+        activation: Activation,
+    ) -> Result<Value> {
+        let (result, product) = self.product::<W>(&mut ports, input, activation)?;
+        if self.form == Form::Tile {
+            ports.finish_kernel(tile::ByTile { product, rows: self.rows.clone() })?;
+        } else {
+            // Zero times infinity is NaN, so a zero input may be skipped only past finite weights.
+            let kernel = row::ByRow::new(&mut ports, product, is_sparse && self.packed.is_finite)?;
+            ports.finish_kernel(kernel)?;
+        }
+        Ok(result)
+    }
+
+    fn product<W: Weight>(
+        &self,
+        ports: &mut Ports<'_>,
+        input: &Value,
+        activation: Activation,
+    ) -> Result<(Value, Product<W>)> {
+        let Packed { ref weights, ref biases, ref scales, depth, columns, .. } = self.packed;
+        let (input, weights) = (ports.read(input)?, ports.read(weights)?);
+        let (biases, scales) = (ports.read(biases)?, ports.read(scales)?);
+        let (result, output) = ports.write(&[self.rows.count(), columns])?;
+        Ok((result, Product { input, weights, biases, scales, output, depth, columns, activation }))
+    }
+}

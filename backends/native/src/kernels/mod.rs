@@ -1,0 +1,11 @@
+//! The steps that a plan is made of. Each function here adds steps to a plan, and returns their
+//! result. None of them knows of ONNX nodes.
+
+pub mod activation;
+pub mod binary;
+pub mod cast;
+pub mod dense;
+pub mod lstm;
+pub mod movement;
+pub mod quantize;
+pub mod rows;

@@ -1,0 +1,199 @@
+//! Turns a prepared ONNX graph into a plan, node by node.
+//!
+//! A value may be held wider than the graph declares it: `float16` values and quantized levels
+//! are held as `f32`, and are narrowed only where they leave the graph.
+
+mod elementwise;
+mod folding;
+mod fusion;
+mod movement;
+mod operators;
+mod products;
+mod quantized;
+mod recurrent;
+mod reductions;
+mod windows;
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_abi::TensorInfo;
+use rldb_onnx::Model;
+use rldb_onnx::facts::{Fact, Operands};
+use rldb_onnx::proto::Node;
+use rldb_tensor::{DataType, Tensor};
+
+use crate::kernels::cast::cast;
+use crate::plan::{Label, Plan, Value, element_count};
+use crate::simd::Isa;
+
+pub struct Lowered {
+    pub plan: Plan,
+    pub inputs: Vec<TensorInfo>,
+    pub outputs: Vec<TensorInfo>,
+}
+
+pub fn lower(model: &Model, isa: Isa) -> Result<Lowered> {
+    operators::check_supported(model)?;
+    let graph = Graph::new(model, folding::facts(model)?);
+    let mut lowering = Lowering {
+        graph: &graph,
+        plan: Plan::new(isa),
+        values: HashMap::new(),
+        converted: HashMap::new(),
+        fused: HashSet::new(),
+    };
+    let describe = |port: &rldb_onnx::Port| {
+        let Fact { data_type, shape, .. } = graph.fact(&port.name)?.clone();
+        let (name, declared) = (port.name.clone(), port.data_type);
+        ensure!(data_type == declared, "'{name}' is declared as {declared}, but is {data_type}");
+        Ok(TensorInfo { name, data_type, shape })
+    };
+    let inputs: Vec<_> = model.inputs().iter().map(describe).collect::<Result<_>>()?;
+    let outputs: Vec<_> = model.outputs().iter().map(describe).collect::<Result<_>>()?;
+    for (index, (port, info)) in model.inputs().iter().zip(&inputs).enumerate() {
+        let value = lowering.plan.input(index, info.data_type, &info.shape)?;
+        lowering.values.insert(&port.name, value);
+    }
+    for node in &model.graph().nodes {
+        lowering.node(node).with_context(|| subject(node))?;
+    }
+    for (index, port) in model.outputs().iter().enumerate() {
+        lowering.plan.label = Label { node: port.name.clone(), op_type: "Output".to_owned() };
+        let value = lowering.value_as(&port.name, port.data_type)?;
+        lowering.plan.output(index, &value)?;
+    }
+    Ok(Lowered { plan: lowering.plan, inputs, outputs })
+}
+
+fn subject(node: &Node) -> String {
+    format!("{} (node '{}')", node.qualified_op(), node.name)
+}
+
+/// What is known of the graph before any step is made.
+struct Graph<'a> {
+    opset: i64,
+    facts: HashMap<&'a str, Fact>,
+    producers: HashMap<&'a str, (&'a Node, usize)>,
+    /// `None` stands for the graph's caller.
+    readers: HashMap<&'a str, Vec<Option<&'a Node>>>,
+}
+
+impl<'a> Graph<'a> {
+    fn new(model: &'a Model, facts: HashMap<&'a str, Fact>) -> Graph<'a> {
+        let mut readers: HashMap<&str, Vec<_>> = HashMap::new();
+        for node in &model.graph().nodes {
+            node.inputs.iter().for_each(|name| readers.entry(name).or_default().push(Some(node)));
+        }
+        model.outputs().iter().for_each(|port| readers.entry(&port.name).or_default().push(None));
+        Graph { opset: model.opset(), facts, producers: model.graph().producers(), readers }
+    }
+
+    fn fact(&self, name: &str) -> Result<&Fact> {
+        folding::known(&self.facts, name)
+    }
+
+    fn constant(&self, name: &str) -> Option<&Tensor> {
+        self.facts.get(name)?.constant.as_deref()
+    }
+
+    fn operands(&'a self, node: &'a Node) -> Result<Operands<'a>> {
+        folding::operands(&self.facts, node, self.opset)
+    }
+
+    /// The facts of a node's first output.
+    fn result(&self, node: &Node) -> Result<&Fact> {
+        self.fact(node.outputs.first().context("it has no output")?)
+    }
+
+    fn producer(&self, name: &str, op: &str) -> Option<&'a Node> {
+        self.producers.get(name).map(|&(node, _)| node).filter(|node| node.op_type == op)
+    }
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph<'a>,
+    plan: Plan,
+    values: HashMap<&'a str, Value>,
+    converted: HashMap<(&'a str, i32), Value>,
+    /// The nodes whose work an earlier node's step does.
+    fused: HashSet<&'a str>,
+}
+
+/// The type that an operator which only moves elements holds them in.
+fn held_type(declared: DataType) -> DataType {
+    if declared == DataType::F16 { DataType::F32 } else { declared }
+}
+
+fn input_name(node: &Node, index: usize) -> Result<&str> {
+    node.input(index).with_context(|| format!("input {index} is missing"))
+}
+
+impl<'a> Lowering<'a> {
+    fn node(&mut self, node: &'a Node) -> Result<()> {
+        let graph = self.graph;
+        let mut results = node.outputs.iter().filter_map(|name| graph.facts.get(name.as_str()));
+        if self.fused.contains(node.name.as_str()) || results.all(|fact| fact.constant.is_some()) {
+            return Ok(());
+        }
+        for fact in node.outputs.iter().filter_map(|name| graph.facts.get(name.as_str())) {
+            element_count(&fact.shape)?;
+        }
+        self.plan.label = Label { node: node.name.clone(), op_type: node.op_type.clone() };
+        operators::rule(node)?(self, &graph.operands(node)?)
+    }
+
+    /// The value as it is held.
+    fn value(&mut self, name: &'a str) -> Result<Value> {
+        match self.values.get(name) {
+            Some(value) => Ok(value.clone()),
+            None => self.value_as(name, held_type(self.graph.fact(name)?.data_type)),
+        }
+    }
+
+    fn value_as(&mut self, name: &'a str, data_type: DataType) -> Result<Value> {
+        if let Some(value) = self.converted.get(&(name, data_type.code())) {
+            return Ok(value.clone());
+        }
+        let value = match (self.graph.constant(name), self.values.get(name)) {
+            (Some(tensor), _) => self.plan.constant(tensor.cast(data_type)?)?,
+            (None, Some(value)) => cast(&mut self.plan, value, data_type)?,
+            (None, None) => bail!("'{name}' is an output that is not supported"),
+        };
+        self.converted.insert((name, data_type.code()), value.clone());
+        Ok(value)
+    }
+
+    fn input(&mut self, node: &'a Node, index: usize) -> Result<Value> {
+        self.value(input_name(node, index)?)
+    }
+
+    fn input_as(&mut self, node: &'a Node, index: usize, data_type: DataType) -> Result<Value> {
+        self.value_as(input_name(node, index)?, data_type)
+    }
+
+    /// An input of an operator that runs in `f32` alone.
+    fn floats(&mut self, node: &'a Node, index: usize) -> Result<Value> {
+        let declared = self.graph.fact(input_name(node, index)?)?.data_type;
+        ensure!(held_type(declared) == DataType::F32, "it is not supported on {declared}");
+        self.input_as(node, index, DataType::F32)
+    }
+
+    /// Gives one of a node's outputs its value, in the shape that the graph expects.
+    fn define(&mut self, node: &'a Node, index: usize, value: &Value) -> Result<()> {
+        let Some(name) = node.outputs.get(index).filter(|name| !name.is_empty()) else {
+            return Ok(());
+        };
+        let fact = self.graph.fact(name)?;
+        let mut value = value.reshaped(&fact.shape)?;
+        if value.data_type() != DataType::F32 {
+            value = cast(&mut self.plan, &value, held_type(fact.data_type))?;
+        }
+        self.values.insert(name, value);
+        Ok(())
+    }
+}
+
+fn to_f32(tensor: &Tensor) -> Vec<f32> {
+    tensor.values().unwrap_or_else(|| tensor.iter_f64().map(|value| value as f32).collect())
+}

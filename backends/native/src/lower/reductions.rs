@@ -1,0 +1,158 @@
+//! Operators that work along axes: reductions, softmax and normalisation.
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_onnx::facts::{Operands, reduced_axes};
+
+use super::elementwise::{apply, working_type};
+use super::operators::require;
+use super::{Lowering, to_f32};
+use crate::kernels::movement::transpose;
+use crate::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
+use crate::plan::{Plan, Value};
+
+const DEFAULT_EPSILON: f32 = 1e-5;
+
+/// A matrix whose rows run along `axes`, and whose other axes keep their order.
+fn as_rows(plan: &mut Plan, value: &Value, axes: &[usize]) -> Result<Value> {
+    let (kept, along): (Vec<_>, Vec<_>) =
+        (0..value.shape().len()).partition(|axis| !axes.contains(axis));
+    let count = |axes: &[usize]| axes.iter().map(|&axis| value.shape()[axis]).product();
+    transpose(plan, value, &[&kept[..], &along].concat())?.reshaped(&[count(&kept), count(&along)])
+}
+
+/// A matrix whose rows run along the axes from `first` on.
+fn trailing_rows(value: &Value, first: usize) -> Result<Value> {
+    let (outer, inner) =
+        value.shape().split_at_checked(first).context("its input has no channels")?;
+    value.reshaped(&[outer.iter().product(), inner.iter().product()])
+}
+
+fn working_rows<'a>(
+    lowering: &mut Lowering<'a>,
+    operands: &Operands<'a>,
+    axes: &[usize],
+) -> Result<Value> {
+    let input =
+        lowering.input_as(operands.node, 0, working_type(operands.required(0)?.data_type)?)?;
+    as_rows(&mut lowering.plan, &input, axes)
+}
+
+pub(super) fn reduction<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    let reduction = match operands.node.op_type.trim_start_matches("Reduce") {
+        "Sum" => Reduction::Sum,
+        "Mean" => Reduction::Mean,
+        "Prod" => Reduction::Product,
+        "Max" => Reduction::Max,
+        "Min" => Reduction::Min,
+        "L1" => Reduction::L1,
+        "L2" => Reduction::L2,
+        "SumSquare" => Reduction::SumOfSquares,
+        "LogSum" => Reduction::LogSum,
+        "LogSumExp" => Reduction::LogSumExp,
+        _ => bail!("the operator is not supported"),
+    };
+    let rows = working_rows(lowering, operands, &reduced_axes(operands)?)?;
+    let result = reduce(&mut lowering.plan, &rows, reduction)?;
+    lowering.define(operands.node, 0, &result)
+}
+
+pub(super) fn global_pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    let node = operands.node;
+    let reduction = if node.op_type == "GlobalMaxPool" { Reduction::Max } else { Reduction::Mean };
+    let rows = trailing_rows(&lowering.floats(node, 0)?, 2)?;
+    let result = reduce(&mut lowering.plan, &rows, reduction)?;
+    lowering.define(node, 0, &result)
+}
+
+pub(super) fn arg_extreme<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    let node = operands.node;
+    let last = node.int("select_last_index").unwrap_or(0) != 0;
+    let rows = working_rows(lowering, operands, &[operands.axis(0)?])?;
+    let result =
+        find(&mut lowering.plan, &rows, Extreme { largest: node.op_type == "ArgMax", last })?;
+    lowering.define(node, 0, &result)
+}
+
+pub(super) fn softmax<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    let node = operands.node;
+    let kind =
+        if node.op_type == "Softmax" { Normalization::Softmax } else { Normalization::LogSoftmax };
+    let (input, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
+    // Before opset 13 it works over all the axes from `axis` on.
+    let result = if operands.opset < 13 {
+        normalize(plan, &trailing_rows(&input, operands.axis(1)?)?, kind)?
+    } else {
+        let (axis, shape) = (operands.axis(-1)?, input.shape());
+        let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+        let rows = as_rows(plan, &input, &[axis])?;
+        let rows = normalize(plan, &rows, kind)?.reshaped(&[outer, inner, shape[axis]])?;
+        transpose(plan, &rows, &[0, 2, 1])?
+    };
+    lowering.define(node, 0, &result)
+}
+
+/// Standardises over the axes from `first` on, and applies the node's scale and bias, which
+/// `shaped` makes broadcast.
+fn standardize<'a>(
+    lowering: &mut Lowering<'a>,
+    operands: &Operands<'a>,
+    first: usize,
+    shaped: &dyn Fn(Value) -> Result<Value>,
+) -> Result<()> {
+    let node = operands.node;
+    let (input, epsilon) =
+        (lowering.floats(node, 0)?, node.float("epsilon").unwrap_or(DEFAULT_EPSILON));
+    let rows = normalize(
+        &mut lowering.plan,
+        &trailing_rows(&input, first)?,
+        Normalization::Standard { epsilon },
+    )?;
+    let scales = shaped(lowering.floats(node, 1)?)?;
+    let mut result = apply(&mut lowering.plan, "Mul", &rows.reshaped(input.shape())?, &scales)?;
+    if operands.optional(2).is_some() {
+        let biases = shaped(lowering.floats(node, 2)?)?;
+        result = apply(&mut lowering.plan, "Add", &result, &biases)?;
+    }
+    lowering.define(node, 0, &result)
+}
+
+pub(super) fn layer_norm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    require(operands.node, "stash_type", 1)?;
+    standardize(lowering, operands, operands.axis(-1)?, &Ok)
+}
+
+/// The shape in which one value for each channel broadcasts against the node's input.
+fn channel_shape(operands: &Operands<'_>) -> Result<Vec<usize>> {
+    let [_, channels, ref spatial @ ..] = operands.required(0)?.shape[..] else {
+        bail!("its input has no channels");
+    };
+    Ok([&[channels], &vec![1; spatial.len()][..]].concat())
+}
+
+pub(super) fn instance_norm<'a>(
+    lowering: &mut Lowering<'a>,
+    operands: &Operands<'a>,
+) -> Result<()> {
+    let shape = channel_shape(operands)?;
+    standardize(lowering, operands, 2, &|value| value.reshaped(&shape))
+}
+
+/// The mean is taken off first: folded into the bias, a large one would cost precision.
+pub(super) fn batch_norm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    let (node, shape) = (operands.node, channel_shape(operands)?);
+    require(node, "spatial", 1)?;
+    require(node, "training_mode", 0)?;
+    ensure!(node.outputs.len() == 1, "training is not supported");
+    let epsilon = f64::from(node.float("epsilon").unwrap_or(DEFAULT_EPSILON));
+    let (scales, variances) = (operands.constant(1)?, operands.constant(4)?);
+    ensure!(scales.len() == variances.len(), "it needs one variance for each scale");
+    let gain = |(scale, variance): (f64, f64)| (scale / (variance + epsilon).sqrt()) as f32;
+    let gains = scales.iter_f64().zip(variances.iter_f64()).map(gain).collect();
+    let (biases, means) = (to_f32(operands.constant(2)?), to_f32(operands.constant(3)?));
+    let (mut result, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
+    for (op, terms) in [("Sub", means), ("Mul", gains), ("Add", biases)] {
+        let terms = plan.list(&terms)?.reshaped(&shape)?;
+        result = apply(plan, op, &result, &terms)?;
+    }
+    lowering.define(node, 0, &result)
+}

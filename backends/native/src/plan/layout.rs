@@ -1,0 +1,64 @@
+//! Drops the steps that no output needs, and places the buffers of the others in one block.
+
+use std::ops::Range;
+
+use super::{Buffer, Home, PlannedStep};
+
+const CACHE_LINE: usize = 64;
+
+pub(super) fn drop_unneeded_steps(steps: &mut Vec<PlannedStep>, buffers: &[Buffer]) {
+    let mut is_needed: Vec<bool> =
+        buffers.iter().map(|buffer| matches!(buffer.home, Home::Output(_))).collect();
+    steps.reverse();
+    steps.retain(|step| {
+        let keep = step.writes.iter().any(|&buffer| is_needed[buffer]);
+        step.reads.iter().for_each(|&buffer| is_needed[buffer] |= keep);
+        keep
+    });
+    steps.reverse();
+}
+
+pub(super) struct Layout {
+    /// For each buffer that is in the block.
+    pub offsets: Vec<Option<usize>>,
+    pub size_bytes: usize,
+}
+
+/// The arena comes first, and then the constants in the order that they are read.
+pub(super) fn place(steps: &[PlannedStep], buffers: &[Buffer]) -> Layout {
+    let size = |buffer: usize| buffers[buffer].size_bytes.next_multiple_of(CACHE_LINE);
+    let mut last_use = vec![0; buffers.len()];
+    for (index, step) in steps.iter().enumerate() {
+        step.reads.iter().chain(&step.writes).for_each(|&buffer| last_use[buffer] = index);
+    }
+    let mut layout = Layout { offsets: vec![None; buffers.len()], size_bytes: 0 };
+    let mut live: Vec<(Range<usize>, usize)> = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        live.retain(|&(_, buffer)| last_use[buffer] >= index);
+        for &buffer in step.writes.iter().filter(|&&at| matches!(buffers[at].home, Home::Arena)) {
+            let (position, start) = first_gap(&live, size(buffer));
+            live.insert(position, (start..start + size(buffer), buffer));
+            layout.offsets[buffer] = Some(start);
+            layout.size_bytes = layout.size_bytes.max(start + size(buffer));
+        }
+    }
+    for &buffer in steps.iter().flat_map(|step| &step.reads) {
+        if matches!(buffers[buffer].home, Home::Constant(_)) && layout.offsets[buffer].is_none() {
+            layout.offsets[buffer] = Some(layout.size_bytes);
+            layout.size_bytes += size(buffer);
+        }
+    }
+    layout
+}
+
+/// The place in the sorted list, and the offset, of the first gap that holds `size` bytes.
+fn first_gap(live: &[(Range<usize>, usize)], size: usize) -> (usize, usize) {
+    let mut start = 0;
+    for (position, (taken, _)) in live.iter().enumerate() {
+        if start + size <= taken.start {
+            return (position, start);
+        }
+        start = taken.end;
+    }
+    (live.len(), start)
+}

@@ -1,0 +1,229 @@
+//! A list of steps and the buffers between them, while it is being put together.
+
+mod block;
+mod layout;
+mod memory;
+mod program;
+
+use anyhow::{Result, ensure};
+use bytemuck::Pod;
+pub use memory::{Memory, Sink, Source};
+pub use program::Program;
+use rldb_tensor::{DataType, Element, Tensor, checked_size};
+
+use crate::simd::{Isa, Kernel};
+
+/// No tensor that a step reads or writes has more elements, so that `u32` can index a few joined.
+pub const MAX_ELEMENTS: usize = 1 << 26;
+
+/// The most that a model's weights, buffers and tables may take, before buffers are reused.
+const MAX_PLAN_BYTES: usize = if usize::BITS > 32 { u32::MAX as usize } else { 1 << 30 };
+
+const MAX_STEPS: usize = 1 << 16;
+
+/// Why a step cannot go on with the data that it was given.
+pub type Fault = &'static str;
+
+pub type Step = Box<dyn FnMut(&Memory) -> Result<(), Fault> + Send>;
+
+/// A dense, row-major tensor somewhere in a buffer.
+#[derive(Debug, Clone)]
+pub struct Value {
+    buffer: usize,
+    offset_bytes: usize,
+    data_type: DataType,
+    shape: Vec<usize>,
+}
+
+impl Value {
+    pub fn data_type(&self) -> DataType {
+        self.data_type
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.count() * self.data_type.size_bytes()
+    }
+
+    /// The elements from `first` on, in a shape that they fill. Nothing is copied.
+    pub fn view(&self, first: usize, shape: &[usize]) -> Result<Value> {
+        let size = self.data_type.size_bytes();
+        let end = first.saturating_add(checked_size(self.data_type, shape)? / size);
+        ensure!(end <= self.count(), "{:?} has too few elements for {shape:?}", self.shape);
+        let offset_bytes = self.offset_bytes + first * size;
+        Ok(Value { offset_bytes, shape: shape.to_vec(), ..*self })
+    }
+
+    pub fn reshaped(&self, shape: &[usize]) -> Result<Value> {
+        let value = self.view(0, shape)?;
+        ensure!(value.count() == self.count(), "{:?} cannot become {shape:?}", self.shape);
+        Ok(value)
+    }
+
+    /// The same bits, read as another type of the same size.
+    pub fn reinterpreted(&self, data_type: DataType) -> Value {
+        assert_eq!(data_type.size_bytes(), self.data_type.size_bytes());
+        Value { data_type, ..self.clone() }
+    }
+}
+
+/// The nodes that a step stands for, in errors and profiles.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Label {
+    pub node: String,
+    pub op_type: String,
+}
+
+enum Home {
+    Input(usize),
+    Output(usize),
+    Constant(Vec<u8>),
+    Arena,
+}
+
+struct Buffer {
+    home: Home,
+    size_bytes: usize,
+}
+
+struct PlannedStep {
+    step: Step,
+    label: Label,
+    reads: Vec<usize>,
+    writes: Vec<usize>,
+}
+
+pub struct Plan {
+    pub isa: Isa,
+    /// Given to each step that is added.
+    pub label: Label,
+    buffers: Vec<Buffer>,
+    steps: Vec<PlannedStep>,
+    size_bytes: usize,
+}
+
+impl Plan {
+    pub fn new(isa: Isa) -> Plan {
+        Plan { isa, label: Label::default(), buffers: Vec::new(), steps: Vec::new(), size_bytes: 0 }
+    }
+
+    /// Counts memory towards the limit, so that a small file cannot fill the machine's.
+    pub fn reserve(&mut self, size_bytes: usize) -> Result<()> {
+        self.size_bytes = self.size_bytes.saturating_add(size_bytes);
+        let limit = MAX_PLAN_BYTES.div_ceil(1 << 30);
+        ensure!(self.size_bytes <= MAX_PLAN_BYTES, "the model needs over {limit} GiB of memory");
+        Ok(())
+    }
+
+    fn buffer(&mut self, home: Home, data_type: DataType, shape: &[usize]) -> Result<Value> {
+        let size_bytes = element_count(shape)? * data_type.size_bytes();
+        self.reserve(size_bytes)?;
+        self.buffers.push(Buffer { home, size_bytes });
+        let buffer = self.buffers.len() - 1;
+        Ok(Value { buffer, offset_bytes: 0, data_type, shape: shape.to_vec() })
+    }
+
+    pub fn input(&mut self, index: usize, data_type: DataType, shape: &[usize]) -> Result<Value> {
+        self.buffer(Home::Input(index), data_type, shape)
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> Result<Value> {
+        let (data_type, shape) = (tensor.data_type(), tensor.shape().to_vec());
+        self.buffer(Home::Constant(tensor.into_bytes()), data_type, &shape)
+    }
+
+    pub fn list<T: Element>(&mut self, values: &[T]) -> Result<Value> {
+        self.constant(Tensor::from_values(&[values.len()], values)?)
+    }
+
+    pub fn scalar<T: Element>(&mut self, value: T) -> Result<Value> {
+        self.list(&[value])?.reshaped(&[])
+    }
+
+    /// Has the step that makes `value` write it straight into an output, or else copies it there.
+    pub fn output(&mut self, index: usize, value: &Value) -> Result<()> {
+        let buffer = &mut self.buffers[value.buffer];
+        if matches!(buffer.home, Home::Arena) && buffer.size_bytes == value.size_bytes() {
+            buffer.home = Home::Output(index);
+            return Ok(());
+        }
+        let copy = self.buffer(Home::Output(index), value.data_type, &value.shape)?;
+        let mut ports = self.ports();
+        let (from, mut to) = (ports.read_as::<u8>(value), ports.sink::<u8>(&copy));
+        ports.finish(move |memory| {
+            memory.write(&mut to).copy_from_slice(memory.read(&from));
+            Ok(())
+        })
+    }
+
+    /// Starts a step.
+    pub fn ports(&mut self) -> Ports<'_> {
+        Ports { plan: self, reads: Vec::new(), writes: Vec::new() }
+    }
+}
+
+/// The number of elements in a shape, if it is within [`MAX_ELEMENTS`].
+pub fn element_count(shape: &[usize]) -> Result<usize> {
+    let count = checked_size(DataType::U8, shape)?;
+    ensure!(count <= MAX_ELEMENTS, "{shape:?} is over the limit of {MAX_ELEMENTS} elements");
+    Ok(count)
+}
+
+/// Gives one step its handles to memory, and notes them so that its buffers never overlap.
+pub struct Ports<'a> {
+    plan: &'a mut Plan,
+    reads: Vec<usize>,
+    writes: Vec<usize>,
+}
+
+impl Ports<'_> {
+    pub fn read<T: Element>(&mut self, value: &Value) -> Result<Source<T>> {
+        let (wanted, given) = (T::DATA_TYPE, value.data_type);
+        ensure!(wanted == given, "it is given {given} where it takes {wanted}");
+        Ok(self.read_as(value))
+    }
+
+    fn read_as<T: Pod>(&mut self, value: &Value) -> Source<T> {
+        assert!(!self.writes.contains(&value.buffer), "a step reads what it writes");
+        self.reads.push(value.buffer);
+        Source::of(value)
+    }
+
+    /// A new buffer. Until the step writes it, it holds what earlier steps left there.
+    pub fn write<T: Element>(&mut self, shape: &[usize]) -> Result<(Value, Sink<T>)> {
+        let value = self.plan.buffer(Home::Arena, T::DATA_TYPE, shape)?;
+        let sink = self.sink(&value);
+        Ok((value, sink))
+    }
+
+    fn sink<T: Pod>(&mut self, value: &Value) -> Sink<T> {
+        self.writes.push(value.buffer);
+        Sink::of(value)
+    }
+
+    pub fn finish(
+        self,
+        step: impl FnMut(&Memory) -> Result<(), Fault> + Send + 'static,
+    ) -> Result<()> {
+        self.push(Box::new(step))
+    }
+
+    pub fn finish_kernel(self, kernel: impl Kernel) -> Result<()> {
+        let step = self.plan.isa.specialize(kernel);
+        self.push(step)
+    }
+
+    fn push(self, step: Step) -> Result<()> {
+        let Ports { plan, reads, writes } = self;
+        ensure!(plan.steps.len() < MAX_STEPS, "the model needs over {MAX_STEPS} steps");
+        plan.steps.push(PlannedStep { step, label: plan.label.clone(), reads, writes });
+        Ok(())
+    }
+}
