@@ -15,5 +15,5 @@ pub mod signature;
 pub mod summary;
 mod weights;
 
-pub use model::{MAX_MODEL_BYTES, Model};
+pub use model::{MAX_MODEL_BYTES, Model, NotOnnx};
 pub use port::{Dim, Port, shape_text};

@@ -1,5 +1,6 @@
 //! A model that has been read and checked, and its preparation for a backend.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,18 @@ use crate::{Port, external, functions};
 
 /// Protocol Buffers cannot hold more.
 pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
+
+/// The bytes are not a whole ONNX model, though they may be something else.
+#[derive(Debug)]
+pub struct NotOnnx(String);
+
+impl fmt::Display for NotOnnx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it is truncated, damaged or not ONNX ({}); copy or export it again", self.0)
+    }
+}
+
+impl std::error::Error for NotOnnx {}
 
 /// A self-contained ONNX model: weights inside, no local functions, nodes sorted and uniquely
 /// named, each value with one source, and each input and output a tensor that is listed once.
@@ -46,20 +59,16 @@ impl Model {
 
     /// `path` is where the bytes came from. External weights are read from its folder.
     pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<Model> {
-        const REMEDY: &str = "copy or export it again";
-        ensure!(!bytes.is_empty(), "the file is empty; {REMEDY}");
+        ensure!(!bytes.is_empty(), "the file is empty; copy or export it again");
         ensure!(
             !bytes.starts_with(b"version https://git-lfs"),
             "it is a Git LFS pointer, not a model; run `git lfs pull`"
         );
-        let proto = ModelProto::decode(Bytes::from(bytes)).map_err(|error| {
-            anyhow!("it is truncated, damaged or not an ONNX model ({error}); {REMEDY}")
-        })?;
+        let proto = ModelProto::decode(Bytes::from(bytes)).map_err(|e| NotOnnx(e.to_string()))?;
         // A file that is cut between two fields still decodes.
-        ensure!(
-            !proto.graph.outputs.is_empty() && !proto.opset_import.is_empty(),
-            "it is truncated or not an ONNX model (it has no outputs or no opset); {REMEDY}"
-        );
+        if proto.graph.outputs.is_empty() || proto.opset_import.is_empty() {
+            return Err(NotOnnx("it has no outputs or no opset".to_owned()).into());
+        }
         Model::from_proto(proto, path)
     }
 

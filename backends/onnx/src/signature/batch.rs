@@ -86,6 +86,16 @@ impl Signature {
         }
     }
 
+    /// Fails unless one row of the named input can have this shape.
+    pub fn check_row_shape(&self, name: &str, row: &[usize]) -> Result<()> {
+        self.named(name)?.settle_row(row, &mut HashMap::new()).map(drop)
+    }
+
+    fn named(&self, name: &str) -> Result<&Input> {
+        let input = self.inputs.iter().find(|input| input.port.name == name);
+        input.with_context(|| format!("there is no input '{name}'"))
+    }
+
     /// The whole shape of each input at one batch size. `row_shapes` gives the shape of one row
     /// for some inputs, by name: it settles open axes, and must agree with fixed ones.
     pub fn input_shapes(
@@ -107,8 +117,7 @@ impl Signature {
         let mut symbols = HashMap::new();
         let mut settled = HashMap::new();
         for (name, row) in row_shapes {
-            let input = self.input(name).with_context(|| format!("it has no input '{name}'"))?;
-            settled.insert(name, input.settle_row(row, &mut symbols)?);
+            settled.insert(name, self.named(name)?.settle_row(row, &mut symbols)?);
         }
         let whole_shape = |input: &Input| {
             let mut shape = match settled.get(&input.port.name) {

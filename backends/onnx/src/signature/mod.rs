@@ -77,10 +77,6 @@ impl Signature {
         roles::infer(inputs, outputs, &traces::Traces::default(), overrides)
     }
 
-    pub fn input(&self, name: &str) -> Option<&Input> {
-        self.inputs.iter().find(|input| input.port.name == name)
-    }
-
     pub fn outputs_with(&self, role: OutputRole) -> impl Iterator<Item = &Output> {
         self.outputs.iter().filter(move |output| output.role == role)
     }

@@ -1,0 +1,135 @@
+//! CPU and memory use, from `/proc`.
+
+use std::path::Path;
+
+use procfs::process::{Stat, Status};
+use procfs::{FromRead, FromReadSI, KernelStats};
+
+/// The kernel counts CPU time in ticks of about 10 ms. Fewer than this make no percentage.
+const MIN_TICKS_PER_CPU: u64 = 10;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Memory {
+    pub total_bytes: u64,
+    used_bytes: Option<u64>,
+}
+
+pub(crate) fn memory(root: &Path) -> Option<Memory> {
+    // procfs's Meminfo insists on lines that some kernels and sandboxes leave out.
+    let text = std::fs::read_to_string(root.join("proc/meminfo")).ok()?;
+    let bytes = |key| {
+        let line = text.lines().find_map(|line| line.strip_prefix(key))?;
+        Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+    };
+    let total_bytes = bytes("MemTotal:")?;
+    let used_bytes = bytes("MemAvailable:").map(|free| total_bytes.saturating_sub(free));
+    Some(Memory { total_bytes, used_bytes })
+}
+
+pub fn peak_rss_bytes(root: &Path, pid: u32) -> Option<u64> {
+    Some(Status::from_file(root.join(format!("proc/{pid}/status"))).ok()?.vmhwm? * 1024)
+}
+
+/// Counters since boot.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ticks {
+    busy: u64,
+    total: u64,
+    process: Option<u64>,
+    cpu_count: u64,
+}
+
+impl Ticks {
+    pub fn read(root: &Path, pid: u32) -> Option<Ticks> {
+        let stats = KernelStats::from_file(root.join("proc/stat"), procfs::current_system_info());
+        let (cpu, cpu_count) =
+            stats.ok().map(|stats| (stats.total, stats.cpu_time.len() as u64))?;
+        let interrupted = [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
+        let busy = cpu.user + cpu.nice + cpu.system + interrupted;
+        let process = Stat::from_file(root.join(format!("proc/{pid}/stat"))).ok();
+        Some(Ticks {
+            busy,
+            total: busy + cpu.idle + cpu.iowait.unwrap_or(0),
+            process: process.map(|stat| stat.utime + stat.stime),
+            cpu_count,
+        })
+    }
+}
+
+/// The load over any number of separate stretches of time.
+#[derive(Debug, Clone, Default)]
+pub struct Usage {
+    busy_ticks: u64,
+    total_ticks: u64,
+    process_ticks: Option<u64>,
+    cpu_count: u64,
+    pub peak_memory_used_bytes: Option<u64>,
+    pub memory_total_bytes: Option<u64>,
+}
+
+impl Usage {
+    pub(crate) fn add_stretch(&mut self, start: Ticks, end: Ticks) {
+        self.busy_ticks += end.busy.saturating_sub(start.busy);
+        self.total_ticks += end.total.saturating_sub(start.total);
+        self.cpu_count = end.cpu_count;
+        if let Some((start, end)) = start.process.zip(end.process) {
+            *self.process_ticks.get_or_insert(0) += end.saturating_sub(start);
+        }
+    }
+
+    pub(crate) fn add_memory(&mut self, memory: Memory) {
+        self.memory_total_bytes = Some(memory.total_bytes);
+        self.peak_memory_used_bytes = self.peak_memory_used_bytes.max(memory.used_bytes);
+    }
+
+    /// Of all CPUs together.
+    pub fn cpu_percent(&self) -> Option<f64> {
+        self.percent_of_total(self.busy_ticks)
+    }
+
+    /// Of one CPU, so that two busy threads make 200.
+    pub fn process_cpu_percent(&self) -> Option<f64> {
+        self.percent_of_total(self.process_ticks? * self.cpu_count)
+    }
+
+    fn percent_of_total(&self, ticks: u64) -> Option<f64> {
+        let is_enough = self.total_ticks >= MIN_TICKS_PER_CPU * self.cpu_count.max(1);
+        is_enough.then(|| 100.0 * ticks as f64 / self.total_ticks as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake_root;
+
+    fn ticks(user: u64, idle: u64, process: u64) -> Ticks {
+        let cpu = format!("{user} 0 0 {idle} 0 0 0 0 0 0");
+        let stat = format!("cpu  {cpu}\ncpu0 {cpu}\ncpu1 {cpu}\nctxt 1\nbtime 1\nprocesses 1\n");
+        let process = format!("7 (a b) R{} {process}{}\n", " 0".repeat(10), " 0".repeat(38));
+        Ticks::read(fake_root(&[("proc/stat", &stat), ("proc/7/stat", &process)]).path(), 7)
+            .unwrap()
+    }
+
+    #[test]
+    fn only_the_watched_stretches_count() {
+        let mut usage = Usage::default();
+        usage.add_stretch(ticks(0, 0, 0), ticks(60, 40, 50));
+        usage.add_stretch(ticks(900, 40, 50), ticks(940, 100, 80));
+        assert_eq!((usage.cpu_percent(), usage.process_cpu_percent()), (Some(50.0), Some(80.0)));
+    }
+
+    #[test]
+    fn a_stretch_too_short_for_the_counters_gives_no_reading() {
+        let mut usage = Usage::default();
+        usage.add_stretch(ticks(0, 0, 0), ticks(1, 2, 1));
+        assert_eq!((usage.cpu_percent(), usage.process_cpu_percent()), (None, None));
+    }
+
+    #[test]
+    fn memory_in_use_is_what_is_not_available() {
+        let meminfo = "MemTotal:   4000 kB\nMemFree:  100 kB\nMemAvailable:  3000 kB\n";
+        let memory = memory(fake_root(&[("proc/meminfo", meminfo)]).path()).unwrap();
+        assert_eq!((memory.total_bytes, memory.used_bytes), (4_096_000, Some(1_024_000)));
+    }
+}

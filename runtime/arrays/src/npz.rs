@@ -1,0 +1,41 @@
+//! A zip archive of `.npy` files.
+
+use std::collections::BTreeMap;
+use std::io::{Cursor, Write};
+
+use anyhow::{Result, anyhow};
+use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::npy;
+
+pub const MAGIC: &[u8] = b"PK";
+
+pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
+    let damaged = |error| anyhow!("it is cut short or damaged ({error}); copy or save it again");
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut budget = MAX_TENSOR_BYTES;
+    let mut arrays = BTreeMap::new();
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(damaged)?;
+        let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+        if let Some(key) = name.strip_suffix(".npy") {
+            arrays.insert(
+                key.to_owned(),
+                npy::read(entry, &mut budget).map_err(|e| format!("{e:#}")),
+            );
+        }
+    }
+    Ok(arrays)
+}
+
+pub fn write(arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
+    for (key, tensor) in arrays {
+        archive.start_file(format!("{key}.npy"), options)?;
+        archive.write_all(&npy::write(tensor))?;
+    }
+    Ok(archive.finish()?.into_inner())
+}

@@ -1,0 +1,76 @@
+//! The flags of every command that runs a model.
+
+/// Declares a command with its own fields and then the shared flags, since argh cannot embed one
+/// struct in another. The command gets `model_options` and `backends` to resolve them.
+macro_rules! model_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        #[derive(argh::FromArgs)]
+        $(#[$($attribute)*])*
+        pub struct $name {
+            $($fields)*
+
+            /// a backend's name or path, all, or auto for the first that runs the model; repeatable
+            #[argh(option, arg_name = "name", from_str_fn(crate::values::backend))]
+            backend: Vec<rldb_jobs::Choice>,
+
+            /// an option for the backends that know it, or for one as in ort:provider=cuda;
+            /// repeatable
+            #[argh(option, arg_name = "key=value", from_str_fn(crate::values::backend_option))]
+            backend_option: Vec<rldb_jobs::BackendOption>,
+
+            /// the most threads that a run may use (default 1)
+            #[argh(option, arg_name = "n", default = "1", from_str_fn(crate::values::threads))]
+            threads: usize,
+
+            /// the shape of one observation, such as 4 or 3,84,84, or INPUT=4 for one of several
+            /// (default: from the model)
+            #[argh(option, arg_name = "shape", from_str_fn(crate::values::obs_shape))]
+            obs_shape: Vec<crate::values::ObsShape>,
+
+            /// the input that takes the observation (default: inferred)
+            #[argh(option, arg_name = "name")]
+            input_name: Option<String>,
+
+            /// the output that is the action (default: inferred)
+            #[argh(option, arg_name = "name")]
+            action_output: Option<String>,
+
+            /// feed an input from the last step's output (default: inferred); repeatable
+            #[argh(option, arg_name = "in=out", from_str_fn(crate::values::state))]
+            state: Vec<(String, String)>,
+
+            /// seconds that a backend may stay silent before it is stopped (default 120)
+            #[argh(
+                option,
+                arg_name = "s",
+                default = "crate::values::DEFAULT_TIMEOUT",
+                from_str_fn(crate::values::timeout)
+            )]
+            timeout: std::time::Duration,
+        }
+
+        impl $name {
+            fn model_options(&self) -> rldb_jobs::ModelOptions {
+                let overrides = rldb_jobs::Overrides {
+                    input_name: self.input_name.clone(),
+                    action_output: self.action_output.clone(),
+                    states: self.state.clone(),
+                };
+                rldb_jobs::ModelOptions { overrides, obs_shapes: self.obs_shape.clone() }
+            }
+
+            fn backends(&self, default: rldb_jobs::Choice) -> rldb_jobs::Backends {
+                let choices = self.backend.clone();
+                rldb_jobs::Backends {
+                    choices: if choices.is_empty() { vec![default] } else { choices },
+                    options: self.backend_option.clone(),
+                    threads: self.threads,
+                    timeout: self.timeout,
+                    scheduling: rldb_jobs::Scheduling::default(),
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use model_command;

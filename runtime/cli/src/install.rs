@@ -1,0 +1,23 @@
+use std::path::PathBuf;
+
+use argh::FromArgs;
+use rldb_jobs::{Job, install};
+
+/// Install an optional part with pip, into rldb's own virtual environment.
+#[derive(FromArgs)]
+#[argh(subcommand, name = "install", help_triggers("-h", "--help"), example = "{command_name} ort")]
+pub struct Install {
+    /// what to install: ort
+    #[argh(positional)]
+    name: String,
+
+    /// the interpreter that makes the environment (default python3)
+    #[argh(option, arg_name = "path", default = "\"python3\".into()")]
+    python: PathBuf,
+}
+
+impl Install {
+    pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
+        install::run(job, &self.name, &self.python)
+    }
+}

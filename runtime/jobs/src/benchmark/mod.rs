@@ -1,0 +1,182 @@
+//! `rldb benchmark`: how long each model takes to act, on each backend and at each batch size.
+
+mod candidate;
+mod supply;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::Result;
+use rldb_measure::{Length, Pace, ROUNDS};
+use rldb_platform::Monitor;
+
+use self::candidate::Candidate;
+use crate::model_file::{ModelFile, Plan};
+use crate::observations::ObservationFile;
+use crate::output::PipeClosed;
+use crate::{Backends, Job, ModelOptions};
+
+pub struct Settings {
+    pub models: Vec<String>,
+    pub model_options: ModelOptions,
+    pub backends: Backends,
+    /// Empty for each model's own default.
+    pub batch_sizes: Vec<usize>,
+    pub num_runs: Option<u64>,
+    pub num_warmup: u64,
+    pub duration_s: Option<f64>,
+    pub rate_hz: Option<f64>,
+    pub deadline_ms: Option<f64>,
+    pub observations: Option<PathBuf>,
+    pub monitor: bool,
+    pub profile: bool,
+    pub seed: u64,
+}
+
+impl Settings {
+    fn length(&self) -> Length {
+        Length::requested(self.num_runs, self.duration_s)
+    }
+
+    /// In a control loop it is the period, unless it is given.
+    fn deadline_ns(&self) -> Option<u64> {
+        let period_ms = self.rate_hz.map(|rate_hz| 1e3 / rate_hz);
+        self.deadline_ms.or(period_ms).map(|ms| (ms * 1e6).round() as u64)
+    }
+
+    fn pace(&self) -> Option<Pace> {
+        let is_bound_by_time = self.duration_s.is_some() && self.num_runs.is_none();
+        let give_up_after_ns = self.deadline_ns().filter(|_| is_bound_by_time);
+        self.rate_hz.map(|rate_hz| Pace {
+            rate_hz,
+            ticks: self.length().ticks_at(rate_hz),
+            give_up_after_ns,
+        })
+    }
+
+    fn as_options(&self) -> BTreeMap<String, String> {
+        let scheduling = &self.backends.scheduling;
+        let cpus: Vec<String> = scheduling.cpus.iter().map(usize::to_string).collect();
+        let options = [
+            ("min_runs", Some(self.length().runs.to_string())),
+            ("min_duration_s", Some((self.length().ns as f64 / 1e9).to_string())),
+            ("num_warmup", Some(self.num_warmup.to_string())),
+            ("threads", Some(self.backends.threads.to_string())),
+            ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
+            ("monitor", Some(self.monitor.to_string())),
+            ("cpu", Some(cpus.join(",")).filter(|cpus| !cpus.is_empty())),
+            ("priority", scheduling.priority.map(|priority| priority.to_string())),
+            ("lock_memory", Some(scheduling.lock_memory.to_string())),
+        ];
+        options.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    // What the machine refuses is not for each backend to decline.
+    settings.backends.scheduling.check()?;
+    let observations = settings.observations.as_deref();
+    let observations = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let monitor = settings.monitor.then(|| Monitor::start("/".into())).transpose()?;
+    let mut bench = Bench { job, settings, observations, monitor, candidates: Vec::new() };
+    for location in &settings.models {
+        let loaded = bench.load(location);
+        bench.go_on_after(loaded, None)?;
+        // A control loop has the machine to itself, so its worker need not wait for the others.
+        if let Some(pace) = settings.pace() {
+            bench.run_paced(pace)?;
+        }
+    }
+    bench.run_in_rounds()
+}
+
+struct Bench<'a> {
+    job: &'a mut Job,
+    settings: &'a Settings,
+    observations: Option<ObservationFile>,
+    monitor: Option<Monitor>,
+    candidates: Vec<Candidate<'a>>,
+}
+
+impl<'a> Bench<'a> {
+    fn go_on_after(&mut self, result: Result<()>, batch_size: Option<usize>) -> Result<()> {
+        match result {
+            Err(error) if !error.is::<PipeClosed>() => self.job.fail(&error, None, batch_size),
+            other => other,
+        }
+    }
+
+    fn load(&mut self, location: &str) -> Result<()> {
+        let model = Rc::new(ModelFile::open(self.job, location, &self.settings.model_options)?);
+        let sizes = &self.settings.batch_sizes;
+        for batch_size in sizes.iter().copied().map(Some).chain(sizes.is_empty().then_some(None)) {
+            let loaded = self.load_at(&model, batch_size);
+            self.go_on_after(loaded, batch_size)?;
+        }
+        Ok(())
+    }
+
+    fn load_at(&mut self, model: &Rc<ModelFile>, batch_size: Option<usize>) -> Result<()> {
+        let file = self.observations.as_ref();
+        let row_shapes =
+            file.map(|file| file.plan(model, None)).transpose()?.unwrap_or_default().row_shapes;
+        let plan = Plan { batch_size, row_shapes, all_outputs: false };
+        for runner in self.settings.backends.start(self.job, model, &plan)? {
+            let backend = runner.backend.id.clone();
+            match Candidate::new(runner, Rc::clone(model), plan.clone(), self.settings, file) {
+                Ok(candidate) => self.candidates.push(candidate),
+                Err(error) => self.job.fail(&error, Some(&backend), batch_size)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn run_paced(&mut self, pace: Pace) -> Result<()> {
+        for mut candidate in std::mem::take(&mut self.candidates) {
+            let ran = self.turn(&mut candidate, |candidate, job| {
+                candidate.run_paced(pace, &mut job.console)
+            })?;
+            if ran {
+                self.finish(candidate)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each candidate takes a turn in every round, so that drift in the machine hits all alike.
+    fn run_in_rounds(mut self) -> Result<()> {
+        for round in 1..=ROUNDS {
+            for mut candidate in std::mem::take(&mut self.candidates) {
+                self.job
+                    .console
+                    .progress(&format!("round {round} of {ROUNDS}: {}", candidate.label()));
+                if self.turn(&mut candidate, |candidate, _| candidate.run_round(round))? {
+                    self.candidates.push(candidate);
+                }
+            }
+        }
+        std::mem::take(&mut self.candidates)
+            .into_iter()
+            .try_for_each(|candidate| self.finish(candidate))
+    }
+
+    /// Returns whether the candidate is still in the running.
+    fn turn(
+        &mut self,
+        candidate: &mut Candidate<'a>,
+        work: impl FnOnce(&mut Candidate<'a>, &mut Job) -> Result<()>,
+    ) -> Result<bool> {
+        let result = match &self.monitor {
+            Some(monitor) => monitor.during(candidate.pid(), || work(candidate, self.job)),
+            None => work(candidate, self.job),
+        };
+        result.as_ref().err().map(|error| candidate.fail(self.job, error)).transpose()?;
+        Ok(result.is_ok())
+    }
+
+    fn finish(&mut self, candidate: Candidate<'a>) -> Result<()> {
+        let usage = self.monitor.as_ref().and_then(|monitor| monitor.usage(candidate.pid()));
+        candidate.finish(self.job, usage)
+    }
+}

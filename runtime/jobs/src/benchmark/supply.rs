@@ -1,0 +1,48 @@
+//! The inputs that timed runs cycle through.
+
+use anyhow::Result;
+use rldb_onnx::signature::InputRole;
+
+use crate::observations::ObservationFile;
+use crate::rows::Rows;
+use crate::runner::Runner;
+
+/// Enough that no branch predictor learns them, and few enough to leave the cache to the weights.
+const NOISE_STEPS: usize = 256;
+const NOISE_BYTES: usize = 128 << 10;
+/// The supply is in the worker's memory, and so in `peak_rss_mb`.
+const FILE_BYTES: usize = 4 << 20;
+
+/// For each input that is not state: its index, and its tensors stacked on a new first axis.
+pub fn make(runner: &mut Runner, file: Option<&ObservationFile>, seed: u64) -> Result<Rows> {
+    let stored = file.map_or(Ok(Rows::new()), |file| file.rows_or_noise(runner))?;
+    let is_fed =
+        |&index: &usize| !matches!(runner.signature.inputs[index].role, InputRole::State { .. });
+    let fed: Vec<usize> = (0..runner.inputs.len()).filter(is_fed).collect();
+    let step_bytes =
+        fed.iter().map(|&index| runner.inputs[index].size_bytes()).sum::<usize>().max(1);
+    let steps = match stored.first().map(|(_, rows)| rows.shape()[0]) {
+        None => (NOISE_BYTES / step_bytes).clamp(2, NOISE_STEPS),
+        Some(count) => {
+            let (needed, room) =
+                (count.div_ceil(runner.batch_size), (FILE_BYTES / step_bytes).max(2));
+            if needed > room {
+                let used = room * runner.batch_size;
+                runner
+                    .warnings
+                    .push(format!("only the first {used} of {count} observations were used"));
+            }
+            needed.min(room)
+        }
+    };
+    let slots = steps * runner.batch_size;
+    let supply_one = |index: usize| {
+        let rows = match stored.iter().find(|(fed, _)| *fed == index) {
+            Some((_, rows)) => rows,
+            None => &runner.noise_rows(index, slots, seed)?,
+        };
+        let order: Vec<usize> = (0..slots).map(|slot| slot % rows.shape()[0]).collect();
+        Ok((index, runner.batches(index, rows, &order)?))
+    };
+    fed.into_iter().map(supply_one).collect()
+}

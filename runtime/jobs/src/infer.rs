@@ -1,0 +1,83 @@
+//! `rldb infer`: the actions for a file of observations.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use rldb_onnx::Port;
+use rldb_record::{Body, Inference, fill};
+use rldb_tensor::{Tensor, all_finite};
+
+use crate::model_file::ModelFile;
+use crate::observations::ObservationFile;
+use crate::output::OutputFile;
+use crate::{Backends, Choice, Job, ModelOptions, inspect};
+
+pub struct Settings {
+    pub model: String,
+    pub model_options: ModelOptions,
+    pub backends: Backends,
+    pub observations: PathBuf,
+    /// Without one, the values go into the record.
+    pub output: Option<PathBuf>,
+    pub batch_size: Option<usize>,
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    let is_one = matches!(settings.backends.choices[..], [Choice::Auto | Choice::Named(_)]);
+    ensure!(is_one, "infer runs on one backend; to compare several, use `rldb verify`");
+    let output = settings.output.clone().map(OutputFile::new).transpose()?;
+    let observations = ObservationFile::read(job, &settings.observations)?;
+    let model = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    if let Some(output) = &output {
+        model
+            .files
+            .iter()
+            .chain([&observations.path])
+            .try_for_each(|input| output.refuse_to_replace(input))?;
+    }
+    let plan = observations.plan(&model, settings.batch_size)?;
+    let Some(mut runner) = settings.backends.start(job, &model, &plan)?.pop() else {
+        return Ok(());
+    };
+    let arrays: Vec<(String, Tensor)> = match observations.run(&mut runner, &model) {
+        Ok(results) => results.into_iter().map(|result| (result.key, result.values)).collect(),
+        Err(error) => return job.fail(&error, Some(&runner.backend.id), None),
+    };
+
+    runner.warnings.extend(observations.warnings());
+    for (key, values) in &arrays {
+        if !all_finite(values.data_type(), values.bytes()) {
+            runner.warnings.push(format!(
+                "'{key}' holds NaN or infinity; check the observations and the weights"
+            ));
+        }
+        if key.starts_with("masked_") {
+            runner.warnings.push(format!("'{key}' obeys action_masks; the plain actions do not"));
+        }
+    }
+    if let Some(output) = &output {
+        let bytes = rldb_arrays::encode(output.path(), &arrays);
+        output
+            .write(&bytes.with_context(|| format!("cannot write {}", output.path().display()))?)?;
+    }
+    let describe = |(key, values): &(String, Tensor)| {
+        inspect::tensor(&Port::fixed(key, values.data_type(), values.shape()), None)
+    };
+    let inference = fill!(Inference {
+        observations: observations.path.display().to_string(),
+        output: output.as_ref().map(|output| output.path().display().to_string()),
+        arrays: arrays.iter().map(describe).collect(),
+        values: output
+            .is_none()
+            .then(|| arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))).collect()),
+    });
+    let options = BTreeMap::from([("batch_size".to_owned(), runner.batch_size.to_string())]);
+    job.emit(&runner.record(job, Body::Inference(inference.into()), options))
+}
+
+fn json_rows(tensor: &Tensor) -> Vec<Vec<Option<f64>>> {
+    let values: Vec<_> =
+        tensor.iter_f64().map(|value| value.is_finite().then_some(value)).collect();
+    values.chunks((values.len() / tensor.shape()[0]).max(1)).map(<[_]>::to_vec).collect()
+}

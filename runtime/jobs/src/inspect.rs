@@ -1,0 +1,137 @@
+//! `rldb inspect`: what a model is, and which backends run it.
+
+use anyhow::{Result, ensure};
+use rldb_onnx::signature::{Batch, InputRole, OutputRole, Signature};
+use rldb_onnx::{Dim, Port, shape_text, summary};
+use rldb_record::{self as record, Body, fill};
+
+use crate::info::backend_status;
+use crate::model_file::{Graph, ModelFile, Plan};
+use crate::runner::Runner;
+use crate::selection::Attempt;
+use crate::{Backends, Job, ModelOptions};
+
+pub fn run(
+    job: &mut Job,
+    location: &str,
+    options: &ModelOptions,
+    backends: &Backends,
+) -> Result<()> {
+    let file = ModelFile::open(job, location, options)?;
+    let mut warnings = file.warnings();
+    let mut model = describe(&file, &mut warnings);
+    let attempts = match file.prepare(&Plan::default()) {
+        Ok(prepared) => backends.attempt(job, &file, &prepared)?,
+        // A model with open axes can still be described.
+        Err(error) if options.obs_shapes.is_empty() => {
+            warnings.push(format!("no backend was tried: {error:#}"));
+            Vec::new()
+        }
+        Err(error) => return Err(error),
+    };
+    for attempt in attempts {
+        let (backend, obstacle) = match attempt {
+            Attempt::Running(mut runner) => {
+                if file.graph().is_none() {
+                    add_signature(&mut model, &runner.signature);
+                }
+                let obstacle = act_once(&mut runner).err();
+                if let Some(error) =
+                    obstacle.as_ref().filter(|error| error.is::<crate::worker::Lost>())
+                {
+                    job.fail(error, Some(&runner.backend.id), None)?;
+                }
+                (runner.backend.id.clone(), obstacle)
+            }
+            Attempt::PassedOver(backend, reason) => (backend, Some(reason)),
+            Attempt::Failed(backend, error) => {
+                job.fail(&error, Some(&backend), None)?;
+                (backend, Some(error))
+            }
+        };
+        model.backends.push(backend_status(&backend, obstacle.as_ref()));
+    }
+    ensure!(
+        !model.inputs.is_empty(),
+        "it is not ONNX, and no backend opens it; export the policy to ONNX"
+    );
+    let mut record = job.record(Body::Model(model.into()));
+    record.warnings = warnings;
+    job.emit(&record)
+}
+
+fn act_once(runner: &mut Runner) -> Result<()> {
+    let rows = (0..runner.inputs.len()).map(|index| Ok((index, runner.noise_rows(index, 1, 0)?)));
+    runner.act_on_rows(&rows.collect::<Result<_>>()?, &[true], true).map(drop)
+}
+
+/// All that the file tells without a backend.
+pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::Model {
+    let mut described =
+        fill!(record::Model { path: file.id.path.clone(), size_bytes: file.id.size_bytes });
+    let Some(Graph { model, signature }) = file.graph() else { return described };
+    let proto = model.proto();
+    let producer = format!("{} {}", proto.producer_name, proto.producer_version);
+    add_signature(&mut described, signature);
+    described.parameters = Some(summary::parameters(model));
+    described.opset = Some(model.opset());
+    described.producer = Some(producer.trim().to_owned()).filter(|producer| !producer.is_empty());
+    described.operators = summary::operator_counts(model);
+    described.sampling_operators = summary::sampling_operators(model);
+    described.samples = Some(!described.sampling_operators.is_empty());
+    described.metadata =
+        proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())).collect();
+    if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {
+        match summary::multiply_adds(&graph) {
+            Ok(count) => {
+                described.multiply_adds =
+                    Some(count / signature.batch.only_size().unwrap_or(1) as u64)
+            }
+            Err(gap) => warnings.push(format!("multiply-adds could not be counted past {gap}")),
+        }
+        if signature.batch == Batch::Dynamic {
+            let in_pairs = file.prepare(&Plan { batch_size: Some(2), ..Plan::default() });
+            warnings.extend(in_pairs.err().map(|error| format!("{error:#}")));
+        }
+    }
+    described
+}
+
+fn add_signature(model: &mut record::Model, signature: &Signature) {
+    let inputs = signature.inputs.iter().map(|input| {
+        let (role, fed_from) = match &input.role {
+            InputRole::Observation => ("observation", None),
+            InputRole::Mask => ("mask", None),
+            InputRole::State { output } => ("state", Some(output.clone())),
+        };
+        let mut tensor = tensor(&input.port, Some(role));
+        (tensor.batch_axis, tensor.fed_from) = (input.batch_axis, fed_from);
+        tensor
+    });
+    let outputs = signature.outputs.iter().map(|output| {
+        let role = match output.role {
+            OutputRole::Action => "action",
+            OutputRole::Scores => "scores",
+            OutputRole::State => "state",
+            OutputRole::Other => "other",
+        };
+        tensor(&output.port, Some(role))
+    });
+    let batch = match signature.batch {
+        Batch::Dynamic => "dynamic",
+        Batch::Fixed(_) => "fixed",
+        Batch::Absent => "absent",
+    };
+    (model.inputs, model.outputs, model.batch) =
+        (inputs.collect(), outputs.collect(), Some(batch.to_owned()));
+}
+
+pub(crate) fn tensor(port: &Port, role: Option<&str>) -> record::Tensor {
+    fill!(record::Tensor {
+        name: port.name.clone(),
+        dtype: port.data_type.to_string(),
+        shape: port.shape.as_ref().map(|dims| dims.iter().map(Dim::fixed).collect()),
+        shape_text: port.shape.as_deref().map(shape_text),
+        role: role.map(String::from),
+    })
+}

@@ -1,0 +1,120 @@
+//! What every command shares: where its records go, what they say of their origin, and how it ends.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Error, Result};
+use rldb_platform::Machine;
+use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, fill};
+
+use crate::output::{Console, Output, PipeClosed};
+
+/// The exit status. A worse one replaces a better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done = 0,
+    GateFailed = 1,
+    Error = 2,
+}
+
+pub struct Job {
+    pub(crate) console: Console,
+    pub(crate) platform: Platform,
+    pub(crate) output: Output,
+    arguments: Vec<String>,
+    status: Status,
+    /// What an error that ends the command is about.
+    pub(crate) model: Option<ModelId>,
+}
+
+impl Job {
+    /// Runs one command. An error from `work` becomes an `error` record.
+    pub fn run(arguments: Vec<String>, work: impl FnOnce(&mut Job) -> Result<()>) -> Status {
+        let mut job = Job {
+            console: Console::default(),
+            platform: platform(Machine::detect(Path::new("/"))),
+            output: Output::new(),
+            arguments,
+            status: Status::Done,
+            model: None,
+        };
+        let reported = match work(&mut job) {
+            Err(error) if !error.is::<PipeClosed>() => job.fail(&error, None, None),
+            _ => Ok(()),
+        };
+        for result in [reported, job.output.finish(&mut job.console)] {
+            if let Some(error) = result.err().filter(|error| !error.is::<PipeClosed>()) {
+                job.console.error(&format!("{error:#}"));
+                job.status = Status::Error;
+            }
+        }
+        job.status
+    }
+
+    /// Also keeps the records in a file, or a report of them, by its extension.
+    pub fn keep_records_in(&mut self, path: Option<PathBuf>) -> Result<()> {
+        path.map_or(Ok(()), |path| self.output.keep_in(path))
+    }
+
+    pub(crate) fn record(&self, body: Body) -> Record {
+        let mut record = Record::new(body);
+        record.rldb_version = Some(env!("CARGO_PKG_VERSION").to_owned());
+        record.time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        record.command = self.arguments.clone();
+        record.platform = Some(self.platform.clone());
+        record.model = self.model.clone();
+        record
+    }
+
+    pub(crate) fn emit(&mut self, record: &Record) -> Result<()> {
+        match &record.body {
+            Body::Error(failure) => {
+                self.status = Status::Error;
+                self.console.error(&failure.message);
+            }
+            Body::Verification(verification) if !verification.passed => {
+                self.status = self.status.max(Status::GateFailed);
+            }
+            _ => {}
+        }
+        self.output.write(record, &mut self.console)
+    }
+
+    /// Reports an error that the rest of the command goes on after.
+    pub(crate) fn fail(
+        &mut self,
+        error: &Error,
+        backend: Option<&Backend>,
+        batch_size: Option<usize>,
+    ) -> Result<()> {
+        let model = self.model.as_ref().map(|model| model.path.as_str());
+        let message = match (model, backend) {
+            (Some(model), Some(backend)) => format!("{model} on {}: {error:#}", backend.name),
+            (Some(model), None) => format!("{model}: {error:#}"),
+            (None, _) => format!("{error:#}"),
+        };
+        let tried = self.arguments.first().cloned();
+        let mut record =
+            self.record(Body::Error(fill!(Failure { message, tried, batch_size }).into()));
+        record.backend = backend.cloned();
+        self.emit(&record)
+    }
+}
+
+fn platform(machine: Machine) -> Platform {
+    fill!(Platform {
+        os: std::env::consts::OS.to_owned(),
+        arch: std::env::consts::ARCH.to_owned(),
+        kernel: machine.kernel,
+        hostname: machine.hostname,
+        board: machine.board,
+        cpu_name: machine.cpu_name,
+        cpu_count: machine.cpu_count,
+        total_memory_gb: machine.memory_bytes.map(|bytes| bytes as f64 / f64::from(1 << 30)),
+        has_nvidia_gpu: !machine.nvidia_gpus.is_empty(),
+        is_jetson: machine.is_jetson,
+        gpu_name: machine.nvidia_gpus.first().cloned().flatten(),
+        gpu_count: machine.nvidia_gpus.len(),
+        monitor: "cpu".to_owned(),
+    })
+}

@@ -1,0 +1,260 @@
+//! A file of observations, and which of its arrays go to which input.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_onnx::signature::{InputRole, OutputRole, Signature, same_but_for_ones};
+use rldb_tensor::{DataType, Tensor};
+
+use crate::Job;
+use crate::model_file::{ModelFile, Plan};
+use crate::rows::{Rows, convert};
+use crate::runner::Runner;
+
+const MASKS: &str = "action_masks";
+const STARTS: &str = "episode_starts";
+
+pub struct ObservationFile {
+    pub path: PathBuf,
+    pub arrays: Arrays,
+}
+
+/// Results by the keys that a golden file has for them.
+pub type Results = Vec<Computed>;
+
+pub struct Computed {
+    pub key: String,
+    pub values: Tensor,
+    pub is_sampled: bool,
+}
+
+impl ObservationFile {
+    pub fn read(job: &mut Job, path: &Path) -> Result<ObservationFile> {
+        job.output.protect(path)?;
+        Ok(ObservationFile { path: path.to_owned(), arrays: Arrays::read(path)? })
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.arrays.notes.iter().map(|note| format!("{}: {note}", self.path.display()))
+    }
+
+    /// Whether it holds whole, independent calls as `in.<name>`, and not rows.
+    fn holds_calls(&self) -> bool {
+        self.arrays.keys().any(|key| key.starts_with("in."))
+    }
+
+    fn in_file<T>(&self, result: Result<T>) -> Result<T> {
+        result.with_context(|| self.path.display().to_string())
+    }
+
+    /// The form of the model that these observations need.
+    pub fn plan(&self, model: &ModelFile, batch_size: Option<usize>) -> Result<Plan> {
+        let mut plan = Plan { batch_size, row_shapes: Vec::new(), all_outputs: self.holds_calls() };
+        let Some(graph) = model.graph() else { return Ok(plan) };
+        for (index, input) in graph.signature.inputs.iter().enumerate() {
+            let Some(stored) = self.in_file(self.stored(&graph.signature, index, ""))? else {
+                continue;
+            };
+            let mut row = stored.shape().get(1..).unwrap_or_default().to_vec();
+            let is_whole = input.port.shape.as_ref().is_none_or(|dims| dims.len() == row.len());
+            if let Some(axis) =
+                input.batch_axis.filter(|&axis| self.holds_calls() && is_whole && axis < row.len())
+            {
+                plan.batch_size = Some(row.remove(axis));
+            }
+            if input.fixed_row_shape().is_none() {
+                plan.row_shapes.push((input.port.name.clone(), row));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// `set` is empty for the usual rows, or `stress_`.
+    fn stored(&self, signature: &Signature, index: usize, set: &str) -> Result<Option<&Tensor>> {
+        let name = &signature.inputs[index].port.name;
+        if self.holds_calls() {
+            return self.arrays.get(&format!("in.{name}"));
+        }
+        match self.arrays.get(&format!("{set}obs.{name}"))? {
+            None if index == signature.main_input => {
+                self.arrays.get(&format!("{set}{OBSERVATIONS}"))
+            }
+            named => Ok(named),
+        }
+    }
+
+    /// The rows that the file has for the runner's inputs: as many for each, and at least one.
+    fn rows(&self, runner: &Runner, set: &str) -> Result<Rows> {
+        let read = || {
+            self.check_keys_name_inputs(runner, set)?;
+            let mut rows = Rows::new();
+            for index in 0..runner.inputs.len() {
+                if let Some(stored) = self.stored(&runner.signature, index, set)? {
+                    rows.push((index, runner.fit_rows(index, stored)?));
+                }
+            }
+            let Some((_, first)) = rows.first() else {
+                let keys: Vec<&str> = self.arrays.keys().collect();
+                bail!(
+                    "it has none of the arrays 'observations', 'obs.<input>' and 'in.<input>', only \
+                     [{}]; save the observations under one of those names",
+                    keys.join(", ")
+                );
+            };
+            let is_even = rows.iter().all(|(_, other)| other.shape()[0] == first.shape()[0]);
+            ensure!(
+                is_even,
+                "its arrays differ in their number of rows; give each input one row a step"
+            );
+            Ok(rows)
+        };
+        self.in_file(read())
+    }
+
+    /// As [`Self::rows`], for a command that makes up the inputs that are missing, and says so.
+    pub fn rows_or_noise(&self, runner: &mut Runner) -> Result<Rows> {
+        let rows = self.rows(runner, "")?;
+        let missing = ObservationFile::missing_inputs(runner, &rows).join("', '");
+        if !missing.is_empty() {
+            let path = self.path.display();
+            runner.warnings.push(format!("{path} has nothing for '{missing}', which got noise"));
+        }
+        runner.warnings.extend(self.warnings());
+        Ok(rows)
+    }
+
+    fn check_keys_name_inputs(&self, runner: &Runner, set: &str) -> Result<()> {
+        let prefix = if self.holds_calls() { "in.".to_owned() } else { format!("{set}obs.") };
+        for name in self.arrays.keys().filter_map(|key| key.strip_prefix(&prefix)) {
+            let names: Vec<&str> = runner.inputs.iter().map(|input| input.name.as_str()).collect();
+            ensure!(
+                names.contains(&name),
+                "'{prefix}{name}' is for no input; the model has {}",
+                names.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    /// The inputs that the policy observes and `rows` lack.
+    fn missing_inputs<'a>(runner: &'a Runner, rows: &Rows) -> Vec<&'a str> {
+        let inputs = runner.signature.inputs.iter().enumerate();
+        (inputs.filter(|(index, _)| !rows.iter().any(|(fed, _)| fed == index)))
+            .filter(|(_, input)| input.role == InputRole::Observation)
+            .map(|(_, input)| input.port.name.as_str())
+            .collect()
+    }
+
+    fn check_complete(&self, runner: &Runner, rows: &Rows, prefix: &str) -> Result<()> {
+        let missing = ObservationFile::missing_inputs(runner, rows);
+        let keys =
+            missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
+        ensure!(
+            missing.is_empty(),
+            "{} lacks some of the model's inputs; add {keys}",
+            self.path.display()
+        );
+        Ok(())
+    }
+
+    /// Runs the model on everything in the file.
+    pub fn run(&self, runner: &mut Runner, model: &ModelFile) -> Result<Results> {
+        if self.holds_calls() {
+            return self.run_calls(runner);
+        }
+        let alone = model.couples_rows();
+        let mut rows = self.rows(runner, "")?;
+        self.check_complete(runner, &rows, "obs.")?;
+        let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
+        let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "");
+        let mask_input =
+            runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask);
+        if let Some(masks) = self.in_file(self.arrays.get(MASKS))? {
+            let index = self
+                .in_file(mask_input.context("it has action_masks, and the model takes no mask"))?;
+            let masks = self.in_file(runner.fit_rows(index, masks))?;
+            ensure!(
+                masks.shape()[0] == starts.len(),
+                "{}: {MASKS} needs one row a step",
+                self.path.display()
+            );
+            rows.retain(|(fed, _)| *fed != index);
+            rows.push((index, masks));
+            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "masked_"));
+        }
+        if self.arrays.keys().any(|key| key.starts_with("stress_obs")) {
+            let rows = self.rows(runner, "stress_")?;
+            self.check_complete(runner, &rows, "stress_obs.")?;
+            let starts = vec![true; rows[0].1.shape()[0]];
+            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "stress_"));
+        }
+        Ok(results)
+    }
+
+    /// Without `episode_starts`, the rows are one episode.
+    fn starts(&self, count: usize) -> Result<Vec<bool>> {
+        let Some(starts) = self.arrays.get(STARTS)? else { return Ok(vec![false; count]) };
+        ensure!(starts.len() == count, "{STARTS} has {} values for {count} rows", starts.len());
+        Ok(convert(starts, DataType::Bool)
+            .context(STARTS)?
+            .iter_f64()
+            .map(|flag| flag != 0.0)
+            .collect())
+    }
+
+    /// The tensors of each input in a file that holds calls.
+    fn calls(&self, runner: &Runner) -> Result<Rows> {
+        self.in_file(self.check_keys_name_inputs(runner, ""))?;
+        let mut feeds = Rows::new();
+        let mut count = None;
+        for (index, info) in runner.inputs.iter().enumerate() {
+            let mut fit = |stored: &Tensor| {
+                let (&calls, shape) = stored.shape().split_first().context("it has no calls")?;
+                let (name, wanted) = (&info.name, &info.shape);
+                ensure!(
+                    same_but_for_ones(shape, wanted),
+                    "'in.{name}' has calls of {shape:?}, not {wanted:?}"
+                );
+                ensure!(
+                    calls > 0 && *count.get_or_insert(calls) == calls,
+                    "'in.{name}' has {calls} calls"
+                );
+                convert(stored, info.data_type).with_context(|| format!("input '{name}'"))
+            };
+            let stored =
+                self.stored(&runner.signature, index, "").and_then(|s| s.map(&mut fit).transpose());
+            feeds.extend(self.in_file(stored)?.map(|tensor| (index, tensor)));
+        }
+        self.check_complete(runner, &feeds, "in.")?;
+        Ok(feeds)
+    }
+
+    fn run_calls(&self, runner: &mut Runner) -> Result<Results> {
+        let feeds = self.calls(runner)?;
+        let resets = vec![true; feeds[0].1.shape()[0]];
+        let outputs = runner.call(feeds, &resets)?.into_iter().zip(&runner.signature.outputs);
+        let computed = outputs.map(|(values, output)| Computed {
+            key: format!("out.{}", output.port.name),
+            values,
+            is_sampled: output.is_sampled,
+        });
+        Ok(computed.collect())
+    }
+}
+
+/// An action that comes in several outputs gets a key for each.
+fn keyed(outputs: Rows, runner: &Runner, set: &str) -> Results {
+    let is_split = runner.output_indices(OutputRole::Action).len() > 1;
+    let key_one = |(index, values): (usize, Tensor)| {
+        let output = &runner.signature.outputs[index];
+        let key = match output.role {
+            OutputRole::Action if is_split => format!("{set}actions.{}", output.port.name),
+            OutputRole::Action => format!("{set}actions"),
+            OutputRole::Scores if set.is_empty() => "scores".to_owned(),
+            _ => return None,
+        };
+        Some(Computed { key, values, is_sampled: output.is_sampled })
+    };
+    outputs.into_iter().filter_map(key_one).collect()
+}

@@ -1,0 +1,52 @@
+//! Progress, warnings and errors, on standard error.
+
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write, stderr};
+
+/// Longer than this, a progress line could wrap, and then it cannot be erased.
+const PROGRESS_WIDTH: usize = 78;
+
+#[derive(Default)]
+pub struct Console {
+    warned: HashSet<String>,
+    shows_progress: bool,
+}
+
+impl Console {
+    /// Replaces the last progress line. It shows only on a terminal.
+    pub fn progress(&mut self, text: &str) {
+        if stderr().is_terminal() {
+            let text: String = printable(text).chars().take(PROGRESS_WIDTH).collect();
+            let _ = write!(stderr(), "\r\x1b[K{text}");
+            self.shows_progress = true;
+        }
+    }
+
+    pub fn clear_progress(&mut self) {
+        if std::mem::take(&mut self.shows_progress) {
+            let _ = write!(stderr(), "\r\x1b[K");
+        }
+    }
+
+    /// Each warning is shown once.
+    pub fn warn(&mut self, text: &str) {
+        if self.warned.insert(text.to_owned()) {
+            self.line("warning", text);
+        }
+    }
+
+    pub fn error(&mut self, text: &str) {
+        self.line("error", text);
+    }
+
+    pub fn line(&mut self, label: &str, text: &str) {
+        self.clear_progress();
+        // Nobody is left to tell if standard error is gone.
+        let _ = writeln!(stderr(), "{label}: {}", printable(text));
+    }
+}
+
+/// Names come from other people's files, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,62 @@
+//! Files that are written whole or not at all, and never over an input.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::NamedTempFile;
+
+pub struct OutputFile {
+    path: PathBuf,
+}
+
+impl OutputFile {
+    /// Finds out before the work, not after it, whether the file can be written.
+    pub fn new(path: PathBuf) -> Result<OutputFile> {
+        let shown = path.display();
+        let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
+        ensure!(!is_special, "{shown} is not an ordinary file; give --output the name of one");
+        let file = OutputFile { path };
+        file.draft()?;
+        Ok(file)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_same_file_as(&self, input: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        identity(input).is_some_and(|input| identity(&self.path) == Some(input))
+    }
+
+    pub fn refuse_to_replace(&self, input: &Path) -> Result<()> {
+        let shown = self.path.display();
+        ensure!(!self.is_same_file_as(input), "{shown} is an input; give --output another name");
+        Ok(())
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let mut draft = self.draft()?;
+        let written = draft.write_all(bytes).and_then(|()| draft.as_file().sync_all());
+        let kept = written.and_then(|()| draft.persist(&self.path).map_err(|error| error.error));
+        kept.map(drop).map_err(|error| self.cannot_write(&error))
+    }
+
+    fn draft(&self) -> Result<NamedTempFile> {
+        let folder = self.path.parent().context("--output needs a file name")?;
+        let mut builder = tempfile::Builder::new();
+        // The umask narrows this, as for any new file.
+        builder.prefix(".rldb-").permissions(Permissions::from_mode(0o666));
+        builder.tempfile_in(folder).map_err(|error| self.cannot_write(&error))
+    }
+
+    fn cannot_write(&self, error: &std::io::Error) -> anyhow::Error {
+        let (path, cause) = (self.path.display(), error.kind());
+        anyhow!(
+            "cannot write {path} ({cause}); choose a folder that exists, is writable and has room"
+        )
+    }
+}

@@ -1,0 +1,127 @@
+//! Where records go: standard output, a table on a terminal, a file.
+
+mod console;
+mod file;
+mod report;
+
+use std::fmt;
+use std::io::{ErrorKind, IsTerminal, Write, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+pub use console::Console;
+pub use file::OutputFile;
+use rldb_record::{Body, Record};
+
+/// Whoever read the records has had enough. It ends the command, and is no error.
+#[derive(Debug)]
+pub struct PipeClosed;
+
+impl fmt::Display for PipeClosed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output was closed")
+    }
+}
+
+impl std::error::Error for PipeClosed {}
+
+pub struct Output {
+    /// On a terminal: the program that shows the records at the end.
+    table_program: Option<PathBuf>,
+    file: Option<(OutputFile, Form)>,
+    lines: Vec<u8>,
+    has_result: bool,
+}
+
+enum Form {
+    Records,
+    Report,
+}
+
+impl Output {
+    pub fn new() -> Output {
+        let table_program = stdout().is_terminal().then(report::find).flatten();
+        Output { table_program, file: None, lines: Vec::new(), has_result: false }
+    }
+
+    pub fn keep_in(&mut self, path: PathBuf) -> Result<()> {
+        let form = match path.extension().and_then(|suffix| suffix.to_str()) {
+            Some("json" | "jsonl" | "ndjson") => Form::Records,
+            Some("md" | "html" | "txt") => Form::Report,
+            _ => bail!(
+                "the format of {} is not known; end its name in .jsonl, .json, .md, .html or .txt",
+                path.display()
+            ),
+        };
+        self.file = Some((OutputFile::new(path)?, form));
+        Ok(())
+    }
+
+    /// Makes sure that the records will not replace a file that the command reads.
+    pub fn protect(&mut self, input: &Path) -> Result<()> {
+        let clash = self.file.take_if(|(file, _)| file.is_same_file_as(input));
+        clash.map_or(Ok(()), |(file, _)| file.refuse_to_replace(input))
+    }
+
+    pub fn write(&mut self, record: &Record, console: &mut Console) -> Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        self.has_result |= !matches!(record.body, Body::Error(_));
+        if self.table_program.is_some() || self.file.is_some() {
+            self.lines.extend(&line);
+        }
+        // A table shows its records' warnings itself.
+        if self.table_program.is_some() {
+            return Ok(());
+        }
+        console.clear_progress();
+        record.warnings.iter().for_each(|warning| console.warn(warning));
+        let mut stdout = stdout().lock();
+        match stdout.write_all(&line).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe && self.file.is_some() => Ok(()),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(PipeClosed.into()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+
+    pub fn finish(&mut self, console: &mut Console) -> Result<()> {
+        console.clear_progress();
+        // Errors have been shown already, and alone they must not replace earlier results.
+        if !self.has_result {
+            return Ok(());
+        }
+        let kept = self.file.as_ref().map_or(Ok(()), |(file, form)| self.keep(file, form, console));
+        match &self.table_program {
+            Some(program) => report::run(program, &self.lines, None).or_else(|error| {
+                stdout().write_all(&self.lines)?;
+                Err(error.context("no table could be made, so the records stay JSON"))
+            })?,
+            None if stdout().is_terminal() => {
+                console.warn(&format!("{NO_REPORT}, so the records stay JSON"))
+            }
+            None => {}
+        }
+        kept
+    }
+
+    fn keep(&self, file: &OutputFile, form: &Form, console: &mut Console) -> Result<()> {
+        if matches!(form, Form::Records) {
+            return file.write(&self.lines);
+        }
+        let keep_json = || {
+            let mut name = file.path().as_os_str().to_owned();
+            name.push(".jsonl");
+            let json = OutputFile::new(name.into())?;
+            json.write(&self.lines)
+                .map(|()| format!("the records are in {}", json.path().display()))
+        };
+        match report::find().map(|program| report::run(&program, &self.lines, Some(file.path()))) {
+            Some(Ok(())) => {}
+            Some(Err(error)) => bail!("{error:#}; {}", keep_json()?),
+            None => console.warn(&format!("{NO_REPORT}, so {}", keep_json()?)),
+        }
+        Ok(())
+    }
+}
+
+const NO_REPORT: &str = "rldb-report is neither beside rldb nor on the PATH";

@@ -1,0 +1,191 @@
+//! Verification with no reference: backends against each other, and a batch against its rows.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use rldb_measure::{Tolerance, compare};
+use rldb_onnx::signature::{Batch, OutputRole};
+use rldb_record::Check;
+use rldb_tensor::Tensor;
+
+use super::{Settings, emit, failed, labelled};
+use crate::Job;
+use crate::model_file::{ModelFile, Plan};
+use crate::observations::ObservationFile;
+use crate::rows::Rows;
+use crate::runner::Runner;
+use crate::worker::Lost;
+
+/// Odd and not small, so that it is unlikely to equal another axis, and leaves a remainder in a
+/// blocked kernel.
+const BATCH_SIZE: usize = 7;
+
+/// One backend's outputs by name, from running each row alone.
+struct Subject {
+    runner: Runner,
+    inputs: Rows,
+    outputs: Vec<Output>,
+    checks: Vec<Check>,
+}
+
+struct Output {
+    name: String,
+    role: OutputRole,
+    rows: Tensor,
+}
+
+pub fn run(
+    job: &mut Job,
+    settings: &Settings,
+    model: &ModelFile,
+    observations: Option<&Path>,
+    samples: usize,
+    seed: u64,
+) -> Result<()> {
+    if let Some(graph) = model.graph() {
+        let mut used =
+            graph.signature.outputs.iter().filter(|output| output.role != OutputRole::Other);
+        ensure!(
+            used.any(|output| !output.is_sampled),
+            "its action is sampled at random, so no two runs can be compared; export the deterministic policy"
+        );
+    }
+    let file = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let plan = file.as_ref().map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
+    let plan = Plan { row_shapes: plan.row_shapes, ..Plan::default() };
+    let mut subjects = Vec::new();
+    for runner in settings.backends.start(job, model, &plan)? {
+        let backend = runner.backend.id.clone();
+        let examine = || {
+            let mut subject = Subject::new(runner, file.as_ref(), samples, seed)?;
+            subject.check_repeat(settings.tolerance)?;
+            subject.check_batch(job, model, &plan, settings)?;
+            Ok(subject)
+        };
+        match examine() {
+            Ok(subject) => subjects.push(subject),
+            Err(error) => job.fail(&error, Some(&backend), None)?,
+        }
+    }
+    for index in 0..subjects.len() {
+        let mut subject = subjects.remove(index);
+        for other in &subjects {
+            let checks = compare_all(&subject.outputs, &other.outputs, settings.tolerance);
+            subject.add(checks, "backend", &other.runner.backend.id.name);
+        }
+        if subjects.is_empty() {
+            let alone = "only one backend ran, so it was checked against itself alone; add another, or pass --golden";
+            subject.runner.warnings.push(alone.to_owned());
+        }
+        emit(job, settings, &subject.runner, std::mem::take(&mut subject.checks), Some(seed))?;
+        subjects.insert(index, subject);
+    }
+    Ok(())
+}
+
+impl Subject {
+    /// State is fed like any other input, so that the rows are independent.
+    fn new(
+        mut runner: Runner,
+        file: Option<&ObservationFile>,
+        samples: usize,
+        seed: u64,
+    ) -> Result<Subject> {
+        let mut inputs = file.map_or(Ok(Rows::new()), |file| file.rows_or_noise(&mut runner))?;
+        let count = inputs.first().map_or(samples, |(_, rows)| rows.shape()[0]);
+        for index in 0..runner.inputs.len() {
+            if !inputs.iter().any(|(fed, _)| *fed == index) {
+                inputs.push((index, runner.noise_rows(index, count, seed)?));
+            }
+        }
+        let sampled = runner.signature.outputs.iter().filter(|output| output.is_sampled);
+        runner.warnings.extend(
+            sampled.map(|o| format!("'{}' is sampled at random, and was not checked", o.port.name)),
+        );
+        let mut subject = Subject { runner, inputs, outputs: Vec::new(), checks: Vec::new() };
+        subject.outputs = subject.act(true)?;
+        Ok(subject)
+    }
+
+    fn act(&mut self, alone: bool) -> Result<Vec<Output>> {
+        let starts = vec![true; self.inputs[0].1.shape()[0]];
+        let outputs = self.runner.act_on_rows(&self.inputs, &starts, alone)?.into_iter();
+        let described = outputs.map(|(index, rows)| (&self.runner.signature.outputs[index], rows));
+        let certain = described.filter(|(output, _)| !output.is_sampled);
+        Ok(certain
+            .map(|(output, rows)| Output {
+                name: output.port.name.clone(),
+                role: output.role,
+                rows,
+            })
+            .collect())
+    }
+
+    fn add(&mut self, checks: Vec<Check>, basis: &str, against: &str) {
+        let named = checks.into_iter().zip(&self.outputs);
+        self.checks
+            .extend(named.map(|(check, output)| labelled(check, basis, against, &output.name)));
+    }
+
+    fn check_repeat(&mut self, tolerance: Tolerance) -> Result<()> {
+        let again = self.act(true)?;
+        self.add(compare_all(&again, &self.outputs, tolerance), "repeat", "a second run");
+        Ok(())
+    }
+
+    fn check_batch(
+        &mut self,
+        job: &mut Job,
+        model: &ModelFile,
+        plan: &Plan,
+        settings: &Settings,
+    ) -> Result<()> {
+        let size = match self.runner.signature.batch {
+            Batch::Dynamic => settings.batch_size.unwrap_or(BATCH_SIZE),
+            _ => self.runner.batch_size,
+        };
+        if size == 1 {
+            return Ok(());
+        }
+        if model.couples_rows() {
+            self.runner.warnings.push(
+                "a batch was not compared with its single rows: dynamic INT8 (DynamicQuantizeLinear) takes its \
+                 scale from the whole batch, so they differ by design. Run this model one row at a time"
+                    .to_owned(),
+            );
+            return Ok(());
+        }
+        let plan = Plan { batch_size: Some(size), ..plan.clone() };
+        let batched = self
+            .runner
+            .reload(model, &plan, false, &mut job.console)
+            .and_then(|()| self.act(false));
+        let checks = match batched {
+            Ok(batched) => compare_all(&batched, &self.outputs, settings.tolerance),
+            Err(error) if error.is::<Lost>() => return Err(error),
+            Err(error) => vec![failed(format!("{error:#}"))],
+        };
+        self.add(checks, "batch", &format!("a batch of {size}"));
+        Ok(())
+    }
+}
+
+/// One check for each of `actual`.
+fn compare_all(actual: &[Output], expected: &[Output], tolerance: Tolerance) -> Vec<Check> {
+    let scores =
+        expected.iter().find(|output| output.role == OutputRole::Scores).map(|output| &output.rows);
+    let compare_one = |ours: &Output| match expected.iter().find(|theirs| theirs.name == ours.name)
+    {
+        Some(theirs) if theirs.rows.len() == ours.rows.len() => compare(
+            &ours.rows,
+            &theirs.rows,
+            scores.filter(|_| ours.role == OutputRole::Action),
+            tolerance,
+        ),
+        theirs => {
+            let expected = theirs.map(|theirs| theirs.rows.shape()).unwrap_or_default();
+            failed(format!("its shape is {:?}, expected {expected:?}", ours.rows.shape()))
+        }
+    };
+    actual.iter().map(compare_one).collect()
+}

@@ -1,0 +1,82 @@
+//! `rldb verify`: whether the backends give the right outputs.
+
+mod consistency;
+mod golden;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rldb_measure::Tolerance;
+use rldb_record::{Body, Check, Verification, fill};
+
+use crate::model_file::ModelFile;
+use crate::runner::Runner;
+use crate::{Backends, Job, ModelOptions};
+
+pub struct Settings {
+    pub model: String,
+    pub model_options: ModelOptions,
+    pub backends: Backends,
+    pub reference: Reference,
+    pub tolerance: Tolerance,
+    pub batch_size: Option<usize>,
+}
+
+pub enum Reference {
+    /// `actions_key` names the array that stands for `actions`.
+    Golden { path: PathBuf, actions_key: Option<String> },
+    /// The backends against each other, and a batch against its rows.
+    Consistency { observations: Option<PathBuf>, samples: usize, seed: u64 },
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    let model = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    match &settings.reference {
+        Reference::Golden { path, actions_key } => {
+            golden::run(job, settings, &model, path, actions_key.as_deref())
+        }
+        Reference::Consistency { observations, samples, seed } => {
+            consistency::run(job, settings, &model, observations.as_deref(), *samples, *seed)
+        }
+    }
+}
+
+fn labelled(mut check: Check, basis: &str, against: &str, output: &str) -> Check {
+    (check.basis, check.against, check.output) =
+        (basis.to_owned(), against.to_owned(), output.to_owned());
+    check
+}
+
+fn failed(detail: String) -> Check {
+    fill!(Check { detail: Some(detail) })
+}
+
+fn emit(
+    job: &mut Job,
+    settings: &Settings,
+    runner: &Runner,
+    checks: Vec<Check>,
+    seed: Option<u64>,
+) -> Result<()> {
+    for check in checks.iter().filter(|check| !check.passed) {
+        let (backend, detail) =
+            (&runner.backend.id.name, check.detail.as_deref().unwrap_or_default());
+        job.console.line(
+            "mismatch",
+            &format!("'{}' on {backend}, against {}: {detail}", check.output, check.against),
+        );
+    }
+    let verification = fill!(Verification {
+        passed: checks.iter().all(|check| check.passed),
+        max_abs_diff: checks.iter().filter_map(|check| check.max_abs_diff).reduce(f64::max),
+        checks,
+    });
+    let Tolerance { absolute, relative } = settings.tolerance;
+    let options = [("atol", absolute), ("rtol", relative)]
+        .map(|(key, value)| (key.to_owned(), value.to_string()));
+    let mut record =
+        runner.record(job, Body::Verification(verification.into()), BTreeMap::from(options));
+    record.seed = seed;
+    job.emit(&record)
+}

@@ -1,0 +1,147 @@
+//! What a worker and its parent say to each other: JSON, followed by any number of byte strings.
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use rldb_abi::{DataType, TensorInfo};
+use rldb_record::OperatorTime;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Comes first. A backend without a path is built in, or missing.
+    Open {
+        name: String,
+        path: Option<PathBuf>,
+        cpus: Vec<usize>,
+        priority: Option<u8>,
+        lock_memory: bool,
+    },
+    /// Replaces the loaded model. Carries the prepared graph, if there is one.
+    Load {
+        location: String,
+        batch_size: usize,
+        threads: usize,
+        options: Vec<(String, String)>,
+        profile: bool,
+    },
+    Bind {
+        states: Vec<(usize, usize)>,
+        actions: Vec<usize>,
+    },
+    /// Runs once for each of `resets`. Carries the values of each input in `fed`, end to end.
+    Call {
+        fed: Vec<usize>,
+        resets: Vec<bool>,
+    },
+    /// Carries the values that timed runs cycle through, for each input in `fed`.
+    Supply {
+        fed: Vec<usize>,
+    },
+    WarmUp {
+        runs: u64,
+    },
+    /// May stop short, so that the samples fit in a fixed buffer.
+    Time {
+        rewarm_runs: u64,
+        runs: u64,
+        ns: u64,
+    },
+    Pace {
+        rate_hz: f64,
+        ticks: u64,
+        give_up_after_ns: Option<u64>,
+    },
+    Counts,
+    Profile,
+}
+
+/// Each request gets one reply, after any number of `Working` and `Ticks`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Failed(String),
+    Working(Option<String>),
+    /// Carries pairs of lateness and compute time.
+    Ticks,
+    Opened(Opened),
+    Loaded {
+        inputs: Vec<Described>,
+        outputs: Vec<Described>,
+        settings: Vec<(String, String)>,
+        ns: u64,
+    },
+    /// After `Call` it carries each output's values; after `Time`, the samples. `ns` is the time
+    /// taken, and after `WarmUp` that of the first run.
+    Done {
+        ns: u64,
+    },
+    Counts {
+        non_finite_runs: u64,
+        phases_ns: Vec<(String, u64)>,
+        clock_overhead_ns: u64,
+    },
+    Profile(Vec<OperatorTime>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Opened {
+    pub name: String,
+    pub version: String,
+    pub file_suffixes: Vec<String>,
+    pub url_schemes: Vec<String>,
+    pub precisions: Vec<String>,
+    pub option_keys: Vec<String>,
+    pub can_profile: bool,
+    pub start_ns: u64,
+}
+
+/// A [`TensorInfo`]: name, type code and shape.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Described(String, i32, Vec<usize>);
+
+impl Described {
+    pub fn new(info: &TensorInfo) -> Described {
+        Described(info.name.clone(), info.data_type.code(), info.shape.clone())
+    }
+
+    pub fn into_info(self) -> Option<TensorInfo> {
+        Some(TensorInfo { name: self.0, data_type: DataType::from_code(self.1)?, shape: self.2 })
+    }
+}
+
+pub type Attachments = Vec<Vec<u8>>;
+
+pub fn send(mut to: impl Write, message: &impl Serialize, attachments: &[&[u8]]) -> io::Result<()> {
+    let json = serde_json::to_vec(message)?;
+    let parts = || std::iter::once(&json[..]).chain(attachments.iter().copied());
+    let lengths = std::iter::once(parts().count()).chain(parts().map(<[u8]>::len));
+    to.write_all(&lengths.flat_map(|length| (length as u64).to_le_bytes()).collect::<Vec<u8>>())?;
+    parts().try_for_each(|part| to.write_all(part))
+}
+
+pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(T, Attachments)> {
+    let mut number = || {
+        let mut bytes = [0; 8];
+        from.read_exact(&mut bytes).map(|()| u64::from_le_bytes(bytes))
+    };
+    let lengths = (0..number()?).map(|_| number()).collect::<io::Result<Vec<u64>>>()?;
+    let mut parts = lengths.into_iter().map(|length| {
+        // A backend that has corrupted its process may claim any length.
+        let mut part = Vec::new();
+        part.try_reserve_exact(length as usize)?;
+        let count = from.by_ref().take(length).read_to_end(&mut part)?;
+        if count as u64 == length {
+            Ok(part)
+        } else {
+            Err(io::Error::from(io::ErrorKind::UnexpectedEof))
+        }
+    });
+    let message = serde_json::from_slice(&parts.next().transpose()?.unwrap_or_default())?;
+    Ok((message, parts.collect::<io::Result<_>>()?))
+}
+
+/// The numbers in an attachment.
+pub fn numbers(attachments: &Attachments) -> impl Iterator<Item = u64> {
+    attachments.iter().flat_map(|bytes| bytes.as_chunks().0).map(|&bytes| u64::from_le_bytes(bytes))
+}

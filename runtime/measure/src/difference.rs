@@ -1,0 +1,112 @@
+//! Whether two sets of outputs agree.
+
+use rldb_record::{Check, fill};
+use rldb_tensor::Tensor;
+
+/// Floats agree within `absolute + relative * |expected|`, as in NumPy's `allclose`.
+#[derive(Debug, Clone, Copy)]
+pub struct Tolerance {
+    pub absolute: f64,
+    pub relative: f64,
+}
+
+/// Compares tensors of one length, whose first axis counts rows. Integers and bools must be equal.
+/// NaN and infinity never pass, even on both sides.
+///
+/// `scores` are the reference's, one row for each discrete action. Another action is excused when
+/// its score is within the tolerance of the expected one's.
+pub fn compare(
+    actual: &Tensor,
+    expected: &Tensor,
+    scores: Option<&Tensor>,
+    tolerance: Tolerance,
+) -> Check {
+    let is_discrete = !actual.data_type().is_float() || !expected.data_type().is_float();
+    let rows = expected.shape().first().copied().unwrap_or(1).max(1);
+    let row_length = (expected.len() / rows).max(1);
+    let scores =
+        scores.filter(|s| is_discrete && row_length == 1 && s.shape().first() == Some(&rows));
+    let scores = scores.map(Tensor::to_f64).unwrap_or_default();
+    let is_close =
+        |a: f64, b: f64| (a - b).abs() <= tolerance.absolute + tolerance.relative * b.abs();
+    let is_tie = |row: usize, actual: f64, expected: f64| {
+        let row = &scores[row * (scores.len() / rows)..][..scores.len() / rows];
+        let score =
+            |action: f64| row.get(action as usize).filter(|_| action as usize as f64 == action);
+        score(actual).zip(score(expected)).is_some_and(|(&a, &b)| is_close(a, b))
+    };
+
+    let mut check = fill!(Check { values: expected.len() });
+    let (mut finite_count, mut sum, mut worst) = (0, 0.0, None::<(f64, usize, f64, f64)>);
+    for (index, (actual, expected)) in actual.iter_f64().zip(expected.iter_f64()).enumerate() {
+        let difference = (actual - expected).abs();
+        if difference.is_finite() {
+            finite_count += 1;
+            sum += difference;
+            check.max_abs_diff = Some(check.max_abs_diff.unwrap_or(0.0).max(difference));
+            if difference == 0.0 || (!is_discrete && is_close(actual, expected)) {
+                continue;
+            }
+            if is_tie(index / row_length, actual, expected) {
+                check.ties += 1;
+                continue;
+            }
+        }
+        check.mismatches += 1;
+        let badness = if difference.is_finite() { difference } else { f64::INFINITY };
+        if worst.is_none_or(|(worst, ..)| badness > worst) {
+            worst = Some((badness, index, actual, expected));
+        }
+    }
+    check.mean_abs_diff = (finite_count > 0).then(|| sum / finite_count as f64);
+    check.passed = check.mismatches == 0;
+    check.detail = worst.map(|(_, index, actual, expected)| {
+        let (row, column) = (index / row_length, index % row_length);
+        format!("row {row}, value {column} is {}, expected {}", actual as f32, expected as f32)
+    });
+    check
+}
+
+/// The index of each row's first maximum, or NaN for a row that holds one.
+pub fn argmax_rows(scores: &Tensor, rows: usize) -> Vec<f64> {
+    let argmax = |row: &[f64]| {
+        let best = (0..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best });
+        if row.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }
+    };
+    scores.to_f64().chunks((scores.len() / rows.max(1)).max(1)).map(argmax).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOLERANCE: Tolerance = Tolerance { absolute: 1e-4, relative: 0.0 };
+
+    fn passes(actual: f32, expected: f32) -> bool {
+        let tensor = |value| Tensor::from_values(&[1], &[value]).unwrap();
+        compare(&tensor(actual), &tensor(expected), None, TOLERANCE).passed
+    }
+
+    #[test]
+    fn floats_pass_within_the_tolerance() {
+        assert!(passes(1.00005, 1.0));
+        assert!(!passes(1.0002, 1.0));
+    }
+
+    #[test]
+    fn nan_and_infinity_never_pass() {
+        assert!(!passes(f32::NAN, 1.0) && !passes(1.0, f32::NAN) && !passes(f32::NAN, f32::NAN));
+        assert!(!passes(f32::INFINITY, f32::INFINITY));
+    }
+
+    #[test]
+    fn a_discrete_action_is_excused_only_by_a_tie() {
+        let actions = |values: [i64; 2]| Tensor::from_values(&[2], &values).unwrap();
+        let scores = Tensor::from_values(&[2, 2], &[0.5f32, 0.50001, 0.0, 1.0]).unwrap();
+        let check = compare(&actions([0, 0]), &actions([1, 1]), Some(&scores), TOLERANCE);
+        assert_eq!((check.ties, check.mismatches), (1, 1));
+        assert_eq!(check.detail.unwrap(), "row 1, value 0 is 0, expected 1");
+        let wide = Tolerance { absolute: 5.0, relative: 0.0 };
+        assert!(!compare(&actions([0, 1]), &actions([1, 1]), None, wide).passed);
+    }
+}

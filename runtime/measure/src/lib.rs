@@ -1,0 +1,26 @@
+//! Timed loops, their statistics, and the difference between two sets of actions.
+//!
+//! Internal to rldb. It does no I/O, and the clock is passed in.
+
+mod clock;
+mod deadlines;
+mod difference;
+mod distribution;
+mod length;
+mod loops;
+mod rig;
+mod rounds;
+mod warning;
+
+pub use clock::{Clock, Monotonic, clock_overhead_ns};
+pub use deadlines::Deadlines;
+pub use difference::{Tolerance, argmax_rows, compare};
+pub use length::{Length, ROUNDS};
+pub use loops::{Actor, Pace, Tick, back_to_back, paced};
+pub use rig::{Feed, Rig, Warming};
+pub use rounds::Rounds;
+pub use warning::Warning;
+
+pub fn to_ms(ns: u64) -> f64 {
+    ns as f64 / 1e6
+}

@@ -1,0 +1,162 @@
+//! The timed loops. Neither allocates.
+
+use rldb_abi::Result;
+
+use crate::{Clock, Length};
+
+pub trait Actor {
+    /// The work that is timed.
+    fn act(&mut self) -> Result<()>;
+
+    /// Bookkeeping, between two samples.
+    fn after_act(&mut self) -> Result<()>;
+}
+
+#[inline]
+fn timed(clock: &impl Clock, actor: &mut impl Actor) -> Result<(u64, u64)> {
+    let start = clock.now_ns();
+    actor.act()?;
+    let end = clock.now_ns();
+    actor.after_act()?;
+    Ok((start, end))
+}
+
+/// Runs until `wanted` is reached, `limit_ns` has passed or `samples_ns` is at its capacity.
+/// Returns how far it got.
+pub fn back_to_back(
+    clock: &impl Clock,
+    actor: &mut impl Actor,
+    wanted: Length,
+    limit_ns: u64,
+    samples_ns: &mut Vec<u64>,
+) -> Result<Length> {
+    let began = clock.now_ns();
+    let mut done = Length::default();
+    while !done.reaches(wanted) && done.ns < limit_ns && samples_ns.len() < samples_ns.capacity() {
+        let (start, end) = timed(clock, actor)?;
+        samples_ns.push(end - start);
+        done = Length { runs: done.runs + 1, ns: end - began };
+    }
+    Ok(done)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Pace {
+    pub rate_hz: f64,
+    pub ticks: u64,
+    /// Once the last tick is overdue by this much, the ticks that have not begun are left
+    /// unserved. Without it, a backend that cannot keep up makes the loop last longer.
+    pub give_up_after_ns: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tick {
+    pub lateness_ns: u64,
+    pub compute_ns: u64,
+}
+
+/// A control loop. Each tick is due at a fixed time from the start, and none is skipped, so that
+/// the ticks behind a slow one are seen to wait for it.
+pub fn paced(
+    clock: &impl Clock,
+    actor: &mut impl Actor,
+    pace: Pace,
+    mut report: impl FnMut(Tick),
+) -> Result<()> {
+    let began = clock.now_ns();
+    let due_at = |tick: u64| began.saturating_add((tick as f64 * 1e9 / pace.rate_hz) as u64);
+    let give_up_at = pace.give_up_after_ns.map(|ns| due_at(pace.ticks).saturating_add(ns));
+    for tick in 1..=pace.ticks {
+        let due = due_at(tick);
+        clock.sleep_until(due);
+        let (start, end) = timed(clock, actor)?;
+        report(Tick { lateness_ns: start - due, compute_ns: end - start });
+        if give_up_at.is_some_and(|give_up_at| end > give_up_at) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::Deadlines;
+
+    const MS: u64 = 1_000_000;
+
+    #[derive(Default)]
+    struct FakeClock(Cell<u64>);
+
+    impl Clock for FakeClock {
+        fn now_ns(&self) -> u64 {
+            self.0.get()
+        }
+
+        fn sleep_until(&self, ns: u64) {
+            self.0.set(self.0.get().max(ns));
+        }
+    }
+
+    /// Takes each of the given times in turn, and the last one from then on.
+    struct FakeActor<'a>(&'a FakeClock, &'a [u64]);
+
+    impl Actor for FakeActor<'_> {
+        fn act(&mut self) -> Result<()> {
+            self.0.sleep_until(self.0.now_ns() + self.1[0] * MS);
+            self.1 = &self.1[usize::from(self.1.len() > 1)..];
+            Ok(())
+        }
+
+        fn after_act(&mut self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    fn control_loop(times_ms: &[u64], give_up_after_ns: Option<u64>) -> rldb_record::Deadline {
+        let clock = FakeClock::default();
+        let pace = Pace { rate_hz: 100.0, ticks: 10, give_up_after_ns };
+        let mut deadlines = Deadlines::new(10 * MS);
+        paced(&clock, &mut FakeActor(&clock, times_ms), pace, |tick| deadlines.add(tick)).unwrap();
+        deadlines.summary(Some(pace))
+    }
+
+    #[test]
+    fn a_loop_that_keeps_up_does_not_drift() {
+        let deadline = control_loop(&[3], None);
+        assert_eq!((deadline.ticks, deadline.misses), (10, 0));
+        assert_eq!(deadline.lateness.unwrap().max_ms, 0.0);
+    }
+
+    #[test]
+    fn a_late_tick_does_not_hide_those_behind_it() {
+        // The stall ends 35 ms after it was due. The next three answer after 26, 17 and 8 ms.
+        let deadline = control_loop(&[1, 35, 1], None);
+        assert_eq!((deadline.ticks, deadline.misses), (10, 3));
+        assert_eq!(deadline.worst_response_ms, Some(35.0));
+        assert_eq!(deadline.lateness.unwrap().max_ms, 25.0);
+    }
+
+    #[test]
+    fn ticks_left_unserved_are_misses() {
+        let deadline = control_loop(&[40], Some(10 * MS));
+        assert_eq!((deadline.ticks, deadline.misses, deadline.unserved_ticks), (10, 10, Some(7)));
+    }
+
+    #[test]
+    fn runs_back_to_back_go_on_until_both_count_and_time_are_reached() {
+        let runs = |wanted, capacity| {
+            let clock = FakeClock::default();
+            let samples = &mut Vec::with_capacity(capacity);
+            back_to_back(&clock, &mut FakeActor(&clock, &[2]), wanted, 100 * MS, samples)
+                .unwrap()
+                .runs
+        };
+        assert_eq!(runs(Length { runs: 3, ns: 20 * MS }, 99), 10);
+        assert_eq!(runs(Length { runs: 30, ns: 20 * MS }, 99), 30);
+        assert_eq!(runs(Length { runs: 30, ns: 0 }, 8), 8);
+        assert_eq!(runs(Length { runs: 90, ns: 0 }, 99), 50);
+    }
+}

@@ -1,0 +1,114 @@
+//! How long a policy takes to act.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::System;
+
+/// Kind `benchmark`: one model on one backend at one batch size.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Benchmark {
+    pub batch_size: usize,
+    /// The most threads that a run could use.
+    pub threads: Option<usize>,
+    pub latency: Latency,
+    /// From the file to a model that is ready to run: the sum of `load`.
+    pub load_ms: Option<f64>,
+    pub load: Option<LoadParts>,
+    /// The first run after the load, which no other figure includes.
+    pub first_action_ms: Option<f64>,
+    /// The peak resident memory of the backend's process, in units of 2^20 bytes.
+    pub peak_rss_mb: Option<f64>,
+    /// With `--rate` or `--deadline-ms`.
+    pub deadline: Option<Deadline>,
+    pub system: Option<System>,
+    /// The outputs that were computed. The others were pruned.
+    pub computed_outputs: Option<Vec<String>>,
+    /// The mean parts of a run, from a backend that reports them.
+    pub phases_ms: Option<BTreeMap<String, f64>>,
+    /// With `--profile`, slowest first. It comes from separate, slower runs.
+    pub profile: Option<Vec<OperatorTime>>,
+}
+
+/// From an observation in host memory to its action in host memory, copies included.
+///
+/// Percentiles interpolate as NumPy's do, and the standard deviation divides by n.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Latency {
+    pub runs: Option<u64>,
+    pub mean_ms: f64,
+    pub std_ms: f64,
+    pub min_ms: f64,
+    pub max_ms: f64,
+    pub p50_ms: f64,
+    pub p90_ms: f64,
+    pub p95_ms: f64,
+    pub p99_ms: f64,
+    pub p999_ms: f64,
+    /// Runs times batch size, over the summed samples.
+    pub throughput_fps: f64,
+    /// The median of each round, or of each tenth of a control loop. Neighbouring samples are not
+    /// independent, so uncertainty is judged from these.
+    pub round_p50_ms: Option<Vec<f64>>,
+    /// What the two clock readings add to each sample. It has not been subtracted.
+    pub clock_overhead_ms: Option<f64>,
+    /// Every sample in order, up to 100,000 of them.
+    pub latencies_ms: Option<Vec<f64>>,
+    /// Past 100,000 samples: pairs of a bucket's upper edge in milliseconds, and its count. The
+    /// percentiles then come from these, and are at most 0.1% too high.
+    pub histogram: Option<Vec<(f64, u64)>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoadParts {
+    /// Reading the file and preparing its graph.
+    pub prepare_ms: f64,
+    /// Loading the plugin and its runtime.
+    pub backend_start_ms: f64,
+    /// The backend's own work on the model, and binding its memory.
+    pub compile_ms: f64,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Deadline {
+    /// Absent for runs back to back, where each run counts as a tick.
+    pub rate_hz: Option<f64>,
+    pub deadline_ms: Option<f64>,
+    pub ticks: u64,
+    /// The ticks whose action came after the deadline, counted from when the tick was due.
+    pub misses: u64,
+    /// The ticks that had not begun when `--duration` was over. They are among the misses.
+    pub unserved_ticks: Option<u64>,
+    pub worst_response_ms: Option<f64>,
+    /// From when a tick was due to when its run began.
+    pub lateness: Option<Spread>,
+    /// From when a tick was due to its action.
+    pub response: Option<Spread>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spread {
+    pub mean_ms: f64,
+    pub p50_ms: f64,
+    pub p99_ms: f64,
+    pub max_ms: f64,
+}
+
+/// A backend names its own operators, which may be several of the graph's fused together.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OperatorTime {
+    pub node: String,
+    pub op_type: String,
+    pub mean_ms: f64,
+}

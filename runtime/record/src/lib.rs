@@ -1,0 +1,150 @@
+//! The records that `rldb` writes, one JSON object a line.
+//!
+//! Later versions only add fields and kinds, and readers ignore what they do not know. A reading
+//! that is missing is absent, never zero, and a name carries its unit.
+//!
+//! Every type is `non_exhaustive`, so that it can grow; [`fill!`] builds one.
+
+mod benchmark;
+mod model;
+mod platform;
+mod verification;
+
+use std::collections::BTreeMap;
+
+pub use benchmark::{Benchmark, Deadline, Latency, LoadParts, OperatorTime, Spread};
+pub use model::{Inference, Model, Tensor};
+pub use platform::{BackendStatus, Info, Platform, System};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+pub use verification::{Check, Verification};
+
+pub const SCHEMA: u32 = 1;
+
+/// A struct literal for this crate's types. The fields that it leaves out take their defaults.
+///
+/// ```
+/// let name = "ort".to_owned();
+/// let backend = rldb_record::fill!(rldb_record::Backend { name, version: Some("1.17".into()) });
+/// assert!(backend.options.is_empty());
+/// ```
+#[macro_export]
+macro_rules! fill {
+    ($($path:ident)::+ { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
+        let mut filled = <$($path)::+>::default();
+        $(filled.$field = $crate::fill!(@value $field $($value)?);)*
+        filled
+    }};
+    (@value $field:ident) => { $field };
+    (@value $field:ident $value:expr) => { $value };
+}
+
+/// One result, with what it takes to repeat it.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    pub schema: u32,
+    /// `kind`, and that kind's fields.
+    #[serde(flatten)]
+    pub body: Body,
+    pub rldb_version: Option<String>,
+    /// RFC 3339, in UTC.
+    pub time: Option<String>,
+    /// The arguments that `rldb` was given.
+    #[serde(default)]
+    pub command: Vec<String>,
+    pub platform: Option<Platform>,
+    pub model: Option<ModelId>,
+    pub backend: Option<Backend>,
+    /// The command's settings, defaults included.
+    #[serde(default)]
+    pub options: BTreeMap<String, String>,
+    /// Present when something was drawn at random.
+    pub seed: Option<u64>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl Record {
+    pub fn new(body: Body) -> Record {
+        Record {
+            schema: SCHEMA,
+            body,
+            rldb_version: None,
+            time: None,
+            command: Vec::new(),
+            platform: None,
+            model: None,
+            backend: None,
+            options: BTreeMap::new(),
+            seed: None,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Body {
+    Platform(Box<Info>),
+    Model(Box<Model>),
+    Inference(Box<Inference>),
+    Verification(Box<Verification>),
+    Benchmark(Box<Benchmark>),
+    Installation(Box<Installation>),
+    Error(Box<Failure>),
+    /// A kind from a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelId {
+    /// The path or address, as it was given.
+    pub path: String,
+    /// Of the file, followed by its external weight files in the order of their names.
+    pub sha256: Option<String>,
+    /// External weight files included.
+    pub size_bytes: Option<u64>,
+}
+
+/// The backend that ran, or that failed.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Backend {
+    pub name: String,
+    pub version: Option<String>,
+    /// The plugin's file. Absent for a backend that is built in.
+    pub path: Option<String>,
+    /// The settings in force, the backend's defaults included.
+    #[serde(default)]
+    pub options: BTreeMap<String, String>,
+}
+
+/// Kind `installation`: `rldb install` set something up.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Installation {
+    pub name: String,
+    /// The virtual environment.
+    pub path: String,
+    /// The version of each Python package that was asked for.
+    pub packages: BTreeMap<String, String>,
+}
+
+/// Kind `error`. The record's `model` and `backend` say what was involved.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The cause, and the remedy.
+    pub message: String,
+    /// The command that was being tried, such as `benchmark`.
+    pub tried: Option<String>,
+    pub batch_size: Option<usize>,
+}

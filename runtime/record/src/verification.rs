@@ -1,0 +1,41 @@
+//! Whether a backend gives the right outputs.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// Kind `verification`: every check of one backend.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Verification {
+    pub passed: bool,
+    /// The largest of the checks'.
+    pub max_abs_diff: Option<f64>,
+    pub checks: Vec<Check>,
+}
+
+/// One output, compared with one reference.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Check {
+    /// `golden`, `backend` (another one), `batch` (a batch against its single rows) or `repeat`.
+    pub basis: String,
+    /// The golden file, the other backend or the batch size.
+    pub against: String,
+    pub output: String,
+    pub passed: bool,
+    /// How many values were compared.
+    pub values: usize,
+    /// The values outside the tolerance. NaN and infinity on either side always are.
+    pub mismatches: usize,
+    /// Discrete actions that differ, excused because their reference scores tie.
+    pub ties: usize,
+    /// Over the finite values.
+    pub max_abs_diff: Option<f64>,
+    pub mean_abs_diff: Option<f64>,
+    /// Why it failed.
+    pub detail: Option<String>,
+}

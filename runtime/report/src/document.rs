@@ -1,0 +1,91 @@
+//! A report, before it has a format. All of its text is plain, and each format escapes it.
+
+#[derive(Debug, Default)]
+pub struct Document {
+    pub title: Option<String>,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Debug)]
+pub enum Block {
+    Heading(String),
+    Paragraph(String),
+    List(Vec<String>),
+    Table(Table),
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub columns: Vec<Column>,
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub title: String,
+    pub is_numeric: bool,
+    pub cells: Vec<String>,
+}
+
+const MISSING: &str = "-";
+
+/// Builds a table a column at a time, from a function of each row.
+pub struct TableOf<'a, T> {
+    rows: &'a [T],
+    columns: Vec<Column>,
+}
+
+impl<'a, T> TableOf<'a, T> {
+    pub fn new(rows: &'a [T]) -> Self {
+        TableOf { rows, columns: Vec::new() }
+    }
+
+    pub fn text<C: Into<Option<String>>>(self, title: &str, cell: impl Fn(&'a T) -> C) -> Self {
+        self.column(title, false, cell)
+    }
+
+    pub fn number<C: Into<Option<String>>>(self, title: &str, cell: impl Fn(&'a T) -> C) -> Self {
+        self.column(title, true, cell)
+    }
+
+    /// A column that no row has a value for is left out.
+    fn column<C: Into<Option<String>>>(
+        mut self,
+        title: &str,
+        is_numeric: bool,
+        cell: impl Fn(&'a T) -> C,
+    ) -> Self {
+        let cells: Vec<Option<String>> = self.rows.iter().map(|row| cell(row).into()).collect();
+        if cells.iter().any(Option::is_some) {
+            let cells =
+                cells.into_iter().map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())).collect();
+            self.columns.push(Column { title: title.to_owned(), is_numeric, cells });
+        }
+        self
+    }
+}
+
+impl Table {
+    pub fn row_count(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.cells.len())
+    }
+}
+
+impl Document {
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
+    }
+
+    pub fn paragraph(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Paragraph(text.into()));
+    }
+
+    pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
+        let items: Vec<String> = items.into_iter().collect();
+        self.blocks.extend((!items.is_empty()).then_some(Block::List(items)));
+    }
+
+    pub fn table<T>(&mut self, table: TableOf<'_, T>) {
+        let TableOf { columns, .. } = table;
+        self.blocks.extend((!columns.is_empty()).then_some(Block::Table(Table { columns })));
+    }
+}

@@ -1,0 +1,46 @@
+//! GitHub's Markdown.
+
+use super::{aligned_lines, printable};
+use crate::document::{Block, Document};
+
+pub fn render(document: &Document) -> String {
+    let title = document.title.iter().map(|title| format!("# {}\n", escape(title)));
+    title.chain(document.blocks.iter().map(block)).collect::<Vec<_>>().join("\n")
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Heading(text) => format!("## {}\n", escape(text)),
+        Block::Paragraph(text) => format!("{}\n", escape_line(text)),
+        Block::List(items) => {
+            items.iter().map(|item| format!("- {}\n", escape_line(item))).collect()
+        }
+        Block::Table(table) => {
+            let rule =
+                |width, is_numeric| "-".repeat(width - 1) + if is_numeric { ":" } else { "-" };
+            let lines = aligned_lines(table, escape, rule);
+            lines.iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect()
+        }
+    }
+}
+
+fn escape(text: &str) -> String {
+    let characters: Vec<char> = printable(text).chars().collect();
+    let is_word = |at: usize| characters.get(at).is_some_and(|c| c.is_alphanumeric());
+    let mut escaped = String::new();
+    for (at, &character) in characters.iter().enumerate() {
+        // Inside a word an underscore means nothing, and file names are full of them.
+        let is_harmless = character == '_' && is_word(at.wrapping_sub(1)) && is_word(at + 1);
+        if "\\`*_[]<>|#~&$@".contains(character) && !is_harmless {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// At the start of a line, a dash or a plus would begin a list.
+fn escape_line(text: &str) -> String {
+    let escaped = escape(text.trim_start());
+    if escaped.starts_with(['-', '+']) { format!("\\{escaped}") } else { escaped }
+}

@@ -1,0 +1,105 @@
+//! Writes a document in each format.
+
+mod html;
+mod markdown;
+mod terminal;
+
+use std::path::Path;
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+use unicode_width::UnicodeWidthStr;
+
+use crate::document::{Document, Table};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Format {
+    Terminal,
+    Markdown,
+    Html,
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Format, Self::Err> {
+        match name {
+            "terminal" | "table" | "text" | "txt" => Ok(Format::Terminal),
+            "markdown" | "md" => Ok(Format::Markdown),
+            "html" => Ok(Format::Html),
+            _ => Err("expected terminal, markdown or html"),
+        }
+    }
+}
+
+impl Format {
+    pub fn for_file(path: Option<&Path>) -> Result<Format> {
+        let Some(path) = path else { return Ok(Format::Terminal) };
+        path.extension().unwrap_or_default().to_string_lossy().parse().map_err(|_| {
+            anyhow!("the format of {} is not known; end its name in .md, .html or .txt, or give --format", path.display())
+        })
+    }
+
+    pub fn render(self, document: &Document) -> String {
+        match self {
+            Format::Terminal => terminal::render(document),
+            Format::Markdown => markdown::render(document),
+            Format::Html => html::render(document),
+        }
+    }
+}
+
+/// Without the characters that would steer a terminal, break a line or turn the text around.
+pub fn printable(text: &str) -> String {
+    text.replace(
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'),
+        " ",
+    )
+}
+
+/// A table's lines as cells that line up: the titles, a `rule` for each column, then the rows.
+fn aligned_lines(
+    table: &Table,
+    escape: fn(&str) -> String,
+    rule: fn(usize, bool) -> String,
+) -> Vec<Vec<String>> {
+    let mut lines = vec![Vec::new(); table.row_count() + 2];
+    for column in &table.columns {
+        let mut cells: Vec<String> =
+            [&column.title].into_iter().chain(&column.cells).map(|c| escape(c)).collect();
+        let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0).max(3);
+        cells.insert(1, rule(width, column.is_numeric));
+        for (line, cell) in lines.iter_mut().zip(cells) {
+            let padding = " ".repeat(width - cell.width());
+            line.push(if column.is_numeric { padding + &cell } else { cell + &padding });
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::document::TableOf;
+
+    fn rendered(format: Format) -> String {
+        let mut document = Document::default();
+        let rows = [("</b>|*x*\x1b[2J\n", Some("1")), ("模型", None)];
+        let table = TableOf::new(&rows).text("model", |row| row.0.to_owned());
+        document.table(table.number("p50", |row| row.1.map(String::from)).number("none", |_| None));
+        format.render(&document)
+    }
+
+    #[test]
+    fn a_name_stays_text_in_every_format() {
+        assert!(rendered(Format::Markdown).contains(r"| \</b\>\|\*x\* \[2J  |"));
+        assert!(rendered(Format::Html).contains("<td>&lt;/b&gt;|*x* [2J </td>"));
+    }
+
+    #[test]
+    fn columns_line_up_and_a_missing_reading_is_a_dash() {
+        let expected =
+            "model          p50\n─────────────  ───\n</b>|*x* [2J     1\n模型             -\n";
+        assert_eq!(rendered(Format::Terminal), expected);
+    }
+}

@@ -1,0 +1,43 @@
+//! Plain text in columns.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{aligned_lines, printable};
+use crate::document::{Block, Document};
+
+const TEXT_WIDTH: usize = 100;
+
+pub fn render(document: &Document) -> String {
+    let title = document.title.iter().map(|title| underlined(title, "━"));
+    title.chain(document.blocks.iter().map(block)).collect::<Vec<_>>().join("\n")
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Heading(text) => underlined(text, "═"),
+        Block::Paragraph(text) => wrapped(text, "", ""),
+        Block::List(items) => items.iter().map(|item| wrapped(item, "- ", "  ")).collect(),
+        Block::Table(table) => {
+            let lines = aligned_lines(table, printable, |width, _| "─".repeat(width));
+            lines.iter().map(|cells| cells.join("  ").trim_end().to_owned() + "\n").collect()
+        }
+    }
+}
+
+fn underlined(text: &str, line: &str) -> String {
+    let text = printable(text);
+    format!("{text}\n{}\n", line.repeat(text.width().min(TEXT_WIDTH)))
+}
+
+fn wrapped(text: &str, first_indent: &str, indent: &str) -> String {
+    let (mut lines, mut width) = (first_indent.to_owned(), 0);
+    for word in printable(text).split_whitespace() {
+        if width > 0 && indent.len() + width + word.width() > TEXT_WIDTH {
+            lines.extend(["\n", indent]);
+            width = 0;
+        }
+        lines.extend([if width > 0 { " " } else { "" }, word]);
+        width += word.width() + 1;
+    }
+    lines + "\n"
+}

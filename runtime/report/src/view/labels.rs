@@ -1,0 +1,94 @@
+//! The shortest names that tell the rows of a table apart.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use rldb_record::Record;
+
+use crate::document::TableOf;
+
+pub struct Row<'a, T> {
+    pub record: &'a Record,
+    pub body: &'a T,
+    /// Only where the records come from several.
+    host: Option<String>,
+    model: Option<String>,
+    backend: Option<String>,
+    /// For use in a sentence.
+    pub name: String,
+}
+
+/// Starts a table with the columns that say what each row is.
+pub fn table_of<'a, 'b, T>(rows: &'a [Row<'b, T>]) -> TableOf<'a, Row<'b, T>> {
+    TableOf::new(rows)
+        .text("host", |row| row.host.clone())
+        .text("model", |row| row.model.clone())
+        .text("backend", |row| row.backend.clone())
+}
+
+pub fn label<'a, T>(items: Vec<(&'a Record, &'a T)>) -> Vec<Row<'a, T>> {
+    let records = || items.iter().map(|(record, _)| *record);
+    let hosts: HashSet<_> = records().map(host).collect();
+    let models = model_names(records());
+    let backends = backend_names(records());
+    let model_count = models.iter().collect::<HashSet<_>>().len();
+    let row = |(&(record, body), (model, backend)): (_, (Option<String>, Option<String>))| {
+        let host = host(record).filter(|_| hosts.len() > 1).map(String::from);
+        let parts = [model.as_ref().filter(|_| model_count > 1), backend.as_ref(), host.as_ref()];
+        let name = parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(" on ");
+        Row { record, body, host, model, backend, name }
+    };
+    items.iter().zip(models.into_iter().zip(backends)).map(row).collect()
+}
+
+fn host(record: &Record) -> Option<&str> {
+    record.platform.as_ref()?.hostname.as_deref()
+}
+
+/// The file's name; its path where names clash; and its hash where a file changed between runs.
+fn model_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
+    let file_name = |path: &'a str| {
+        if path.contains("://") { path } else { path.rsplit('/').next().unwrap_or(path) }
+    };
+    let (mut paths, mut hashes) =
+        (HashMap::<_, HashSet<_>>::new(), HashMap::<_, HashSet<_>>::new());
+    for model in records.clone().filter_map(|record| record.model.as_ref()) {
+        paths.entry(file_name(&model.path)).or_default().insert(&model.path);
+        hashes.entry(&model.path).or_default().insert(&model.sha256);
+    }
+    let name = |record: &'a Record| {
+        let model = record.model.as_ref()?;
+        let name = if paths[file_name(&model.path)].len() > 1 {
+            &model.path
+        } else {
+            file_name(&model.path)
+        };
+        let hash = model.sha256.as_ref().filter(|_| hashes[&model.path].len() > 1);
+        Some(hash.map_or(name.to_owned(), |hash| format!("{name} ({hash:.8})")))
+    };
+    records.map(name).collect()
+}
+
+/// The backend's name, with whichever of its settings differ between the rows.
+fn backend_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
+    const INCIDENTAL: [&str; 2] = ["library", "trial_run_at_load"];
+    let settings = |record: &'a Record| {
+        let backend = record.backend.as_ref()?;
+        let own = backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()));
+        let threads = record.options.get_key_value("threads");
+        let mut all: BTreeMap<&str, &str> =
+            threads.into_iter().chain(own).map(|(k, v)| (&**k, &**v)).collect();
+        all.extend(backend.version.as_deref().map(|version| ("version", version)));
+        Some((&backend.name, all))
+    };
+    let (mut rows, mut sharers) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    for (name, all) in records.clone().filter_map(settings) {
+        *rows.entry(name).or_default() += 1;
+        all.into_iter().for_each(|setting| *sharers.entry((name, setting)).or_default() += 1);
+    }
+    let name = |record| {
+        let (name, all) = settings(record)?;
+        let differing = all.into_iter().filter(|&setting| sharers[&(name, setting)] < rows[name]);
+        Some(differing.fold(name.clone(), |text, (key, value)| format!("{text} {key}={value}")))
+    };
+    records.map(name).collect()
+}

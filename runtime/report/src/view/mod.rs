@@ -1,0 +1,76 @@
+//! Decides what a report says about each kind of record.
+
+mod benchmark;
+mod labels;
+mod model;
+mod platform;
+mod verification;
+
+use rldb_record::{Body, Record};
+
+use self::labels::{Row, label};
+use crate::document::Document;
+
+pub fn document(title: Option<String>, records: &[Record]) -> Document {
+    let mut document = Document { title, blocks: Vec::new() };
+    let (mut benchmarks, mut verifications, mut errors, mut unknown) =
+        (Vec::new(), Vec::new(), Vec::new(), 0);
+    for record in records {
+        match &record.body {
+            Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
+            Body::Verification(verification) => verifications.push((record, &**verification)),
+            Body::Error(failure) => errors.push(failure.message.clone()),
+            Body::Platform(info) => platform::add(&mut document, info),
+            Body::Installation(installation) => {
+                platform::add_installation(&mut document, installation)
+            }
+            Body::Model(described) => model::add(&mut document, described, &record.warnings),
+            Body::Inference(inference) => {
+                model::add_inference(&mut document, inference, &record.warnings)
+            }
+            _ => unknown += 1,
+        }
+    }
+    verification::add(&mut document, &label(verifications));
+    benchmark::add(&mut document, label(benchmarks));
+    if !errors.is_empty() {
+        document.heading("Errors");
+        document.list(errors);
+    }
+    if unknown > 0 {
+        document.paragraph(format!("Records of kinds that this version does not know: {unknown}."));
+    }
+    document
+}
+
+/// Each warning once, with the rows that it concerns unless that is all of them.
+fn add_warnings<T>(document: &mut Document, rows: &[Row<'_, T>]) {
+    let warnings =
+        rows.iter().flat_map(|row| row.record.warnings.iter().map(move |text| (text, row)));
+    document.list(grouped(warnings, |(text, _)| *text).into_iter().map(|group| {
+        let mut names: Vec<&str> = group.iter().map(|(_, row)| row.name.as_str()).collect();
+        names.dedup();
+        let subject = if group.len() == rows.len() {
+            String::new()
+        } else {
+            format!(" ({})", names.join("; "))
+        };
+        format!("Warning{subject}: {}", group[0].0)
+    }));
+}
+
+/// Items with equal keys together, in order of first appearance.
+fn grouped<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::new(), std::collections::HashMap::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        if place == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[place].push(item);
+    }
+    groups
+}

@@ -1,0 +1,83 @@
+//! A model's description, and what `infer` made.
+
+use rldb_record::{Inference, Model, Tensor};
+
+use super::platform::add_backends;
+use crate::document::{Document, TableOf};
+use crate::units::{bytes, count};
+
+const METADATA_WIDTH: usize = 70;
+const VALUE_ROWS: usize = 10;
+
+pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
+    document.heading(&model.path);
+    let facts = [
+        model.size_bytes.map(bytes),
+        model.parameters.map(|parameters| format!("{} parameters", count(parameters))),
+        model
+            .multiply_adds
+            .map(|multiply_adds| format!("{} multiply-adds an action", count(multiply_adds))),
+        model.batch.as_ref().map(|batch| format!("batch axis {batch}")),
+        model.opset.map(|opset| format!("opset {opset}")),
+        model.producer.as_ref().map(|producer| format!("made by {producer}")),
+    ];
+    document.paragraph(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    document.table(tensors("input", &model.inputs));
+    document.table(tensors("output", &model.outputs));
+    if !model.operators.is_empty() {
+        let operators: Vec<String> =
+            model.operators.iter().map(|(op, times)| format!("{op} ×{times}")).collect();
+        document.paragraph(format!("Operators: {}", operators.join(", ")));
+    }
+    let metadata: Vec<_> = model.metadata.iter().collect();
+    let table = TableOf::new(&metadata).text("metadata", |(key, _)| shortened(key));
+    document.table(table.text("value", |(_, value)| shortened(value)));
+    add_backends(document, &model.backends, "runs it");
+    add_warnings(document, warnings);
+}
+
+pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &[String]) {
+    let destination =
+        inference.output.as_ref().map_or(String::new(), |output| format!(", written to {output}"));
+    document.heading(format!("Results for {}{destination}", inference.observations));
+    document.table(tensors("array", &inference.arrays));
+    for (key, rows) in inference.values.iter().flatten() {
+        let number = |value: &Option<f64>| {
+            value.map_or("NaN".to_owned(), |value| (value as f32).to_string())
+        };
+        let shown: Vec<_> = rows.iter().take(VALUE_ROWS).enumerate().collect();
+        let table = TableOf::new(&shown).number("row", |(index, _)| index.to_string());
+        document.table(table.text(key, |(_, row)| {
+            shortened(&row.iter().map(number).collect::<Vec<_>>().join(" "))
+        }));
+        if rows.len() > VALUE_ROWS {
+            document.paragraph(format!(
+                "{} more rows; --output saves them all.",
+                rows.len() - VALUE_ROWS
+            ));
+        }
+    }
+    add_warnings(document, warnings);
+}
+
+fn add_warnings(document: &mut Document, warnings: &[String]) {
+    document.list(warnings.iter().map(|warning| format!("Warning: {warning}")));
+}
+
+fn tensors<'a>(title: &str, tensors: &'a [Tensor]) -> TableOf<'a, Tensor> {
+    let role = |tensor: &Tensor| {
+        let source =
+            tensor.fed_from.as_ref().map_or(String::new(), |output| format!(", from {output}"));
+        Some(tensor.role.clone()? + &source)
+    };
+    TableOf::new(tensors)
+        .text(title, |tensor| tensor.name.clone())
+        .text("type", |tensor| tensor.dtype.clone())
+        .text("shape", |tensor| tensor.shape_text.clone())
+        .text("role", role)
+}
+
+fn shortened(text: &str) -> String {
+    let cut = text.char_indices().nth(METADATA_WIDTH);
+    cut.map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

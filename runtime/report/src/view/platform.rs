@@ -1,0 +1,62 @@
+//! The machine and its backends.
+
+use rldb_record::{BackendStatus, Info, Installation, Platform, Record};
+
+use crate::document::{Document, TableOf};
+use crate::units::significant;
+
+pub fn add(document: &mut Document, info: &Info) {
+    document.heading("Platform");
+    document.paragraph(format!(
+        "{}. Monitor: {}.",
+        describe(&info.platform),
+        info.platform.monitor
+    ));
+    add_backends(document, &info.backends, "available");
+}
+
+pub fn add_backends(document: &mut Document, backends: &[BackendStatus], question: &str) {
+    let listed = |items: &Option<Vec<String>>| {
+        items.as_ref().filter(|all| !all.is_empty()).map(|all| all.join(", "))
+    };
+    document.table(
+        TableOf::new(backends)
+            .text("backend", |backend| backend.name.clone())
+            .text(question, |backend| if backend.available { "yes" } else { "no" }.to_owned())
+            .text("version", |backend| backend.version.clone())
+            .text("precisions", |backend| listed(&backend.precisions))
+            .text("options", |backend| listed(&backend.option_keys)),
+    );
+    document.list(
+        backends
+            .iter()
+            .filter_map(|backend| Some(format!("{}: {}", backend.name, backend.reason.as_ref()?))),
+    );
+}
+
+pub fn add_installation(document: &mut Document, installation: &Installation) {
+    let packages: Vec<String> =
+        installation.packages.iter().map(|(name, version)| format!("{name} {version}")).collect();
+    document.paragraph(format!("Installed {} in {}.", packages.join(", "), installation.path));
+}
+
+/// Where a record was made.
+pub fn origin(record: &Record) -> Option<String> {
+    let version =
+        record.rldb_version.as_ref().map_or(String::new(), |version| format!("; rldb {version}"));
+    Some(describe(record.platform.as_ref()?) + &version)
+}
+
+fn describe(platform: &Platform) -> String {
+    let gpu = platform.gpu_name.as_deref().unwrap_or("NVIDIA GPU");
+    let parts = [
+        platform.hostname.clone(),
+        platform.board.clone(),
+        platform.cpu_name.clone(),
+        platform.cpu_count.map(|count| format!("{count} CPUs")),
+        platform.total_memory_gb.map(|gb| format!("{} GB", significant(gb))),
+        platform.has_nvidia_gpu.then(|| format!("{} × {gpu}", platform.gpu_count)),
+        Some(format!("{} {}", platform.os, platform.arch)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

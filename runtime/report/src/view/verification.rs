@@ -1,0 +1,45 @@
+//! Verifications: a line for each backend, and one for each check that failed.
+
+use rldb_record::Verification;
+
+use super::labels::{Row, table_of};
+use super::{add_warnings, grouped};
+use crate::document::Document;
+use crate::units::count;
+
+pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) {
+    if rows.is_empty() {
+        return;
+    }
+    let references = |row: &Row<'_, Verification>| {
+        let names = row.body.checks.iter().filter_map(|check| check.against.rsplit('/').next());
+        grouped(names, |name| *name).iter().map(|same| same[0]).collect::<Vec<_>>().join(", ")
+    };
+    let total = |of: fn(&rldb_record::Check) -> usize| {
+        move |row: &Row<'_, Verification>| row.body.checks.iter().map(of).sum::<usize>() as u64
+    };
+    document.heading("Verification");
+    document.table(
+        table_of(rows)
+            .text("result", |row| if row.body.passed { "pass" } else { "FAIL" }.to_owned())
+            .number("values", |row| count(total(|check| check.values)(row)))
+            .number("wrong", |row| count(total(|check| check.mismatches)(row)))
+            .number("ties", |row| {
+                Some(total(|check| check.ties)(row)).filter(|&ties| ties > 0).map(count)
+            })
+            .number("largest difference", |row| {
+                row.body.max_abs_diff.map(|diff| format!("{diff:.1e}"))
+            })
+            .text("against", references),
+    );
+    document.list(rows.iter().flat_map(|row| {
+        row.body.checks.iter().filter(|check| !check.passed).map(|check| {
+            let detail = check.detail.as_deref().unwrap_or("it differs");
+            format!(
+                "Mismatch ({}): '{}' against {}: {detail}",
+                row.name, check.output, check.against
+            )
+        })
+    }));
+    add_warnings(document, rows);
+}
