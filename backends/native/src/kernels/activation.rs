@@ -1,12 +1,13 @@
 //! Functions of one `f32`.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use anyhow::Result;
 
 use crate::plan::{Memory, Plan, Sink, Source, Value};
 use crate::simd::math::{self, clamp, relu};
-use crate::simd::{Kernel, Vector};
+use crate::simd::{Kernel, MAX_LANES, Vector};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Activation {
@@ -62,24 +63,66 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// The bound from below that applies a ReLU, and does nothing for any other activation.
+    #[inline(always)]
+    pub fn floor(self) -> f32 {
+        if matches!(self, Self::Relu) { 0.0 } else { f32::NEG_INFINITY }
+    }
+
     /// Reads `from`, or `to` itself if there is none.
-    #[inline(never)]
-    pub fn apply<V: Vector>(self, from: Option<&[f32]>, to: &mut [f32]) {
+    #[inline(always)]
+    pub fn apply<V: Vector>(&self, from: Option<&[f32]>, to: &mut [f32]) {
+        if from.is_some() || !matches!(self, Self::Identity) {
+            self.apply_in_two_parts::<V>(from, to);
+        }
+    }
+
+    #[inline(always)]
+    fn apply_in_two_parts<V: Vector>(&self, from: Option<&[f32]>, to: &mut [f32]) {
+        V::enter(
+            #[inline(always)]
+            move || {
+                let (whole, tail) = to.split_at_mut(to.len() / V::LANES * V::LANES);
+                if !whole.is_empty() {
+                    self.apply_to_vectors::<V>(from, whole);
+                }
+                if !tail.is_empty() {
+                    let mut lanes = [0.0; MAX_LANES];
+                    V::load_partial(from.map_or(tail, |from| &from[whole.len()..]))
+                        .store(&mut lanes);
+                    self.apply_to_vectors::<V>(None, &mut lanes[..V::LANES]);
+                    V::load(&lanes).store_partial(tail);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn apply_to_vectors<V: Vector>(&self, from: Option<&[f32]>, to: &mut [f32]) {
+        V::enter(
+            #[inline(always)]
+            move || self.map_vectors::<V>(from, to),
+        );
+    }
+
+    #[inline(always)]
+    fn map_vectors<V: Vector>(self, from: Option<&[f32]>, to: &mut [f32]) {
+        let (count, to) = (to.len(), to.as_mut_ptr());
+        let from = from.map_or(to.cast_const(), |from| from[..count].as_ptr());
         macro_rules! map {
             (|$x:ident| $body:expr) => {
-                V::enter(
-                    #[inline(always)]
-                    move || {
-                        for start in (0..to.len()).step_by(V::LANES) {
-                            let $x = V::load_up_to(&from.unwrap_or(to)[start..]);
-                            $body.store_up_to(&mut to[start..]);
-                        }
-                    },
-                )
+                for vector in 0..count / V::LANES {
+                    let at = vector * V::LANES;
+                    // SAFETY: both hold `count` values, and this slice ends before the next begins.
+                    let $x = V::load(unsafe { from_raw_parts(from.add(at), V::LANES) });
+                    let result: V = $body;
+                    // SAFETY: as above.
+                    result.store(unsafe { from_raw_parts_mut(to.add(at), V::LANES) });
+                }
             };
         }
         match self {
-            Self::Identity => from.into_iter().for_each(|from| to.copy_from_slice(from)),
+            Self::Identity => map!(|x| x),
             Self::Relu => map!(|x| relu(x)),
             Self::Tanh => map!(|x| math::tanh(x)),
             Self::Elu { alpha } => map!(|x| math::elu(x, alpha)),

@@ -146,10 +146,9 @@ impl Multiplicand {
         activation: Activation,
     ) -> Result<Value> {
         match self.kind {
-            Sums::Float { is_sparse } => Layer::new(plan, &matrix, biases, rows)?.apply(
+            Sums::Float { is_sparse } => Layer::new(plan, &matrix, biases, rows, is_sparse)?.apply(
                 plan,
                 &self.value,
-                is_sparse,
                 activation,
             ),
             Sums::Scaled { scale } => {

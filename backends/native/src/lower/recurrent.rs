@@ -27,8 +27,8 @@ struct Gates {
 
 impl Gates {
     fn parts(&self, plan: &mut Plan, input: &Value, hidden: &Value) -> Result<(Value, Value)> {
-        let of_input = self.on_input.apply(plan, input, false, Activation::Identity)?;
-        Ok((of_input, self.on_hidden.apply(plan, hidden, false, Activation::Identity)?))
+        let of_input = self.on_input.apply(plan, input, Activation::Identity)?;
+        Ok((of_input, self.on_hidden.apply(plan, hidden, Activation::Identity)?))
     }
 
     fn sums(&self, plan: &mut Plan, input: &Value, hidden: &Value) -> Result<Value> {
@@ -165,6 +165,7 @@ fn cells<'a>(
                 &matrix.part(first..first + columns),
                 biases,
                 Rows::contiguous(batch, matrix.depth())?,
+                false,
             )
         };
         Ok(Gates { on_input: layer(0)?, on_hidden: layer(1)? })

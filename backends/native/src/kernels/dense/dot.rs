@@ -1,7 +1,7 @@
 //! A layer with only a few columns, such as the last of most policies: lanes run along the inputs.
 
 use super::Product;
-use crate::kernels::activation::Activation;
+
 use crate::plan::Memory;
 use crate::simd::{Kernel, Vector};
 
@@ -21,8 +21,10 @@ impl Kernel for ByColumn {
                     (memory.read(&product.weights), memory.read(&product.biases));
                 let (mut inputs, outputs) =
                     (memory.read(&product.input), memory.write(&mut product.output));
-                for output in outputs.chunks_mut(columns) {
-                    let input;
+                let mut rest = &mut *outputs;
+                while !rest.is_empty() {
+                    let (input, output);
+                    (output, rest) = rest.split_at_mut(columns);
                     (input, inputs) = inputs.split_at(depth);
                     for (pair, output) in output.chunks_mut(2).enumerate() {
                         let weights = weights[2 * pair * stride..][..2 * stride].split_at(stride);
@@ -33,9 +35,7 @@ impl Kernel for ByColumn {
                         }
                     }
                 }
-                if product.activation != Activation::Identity {
-                    product.activation.apply::<V>(None, outputs);
-                }
+                product.activation.apply::<V>(None, outputs);
             },
         );
     }

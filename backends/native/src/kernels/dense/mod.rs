@@ -3,6 +3,7 @@
 mod dot;
 pub mod integer;
 mod row;
+mod sparse;
 mod tile;
 mod weights;
 
@@ -17,6 +18,9 @@ use crate::plan::{MAX_ELEMENTS, Plan, Ports, Sink, Source, Value};
 
 /// With fewer rows than this, reading the weights once for each is no slower than a tile.
 const MIN_TILED_ROWS: usize = 3;
+
+/// Listing the inputs that are not zero pays from about this many weights and columns on.
+const MIN_SKIPPING: (usize, usize) = (8192, 48);
 
 /// Where a product finds its inputs: value `k` of row `r` is at `starts[r] + taps[k]`. So a
 /// convolution reads its windows in place.
@@ -66,6 +70,8 @@ enum Form {
     Dot,
     /// One row at a time, across wide panels of columns.
     Row,
+    /// One row at a time, skipping its zeros.
+    Sparse,
     /// Several rows at a time, across narrow panels.
     Tile,
 }
@@ -91,43 +97,63 @@ struct Product<W> {
 }
 
 impl Layer {
-    pub fn new(plan: &mut Plan, matrix: &Matrix, biases: &[f32], rows: Rows) -> Result<Layer> {
-        ensure!(biases.len() == matrix.columns(), "it needs one bias for each output");
-        let geometry = plan.isa.geometry();
-        let is_thin = matrix.columns() * 4 <= geometry.lanes * 3 && matrix.depth() >= 32;
-        let form = match rows.is_contiguous {
-            true if is_thin => Form::Dot,
-            true if rows.count() < MIN_TILED_ROWS => Form::Row,
-            _ => Form::Tile,
+    /// `is_sparse` says that many inputs will be zero.
+    pub fn new(
+        plan: &mut Plan,
+        matrix: &Matrix,
+        biases: &[f32],
+        rows: Rows,
+        is_sparse: bool,
+    ) -> Result<Layer> {
+        let (geometry, columns, depth) = (plan.isa.geometry(), matrix.columns(), matrix.depth());
+        ensure!(biases.len() == columns, "it needs one bias for each output");
+        let is_thin = columns * 4 <= geometry.lanes * 3 && depth >= 32;
+        // Zero times infinity is NaN, so a zero input may be skipped only past finite weights.
+        let skipping_pays = || {
+            let (min_weights, min_columns) = MIN_SKIPPING;
+            columns * depth >= min_weights
+                && columns >= min_columns
+                && depth <= sparse::MAX_DEPTH
+                && matrix.is_finite()
         };
+        let form = if !rows.is_contiguous {
+            Form::Tile
+        } else if is_thin {
+            Form::Dot
+        } else if rows.count() >= MIN_TILED_ROWS {
+            Form::Tile
+        } else if is_sparse && skipping_pays() {
+            Form::Sparse
+        } else {
+            Form::Row
+        };
+        let mut in_panels =
+            |panels: &[(usize, usize)]| Packed::in_panels(plan, matrix, biases, panels);
+        let up_to = |widest| Vec::from_iter(weights::panels(columns, geometry.lanes, widest));
         let packed = match form {
+            Form::Row => in_panels(&up_to(row::PANEL_VECTORS)),
+            Form::Tile => in_panels(&up_to(geometry.tile_vectors)),
+            Form::Sparse => in_panels(&[(
+                0,
+                columns.div_ceil(geometry.lanes).next_multiple_of(sparse::BLOCK_VECTORS),
+            )]),
             Form::Dot => Packed::in_columns(plan, matrix, biases),
-            Form::Row => Packed::in_panels(plan, matrix, biases, row::PANEL_VECTORS),
-            Form::Tile => Packed::in_panels(plan, matrix, biases, geometry.tile_vectors),
         }?;
         Ok(Layer { packed, form, rows })
     }
 
-    /// The result has one row for each input row. `is_sparse` says that many inputs will be zero.
-    pub fn apply(
-        &self,
-        plan: &mut Plan,
-        input: &Value,
-        is_sparse: bool,
-        activation: Activation,
-    ) -> Result<Value> {
+    /// The result has one row for each input row.
+    pub fn apply(&self, plan: &mut Plan, input: &Value, activation: Activation) -> Result<Value> {
         let input = self.rows.within(plan, input, self.packed.depth)?;
-        let ports = plan.ports();
-        if self.form == Form::Dot {
-            let mut ports = ports;
-            let (result, product) = self.product(&mut ports, &input, activation)?;
-            ports.finish_kernel(dot::ByColumn(product))?;
-            return Ok(result);
-        }
+        let mut ports = plan.ports();
         match self.packed.weights.data_type() {
-            DataType::I8 => self.by_panels::<i8>(ports, &input, is_sparse, activation),
-            DataType::F16 => self.by_panels::<f16>(ports, &input, is_sparse, activation),
-            _ => self.by_panels::<f32>(ports, &input, is_sparse, activation),
+            _ if self.form == Form::Dot => {
+                let (result, product) = self.product(&mut ports, &input, activation)?;
+                ports.finish_kernel(dot::ByColumn(product)).map(|()| result)
+            }
+            DataType::I8 => self.by_panels::<i8>(ports, &input, activation),
+            DataType::F16 => self.by_panels::<f16>(ports, &input, activation),
+            _ => self.by_panels::<f32>(ports, &input, activation),
         }
     }
 
@@ -135,16 +161,17 @@ impl Layer {
         &self,
         mut ports: Ports<'_>,
         input: &Value,
-        is_sparse: bool,
         activation: Activation,
     ) -> Result<Value> {
         let (result, product) = self.product::<W>(&mut ports, input, activation)?;
-        if self.form == Form::Tile {
-            ports.finish_kernel(tile::ByTile { product, rows: self.rows.clone() })?;
-        } else {
-            // Zero times infinity is NaN, so a zero input may be skipped only past finite weights.
-            let kernel = row::ByRow::new(&mut ports, product, is_sparse && self.packed.is_finite)?;
-            ports.finish_kernel(kernel)?;
+        match self.form {
+            Form::Tile => ports.finish_kernel(tile::ByTile { product, rows: self.rows.clone() })?,
+            Form::Sparse => {
+                let width = self.packed.weights.count() / self.packed.depth;
+                let kernel = sparse::Skipping::new(&mut ports, product, width)?;
+                ports.finish_kernel(kernel)?;
+            }
+            _ => ports.finish_kernel(row::ByRow::new(product))?,
         }
         Ok(result)
     }
@@ -155,7 +182,7 @@ impl Layer {
         input: &Value,
         activation: Activation,
     ) -> Result<(Value, Product<W>)> {
-        let Packed { ref weights, ref biases, ref scales, depth, columns, .. } = self.packed;
+        let Packed { ref weights, ref biases, ref scales, depth, columns } = self.packed;
         let (input, weights) = (ports.read(input)?, ports.read(weights)?);
         let (biases, scales) = (ports.read(biases)?, ports.read(scales)?);
         let (result, output) = ports.write(&[self.rows.count(), columns])?;

@@ -4,10 +4,13 @@ use super::weights::{Weight, panels, scale_and_bias};
 use super::{Product, Rows};
 use crate::kernels::activation::Activation;
 use crate::plan::Memory;
-use crate::simd::{Kernel, Vector};
+use crate::simd::{Kernel, MAX_LANES, Vector};
 
 /// The rows that pass over one panel before the next panel is read. They stay in the cache.
 const BLOCK_ROWS: usize = 96;
+
+const MAX_TILE_ROWS: usize = 6;
+const MAX_TILE_VECTORS: usize = 4;
 
 pub struct ByTile<W> {
     pub product: Product<W>,
@@ -16,12 +19,12 @@ pub struct ByTile<W> {
 
 impl<W: Weight> Kernel for ByTile<W> {
     fn run<V: Vector>(&mut self, memory: &Memory) {
-        let Product { depth, columns, activation, .. } = self.product;
-        let (weights, outputs) =
-            (memory.read(&self.product.weights), memory.write(&mut self.product.output));
-        let (biases, scales) =
-            (memory.read(&self.product.biases), memory.read(&self.product.scales));
-        let input = &memory.read(&self.product.input)[..self.rows.extent];
+        let product = &mut self.product;
+        let Product { depth, columns, activation, .. } = *product;
+        let (weights, outputs) = (memory.read(&product.weights), memory.write(&mut product.output));
+        let (biases, scales) = (memory.read(&product.biases), memory.read(&product.scales));
+        let input = &memory.read(&product.input)[..self.rows.extent];
+        let mut spare = [0.0; MAX_TILE_ROWS * MAX_TILE_VECTORS * MAX_LANES];
         let blocks = self.rows.starts.chunks(BLOCK_ROWS);
         for (starts, output) in blocks.zip(outputs.chunks_mut(BLOCK_ROWS * columns)) {
             for (first, vectors) in panels(columns, V::LANES, V::GEOMETRY.tile_vectors) {
@@ -31,16 +34,20 @@ impl<W: Weight> Kernel for ByTile<W> {
                     weights: &weights[first * depth..][..vectors * V::LANES * depth],
                     biases: &biases[first..],
                     scales: scales.get(first..).unwrap_or_default(),
-                    floor: if activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY },
-                    first,
-                    columns,
+                    floor: activation.floor(),
+                };
+                let target = Target {
+                    output: &mut output[first..],
+                    stride: columns,
+                    columns: columns - first,
+                    spare: &mut spare,
                 };
                 match vectors {
                     4 if const { V::GEOMETRY.tile_vectors == 4 } => {
-                        panel.pass::<V, 4>(starts, output)
+                        panel.pass::<V, 4>(starts, target)
                     }
-                    2 => panel.pass::<V, 2>(starts, output),
-                    _ => panel.pass::<V, 1>(starts, output),
+                    2 => panel.pass::<V, 2>(starts, target),
+                    _ => panel.pass::<V, 1>(starts, target),
                 }
             }
             if activation != Activation::Relu {
@@ -57,45 +64,65 @@ struct Panel<'a, W> {
     weights: &'a [W],
     biases: &'a [f32],
     scales: &'a [f32],
-    /// Zero for ReLU.
     floor: f32,
-    first: usize,
+}
+
+struct Target<'a> {
+    /// From the panel's first column on.
+    output: &'a mut [f32],
+    stride: usize,
+    /// How many are left in each row.
     columns: usize,
+    /// Takes a tile that overhangs the output.
+    spare: &'a mut [f32],
 }
 
 impl<W: Weight> Panel<'_, W> {
-    fn pass<V: Vector, const VECTORS: usize>(&self, mut starts: &[u32], mut output: &mut [f32]) {
-        while !starts.is_empty() {
+    #[inline(always)]
+    fn pass<V: Vector, const VECTORS: usize>(&self, starts: &[u32], target: Target<'_>) {
+        let Target { output, stride, columns, spare } = target;
+        let width = VECTORS * V::LANES;
+        let mut done = 0;
+        while done < starts.len() {
             // Two tiles of four rows keep the FMA units busier than one of six and one of two.
-            let count = if matches!(starts.len(), 7 | 8) { 4 } else { starts.len().min(6) };
-            let (rows, results);
-            (rows, starts) = starts.split_at(count);
-            (results, output) = output.split_at_mut(count * self.columns);
-            if count > 4 {
+            let left = starts.len() - done;
+            let rows = if matches!(left, 1..=4 | 7 | 8) { 4 } else { MAX_TILE_ROWS };
+            let (starts, output) =
+                (&starts[done..][..rows.min(left)], &mut output[done * stride..]);
+            let fits = rows <= left && width <= columns;
+            let to = if fits { (&mut *output, stride) } else { (&mut *spare, width) };
+            if rows == 4 {
                 V::enter(
                     #[inline(always)]
-                    move || self.tile::<V, 6, VECTORS>(rows, results),
+                    move || self.tile::<V, 4, VECTORS>(starts, to),
                 );
             } else {
                 V::enter(
                     #[inline(always)]
-                    move || self.tile::<V, 4, VECTORS>(rows, results),
+                    move || self.tile::<V, MAX_TILE_ROWS, VECTORS>(starts, to),
                 );
             }
+            for row in 0..if fits { 0 } else { starts.len() } {
+                let count = width.min(columns);
+                output[row * stride..][..count].copy_from_slice(&spare[row * width..][..count]);
+            }
+            done += rows;
         }
     }
 
-    /// With fewer than `ROWS` starts, the last row is worked out again and dropped.
+    /// With fewer than `ROWS` starts, the last row is worked out again.
     #[inline(always)]
     fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         &self,
         starts: &[u32],
-        output: &mut [f32],
+        (output, stride): (&mut [f32], usize),
     ) {
         let width = VECTORS * V::LANES;
         let mut rows = [self.input.as_ptr(); ROWS];
+        let mut start = 0;
         for (index, row) in rows.iter_mut().enumerate() {
-            *row = row.wrapping_add(starts[index.min(starts.len() - 1)] as usize);
+            start = starts.get(index).map_or(start, |&start| start as usize);
+            *row = row.wrapping_add(start);
         }
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
         for (&tap, weights) in self.taps.iter().zip(self.weights.chunks_exact(width)) {
@@ -111,19 +138,15 @@ impl<W: Weight> Panel<'_, W> {
                 }
             }
         }
-        let biases = &self.biases[..width];
+        let (biases, floor) = (&self.biases[..width], V::splat(self.floor));
         let scales = if W::IS_NARROW { &self.scales[..width] } else { &[] };
-        for (sums, output) in sums.iter().zip(output.chunks_mut(self.columns)) {
-            let (whole, tail) = output[self.first..].split_at_mut(width - V::LANES);
+        for (row, sums) in sums.iter().enumerate() {
+            let output = &mut output[row * stride..row * stride + width];
             for (vector, &sum) in sums.iter().enumerate() {
                 let at = vector * V::LANES;
-                let result =
-                    scale_and_bias::<V, W>(sum, scales, biases, at).at_least(V::splat(self.floor));
-                if vector + 1 < VECTORS {
-                    result.store(&mut whole[at..])
-                } else {
-                    result.store_up_to(tail)
-                }
+                scale_and_bias::<V, W>(sum, scales, biases, at)
+                    .at_least(floor)
+                    .store(&mut output[at..]);
             }
         }
     }

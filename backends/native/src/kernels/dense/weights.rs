@@ -41,6 +41,12 @@ impl Matrix {
         &self.values[column * self.depth..][..self.depth]
     }
 
+    pub fn is_finite(&self) -> bool {
+        self.scales.iter().enumerate().all(|(column, scale)| {
+            self.column(column).iter().fold(true, |all, value| all & (value * scale).is_finite())
+        })
+    }
+
     pub fn part(&self, columns: Range<usize>) -> Matrix {
         let values = self.values[columns.start * self.depth..columns.end * self.depth].to_vec();
         Matrix { values, scales: self.scales[columns].to_vec(), depth: self.depth }
@@ -123,25 +129,25 @@ pub struct Packed {
     pub scales: Value,
     pub depth: usize,
     pub columns: usize,
-    pub is_finite: bool,
 }
 
 impl Packed {
+    /// `panels` are as [`panels`] gives them.
     pub fn in_panels(
         plan: &mut Plan,
         matrix: &Matrix,
         biases: &[f32],
-        widest: usize,
+        panels: &[(usize, usize)],
     ) -> Result<Packed> {
         let all = |is_exact: fn(f32) -> bool| {
             matrix.values.len() > MAX_WIDENED_WEIGHTS && matrix.values.iter().all(|&x| is_exact(x))
         };
         if all(|value| f32::from(value as i8) == value) {
-            Packed::in_panels_of::<i8>(plan, matrix, biases, widest)
+            Packed::in_panels_of::<i8>(plan, matrix, biases, panels)
         } else if all(|value| f16::from_f32(value).to_f32() == value) {
-            Packed::in_panels_of::<f16>(plan, matrix, biases, widest)
+            Packed::in_panels_of::<f16>(plan, matrix, biases, panels)
         } else {
-            Packed::in_panels_of::<f32>(plan, matrix, biases, widest)
+            Packed::in_panels_of::<f32>(plan, matrix, biases, panels)
         }
     }
 
@@ -149,12 +155,12 @@ impl Packed {
         plan: &mut Plan,
         matrix: &Matrix,
         biases: &[f32],
-        widest: usize,
+        panels: &[(usize, usize)],
     ) -> Result<Packed> {
         let (lanes, depth, columns) = (plan.isa.geometry().lanes, matrix.depth, matrix.columns());
-        let count = element_count(&[columns.next_multiple_of(lanes), depth])?;
+        let count = element_count(&[panels.iter().map(|panel| panel.1).sum(), lanes, depth])?;
         let mut bytes = vec![0; count * size_of::<W>()];
-        for (first, vectors) in panels(columns, lanes, widest) {
+        for &(first, vectors) in panels {
             let width = vectors * lanes;
             let rows =
                 bytes[first * depth * size_of::<W>()..].chunks_exact_mut(width * size_of::<W>());
@@ -195,17 +201,7 @@ impl Packed {
             values.resize(values.len().next_multiple_of(lanes), 0.0);
             plan.list(&values)
         };
-        let is_finite = matrix.scales.iter().enumerate().all(|(column, scale)| {
-            matrix.column(column).iter().fold(true, |all, value| all & (value * scale).is_finite())
-        });
         let (depth, columns) = (matrix.depth, matrix.columns());
-        Ok(Packed {
-            weights,
-            biases: padded(biases)?,
-            scales: padded(scales)?,
-            depth,
-            columns,
-            is_finite,
-        })
+        Ok(Packed { weights, biases: padded(biases)?, scales: padded(scales)?, depth, columns })
     }
 }
