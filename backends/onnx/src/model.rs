@@ -134,12 +134,16 @@ impl Model {
             *port = Port::fixed(&port.name, port.data_type, shape);
         }
         model.outputs.retain(|port| outputs.contains(&port.name.as_str()));
-        model.outputs.iter_mut().for_each(|port| port.shape = None);
+        for output in &mut model.outputs {
+            // An output may be an input, and then the two must agree.
+            let input = model.inputs.iter().find(|input| input.name == output.name);
+            output.shape = input.and_then(|input| input.shape.clone());
+        }
         let graph = &mut model.proto.graph;
+        graph.drop_shape_notes();
         graph.inputs = model.inputs.iter().map(Port::to_proto).collect();
         graph.outputs = model.outputs.iter().map(Port::to_proto).collect();
         graph.prune();
-        graph.drop_shape_notes();
         Ok(model)
     }
 }

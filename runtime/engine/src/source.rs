@@ -10,7 +10,7 @@ use rldb_abi::raw;
 
 type Constructor = fn() -> rldb_abi::Result<Backend>;
 
-const BUILT_IN: &[(&str, Constructor)] = &[];
+const BUILT_IN: &[(&str, Constructor)] = &[("native", Backend::built_in::<rldb_native::Native>)];
 
 /// The plugins that come with rldb, which are worth a mention when they are missing.
 const SHIPPED: &[&str] = &["ort", "tract"];

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: it goes to the repository's root and says where the builds are.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
+built="$CARGO_TARGET_DIR/release"
+export PATH="$built:$PATH"
+export ORT_DISABLE_TELEMETRY=1
+# What these scripts install stays with the build, out of the user's own rldb folder.
+export RLDB_HOME="${RLDB_HOME:-$CARGO_TARGET_DIR/rldb-home}"
+
+need() {
+    command -v "$1" >/dev/null || {
+        echo "error: $1 is not installed; $2" >&2
+        exit 2
+    }
+}
+
+need cargo "install Rust 1.94 or later with rustup"
+need cc "install a C compiler, such as Debian's build-essential"
+
+install_ort_if_missing() {
+    [[ $(rldb info --backend ort) == *'"available":true'* ]] || rldb install ort >/dev/null
+}

@@ -1,0 +1,64 @@
+//! The timed loops allocate nothing of ours.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use rldb_abi::LoadRequest;
+use rldb_engine::{Policy, Source, Wiring};
+use rldb_measure::{Feed, Length, Monotonic, Pace, Rig, back_to_back, paced};
+use rldb_tests::{Sandbox, models};
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call goes on to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn check(source: Source, request: &LoadRequest<'_>, states: Vec<(usize, usize)>) {
+    let model = source.open().unwrap().load(request).unwrap();
+    let supply = vec![0; 5 * model.inputs()[0].size_bytes()];
+    let mut rig = Rig::new(Policy::new(model, Wiring { states, actions: vec![0] }).unwrap());
+    rig.set_feeds(vec![Feed::new(0, supply)]);
+    let (mut samples, mut ticks) = (Vec::with_capacity(1000), 0);
+
+    let before = ALLOCATIONS.get();
+    back_to_back(&Monotonic, &mut rig, Length { runs: 1000, ns: 0 }, u64::MAX, &mut samples).unwrap();
+    let pace = Pace { rate_hz: 10_000.0, ticks: 100, give_up_after_ns: None };
+    paced(&Monotonic, &mut rig, pace, |_| ticks += 1).unwrap();
+
+    assert!(before > 0, "the allocator is not counting");
+    assert_eq!((ALLOCATIONS.get() - before, samples.len(), ticks), (0, 1000, 100));
+}
+
+#[test]
+fn not_around_a_c_plugin_that_splits_its_time() {
+    let sandbox = Sandbox::default();
+    let mut request = LoadRequest::new("anything");
+    request.options.push(("sleep_us".to_owned(), "1".to_owned()));
+    check(Source::Plugin(sandbox.fake_backend("fake", &[])), &request, Vec::new());
+}
+
+#[test]
+fn not_in_a_recurrent_policy_on_the_built_in_backend() {
+    let graph = models::lstm().encode();
+    let mut request = LoadRequest::new("lstm.onnx");
+    request.graph = Some(&graph);
+    check(Source::BuiltIn("native".to_owned()), &request, vec![(2, 1), (1, 2)]);
+}

@@ -1,0 +1,11 @@
+//! The real programs, run as a user runs them.
+
+mod backends;
+mod benchmark;
+mod infer;
+mod inspect;
+mod model_files;
+mod output;
+mod reference_data;
+mod report;
+mod verify;

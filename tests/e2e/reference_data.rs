@@ -1,0 +1,56 @@
+//! Public robot and game policies, against the outputs that ONNX Runtime gave in Python.
+
+use rldb_tests::{BACKENDS, Sandbox, files_under, reference_data};
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn every_public_policy_benchmarks_on_ort_and_tract() {
+    let models = files_under(&reference_data().join("onnx"), ".onnx");
+    assert!(models.len() >= 13);
+    for model in models {
+        let line = format!(
+            "rldb benchmark '{}' --backend ort --backend tract --num-runs 20",
+            model.display()
+        );
+        let run = Sandbox::default().run(&line).exits(0);
+        assert_eq!(run.backends("benchmark"), ["ort", "tract"]);
+        assert_eq!(
+            run.stderr.contains("samples its action"),
+            !model.with_extension("golden.npz").exists()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn every_golden_matches_on_every_backend() {
+    let goldens = files_under(&reference_data().join("onnx"), ".golden.npz");
+    assert!(goldens.len() >= 11);
+    for golden in goldens.iter().map(|golden| golden.display().to_string()) {
+        let model = golden.replace(".golden.npz", ".onnx");
+        for flags in [format!("--golden '{golden}'"), String::new()] {
+            let run =
+                Sandbox::default().run(&format!("rldb verify '{model}' --backend all {flags}"));
+            assert_eq!(run.exits(0).backends("verification"), BACKENDS, "{model}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn quantized_policies_give_the_exact_outputs_row_by_row() {
+    let goldens = files_under(&reference_data().join("quantized"), ".outputs.npz");
+    assert!(goldens.len() >= 3);
+    for golden in goldens.iter().map(|golden| golden.display().to_string()) {
+        for (form, key) in
+            [("fp32", "fp32"), ("dynamic", "dynamic_exact"), ("static", "static_exact")]
+        {
+            let model = golden.replace("outputs.npz", &format!("{form}.onnx"));
+            let line = format!(
+                "rldb verify '{model}' --golden '{golden}' --actions-key {key} --backend ort"
+            );
+            let record = Sandbox::default().run(&line).exits(0).only("verification");
+            assert_eq!(record["backend"]["options"]["session.x64quantprecision"], "1");
+        }
+    }
+}
