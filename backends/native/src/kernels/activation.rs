@@ -112,6 +112,8 @@ impl Activation {
         macro_rules! map {
             (|$x:ident| $body:expr) => {
                 for vector in 0..count / V::LANES {
+                    // Or the portable loops are vectorised twice over, to several times the size.
+                    std::hint::black_box(());
                     let at = vector * V::LANES;
                     // SAFETY: both hold `count` values, and this slice ends before the next begins.
                     let $x = V::load(unsafe { from_raw_parts(from.add(at), V::LANES) });

@@ -42,6 +42,24 @@ pub fn combine<T: Element, U: Element>(
     operands: [&Value; 2],
     function: impl Fn(T, T) -> Result<U, Fault> + Send + 'static,
 ) -> Result<Value> {
+    let fill_row = move |left: &[T], right: &[T], steps: [usize; 2], row: &mut [U]| {
+        for (at, element) in row.iter_mut().enumerate() {
+            *element = function(left[at * steps[0]], right[at * steps[1]])?;
+        }
+        Ok(())
+    };
+    combine_rows(plan, operands, Box::new(fill_row))
+}
+
+/// Boxed, so that all the functions of two types share the code around them.
+type FillRow<T, U> = Box<dyn Fn(&[T], &[T], [usize; 2], &mut [U]) -> Result<(), Fault> + Send>;
+
+#[inline(never)]
+fn combine_rows<T: Element, U: Element>(
+    plan: &mut Plan,
+    operands: [&Value; 2],
+    fill_row: FillRow<T, U>,
+) -> Result<Value> {
     let (broadcast, shape) = Broadcast::new(plan, operands)?;
     let mut ports = plan.ports();
     let (left, right) = (ports.read::<T>(operands[0])?, ports.read::<T>(operands[1])?);
@@ -49,13 +67,9 @@ pub fn combine<T: Element, U: Element>(
     ports.finish(move |memory| {
         let (left, right) = (memory.read(&left), memory.read(&right));
         let steps = broadcast.advances.map(usize::from);
-        let rows = memory.write(&mut output).chunks_exact_mut(broadcast.row_length);
-        for (row, starts) in rows.zip(&broadcast.starts) {
-            let [mut a, mut b] = starts.map(|start| start as usize);
-            for element in row {
-                *element = function(left[a], right[b])?;
-                (a, b) = (a + steps[0], b + steps[1]);
-            }
+        let rows = memory.write(&mut output).chunks_mut(broadcast.row_length);
+        for (row, &[a, b]) in rows.zip(&broadcast.starts) {
+            fill_row(&left[a as usize..], &right[b as usize..], steps, row)?;
         }
         Ok(())
     })?;

@@ -1,6 +1,7 @@
 //! Converting elements, as ONNX's `Cast` does, and plain functions of one element.
 
 use anyhow::{Result, bail};
+use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use rldb_tensor::{DataType, Element};
 
@@ -12,12 +13,30 @@ pub fn map<T: Element, U: Element>(
     value: &Value,
     function: impl Fn(T) -> U + Send + 'static,
 ) -> Result<Value> {
+    let convert = move |from: &[u8], to: &mut [u8]| {
+        for (to, &from) in cast_slice_mut(to).iter_mut().zip(cast_slice(from)) {
+            *to = function(from);
+        }
+    };
+    map_bytes(plan, value, [T::DATA_TYPE, U::DATA_TYPE], Box::new(convert))
+}
+
+/// Boxed, so that all conversions share the code around them.
+type Convert = Box<dyn Fn(&[u8], &mut [u8]) + Send>;
+
+#[inline(never)]
+fn map_bytes(
+    plan: &mut Plan,
+    value: &Value,
+    [from, to]: [DataType; 2],
+    convert: Convert,
+) -> Result<Value> {
+    value.require(from)?;
     let mut ports = plan.ports();
-    let input = ports.read(value)?;
-    let (result, mut output) = ports.write(value.shape())?;
+    let (input, (result, mut output)) =
+        (ports.read_bytes(value), ports.write_bytes(to, value.shape())?);
     ports.finish(move |memory| {
-        let pairs = memory.write(&mut output).iter_mut().zip(memory.read(&input));
-        pairs.for_each(|(to, &from)| *to = function(from));
+        convert(memory.read(&input), memory.write(&mut output));
         Ok(())
     })?;
     Ok(result)
@@ -65,11 +84,10 @@ pub fn cast(plan: &mut Plan, value: &Value, to: DataType) -> Result<Value> {
             Ok(result)
         }
         (F16, F32) => map(plan, value, f16::to_f32),
-        (F16, _) => through(F32),
         (F32, F16) => map(plan, value, f16::from_f32),
+        (F16, _) | (_, F16) => through(F32),
         (F32, F64) => map(plan, value, |x: f32| f64::from(x)),
         (F32, I64) => map(plan, value, |x: f32| x as i64),
-        (F64, F16) => map(plan, value, f16::from_f64),
         (F64, F32) => map(plan, value, |x: f64| x as f32),
         (F64, I64) => map(plan, value, |x: f64| x as i64),
         (F64, U64) => map(plan, value, |x: f64| x as u64),
@@ -77,7 +95,7 @@ pub fn cast(plan: &mut Plan, value: &Value, to: DataType) -> Result<Value> {
         (I64, F32) => map(plan, value, |x: i64| x as f32),
         (I64, F64) => map(plan, value, |x: i64| x as f64),
         (U64, F64) => map(plan, value, |x: u64| x as f64),
-        (F32, U64) | (I64, F16) | (U64, F16 | F32) => through(F64),
+        (F32, U64) | (U64, F32) => through(F64),
         (I64, U64) | (U64, I64) => Ok(value.reinterpreted(to)),
         (U8, I64) => map(plan, value, |x: u8| i64::from(x)),
         (I8, I64) => map(plan, value, |x: i8| i64::from(x)),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_onnx::facts::{broadcast_offsets, broadcast_shape};
 use rldb_tensor::{DataType, Element, strided_offsets, strides};
 
-use crate::plan::{MAX_ELEMENTS, Plan, Source, Value, element_count};
+use crate::plan::{Plan, Source, Value, element_count};
 
 /// Evaluates `$body` with `$bits` as the unsigned integer of a type's size.
 macro_rules! with_bits {
@@ -141,28 +141,25 @@ pub fn look_up(plan: &mut Plan, table: &Value, axis: usize, indices: &Value) -> 
     let (outer, inner) = (&table.shape()[..axis], &table.shape()[axis + 1..]);
     let shape = [outer, indices.shape(), inner].concat();
     let (length, data_type) = (table.shape()[axis], table.data_type());
-    let slice: usize = inner.iter().product();
-    ensure!((1..=MAX_ELEMENTS).contains(&(length * slice)), "its table is empty");
-    with_bits!(data_type, T => {
-        let mut ports = plan.ports();
-        let table = ports.read::<T>(&table.reinterpreted(T::DATA_TYPE))?;
-        let indices = ports.read::<i64>(indices)?;
-        let (result, mut output) = ports.write::<T>(&shape)?;
-        ports.finish(move |memory| {
-            let mut slices = memory.write(&mut output).chunks_exact_mut(slice);
-            for block in memory.read(&table).chunks_exact(length * slice) {
-                for (&index, to) in memory.read(&indices).iter().zip(&mut slices) {
-                    let index = if index < 0 { index + length as i64 } else { index };
-                    if !(0..length as i64).contains(&index) {
-                        return Err("an index is out of range");
-                    }
-                    to.copy_from_slice(&block[index as usize * slice..][..slice]);
+    let slice = inner.iter().product::<usize>() * data_type.size_bytes();
+    ensure!(length * slice > 0, "its table is empty");
+    let mut ports = plan.ports();
+    let (table, indices) = (ports.read_bytes(table), ports.read::<i64>(indices)?);
+    let (result, mut output) = ports.write_bytes(data_type, &shape)?;
+    ports.finish(move |memory| {
+        let mut slices = memory.write(&mut output).chunks_exact_mut(slice);
+        for block in memory.read(&table).chunks_exact(length * slice) {
+            for (&index, to) in memory.read(&indices).iter().zip(&mut slices) {
+                let index = if index < 0 { index + length as i64 } else { index };
+                if !(0..length as i64).contains(&index) {
+                    return Err("an index is out of range");
                 }
+                to.copy_from_slice(&block[index as usize * slice..][..slice]);
             }
-            Ok(())
-        })?;
-        Ok(result.reinterpreted(data_type))
-    })
+        }
+        Ok(())
+    })?;
+    Ok(result)
 }
 
 /// `then` where the condition holds, and `otherwise` elsewhere.

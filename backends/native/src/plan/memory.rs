@@ -14,24 +14,30 @@ pub struct Source<T> {
     element: PhantomData<fn() -> T>,
 }
 
-impl<T: Pod> Source<T> {
-    /// `T` is the value's element type, or a byte.
-    pub(super) fn of(value: &Value) -> Source<T> {
-        Source {
-            buffer: value.buffer as u32,
-            offset_bytes: value.offset_bytes as u32,
-            count: (value.size_bytes() / size_of::<T>()) as u32,
-            element: PhantomData,
-        }
+impl Source<u8> {
+    pub(super) fn of(value: &Value) -> Source<u8> {
+        let (buffer, offset_bytes) = (value.buffer as u32, value.offset_bytes as u32);
+        Source { buffer, offset_bytes, count: value.size_bytes() as u32, element: PhantomData }
+    }
+
+    /// `T` is the element type of the value.
+    pub(super) fn typed<T>(self) -> Source<T> {
+        let Source { buffer, offset_bytes, count, .. } = self;
+        Source { buffer, offset_bytes, count: count / size_of::<T>() as u32, element: PhantomData }
     }
 }
 
 /// Elements that one step writes. A buffer has one sink, which cannot be cloned.
 pub struct Sink<T>(Source<T>);
 
-impl<T: Pod> Sink<T> {
-    pub(super) fn of(value: &Value) -> Sink<T> {
+impl Sink<u8> {
+    pub(super) fn of(value: &Value) -> Sink<u8> {
         Sink(Source::of(value))
+    }
+
+    /// `T` is the element type of the value.
+    pub(super) fn typed<T>(self) -> Sink<T> {
+        Sink(self.0.typed())
     }
 }
 

@@ -6,7 +6,7 @@ mod memory;
 mod program;
 
 use anyhow::{Result, ensure};
-use bytemuck::Pod;
+
 pub use memory::{Memory, Sink, Source};
 pub use program::Program;
 use rldb_tensor::{DataType, Element, Tensor, checked_size};
@@ -24,7 +24,18 @@ const MAX_STEPS: usize = 1 << 16;
 /// Why a step cannot go on with the data that it was given.
 pub type Fault = &'static str;
 
-pub type Step = Box<dyn FnMut(&Memory) -> Result<(), Fault> + Send>;
+pub type Step = Box<dyn Run>;
+
+/// In place of `dyn FnMut`, whose table holds a second copy of each step's code.
+pub trait Run: Send {
+    fn run(&mut self, memory: &Memory) -> Result<(), Fault>;
+}
+
+impl<F: FnMut(&Memory) -> Result<(), Fault> + Send> Run for F {
+    fn run(&mut self, memory: &Memory) -> Result<(), Fault> {
+        self(memory)
+    }
+}
 
 /// A dense, row-major tensor somewhere in a buffer.
 #[derive(Debug, Clone)]
@@ -65,6 +76,12 @@ impl Value {
         let value = self.view(0, shape)?;
         ensure!(value.count() == self.count(), "{:?} cannot become {shape:?}", self.shape);
         Ok(value)
+    }
+
+    #[inline(never)]
+    pub fn require(&self, wanted: DataType) -> Result<()> {
+        ensure!(self.data_type == wanted, "it is given {} where it takes {wanted}", self.data_type);
+        Ok(())
     }
 
     /// The same bits, read as another type of the same size.
@@ -156,7 +173,7 @@ impl Plan {
         }
         let copy = self.buffer(Home::Output(index), value.data_type, &value.shape)?;
         let mut ports = self.ports();
-        let (from, mut to) = (ports.read_as::<u8>(value), ports.sink::<u8>(&copy));
+        let (from, mut to) = (ports.read_bytes(value), ports.sink(&copy));
         ports.finish(move |memory| {
             memory.write(&mut to).copy_from_slice(memory.read(&from));
             Ok(())
@@ -185,12 +202,12 @@ pub struct Ports<'a> {
 
 impl Ports<'_> {
     pub fn read<T: Element>(&mut self, value: &Value) -> Result<Source<T>> {
-        let (wanted, given) = (T::DATA_TYPE, value.data_type);
-        ensure!(wanted == given, "it is given {given} where it takes {wanted}");
-        Ok(self.read_as(value))
+        value.require(T::DATA_TYPE)?;
+        Ok(self.read_bytes(value).typed())
     }
 
-    fn read_as<T: Pod>(&mut self, value: &Value) -> Source<T> {
+    #[inline(never)]
+    pub fn read_bytes(&mut self, value: &Value) -> Source<u8> {
         assert!(!self.writes.contains(&value.buffer), "a step reads what it writes");
         self.reads.push(value.buffer);
         Source::of(value)
@@ -198,12 +215,21 @@ impl Ports<'_> {
 
     /// A new buffer. Until the step writes it, it holds what earlier steps left there.
     pub fn write<T: Element>(&mut self, shape: &[usize]) -> Result<(Value, Sink<T>)> {
-        let value = self.plan.buffer(Home::Arena, T::DATA_TYPE, shape)?;
+        self.write_bytes(T::DATA_TYPE, shape).map(|(value, sink)| (value, sink.typed()))
+    }
+
+    #[inline(never)]
+    pub fn write_bytes(
+        &mut self,
+        data_type: DataType,
+        shape: &[usize],
+    ) -> Result<(Value, Sink<u8>)> {
+        let value = self.plan.buffer(Home::Arena, data_type, shape)?;
         let sink = self.sink(&value);
         Ok((value, sink))
     }
 
-    fn sink<T: Pod>(&mut self, value: &Value) -> Sink<T> {
+    fn sink(&mut self, value: &Value) -> Sink<u8> {
         self.writes.push(value.buffer);
         Sink::of(value)
     }
@@ -220,6 +246,7 @@ impl Ports<'_> {
         self.push(step)
     }
 
+    #[inline(never)]
     fn push(self, step: Step) -> Result<()> {
         let Ports { plan, reads, writes } = self;
         ensure!(plan.steps.len() < MAX_STEPS, "the model needs over {MAX_STEPS} steps");

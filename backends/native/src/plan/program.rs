@@ -69,7 +69,7 @@ impl Program {
             return self.run_timed();
         }
         for (index, step) in self.steps.iter_mut().enumerate() {
-            step(&self.memory).map_err(|fault| explain(&self.labels[index], fault))?;
+            step.run(&self.memory).map_err(|fault| explain(&self.labels[index], fault))?;
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl Program {
         let Some(profile) = &mut self.profile else { return Ok(()) };
         for (index, step) in self.steps.iter_mut().enumerate() {
             let start = Instant::now();
-            step(&self.memory).map_err(|fault| explain(&self.labels[index], fault))?;
+            step.run(&self.memory).map_err(|fault| explain(&self.labels[index], fault))?;
             if profile.runs > 0 {
                 profile.by_step[index] += start.elapsed();
             }

@@ -95,7 +95,7 @@ impl Isa {
     }
 
     pub fn specialize(self, mut kernel: impl Kernel) -> Step {
-        with_vector!(self, V => Box::new(move |memory| {
+        with_vector!(self, V => Box::new(move |memory: &Memory| {
             kernel.run::<V>(memory);
             Ok(())
         }))

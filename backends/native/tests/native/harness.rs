@@ -37,7 +37,8 @@ pub fn all_isas() -> [(&'static str, bool); 4] {
 pub static ISAS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     for (isa, _) in all_isas().into_iter().filter(|(_, is_here)| !is_here) {
         // Written past the test runner's capture, so that it shows when all tests pass.
-        writeln!(std::io::stderr(), "NOT TESTED: this CPU cannot run the {isa} kernels").unwrap();
+        let notice = format!("NOT TESTED: this CPU cannot run the {isa} kernels\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     all_isas().into_iter().filter_map(|(isa, is_here)| is_here.then_some(isa)).collect()
 });

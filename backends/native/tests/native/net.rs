@@ -175,7 +175,11 @@ impl Net {
     }
 
     pub fn cast(&mut self, x: &Array, to: DataType) -> Array {
-        let convert = |value| tensor(to, &[], &[value]).to_f64()[0];
+        let convert = |value| match to {
+            // Without hardware for it, `f16::from_f64` misses some values that are close to a tie.
+            DataType::F16 => half::f16::from_f32(value as f32).into(),
+            _ => tensor(to, &[], &[value]).to_f64()[0],
+        };
         self.map("Cast", x, &[("to", Value::Int(to.code().into()))], convert).typed(to)
     }
 

@@ -9,8 +9,8 @@ use crate::simd::{Kernel, MAX_LANES, Vector};
 /// The rows that pass over one panel before the next panel is read. They stay in the cache.
 const BLOCK_ROWS: usize = 96;
 
-const MAX_TILE_ROWS: usize = 6;
-const MAX_TILE_VECTORS: usize = 4;
+/// Six rows of four vectors.
+const MAX_TILE_VALUES: usize = 6 * 4 * MAX_LANES;
 
 pub struct ByTile<W> {
     pub product: Product<W>,
@@ -24,31 +24,29 @@ impl<W: Weight> Kernel for ByTile<W> {
         let (weights, outputs) = (memory.read(&product.weights), memory.write(&mut product.output));
         let (biases, scales) = (memory.read(&product.biases), memory.read(&product.scales));
         let input = &memory.read(&product.input)[..self.rows.extent];
-        let mut spare = [0.0; MAX_TILE_ROWS * MAX_TILE_VECTORS * MAX_LANES];
+        let tiles = |vectors| -> [Tile<W>; 2] {
+            match vectors {
+                4 if const { V::GEOMETRY.tile_vectors == 4 } => {
+                    [tile::<V, W, 4, 4>, tile::<V, W, 6, 4>]
+                }
+                2 => [tile::<V, W, 4, 2>, tile::<V, W, 6, 2>],
+                _ => [tile::<V, W, 4, 1>, tile::<V, W, 6, 1>],
+            }
+        };
         let blocks = self.rows.starts.chunks(BLOCK_ROWS);
         for (starts, output) in blocks.zip(outputs.chunks_mut(BLOCK_ROWS * columns)) {
             for (first, vectors) in panels(columns, V::LANES, V::GEOMETRY.tile_vectors) {
+                let width = vectors * V::LANES;
                 let panel = Panel {
                     input,
                     taps: &self.rows.taps,
-                    weights: &weights[first * depth..][..vectors * V::LANES * depth],
-                    biases: &biases[first..],
+                    weights: &weights[first * depth..][..width * depth],
+                    biases: &biases[first..][..width],
                     scales: scales.get(first..).unwrap_or_default(),
                     floor: activation.floor(),
+                    columns: width.min(columns - first),
                 };
-                let target = Target {
-                    output: &mut output[first..],
-                    stride: columns,
-                    columns: columns - first,
-                    spare: &mut spare,
-                };
-                match vectors {
-                    4 if const { V::GEOMETRY.tile_vectors == 4 } => {
-                        panel.pass::<V, 4>(starts, target)
-                    }
-                    2 => panel.pass::<V, 2>(starts, target),
-                    _ => panel.pass::<V, 1>(starts, target),
-                }
+                panel.pass(tiles(vectors), starts, &mut output[first..], columns);
             }
             if activation != Activation::Relu {
                 activation.apply::<V>(None, output);
@@ -57,54 +55,60 @@ impl<W: Weight> Kernel for ByTile<W> {
     }
 }
 
+fn blank_tile() -> [f32; MAX_TILE_VALUES] {
+    [0.0; MAX_TILE_VALUES]
+}
+
+/// Works out the rows at some starts, and writes them a stride apart.
+type Tile<W> = fn(&Panel<'_, W>, &[u32], &mut [f32], usize);
+
+fn tile<V: Vector, W: Weight, const ROWS: usize, const VECTORS: usize>(
+    panel: &Panel<'_, W>,
+    starts: &[u32],
+    output: &mut [f32],
+    stride: usize,
+) {
+    V::enter(
+        #[inline(always)]
+        move || panel.tile::<V, ROWS, VECTORS>(starts, output, stride),
+    );
+}
+
 struct Panel<'a, W> {
     /// As long as the extent of the rows.
     input: &'a [f32],
     taps: &'a [u32],
     weights: &'a [W],
+    /// As long as the panel is wide.
     biases: &'a [f32],
     scales: &'a [f32],
     floor: f32,
-}
-
-struct Target<'a> {
-    /// From the panel's first column on.
-    output: &'a mut [f32],
-    stride: usize,
-    /// How many are left in each row.
+    /// Those that are not padding.
     columns: usize,
-    /// Takes a tile that overhangs the output.
-    spare: &'a mut [f32],
 }
 
 impl<W: Weight> Panel<'_, W> {
-    #[inline(always)]
-    fn pass<V: Vector, const VECTORS: usize>(&self, starts: &[u32], target: Target<'_>) {
-        let Target { output, stride, columns, spare } = target;
-        let width = VECTORS * V::LANES;
-        let mut done = 0;
+    /// `tiles` take four rows and six.
+    #[inline(never)]
+    fn pass(&self, tiles: [Tile<W>; 2], starts: &[u32], output: &mut [f32], stride: usize) {
+        let (width, mut done) = (self.biases.len(), 0);
+        let mut overhang = None;
         while done < starts.len() {
             // Two tiles of four rows keep the FMA units busier than one of six and one of two.
             let left = starts.len() - done;
-            let rows = if matches!(left, 1..=4 | 7 | 8) { 4 } else { MAX_TILE_ROWS };
+            let (rows, tile) =
+                if matches!(left, 1..=4 | 7 | 8) { (4, tiles[0]) } else { (6, tiles[1]) };
             let (starts, output) =
                 (&starts[done..][..rows.min(left)], &mut output[done * stride..]);
-            let fits = rows <= left && width <= columns;
-            let to = if fits { (&mut *output, stride) } else { (&mut *spare, width) };
-            if rows == 4 {
-                V::enter(
-                    #[inline(always)]
-                    move || self.tile::<V, 4, VECTORS>(starts, to),
-                );
+            if rows <= left && width == self.columns {
+                tile(self, starts, output, stride);
             } else {
-                V::enter(
-                    #[inline(always)]
-                    move || self.tile::<V, MAX_TILE_ROWS, VECTORS>(starts, to),
-                );
-            }
-            for row in 0..if fits { 0 } else { starts.len() } {
-                let count = width.min(columns);
-                output[row * stride..][..count].copy_from_slice(&spare[row * width..][..count]);
+                let spare = overhang.get_or_insert_with(blank_tile);
+                tile(self, starts, spare, width);
+                for row in 0..starts.len() {
+                    output[row * stride..][..self.columns]
+                        .copy_from_slice(&spare[row * width..][..self.columns]);
+                }
             }
             done += rows;
         }
@@ -115,7 +119,8 @@ impl<W: Weight> Panel<'_, W> {
     fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         &self,
         starts: &[u32],
-        (output, stride): (&mut [f32], usize),
+        output: &mut [f32],
+        stride: usize,
     ) {
         let width = VECTORS * V::LANES;
         let mut rows = [self.input.as_ptr(); ROWS];
