@@ -1,0 +1,1 @@
+"""Times the native backend beside its peers. Run it with scripts/benchmark-native."""
