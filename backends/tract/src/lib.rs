@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rldb_abi::plugin::{Backend, Buffers, Model};
 use rldb_abi::{DataType, Error, LoadRequest, OperatorTime, TensorInfo};
 use tract_linalg::multithread::Executor;
+use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{RunOptions, bail, ensure, format_err};
 use tract_onnx::tract_core::plan::eval;
@@ -61,6 +62,18 @@ impl TractModel {
         }
         let input_names: Vec<String> = graph.input.iter().map(|i| i.name.clone()).collect();
         let output_names: Vec<String> = graph.output.iter().map(|o| o.name.clone()).collect();
+
+        // tract forgets the shape of an input that is also an output.
+        for output in graph.output.iter_mut().filter(|output| input_names.contains(&output.name)) {
+            let input = std::mem::take(&mut output.name);
+            output.name = format!("{input}/passed through");
+            graph.node.push(NodeProto {
+                op_type: "Identity".to_owned(),
+                input: vec![input],
+                output: vec![output.name.clone()],
+                ..NodeProto::default()
+            });
+        }
 
         let model = onnx.model_for_proto_model(&proto)?;
         drop(proto);

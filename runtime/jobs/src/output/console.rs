@@ -28,10 +28,16 @@ impl Console {
         }
     }
 
-    /// Each warning is shown once.
     pub fn warn(&mut self, text: &str) {
-        if self.warned.insert(text.to_owned()) {
-            self.line("warning", text);
+        self.line("warning", text);
+    }
+
+    /// A warning that several of a model's backends share is shown for the first alone.
+    pub fn warn_about(&mut self, model: &str, backend: Option<&str>, text: &str) {
+        if self.warned.insert(format!("{model}: {text}")) {
+            let name = model.rsplit('/').next().unwrap_or(model);
+            let backend = backend.map_or(String::new(), |backend| format!(" on {backend}"));
+            self.warn(&format!("{name}{backend}: {text}"));
         }
     }
 

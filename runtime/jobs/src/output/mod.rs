@@ -75,7 +75,9 @@ impl Output {
             return Ok(());
         }
         console.clear_progress();
-        record.warnings.iter().for_each(|warning| console.warn(warning));
+        let model = record.model.as_ref().map_or("", |model| &model.path);
+        let backend = record.backend.as_ref().map(|backend| backend.name.as_str());
+        record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));
         let mut stdout = stdout().lock();
         match stdout.write_all(&line).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe && self.file.is_some() => Ok(()),
