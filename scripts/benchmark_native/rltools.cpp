@@ -35,13 +35,15 @@ class Peer {
     Device device;
     Device::SPEC::RANDOM::ENGINE<> random;
     rlt::nn::layers::dense::Buffer buffer;
-    Layer<0, ActivationFunction::PEER_ACTIVATION> first;
-    Layer<1, ActivationFunction::PEER_ACTIVATION> second;
-    Layer<2, ActivationFunction::IDENTITY> third;
-    Values<0> observation;
-    Values<1> early;
-    Values<2> late;
-    Values<3> action;
+    // Static, and `run` flattened, so that the compiler sees that no two tensors overlap. It does
+    // not vectorise the layers otherwise, and they take ten times as long.
+    static inline Layer<0, ActivationFunction::PEER_ACTIVATION> first;
+    static inline Layer<1, ActivationFunction::PEER_ACTIVATION> second;
+    static inline Layer<2, ActivationFunction::IDENTITY> third;
+    static inline Values<0> observation;
+    static inline Values<1> early;
+    static inline Values<2> late;
+    static inline Values<3> action;
 
     template <typename Dense>
     static void fill(Dense &layer, std::ifstream &file) {
@@ -59,7 +61,7 @@ class Peer {
         fill(third, file);
     }
 
-    void run(const float *input, float *output) {
+    [[gnu::flatten]] void run(const float *input, float *output) {
         std::memcpy(rlt::data(observation), input, PEER_BATCH * sizes[0] * sizeof(float));
         rlt::evaluate(device, first, observation, early, buffer, random);
         rlt::evaluate(device, second, early, late, buffer, random);

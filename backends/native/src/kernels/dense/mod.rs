@@ -171,7 +171,7 @@ impl Layer {
                 let kernel = sparse::Skipping::new(&mut ports, product, width)?;
                 ports.finish_kernel(kernel)?;
             }
-            _ => ports.finish_kernel(row::ByRow::new(product))?,
+            _ => ports.finish_kernel(row::ByRow(product))?,
         }
         Ok(result)
     }

@@ -9,22 +9,11 @@ use crate::simd::{Kernel, Vector, math};
 /// Two FMA units with a latency of four cycles need this many independent sums.
 pub const PANEL_VECTORS: usize = 8;
 
-pub struct ByRow<W> {
-    product: Product<W>,
-    /// Each run takes the widest panels in the opposite order to the last. If they outgrow a
-    /// cache, it starts with those that are still there. The results are the same either way.
-    is_reversed: bool,
-}
-
-impl<W> ByRow<W> {
-    pub fn new(product: Product<W>) -> ByRow<W> {
-        ByRow { product, is_reversed: false }
-    }
-}
+pub struct ByRow<W>(pub Product<W>);
 
 impl<W: Weight> Kernel for ByRow<W> {
     fn run<V: Vector>(&mut self, memory: &Memory) {
-        let product = &mut self.product;
+        let product = &mut self.0;
         let Product { depth, columns, activation, .. } = *product;
         let (mut inputs, mut outputs) =
             (memory.read(&product.input), memory.write(&mut product.output));
@@ -35,16 +24,12 @@ impl<W: Weight> Kernel for ByRow<W> {
             scales: memory.read(&product.scales),
             activation,
         };
-        let widest = PANEL_VECTORS * V::LANES;
-        let last_widest = (columns.next_multiple_of(V::LANES) / widest).saturating_sub(1) * widest;
         while !outputs.is_empty() {
-            self.is_reversed ^= true;
             let output;
             (row.input, inputs) = inputs.split_at(depth);
             (output, outputs) = outputs.split_at_mut(columns);
             for (first, vectors) in panels(columns, V::LANES, PANEL_VECTORS) {
                 match vectors {
-                    8 if self.is_reversed => row.panel::<V, 8, 1>(last_widest - first, output),
                     8 => row.panel::<V, 8, 1>(first, output),
                     4 => row.panel::<V, 4, 2>(first, output),
                     2 => row.panel::<V, 2, 4>(first, output),

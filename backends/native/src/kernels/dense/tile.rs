@@ -130,18 +130,20 @@ impl<W: Weight> Panel<'_, W> {
             *row = row.wrapping_add(start);
         }
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
-        for (&tap, weights) in self.taps.iter().zip(self.weights.chunks_exact(width)) {
-            let mut loaded = [V::splat(0.0); VECTORS];
-            for (vector, loaded) in loaded.iter_mut().enumerate() {
-                *loaded = W::load(&weights[vector * V::LANES..]);
-            }
-            for (sums, row) in sums.iter_mut().zip(rows) {
+        // The tile that does most of the work takes several taps a turn, to spare the loop's own
+        // instructions. They count when another thread shares the core.
+        let is_main = ROWS == 6 && VECTORS == V::GEOMETRY.tile_vectors && !W::IS_NARROW;
+        let (fours, ones) = if is_main { self.taps.as_chunks::<4>() } else { (&[][..], self.taps) };
+        let (grouped, rest) = self.weights.split_at(fours.len() * 4 * width);
+        for (taps, weights) in fours.iter().zip(grouped.chunks_exact(4 * width)) {
+            for (index, &tap) in taps.iter().enumerate() {
                 // SAFETY: each start plus each tap is below the extent of their `Rows`.
-                let input = V::splat(unsafe { *row.add(tap as usize) });
-                for (sum, weights) in sums.iter_mut().zip(loaded) {
-                    *sum = weights.mul_add(input, *sum);
-                }
+                unsafe { add_tap(&mut sums, rows, tap, &weights[index * width..]) };
             }
+        }
+        for (&tap, weights) in ones.iter().zip(rest.chunks_exact(width)) {
+            // SAFETY: as above.
+            unsafe { add_tap(&mut sums, rows, tap, weights) };
         }
         let (biases, floor) = (&self.biases[..width], V::splat(self.floor));
         let scales = if W::IS_NARROW { &self.scales[..width] } else { &[] };
@@ -153,6 +155,28 @@ impl<W: Weight> Panel<'_, W> {
                     .at_least(floor)
                     .store(&mut output[at..]);
             }
+        }
+    }
+}
+
+/// # Safety
+/// Each of `rows` can be read at `tap`.
+#[inline(always)]
+unsafe fn add_tap<V: Vector, W: Weight, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    rows: [*const f32; ROWS],
+    tap: u32,
+    weights: &[W],
+) {
+    let mut loaded = [V::splat(0.0); VECTORS];
+    for (vector, loaded) in loaded.iter_mut().enumerate() {
+        *loaded = W::load(&weights[vector * V::LANES..]);
+    }
+    for (sums, row) in sums.iter_mut().zip(rows) {
+        // SAFETY: the caller's promise.
+        let input = V::splat(unsafe { *row.add(tap as usize) });
+        for (sum, weights) in sums.iter_mut().zip(loaded) {
+            *sum = weights.mul_add(input, *sum);
         }
     }
 }
