@@ -9,7 +9,29 @@ macro_rules! sources {
     ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../", $path))),)*] };
 }
 
-const SOURCES: &[(&str, &str)] = sources!["launch.py",];
+const SOURCES: &[(&str, &str)] = sources![
+    "launch.py",
+    "rldb_companion/__init__.py",
+    "rldb_companion/_bounds.py",
+    "rldb_companion/_checkpoint.py",
+    "rldb_companion/_command.py",
+    "rldb_companion/_convert.py",
+    "rldb_companion/_errors.py",
+    "rldb_companion/_exported.py",
+    "rldb_companion/_formats.py",
+    "rldb_companion/_graph.py",
+    "rldb_companion/_observations.py",
+    "rldb_companion/_plain.py",
+    "rldb_companion/_policy.py",
+    "rldb_companion/_program.py",
+    "rldb_companion/_recorder.py",
+    "rldb_companion/_sb3.py",
+    "rldb_companion/_sb3_file.py",
+    "rldb_companion/_sources.py",
+    "rldb_companion/_state.py",
+    "rldb_companion/_step.py",
+    "rldb_companion/_trial.py",
+];
 
 /// Runs the companion on the request in `folder`, where it leaves its results.
 pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {

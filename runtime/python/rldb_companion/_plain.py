@@ -1,0 +1,149 @@
+"""Makes a policy of a plain module: how it is called, and which result is the action."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from ._errors import ExportError, explained
+from ._observations import noise
+from ._policy import Input, Policy, copy_of
+
+_STATE_SUFFIX = "_in"
+
+
+class _Caller(torch.nn.Module):
+    """Calls a module as it wants to be called, and holds the state that it takes as arguments."""
+
+    def __init__(self, module: torch.nn.Module, inputs: Sequence[Input], has_batch: bool) -> None:
+        super().__init__()
+        self.module = module
+        self.has_batch = has_batch
+        self.arguments = _required_arguments(module)
+        self.names = [port.name for port in inputs if not _is_state(port)]
+        self.states = [port.name.removesuffix(_STATE_SUFFIX) for port in inputs if _is_state(port)]
+        self.carried = torch.nn.Module()
+        for name, port in zip(self.states, filter(_is_state, inputs), strict=True):
+            self.carried.register_buffer(name, torch.zeros(port.shape))
+        floats = {values.dtype for values in module.parameters() if values.is_floating_point()}
+        self.precision = floats.pop() if len(floats) == 1 else torch.float32
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor]:
+        result = self.call(*inputs)
+        action, rest = _split(result)
+        if len(rest) < len(self.states):
+            raise ExportError(
+                f"the module takes {len(self.states)} state tensors, but returns {len(rest)} after "
+                "the action; return the new state last, in the order in which it is taken"
+            )
+        for name, value in zip(self.states, rest[len(rest) - len(self.states) :], strict=False):
+            setattr(self.carried, name, value)
+        if not self.has_batch or action.shape[:1] != inputs[0].shape[:1]:
+            action = action.unsqueeze(0)
+        return (action.float() if action.is_floating_point() else action.long(),)
+
+    def call(self, *inputs: torch.Tensor) -> Any:
+        values = [x.to(self.precision) if x.is_floating_point() else x for x in inputs]
+        named = dict(zip(self.names, (x if self.has_batch else x[0] for x in values), strict=True))
+        states = [getattr(self.carried, name).to(self.precision) for name in self.states]
+        if self.arguments is None or len(self.arguments) == len(named) + len(states):
+            named |= {
+                name + _STATE_SUFFIX: state for name, state in zip(self.states, states, strict=True)
+            }
+            return self.module(*_in_order(named, self.arguments or []))
+        observation = named if self.names != ["observation"] else named["observation"]
+        if len(self.arguments) > 2 or (len(self.arguments) == 2 and not states):
+            raise ExportError(
+                f"the module takes ({', '.join(self.arguments)}); give one shape for each, in that "
+                "order, as in --obs-shape obs=48 --obs-shape hidden_in=1,1,64, where _in marks state"
+            )
+        if not states:
+            return self.module(observation)
+        return self.module(observation, tuple(states) if len(states) > 1 else states[0])
+
+
+def _is_state(port: Input) -> bool:
+    return port.name.endswith(_STATE_SUFFIX)
+
+
+def _in_order(named: Mapping[str, torch.Tensor], arguments: Sequence[str]) -> list[torch.Tensor]:
+    """Inputs go to the arguments that they are named after, and the others follow their order."""
+    matches = {
+        argument: name
+        for argument in arguments
+        for name in named
+        if argument in (name, name.removesuffix(_STATE_SUFFIX))
+    }
+    others = (name for name in named if name not in matches.values())
+    order = [matches.get(argument) or next(others) for argument in arguments] or list(named)
+    return [named[name] for name in order]
+
+
+def _required_arguments(module: torch.nn.Module) -> list[str] | None:
+    """None if it takes any number."""
+    if isinstance(module, torch.jit.ScriptModule):
+        arguments = module.forward.schema.arguments[1:]
+        return [argument.name for argument in arguments if not argument.has_default_value()]
+    parameters = inspect.signature(module.forward).parameters.values()
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        return None
+    return [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+
+
+def _split(result: Any) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """The action, and the other tensors."""
+    action, rest = result, []
+    if isinstance(result, Mapping):
+        key = next((key for key in ("action", "actions") if key in result), None)
+        action, rest = result.get(key, result), [v for k, v in result.items() if k != key]
+    elif isinstance(result, tuple | list) and result:
+        action, *rest = result
+    if not isinstance(action, torch.Tensor):
+        raise ExportError(
+            f"the module returns {type(action).__name__}; wrap it in one that returns the action: "
+            "a tensor, the first of a tuple, or 'action' in a dict"
+        )
+    return action, [leaf for leaf in pytree.tree_leaves(rest) if isinstance(leaf, torch.Tensor)]
+
+
+def plain_policy(module: torch.nn.Module, inputs: Sequence[Input]) -> Policy:
+    """Works on a copy in evaluation mode, on the CPU."""
+    observed = [port for port in inputs if not _is_state(port)]
+    if not observed:
+        raise ExportError(
+            "PyTorch does not store the shape of an observation; give it, as in --obs-shape 48"
+        )
+    names = [port.name for port in inputs]
+    if len(set(names)) < len(names):
+        raise ExportError("several shapes need a name each, as in --obs-shape image=3,84,84")
+    if not hasattr(module, "forward"):
+        raise ExportError("the module has no forward method; wrap the one that gives the action")
+    with explained("the module cannot be copied", "export only the part that computes the action"):
+        module = copy_of(module).cpu().eval()
+
+    rows = [torch.from_numpy(values) for values in noise(observed, 1, np.random.default_rng(0))]
+    shapes = ", ".join(str(port.shape) for port in observed)
+    caller = _Caller(module, inputs, has_batch=True)
+    try:
+        with explained(f"the module fails on an observation of shape {shapes}", "check the shape"):
+            result = copy_of(caller).call(*rows)
+    except ExportError as error:
+        caller = _Caller(module, inputs, has_batch=False)
+        try:
+            result = copy_of(caller).call(*rows)
+        except Exception:
+            raise error from error.__cause__
+
+    if len(observed) == 1:
+        observed = [replace(observed[0], name="observation")]
+    policy = Policy(caller, observed)
+    if not isinstance(result, Mapping) and len(_split(result)[1]) > len(caller.states):
+        policy.warnings.append(
+            "the module returns several tensors, and the first was taken as the action; if another "
+            "is state for an optional argument, give its shape, as in --obs-shape hidden_in=1,1,64"
+        )
+    return policy
