@@ -1,5 +1,6 @@
 """Converts a policy, and checks the result."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -68,8 +69,10 @@ def convert(policy: Policy, to_torchscript: bool, opset: int) -> Conversion:
             "run `rldb install torch`, or install torch 2.8"
         )
     if opset not in formats.OPSETS:
-        first, last = formats.OPSETS[0], formats.OPSETS[-1]
-        raise ExportError(f"PyTorch policies take an opset from {first} to {last}, not {opset}")
+        low, high = formats.OPSETS[0], formats.OPSETS[-1]
+        raise ExportError(f"PyTorch policies take an opset from {low} to {high}, not {opset}")
+    if taken := {"action", "scores"} & {port.name for port in policy.inputs}:
+        raise ExportError(f"an observation is named '{taken.pop()}', as an output is; rename it")
     with explained("the module fails as it runs"):
         tracer = Tracer(policy)
         trial = Trial(policy, tracer.has_memory())
@@ -83,7 +86,11 @@ def convert(policy: Policy, to_torchscript: bool, opset: int) -> Conversion:
                 model = formats.to_torchscript(step)
                 verdict = trial.judge(step, formats.torchscript_runner(model))
             else:
-                metadata = {**policy.metadata, "rldb.built_in": "; ".join(built_in)}
+                metadata = {
+                    "rldb.source": "pytorch",
+                    **policy.metadata,
+                    "rldb.built_in": json.dumps(built_in),
+                }
                 model = formats.to_onnx(step, opset, metadata)
                 verdict = trial.judge(step, formats.onnx_runner(model, step))
         faults = [f"{verdict.fault}; do not use this export"] if verdict.fault else []
@@ -111,6 +118,8 @@ def _state_notes(step: Step) -> list[str]:
 def _cautions(step: Step) -> Iterator[str]:
     if not step.is_dynamic:
         yield "the batch size is fixed at 1: the module does not treat a batch as separate rows"
+    if step.program.is_narrowed:
+        yield "the module computes in float64, and the export in float32"
     preset = [
         port.name for port, x in zip(step.states, step.initial, strict=False) if x is not None
     ]

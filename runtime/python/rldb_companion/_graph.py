@@ -51,7 +51,7 @@ class View:
 
     def parent_with(self, part: Node) -> Node:
         """The parent's value once `part` is written through this view."""
-        op, arguments, shape = self.call.op, self.call.args[1:], self.parent.shape
+        op, arguments, shape = self.call.op, list(self.call.args[1:]), self.parent.shape
         name = op.overloadpacket.__name__
         if name == "reshape":
             return reshape(part, shape)
@@ -68,8 +68,8 @@ class View:
             part = reshape(part, (*shape[:axis], 1, *shape[axis + 1 :]))
             return self._spliced(part, axis, start, start + 1)
         if name == "slice":
-            axis, *limits = (*arguments, *(0, None, None, 1)[len(arguments) :])
-            start, stop, stride = slice(*limits).indices(shape[axis])
+            axis, start, stop, stride = arguments + [0, None, None, 1][len(arguments) :]
+            start, stop, stride = slice(start, stop, stride).indices(shape[axis])
             if stride == 1:
                 return self._spliced(part, axis, start, max(start, stop))
             name = "strided slice"

@@ -1,6 +1,7 @@
 """Makes a policy of a plain module: how it is called, and which result is the action."""
 
 import inspect
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,10 +20,12 @@ _STATE_SUFFIX = "_in"
 class _Caller(torch.nn.Module):
     """Calls a module as it wants to be called, and holds the state that it takes as arguments."""
 
-    def __init__(self, module: torch.nn.Module, inputs: Sequence[Input], has_batch: bool) -> None:
+    def __init__(
+        self, module: torch.nn.Module, inputs: Sequence[Input], has_batch: bool, as_dict: bool
+    ) -> None:
         super().__init__()
         self.module = module
-        self.has_batch = has_batch
+        self.has_batch, self.as_dict = has_batch, as_dict
         self.arguments = _required_arguments(module)
         self.names = [port.name for port in inputs if not _is_state(port)]
         self.states = [port.name.removesuffix(_STATE_SUFFIX) for port in inputs if _is_state(port)]
@@ -50,17 +53,16 @@ class _Caller(torch.nn.Module):
         values = [x.to(self.precision) if x.is_floating_point() else x for x in inputs]
         named = dict(zip(self.names, (x if self.has_batch else x[0] for x in values), strict=True))
         states = [getattr(self.carried, name).to(self.precision) for name in self.states]
-        if self.arguments is None or len(self.arguments) == len(named) + len(states):
-            named |= {
-                name + _STATE_SUFFIX: state for name, state in zip(self.states, states, strict=True)
-            }
+        count = len(named) + len(states)
+        if not self.as_dict and (self.arguments is None or len(self.arguments) == count):
+            named |= {f"{n}{_STATE_SUFFIX}": x for n, x in zip(self.states, states, strict=True)}
             return self.module(*_in_order(named, self.arguments or []))
-        observation = named if self.names != ["observation"] else named["observation"]
-        if len(self.arguments) > 2 or (len(self.arguments) == 2 and not states):
+        if self.arguments and len(self.arguments) > (2 if states else 1):
             raise ExportError(
-                f"the module takes ({', '.join(self.arguments)}); give one shape for each, in that "
-                "order, as in --obs-shape obs=48 --obs-shape hidden_in=1,1,64, where _in marks state"
+                f"the module takes ({', '.join(self.arguments)}); give a shape for each, as in "
+                "--obs-shape obs=48 --obs-shape hidden_in=1,1,64, where _in marks state"
             )
+        observation = named if self.as_dict or len(named) > 1 else named[self.names[0]]
         if not states:
             return self.module(observation)
         return self.module(observation, tuple(states) if len(states) > 1 else states[0])
@@ -110,6 +112,22 @@ def _split(result: Any) -> tuple[torch.Tensor, list[torch.Tensor]]:
     return action, [leaf for leaf in pytree.tree_leaves(rest) if isinstance(leaf, torch.Tensor)]
 
 
+def _first_call_that_works(module: torch.nn.Module, inputs: Sequence[Input]) -> tuple[_Caller, Any]:
+    observed = [port for port in inputs if not _is_state(port)]
+    shapes = ", ".join(str(port.shape) for port in observed)
+    failure = f"the module fails on an observation of shape {shapes}"
+    errors = []
+    for has_batch, as_dict in itertools.product((True, False), (False, True)):
+        caller = _Caller(module, inputs, has_batch, as_dict)
+        rows = noise(observed, 1, np.random.default_rng(0))
+        try:
+            with explained(failure, "check --obs-shape"):
+                return caller, copy_of(caller).call(*map(torch.from_numpy, rows))
+        except ExportError as error:
+            errors.append(error)
+    raise errors[0]
+
+
 def plain_policy(module: torch.nn.Module, inputs: Sequence[Input]) -> Policy:
     """Works on a copy in evaluation mode, on the CPU."""
     observed = [port for port in inputs if not _is_state(port)]
@@ -120,25 +138,17 @@ def plain_policy(module: torch.nn.Module, inputs: Sequence[Input]) -> Policy:
     names = [port.name for port in inputs]
     if len(set(names)) < len(names):
         raise ExportError("several shapes need a name each, as in --obs-shape image=3,84,84")
+    # torch.compile's wrapper would compile each copy.
+    module = getattr(module, "_orig_mod", module)
+    if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        module = module.module
     if not hasattr(module, "forward"):
         raise ExportError("the module has no forward method; wrap the one that gives the action")
     with explained("the module cannot be copied", "export only the part that computes the action"):
         module = copy_of(module).cpu().eval()
 
-    rows = [torch.from_numpy(values) for values in noise(observed, 1, np.random.default_rng(0))]
-    shapes = ", ".join(str(port.shape) for port in observed)
-    caller = _Caller(module, inputs, has_batch=True)
-    try:
-        with explained(f"the module fails on an observation of shape {shapes}", "check the shape"):
-            result = copy_of(caller).call(*rows)
-    except ExportError as error:
-        caller = _Caller(module, inputs, has_batch=False)
-        try:
-            result = copy_of(caller).call(*rows)
-        except Exception:
-            raise error from error.__cause__
-
-    if len(observed) == 1:
+    caller, result = _first_call_that_works(module, inputs)
+    if len(observed) == 1 and not caller.as_dict:
         observed = [replace(observed[0], name="observation")]
     policy = Policy(caller, observed)
     if not isinstance(result, Mapping) and len(_split(result)[1]) > len(caller.states):

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from ._errors import ExportError
 from ._graph import CONSTANT, INPUT, Node, aten
 
-_UNREPEATABLE = (
+UNREPEATABLE = (
     "the module computes otherwise from one call to the next; keep its state in tensors that are "
     "its own buffers or attributes, and make it deterministic"
 )
@@ -45,12 +45,18 @@ def needed_for(outputs: Iterable[Node]) -> list[Node]:
     return sorted(needed, key=lambda node: node.serial)
 
 
+def single_precision(tensor: torch.Tensor) -> torch.Tensor:
+    """Few backends compute in float64."""
+    return tensor.float() if tensor.dtype == torch.float64 else tensor
+
+
 class Program(torch.nn.Module):
     """The recordings had other observations, so what differs must be the batch size alone."""
 
     def __init__(self, one: Recording, other: Recording) -> None:
         super().__init__()
         self._sizes = one.batch_size, other.batch_size
+        self.is_narrowed = False
         self._steps: list[tuple[Any, Any, Any]] = []
         # For each node of the first recording: its twin, and a constant or a step's result.
         self._known: dict[Node, tuple[Node, Any]] = {}
@@ -62,7 +68,7 @@ class Program(torch.nn.Module):
                 "deterministic action, and trace or export it in evaluation mode"
             )
         if [node.op for node in nodes] != [twin.op for twin in twins]:
-            raise ExportError(_UNREPEATABLE)
+            raise ExportError(UNREPEATABLE)
         for node, twin in zip(nodes, twins, strict=True):
             self._known[node] = twin, self._add(node, twin)
         self._outputs = self._with_buffers(self._merge(list(one.outputs), list(other.outputs)))
@@ -77,6 +83,11 @@ class Program(torch.nn.Module):
             return node.op(*args, **kwargs)
         if node.op == aten.reshape.default and sum(isinstance(x, _PerRow) for x in leaves) == 1:
             args = args[0], [-1 if isinstance(size, _PerRow) else size for size in args[1]]
+        if any(leaf is torch.float64 for leaf in leaves):
+            self.is_narrowed = True
+            args, kwargs = pytree.tree_map(
+                lambda x: torch.float32 if x is torch.float64 else x, (args, kwargs)
+            )
         args, kwargs = self._with_buffers((args, kwargs))
         self._steps.append((node.op, args, kwargs))
         return _Result(len(self._steps) - 1)
@@ -84,7 +95,9 @@ class Program(torch.nn.Module):
     def _with_buffers(self, values: Any) -> Any:
         def stored(tensor: torch.Tensor) -> _Result:
             name = self._buffer_names.setdefault(id(tensor), f"weight{len(self._buffer_names)}")
-            self.register_buffer(name, tensor.clone(memory_format=torch.contiguous_format))
+            self.is_narrowed |= tensor.dtype == torch.float64 and tensor.dim() > 0
+            values = single_precision(tensor).clone(memory_format=torch.contiguous_format)
+            self.register_buffer(name, values)
             self._steps.append((CONSTANT, (name,), {}))
             return _Result(len(self._steps) - 1)
 
@@ -92,7 +105,7 @@ class Program(torch.nn.Module):
 
     def _merge(self, ours: Any, theirs: Any) -> Any:
         if pytree.tree_structure(ours) != pytree.tree_structure(theirs):
-            raise ExportError(_UNREPEATABLE)
+            raise ExportError(UNREPEATABLE)
         return pytree.tree_map(self._merge_leaf, ours, theirs)
 
     def _merge_leaf(self, ours: Any, theirs: Any) -> Any:
@@ -109,7 +122,7 @@ class Program(torch.nn.Module):
             count = ours // self._sizes[0]
             if (ours, theirs) == (count * self._sizes[0], count * self._sizes[1]):
                 return _PerRow(count)
-        raise ExportError(_UNREPEATABLE)
+        raise ExportError(UNREPEATABLE)
 
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         results: list[Any] = []

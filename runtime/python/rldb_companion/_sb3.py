@@ -42,7 +42,7 @@ class _Agent(torch.nn.Module):
         self.is_dict = isinstance(policy.observation_space, spaces.Dict)
         self.is_maskable = any("Maskable" in base.__name__ for base in type(policy).__mro__)
         self.is_recurrent = hasattr(policy, "lstm_actor")
-        # A function is shared by copies, and a VecNormalize without its environment cannot be copied.
+        # Copies share a function; a VecNormalize without its environment cannot be copied.
         self.normalize = (lambda x: vecnormalize.normalize_obs(x)) if statistics else None
         self.normalizers = torch.nn.ModuleList(
             _Normalizer(statistics[key], vecnormalize) if key in statistics else torch.nn.Identity()
@@ -106,7 +106,8 @@ def sb3_policy(
 ) -> Policy:
     policy = load_policy(path, algo)
     parts, space = _parts(policy.observation_space), policy.action_space
-    vecnormalize, statistics = None, {}
+    vecnormalize = None
+    statistics: dict[str, Any] = {}
     if statistics_file:
         with explained(f"{statistics_file} cannot be read as a VecNormalize"):
             vecnormalize = pickle.loads(statistics_file.read_bytes())

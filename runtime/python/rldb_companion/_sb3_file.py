@@ -29,13 +29,13 @@ _FAMILIES = {
 }
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 # Stand-ins for what only training uses.
-_TRAINING = {
+_TRAINING: dict[str, Any] = {
     "learning_rate": 0.0,
     "clip_range": 0.0,
     "clip_range_vf": None,
     "delta_std": 0.0,
     "n_envs": 1,
-    "n_steps": 2,
+    "n_steps": 1,
     "buffer_size": 1,
     "train_freq": 1,
     "replay_buffer_class": None,

@@ -17,6 +17,9 @@ from ._policy import Policy
 Place = tuple[str, str]
 
 _BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
+# rldb reads a role into these words, and would not pair `prev_obs_in` with `prev_obs_out`.
+_MEANINGFUL = {"in", "ins", "input", "prev", "past", "initial", "act", "action", "actions"}
+_MEANINGFUL |= {"out", "outs", "output", "next", "new", "present", "final"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +31,19 @@ class Slot:
     initial: torch.Tensor
     # It is None, or has no values, until the first step.
     is_lazy: bool
+    # Outside the module it has one axis, which every backend takes.
+    is_scalar: bool
 
     def read(self, module: torch.nn.Module) -> torch.Tensor:
         path, name = self.place
-        return pytree.tree_leaves(getattr(_submodule(module, path), name))[self.leaf]
+        tensor = pytree.tree_leaves(getattr(_submodule(module, path), name))[self.leaf]
+        return tensor.reshape(1) if self.is_scalar else tensor
 
     def write(self, module: torch.nn.Module, tensor: torch.Tensor) -> None:
         path, name = self.place
         owner = _submodule(module, path)
         leaves, structure = pytree.tree_flatten(getattr(owner, name))
+        tensor = tensor.reshape(()) if self.is_scalar else tensor
         is_parameter = isinstance(leaves[self.leaf], torch.nn.Parameter)
         leaves[self.leaf] = torch.nn.Parameter(tensor, False) if is_parameter else tensor
         setattr(owner, name, pytree.tree_unflatten(leaves, structure))
@@ -103,17 +110,24 @@ def find_state(policy: Policy) -> State:
 
 def names_of(slots: Sequence[Slot], taken: Sequence[str]) -> list[str]:
     """The attributes' own names, numbered where they repeat."""
-    stems = [re.sub(r"\W", "_", slot.place[1]).strip("_") or "state" for slot in slots]
+    stems = [_stem(slot.place[1]) for slot in slots]
     return [
         f"{stem}_{stems[:at].count(stem)}" if stems.count(stem) > 1 or stem in taken else stem
         for at, stem in enumerate(stems)
     ]
 
 
+def _stem(attribute: str) -> str:
+    words = re.findall("[A-Za-z]+", attribute)
+    if words and _MEANINGFUL.isdisjoint(word.lower() for word in words):
+        return re.sub(r"\W", "_", attribute, flags=re.ASCII).strip("_")
+    return "state" + "".join(word.title() for word in words)
+
+
 def _slot(place: Place, leaf: int, first: torch.Tensor | None, later: torch.Tensor) -> Slot:
-    if first is not None and (first.shape, first.dtype) == (later.shape, later.dtype):
-        return Slot(place, leaf, first, is_lazy=False)
-    return Slot(place, leaf, torch.zeros_like(later), is_lazy=True)
+    is_lazy = first is None or (first.shape, first.dtype) != (later.shape, later.dtype)
+    initial = torch.zeros_like(later) if is_lazy else first
+    return Slot(place, leaf, torch.atleast_1d(initial), is_lazy, is_scalar=later.dim() == 0)
 
 
 def _untraceable(place: Place, how: str) -> ExportError:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from ._errors import ExportError
-from ._graph import INPUT, Node
+from ._graph import INPUT
 from ._observations import noise
 from ._policy import Policy, Shape
-from ._program import Program, Recording, needed_for
+from ._program import UNREPEATABLE, Program, Recording, needed_for, single_precision
 from ._recorder import Recorder
 from ._state import Slot, find_state, names_of
 
@@ -55,11 +55,12 @@ class Step(torch.nn.Module):
             Port(name, tuple(values.shape), values.dtype, rows)
             for name, values in zip(("action", "scores"), tracer.results, strict=False)
         ]
+        initial = [single_precision(slot.initial) for slot in slots]
         self.states = [
-            Port(name, tuple(slot.initial.shape), slot.initial.dtype, layout and layout[at])
-            for at, (slot, name) in enumerate(zip(slots, tracer.names, strict=True))
+            Port(name, tuple(values.shape), values.dtype, layout[at] if layout else None)
+            for at, (name, values) in enumerate(zip(tracer.names, initial, strict=True))
         ]
-        self.initial = [slot.initial if slot.initial.any() else None for slot in slots]
+        self.initial = [values if values.any() else None for values in initial]
         self.marks_start = with_opening or any(values is not None for values in self.initial)
         if self.marks_start:
             self.states.append(Port(_STARTED, (1, 1), torch.float32, rows))
@@ -126,7 +127,7 @@ class Tracer:
 
     def _record(self, batch_size: int, layout: _Layout, is_opening: bool) -> Recording:
         module = self.policy.fresh()
-        # The number of earlier steps varies, so that state which was not found shows as a difference.
+        # Their number varies, so that state which was not found shows as a difference.
         for _ in range(0 if is_opening else next(self._earlier_steps)):
             module(*self._observations(1))
         inputs = self._observations(batch_size)
@@ -134,9 +135,6 @@ class Tracer:
             torch.cat([slot.initial] * batch_size, layout[at]) if layout else slot.initial.clone()
             for at, slot in enumerate(self.slots)
         ]
-        for slot, values in zip(self.slots, states, strict=True):
-            if not (is_opening and slot.is_lazy):
-                slot.write(module, values)
         shapes = [(batch_size, *values.shape[1:]) for values in self.results]
         shapes += [values.shape for values in states]
 
@@ -144,15 +142,18 @@ class Tracer:
         for position, values in enumerate(inputs + states):
             recorder.add_input(values, position)
         with recorder.watching():
-            outputs = [*module(*inputs)]
-        outputs += [slot.read(module) for slot in self.slots]
+            for slot, values in zip(self.slots, states, strict=True):
+                if not (is_opening and slot.is_lazy):
+                    slot.write(module, values)
+            outputs = [*module(*inputs), *(slot.read(module) for slot in self.slots)]
         if [values.shape for values in outputs] != shapes:
-            raise ExportError("the shape of the action or of the state changes from step to step")
-        nodes: list[Node] = [recorder.value_of(values) for values in outputs]
-        return Recording(batch_size, nodes)
+            raise ExportError(UNREPEATABLE)
+        return Recording(batch_size, [recorder.value_of(values) for values in outputs])
 
 
 def _possible_batch_axes(slot: Slot) -> list[int]:
+    if slot.is_scalar:
+        return []
     axes = [axis for axis, size in enumerate(slot.initial.shape) if size == 1]
     # PyTorch's recurrent layers take [layers, batch, hidden].
     return sorted(axes, key=lambda axis: (slot.initial.dim(), axis) != (3, 1))

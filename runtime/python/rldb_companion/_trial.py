@@ -39,7 +39,7 @@ class Trial:
         self._policy, self._has_memory = policy, has_memory
         self._inputs = episodes(policy.inputs, 24 if has_memory else 4)
         self._actions = self._play(policy, self._inputs)
-        self._is_finite = np.isfinite(_by_row(self._actions)).all(axis=2)
+        self._is_finite: Array = np.isfinite(np.abs(_by_row(self._actions)).max(axis=2))
 
         random = np.random.default_rng(0)
         movement = np.zeros(self._is_finite.shape)
@@ -59,7 +59,7 @@ class Trial:
             if (loosest := self._allowed[self._kept].max(initial=0)) > TOLERANCE:
                 self.warnings.append(
                     f"float32 rounding alone moves these actions by more than {TOLERANCE:g}; "
-                    f"give `rldb verify` --atol {loosest:.1g}"
+                    f"give `rldb verify` --atol {loosest:.2g}"
                 )
 
     def is_winnable(self) -> bool:
