@@ -87,7 +87,7 @@ def convert(policy: Policy, to_torchscript: bool, opset: int) -> Conversion:
                 verdict = trial.judge(step, formats.torchscript_runner(model))
             else:
                 metadata = {
-                    "rldb.source": "pytorch",
+                    "rldb.source": "PyTorch",
                     **policy.metadata,
                     "rldb.built_in": json.dumps(built_in),
                 }

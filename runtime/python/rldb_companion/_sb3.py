@@ -1,5 +1,6 @@
 """An SB3 policy with all that `predict` and VecNormalize do around it."""
 
+import json
 import pickle
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
@@ -104,7 +106,7 @@ class _Agent(torch.nn.Module):
 def sb3_policy(
     path: Path, given: Sequence[Input], statistics_file: Path | None, algo: str | None
 ) -> Policy:
-    policy = load_policy(path, algo)
+    policy, version = load_policy(path, algo)
     parts, space = _parts(policy.observation_space), policy.action_space
     vecnormalize = None
     statistics: dict[str, Any] = {}
@@ -137,14 +139,53 @@ def sb3_policy(
         how = "rescaled" if policy.squash_output else "clipped"
         result.built_in.append(f"actions {how} to the action space")
     else:
-        result.built_in.append("the most likely action")
+        result.built_in.append("argmax")
+    if version.split(".")[0] != stable_baselines3.__version__.split(".")[0]:
+        if type(policy).__name__ == "ARSPolicy" and _is_unsquashed_box(policy):
+            raise ExportError(
+                "this ARS policy ended in tanh when it was saved, and SB3 now leaves that out; "
+                "export it to ONNX without --allow-code"
+            )
+        result.warnings.append(
+            f"SB3 {version or '1.0 or older'} saved this zip, and the export gives the actions of "
+            f"{stable_baselines3.__version__}, which can differ; --python names another installation"
+        )
+    result.metadata = {
+        "rldb.source": f"Stable Baselines3 {version}".strip(),
+        "rldb.observation_space": json.dumps(_described(policy.observation_space)),
+        "rldb.action_space": json.dumps(_described(space)),
+    }
+    if images := [key for key, part in parts.items() if is_image_space(part)]:
+        result.metadata["rldb.images"] = "\n".join(images)
     if np.any(getattr(space, "start", 0)):
         result.warnings.append(f"the actions count from 0 as SB3's do, though {space} does not")
     return result
 
 
+def _is_unsquashed_box(policy: Any) -> bool:
+    return isinstance(policy.action_space, spaces.Box) and not policy.squash_output
+
+
 def _parts(space: Any) -> dict[str, Any]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {_WHOLE: space}
+
+
+def _described(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": [[k, _described(s)] for k, s in space.spaces.items()]}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.ravel().tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": space.shape}
+    bounds = {"low": _described_bound(space.low), "high": _described_bound(space.high)}
+    return {"type": "Box", "shape": space.shape, "dtype": space.dtype.name, **bounds}
+
+
+def _described_bound(bound: Array) -> float | None | list[float | None]:
+    values = [float(value) if np.isfinite(value) else None for value in bound.flat]
+    return values[0] if len(set(values)) == 1 else values
 
 
 def _fits(shape: Sequence[int], space: Any) -> bool:

@@ -1,7 +1,7 @@
 """Has Stable Baselines3 load a zip, which runs the code in it."""
 
 import base64
-import importlib
+import importlib.util
 import json
 import re
 import sys
@@ -46,14 +46,19 @@ _TRAINING: dict[str, Any] = {
 _REMEDY = "export it where it was trained, or name that interpreter with --python"
 
 
-def load_policy(path: Path, algo: str | None) -> Any:
+def load_policy(path: Path, algo: str | None) -> tuple[Any, str]:
+    """The policy, and the version of SB3 that saved it, if the zip says."""
     with explained(f"SB3 cannot load {path}", _REMEDY), warnings.catch_warnings():
         # SB3 would go on without a custom extractor that it cannot unpickle.
         warnings.filterwarnings("error", "Could not deserialize")
         with zipfile.ZipFile(path) as archive:
-            data = json.loads(archive.read("data"))
-            has_info = "system_info.txt" in archive.namelist()
-            _check_bytecode(data, archive.read("system_info.txt").decode() if has_info else "")
+            text, system_info, version = (
+                archive.read(name).decode() if name in archive.namelist() else ""
+                for name in ("data", "system_info.txt", "_stable_baselines3_version")
+            )
+        data = json.loads(text)
+        _check_bytecode(data, system_info)
+        _check_gym(data)
         policy_class = json_to_data(json.dumps({"class": data["policy_class"]}))["class"]
         loader, *others = next(
             _FAMILIES[base.__module__]
@@ -63,9 +68,18 @@ def load_policy(path: Path, algo: str | None) -> Any:
         package, name = loader.split(".")
         if algo and _plain(algo) not in map(_plain, (name, *others)):
             raise ExportError(f"{path} holds a {name} policy, not {algo}; leave out --algo")
-        unused = {key: None for key in data if key not in _NEEDED and _pickle(data[key])}
+        unused = {key: None for key in data if key not in _NEEDED and _is_object(data[key])}
         algorithm = getattr(importlib.import_module(package), name)
-        return algorithm.load(path, device="cpu", custom_objects=unused | _TRAINING).policy
+        model = algorithm.load(path, device="cpu", custom_objects=unused | _TRAINING)
+        return model.policy, version.strip()
+
+
+def _check_gym(data: dict[str, Any]) -> None:
+    is_old = "'gym.spaces" in data["observation_space"][":type:"]
+    if is_old and not all(map(importlib.util.find_spec, ("gym", "shimmy"))):
+        raise ExportError(
+            f"the zip was saved with the old gym package; run `{sys.executable} -m pip install gym shimmy`"
+        )
 
 
 def _check_bytecode(data: dict[str, Any], system_info: str) -> None:
@@ -76,6 +90,11 @@ def _check_bytecode(data: dict[str, Any], system_info: str) -> None:
         raise ExportError(
             f"the zip holds bytecode of Python {saved[1]}, and this is Python {ours}; {_REMEDY}"
         )
+
+
+def _is_object(entry: Any) -> bool:
+    """Such as a schedule or a buffer, which may not load here."""
+    return bool(_pickle(entry)) and not re.search(r"numpy\.(float|int)", entry[":type:"])
 
 
 def _pickle(entry: Any) -> bytes:

@@ -17,7 +17,6 @@ from ._step import Step
 TOLERANCE = 1e-4
 # Weights and inputs are nudged by about four float32 steps, to see what rounding does to an action.
 _NUDGE = 5e-7
-_NUDGED_COPIES = 3
 # A row is steady if nudges move it by less than this. Other rows get a multiple of their movement.
 _STEADY = TOLERANCE / 2
 _MARGIN = 10
@@ -43,7 +42,8 @@ class Trial:
 
         random = np.random.default_rng(0)
         movement = np.zeros(self._is_finite.shape)
-        for _ in range(_NUDGED_COPIES):
+        # With few actions in a row, chance can make one nudge look harmless.
+        for _ in range(max(3, 8 // self._actions[0, 0].size)):
             inputs = [_nudged(values, random) for values in self._inputs]
             nudged = self._play(_with_nudged_weights(policy, random), inputs)
             movement = np.fmax(movement, self._differences(nudged).max(axis=2))
@@ -68,7 +68,8 @@ class Trial:
     def judge(self, step: Step, run: Runner) -> Verdict:
         sizes = _BATCH_SIZES if step.is_dynamic else (1,)
         differences = np.stack([self._differences(self._replay(step, run, n)) for n in sizes])
-        is_wrong = ~(differences.max(axis=3) <= self._allowed)
+        worst = differences.max(axis=3)
+        is_wrong = ~np.isfinite(worst) | (worst > self._allowed)
         fault = None
         if not self.is_winnable():
             fault = f"PyTorch itself gives NaN or infinity {_where(~self._is_finite)}"
