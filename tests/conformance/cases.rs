@@ -2,7 +2,7 @@
 
 use rldb_abi::host::{Backend, Session};
 use rldb_engine::{Policy, Wiring};
-use rldb_onnx::build::Builder;
+use rldb_onnx::build::{Builder, Value};
 use rldb_tensor::DataType::{Bool, I64, U8};
 use rldb_tensor::Tensor;
 use rldb_tests::models::{self, floats, tensor};
@@ -116,6 +116,25 @@ pub fn an_lstm_carries_its_state_until_it_is_reset(backend: Backend) {
         }
         policy.reset().unwrap();
     }
+}
+
+pub fn a_recurrent_layer_keeps_no_state_of_its_own(backend: Backend) {
+    for (op, gates) in [("LSTM", 4), ("GRU", 3)] {
+        let mut session = load(backend, models::window(op, gates), 2).bind().unwrap();
+        let inputs = [floats(&[2, 1, 1], &[1.0, 2.0])];
+        session.input_mut(0).copy_from_slice(inputs[0].bytes());
+        session.run().unwrap();
+        let first = [output(&session, 0)];
+        check_session(&mut session, &inputs, &first);
+    }
+}
+
+pub fn an_action_may_be_a_scalar(backend: Backend) {
+    let mut model = models::linear("");
+    model.proto.graph.outputs.clear();
+    model.node("ArgMin", &["actions"], &["action"], &[("keepdims", Value::Int(0))]);
+    model.output("action", I64, Vec::new());
+    check(backend, model, 1, &[floats(&[3], &[1.0, 2.0, 3.0])], &[tensor(I64, &[], &[1.0])]);
 }
 
 pub fn models_are_independent_and_may_change_threads(backend: Backend) {

@@ -36,6 +36,8 @@ suite! {
         cases::it_runs_inlined_functions,
         cases::it_sums_dynamic_int8_exactly,
         cases::an_lstm_carries_its_state_until_it_is_reset,
+        cases::a_recurrent_layer_keeps_no_state_of_its_own,
+        cases::an_action_may_be_a_scalar,
         cases::models_are_independent_and_may_change_threads,
         cases::it_times_its_operators,
         misuse::it_declines_an_unknown_operator_by_name,

@@ -50,6 +50,9 @@ fn the_action_need_not_be_the_first_output() {
         "x:observation value:other log_prob:other action:action",
     );
     check("x", "value y", "", "x:observation value:other y:action");
+    check("x", "action_logstd mu", "", "x:observation action_logstd:other mu:action");
+    check("x", "stateValue actionLogits", "", "x:observation stateValue:other actionLogits:action");
+    check("x", "v action_probs", "", "x:observation v:other action_probs:action");
     check("x", "std mu", "", "x:observation std:other mu:action");
     check("x", "a b", "--action-output b", "x:observation a:other b:action");
     check(
@@ -68,6 +71,13 @@ fn state_is_paired_by_name_by_shape_or_by_the_user() {
         "",
         "x:observation h_in<h_out c_in<c_out c_out:state h_out:state y:action",
     );
+    check("x h c", "y cn h_t", "", "x:observation h<h_t c<cn y:action cn:state h_t:state");
+    check(
+        "x input_1",
+        "output_1 y=1",
+        "",
+        "x:observation input_1:observation output_1:action y:other",
+    );
     check(
         "x carry",
         "y next_carry",
@@ -85,6 +95,24 @@ fn state_without_telling_names_is_traced_through_the_graph() {
     let expected =
         "input.1:observation onnx::LSTM_1<41 onnx::LSTM_2<42 40:action 42:state 41:state";
     assert_eq!(roles(&inspect(&models::lstm(), "")), expected);
+}
+
+#[test]
+fn a_guess_comes_with_the_flag_that_overrides_it() {
+    let mut model = models::accumulator();
+    for (from, to) in [("sum_out", "a"), ("action", "b")] {
+        model.rename(from, to);
+        model
+            .proto
+            .graph
+            .outputs
+            .iter_mut()
+            .filter(|o| o.name == from)
+            .for_each(|o| o.name = to.into());
+    }
+    assert!(inspect(&model, "")["warnings"].to_string().contains("--action-output"));
+    assert!(inspect(&model, "--action-output b")["warnings"].to_string().contains("--state"));
+    assert_eq!(inspect(&model, "--state sum_in=a")["warnings"], json!([]));
 }
 
 #[test]

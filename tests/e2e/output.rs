@@ -61,6 +61,26 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
 }
 
 #[test]
+fn a_closed_pipe_does_not_open_a_gate() {
+    let sandbox = Sandbox::default();
+    sandbox.fake_backend("fake", &[]);
+    let verify =
+        "rldb verify pendulum.onnx --golden pendulum.golden.npz --backend native --backend fake";
+    sandbox.run(&format!("{verify} | true")).exits(1);
+}
+
+#[test]
+fn ctrl_c_keeps_the_finished_records() {
+    let sandbox = Sandbox::default();
+    sandbox.fake_backend("fake", &[]);
+    let flags = "--rate 1000 --backend native --backend fake --backend-option at_run=hang --backend-option from_run=55";
+    let interrupt = "{ read -r first; pkill -INT -f -- \"^rldb.*$PWD/run\"; cat; }";
+    let run = sandbox.run(&format!("{QUICK} {flags} -o $PWD/run.jsonl | {interrupt}")).exits(130);
+    assert!(!run.stderr.contains("crashed"));
+    assert_eq!(sandbox.text("run.jsonl").lines().count(), 1);
+}
+
+#[test]
 fn a_terminal_gets_a_table() {
     let run =
         Sandbox::default().run(&format!("script --quiet --return --command '{QUICK}' /dev/null"));

@@ -55,6 +55,16 @@ pub fn lstm() -> Builder {
     model
 }
 
+/// A recurrent layer over a window of two steps, which keeps no state between runs.
+pub fn window(op: &str, gates: usize) -> Builder {
+    let mut model = Builder::new(17);
+    model.input("obs", F32, dims("2,1,1"));
+    let weights = model.weight(&floats(&[1, gates, 1], &vec![0.5; gates]));
+    model.node(op, &["obs", &weights, &weights], &["action"], &[("hidden_size", Value::Int(1))]);
+    model.output("action", F32, dims("2,1,1,1"));
+    model
+}
+
 /// Picks the largest allowed entry of `pixels + table[mode]`. The value comes first, and the action
 /// is listed twice.
 pub fn masked_choice() -> Builder {

@@ -73,6 +73,15 @@ impl DataType {
         shape.iter().try_fold(self.size_bytes(), |size, &length| size.checked_mul(length))
     }
 
+    /// NumPy's short name for the type, such as `f4`.
+    pub fn numpy_code(self) -> String {
+        format!("{}{}", &self.name()[..1], self.size_bytes())
+    }
+
+    pub fn from_numpy_code(code: &str) -> Option<DataType> {
+        Self::ALL.iter().copied().find(|data_type| data_type.numpy_code() == code)
+    }
+
     /// NumPy's name for the type.
     pub fn name(self) -> &'static str {
         match self {

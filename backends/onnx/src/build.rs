@@ -65,7 +65,8 @@ pub struct Builder {
 impl Builder {
     pub fn new(opset: i64) -> Builder {
         let proto = ModelProto {
-            ir_version: 8,
+            // The first IR version that knows the opset, for the sake of older runtimes.
+            ir_version: 6 + [12, 15, 19, 21].iter().filter(|&&first| opset >= first).count() as i64,
             producer_name: "rldb".to_owned(),
             opset_import: vec![Opset { domain: String::new(), version: opset }],
             graph: Graph { name: "policy".to_owned(), ..Graph::default() },
@@ -87,20 +88,28 @@ impl Builder {
     }
 
     pub fn weight(&mut self, tensor: &Tensor) -> String {
-        let name = format!("weight_{}", self.proto.graph.initializers.len());
+        let name = format!("weight/{}", self.proto.graph.initializers.len());
         self.proto.graph.initializers.push(TensorProto::from_tensor(&name, tensor));
         name
     }
 
     /// Adds a node with one output, and makes up a name for that.
     pub fn op(&mut self, op: &str, inputs: &[&str], attributes: &[(&str, Value)]) -> String {
-        let name = format!("{}_{}", op.to_lowercase(), self.proto.graph.nodes.len());
+        let name = format!("{}/{}", op.to_lowercase(), self.proto.graph.nodes.len());
         self.node(op, inputs, &[&name], attributes);
         name
     }
 
     pub fn node(&mut self, op: &str, inputs: &[&str], outputs: &[&str], with: &[(&str, Value)]) {
         self.proto.graph.nodes.push(node(op, inputs, outputs, with));
+    }
+
+    /// Renames a node's output, wherever it is used.
+    pub fn rename(&mut self, from: &str, to: &str) {
+        for node in &mut self.proto.graph.nodes {
+            let names = node.inputs.iter_mut().chain(&mut node.outputs);
+            names.filter(|name| *name == from).for_each(|name| to.clone_into(name));
+        }
     }
 
     pub fn metadata(&mut self, key: &str, value: &str) {

@@ -5,6 +5,8 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use rldb_tensor::Tensor;
+
 use crate::proto::{Graph, Node, TensorProto};
 
 impl Graph {
@@ -76,6 +78,28 @@ impl Graph {
         self.inputs.retain(|input| seen.insert(input.name.clone()));
         let mut seen = HashSet::new();
         self.outputs.retain(|output| seen.insert(output.name.clone()));
+    }
+
+    /// Leaves a `training_mode` only on those `Dropout` nodes that may really drop values.
+    pub(crate) fn drop_idle_training_modes(&mut self) {
+        if !self.nodes.iter().any(|node| node.op_type == "Dropout") {
+            return;
+        }
+        let flags = self.initializers.iter().filter(|tensor| tensor.dims.is_empty());
+        let constants = self.nodes.iter().filter(|node| node.op_type == "Constant");
+        let values = (flags.map(|tensor| (Some(&tensor.name), tensor.to_tensor())))
+            .chain(constants.map(|node| (node.outputs.first(), node.constant_value())));
+        let is_false =
+            |value: &Result<Tensor>| value.as_ref().is_ok_and(|flag| flag.bytes() == [0]);
+        let off: HashSet<String> = values
+            .filter(|(_, value)| is_false(value))
+            .filter_map(|(name, _)| name.cloned())
+            .collect();
+        for node in self.nodes.iter_mut().filter(|node| node.op_type == "Dropout") {
+            if node.input(2).is_some_and(|mode| off.contains(mode)) {
+                node.inputs.truncate(2);
+            }
+        }
     }
 
     /// Profiles and errors refer to nodes by name, which ONNX lets be empty or repeated.

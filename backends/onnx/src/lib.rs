@@ -7,6 +7,7 @@ mod external;
 pub mod facts;
 mod functions;
 mod graph;
+pub mod metadata;
 mod model;
 mod node;
 mod port;

@@ -10,7 +10,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 use rldb_tensor::DataType;
 
-use crate::proto::{Graph, ModelProto, TensorProto};
+use crate::proto::{Entry, Graph, ModelProto, TensorProto};
 use crate::{Port, external, functions};
 
 /// Protocol Buffers cannot hold more.
@@ -83,6 +83,7 @@ impl Model {
         let external_files = external::load(graph, path)?;
         graph.for_each_tensor(&mut check_size).map_err(invalid)?;
         graph.drop_false_ports();
+        graph.drop_idle_training_modes();
         graph.name_nodes_uniquely();
         graph.sort().map_err(invalid)?;
         // Before IR 4, weights had to be listed among the inputs.
@@ -115,6 +116,19 @@ impl Model {
     /// The files that weights were read from, sorted.
     pub fn external_files(&self) -> &[PathBuf] {
         &self.external_files
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.proto
+            .metadata_props
+            .iter()
+            .find(|entry| entry.key == key)
+            .map(|entry| entry.value.as_str())
+    }
+
+    pub fn set_metadata(&mut self, key: &str, value: String) {
+        self.proto.metadata_props.retain(|entry| entry.key != key);
+        self.proto.metadata_props.push(Entry { key: key.to_owned(), value });
     }
 
     /// The version of the standard operators.

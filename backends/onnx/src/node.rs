@@ -58,6 +58,8 @@ impl Node {
         match self.standard_op() {
             Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike")
             | Some("Multinomial" | "Bernoulli") => true,
+            // Reading a model drops a `training_mode` that is false.
+            Some("Dropout") => self.input(2).is_some(),
             _ => self.subgraphs().any(|graph| graph.nodes.iter().any(Node::samples)),
         }
     }

@@ -82,7 +82,7 @@ fn outputs_by_trial(session: &mut Session, inputs: &[TensorInfo]) -> Result<Vec<
     }
     session.outputs().iter().try_for_each(|output| fetched.push_unallocated(output.name()))?;
     values::run(session, &fed, &mut fetched)?;
-    fetched.into_descriptions()
+    fetched.into_descriptions(session)
 }
 
 fn borrow_all(tensors: &[TensorInfo], buffers: &[raw::Buffer]) -> rldb_abi::Result<Values> {

@@ -80,12 +80,13 @@ impl Values {
     }
 
     /// Describes the outputs that a run has allocated.
-    pub fn into_descriptions(mut self) -> Result<Vec<TensorInfo>> {
+    pub fn into_descriptions(mut self, session: &Session) -> Result<Vec<TensorInfo>> {
         let describe_one = |(name, value): (&CString, &mut *mut OrtValue)| {
             let name = name.to_string_lossy();
             let value = NonNull::new(std::mem::take(value));
             // SAFETY: the value came from a run, and taking it leaves `DynValue` its only owner.
-            let value = value.map(|value| unsafe { DynValue::from_ptr(value, None) });
+            let value =
+                value.map(|value| unsafe { DynValue::from_ptr(value, Some(session.allocator())) });
             let info = value.and_then(|value| describe(&name, value.dtype()));
             info.with_context(|| format!("output '{name}' is not a tensor of a supported type"))
         };

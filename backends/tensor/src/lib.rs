@@ -37,6 +37,21 @@ impl Tensor {
         Ok(Tensor { data_type, shape, bytes })
     }
 
+    /// In Fortran order, the first axis runs fastest.
+    pub fn from_ordered_bytes(
+        data_type: DataType,
+        mut shape: Vec<usize>,
+        bytes: Vec<u8>,
+        is_fortran: bool,
+    ) -> Result<Tensor> {
+        if !is_fortran {
+            return Tensor::from_bytes(data_type, shape, bytes);
+        }
+        shape.reverse();
+        let reversed: Vec<usize> = (0..shape.len()).rev().collect();
+        Tensor::from_bytes(data_type, shape, bytes)?.transposed(&reversed)
+    }
+
     pub fn from_values<T: Element>(shape: &[usize], values: &[T]) -> Result<Tensor> {
         Tensor::from_bytes(T::DATA_TYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec())
     }

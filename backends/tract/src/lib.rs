@@ -10,6 +10,9 @@ use tract_linalg::multithread::Executor;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{RunOptions, bail, ensure, format_err};
+use tract_onnx::tract_core::ops::gru_seq::GruSeq;
+use tract_onnx::tract_core::ops::logic::IfThenElse;
+use tract_onnx::tract_core::ops::scan::Scan;
 use tract_onnx::tract_core::plan::eval;
 
 /// tract does not export its version. `Cargo.toml` pins this one.
@@ -77,6 +80,8 @@ impl TractModel {
 
         let model = onnx.model_for_proto_model(&proto)?;
         drop(proto);
+        let mut model = model.into_typed()?;
+        forget_state_between_runs(&mut model);
         let model = model.into_optimized()?;
         let inputs = describe(&model, input_names, model.input_outlets()?)?;
         let outputs = describe(&model, output_names, model.output_outlets()?)?;
@@ -152,6 +157,22 @@ impl Model for TractModel {
             mean_ns: profile.by_node[node.id].as_nanos() as f64 / f64::from(profile.runs - 1),
         };
         Ok(nodes.map(time).collect())
+    }
+}
+
+/// tract is made for streams, and carries a recurrent layer's state from one run to the next unless
+/// the graph returns it. In ONNX every run starts from the state that it is given.
+fn forget_state_between_runs(model: &mut TypedModel) {
+    for node in model.nodes_mut() {
+        if let Some(scan) = node.op_as_mut::<Scan>() {
+            scan.reset_every_turn = true;
+            forget_state_between_runs(&mut scan.body);
+        } else if let Some(gru) = node.op_as_mut::<GruSeq>() {
+            gru.reset_every_turn = true;
+        } else if let Some(branches) = node.op_as_mut::<IfThenElse>() {
+            forget_state_between_runs(&mut branches.then_body);
+            forget_state_between_runs(&mut branches.else_body);
+        }
     }
 }
 

@@ -2,31 +2,32 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use anyhow::{Context, Result, ensure};
 use rldb_tensor::{DataType, Tensor, checked_size};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// An array of numbers needs two. The header's parser takes exponential time over nested ones.
-const MAX_HEADER_BRACKETS: usize = 4;
+const DAMAGED: &str = "its header is cut short or damaged; save it again";
 
 /// `budget` is how many bytes of data may still be read.
+///
+/// The header is a Python dict with three known keys. A general parser of Python literals, which the
+/// npy crates use, takes exponential time over nested brackets and adds 150 KB to `rldb`.
 pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
-    let header = read_header(&mut source)?;
-    let DType::Plain(stored) = header.dtype() else {
-        bail!("it has named fields; save a plain array of numbers");
-    };
-    let is_stored_type = |data_type: &DataType| {
-        kind(*data_type) == stored.type_char()
-            && data_type.size_bytes() as u64 == stored.size_field()
-    };
-    let data_type = DataType::ALL.iter().copied().find(is_stored_type).with_context(|| {
-        format!("it holds '{stored}' values, not floats, integers or bools; save a plain array of numbers")
+    let header = read_header(&mut source).context(DAMAGED)?.replace('"', "'").replace(' ', "");
+    let after =
+        |key: &str| header.split_once(&format!("'{key}':")).map(|(_, rest)| rest).context(DAMAGED);
+    let descr = after("descr")?.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
+    let descr = descr.context("it has named fields; save a plain array of numbers")?;
+    let data_type = DataType::from_numpy_code(descr.trim_start_matches(['<', '>', '|', '='])).with_context(|| {
+        format!("it holds '{descr}' values, not floats, integers or bools; save a plain array of numbers")
     })?;
-    let mut shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
+    let axes =
+        after("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).context(DAMAGED)?.0;
+    let shape = axes.split_terminator(',').map(|length| length.trim_end_matches('L').parse());
+    let shape: Vec<usize> = shape.collect::<Result<_, _>>().context(DAMAGED)?;
     let size = checked_size(data_type, &shape)?;
     *budget = budget.checked_sub(size).context("the file's arrays are over the limit of 2 GiB")?;
     // One byte more, so that a zip entry reaches its end and checks its checksum.
@@ -34,62 +35,33 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     source.take(size as u64 + 1).read_to_end(&mut bytes).context("it is damaged; copy it again")?;
     ensure!(bytes.len() >= size, "it ends after {} of {size} bytes; copy it again", bytes.len());
     bytes.truncate(size);
-    if stored.endianness() == Endianness::Big {
+    if descr.starts_with('>') {
         bytes.chunks_exact_mut(data_type.size_bytes()).for_each(<[u8]>::reverse);
     }
     if data_type == DataType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    if header.order() == Order::C {
-        return Tensor::from_bytes(data_type, shape, bytes);
-    }
-    shape.reverse();
-    let reversed: Vec<usize> = (0..shape.len()).rev().collect();
-    Tensor::from_bytes(data_type, shape, bytes)?.transposed(&reversed)
+    Tensor::from_ordered_bytes(data_type, shape, bytes, after("fortran_order")?.starts_with("True"))
 }
 
-fn read_header(source: &mut impl Read) -> Result<NpyHeader> {
-    const DAMAGED: &str = "its header is cut short or damaged; save it again";
-    let mut header = Vec::new();
-    let mut extend = |header: &mut Vec<u8>, count: usize| {
-        let start = header.len();
-        header.resize(start + count, 0);
-        source.read_exact(&mut header[start..]).context(DAMAGED).map(|()| start)
+fn read_header(source: &mut impl Read) -> Result<String> {
+    let mut take = |count: usize| {
+        let mut bytes = vec![0; count];
+        source.read_exact(&mut bytes).map(|()| bytes)
     };
-    extend(&mut header, MAGIC.len() + 2)?;
-    let length_bytes = if header[MAGIC.len()] == 1 { 2 } else { 4 };
-    let start = extend(&mut header, length_bytes)?;
-    let length =
-        header[start..].iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
-    ensure!(length <= MAX_HEADER_BYTES, DAMAGED);
-    let start = extend(&mut header, length)?;
-    let text = &header[start..];
-    let brackets = text.iter().filter(|byte| b"([{".contains(byte)).count();
-    ensure!(brackets <= MAX_HEADER_BRACKETS, "it has named fields; save a plain array of numbers");
-    // npyz multiplies the shape out unchecked.
-    let numbers = text.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let mut numbers = numbers.map(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
-    let product = numbers.try_fold(1u64, |product, number| product.checked_mul(number?.max(1)));
-    ensure!(product.is_some(), "its shape is over the limit of 2 GiB");
-    NpyHeader::from_reader(&header[..]).context(DAMAGED)
+    let start = take(MAGIC.len() + 2)?;
+    let length = take(if start[MAGIC.len()] == 1 { 2 } else { 4 })?;
+    let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+    ensure!(start.starts_with(MAGIC) && length <= MAX_HEADER_BYTES, "it is not an array's");
+    Ok(String::from_utf8_lossy(&take(length)?).into_owned())
 }
 
-fn kind(data_type: DataType) -> TypeChar {
-    match data_type {
-        DataType::Bool => TypeChar::Bool,
-        DataType::U8 | DataType::U16 | DataType::U32 | DataType::U64 => TypeChar::Uint,
-        _ if data_type.is_float() => TypeChar::Float,
-        _ => TypeChar::Int,
-    }
-}
-
-/// npyz writes only element types that are known when it is compiled.
 pub fn write(tensor: &Tensor) -> Vec<u8> {
-    let (kind, size) = (kind(tensor.data_type()).to_str(), tensor.data_type().size_bytes());
+    let (code, size) = (tensor.data_type().numpy_code(), tensor.data_type().size_bytes());
     let shape: String = tensor.shape().iter().map(|length| format!("{length}, ")).collect();
     let order = if size == 1 { '|' } else { '<' };
     let header =
-        format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({shape})}}");
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape})}}");
     let prefix = MAGIC.len() + 4;
     let length = (prefix + header.len() + 1).next_multiple_of(64) - prefix;
     let header = format!("{header:<0$}\n", length - 1);

@@ -25,24 +25,35 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Tensor> {
 
     let number = |cell: &String| parse_number(cell, separator != Some(b','));
     let is_text = |cell: &String| !cell.is_empty() && number(cell).is_none();
-    // A first row with one bad cell is an error to report, not a header to drop.
-    let is_heading =
-        |row: &&Row| 2 * row.cells.iter().filter(|cell| is_text(cell)).count() > row.cells.len();
+    let last_width = rows.last().map_or(0, |row| row.cells.len());
+    // A full row with some numbers in it is an error to report, not a heading to drop.
+    let is_heading = |row: &&Row| {
+        let has_number = row.cells.iter().any(|cell| number(cell).is_some());
+        row.cells.iter().any(is_text) && !(has_number && row.cells.len() == last_width)
+    };
     let mut first = rows.iter().take_while(is_heading).count();
     if let Some(row) = rows.get(first).filter(|row| counts_columns(&row.cells)) {
         notes.push(format!("line {} numbers the columns, and is taken to be a header", row.line));
         first += 1;
     }
+    let width = rows.get(first).context("it has no rows of numbers")?.cells.len();
+    // pandas writes its index as a first column with no name.
+    let header = first.checked_sub(1).map(|above| &rows[above].cells);
+    let skipped =
+        usize::from(header.is_some_and(|names| names.len() == width && names[0].is_empty()));
+    notes.extend(
+        (skipped > 0)
+            .then(|| "the first column has no name, and is taken to be an index".to_owned()),
+    );
     let rows = &rows[first..];
-    let width = rows.first().context("it has no rows of numbers")?.cells.len();
-    let mut values = Vec::with_capacity(rows.len() * width);
+    let mut values = Vec::new();
     for Row { line, cells } in rows {
         let count = cells.len();
         ensure!(
             count == width,
             "line {line} has {count} values, and the first row {width}; mend or delete it"
         );
-        for (index, cell) in cells.iter().enumerate() {
+        for (index, cell) in cells.iter().enumerate().skip(skipped) {
             let Some(value) = number(cell) else {
                 bail!(
                     "line {line}, column {} is '{cell}', not a number; mend or delete it",
@@ -52,7 +63,7 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Tensor> {
             values.push(value);
         }
     }
-    Tensor::from_values(&[rows.len(), width], &values)
+    Tensor::from_values(&[rows.len(), width - skipped], &values)
 }
 
 fn split(text: &str, separator: u8) -> Result<Vec<Row>> {
@@ -68,11 +79,18 @@ fn split(text: &str, separator: u8) -> Result<Vec<Row>> {
         let kept = record.iter().filter(|cell| separator != b' ' || !cell.is_empty());
         let mut cells: Vec<String> = kept.map(String::from).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        if cells.first().is_some_and(|cell| !cell.starts_with('#')) {
+        if cells.first().is_some_and(|cell| !is_comment(cell)) {
             rows.push(Row { line, cells });
         }
     }
     Ok(rows)
+}
+
+/// A spreadsheet's `#N/A` or `#DIV/0!` is a broken value, and must not make its row vanish.
+fn is_comment(first_cell: &str) -> bool {
+    let is_error_value =
+        |rest: &str| !rest.is_empty() && !rest.contains(|c: char| c.is_lowercase() || c == ' ');
+    first_cell.strip_prefix('#').is_some_and(|rest| !is_error_value(rest))
 }
 
 fn parse_number(cell: &str, allow_decimal_comma: bool) -> Option<f64> {
@@ -86,7 +104,10 @@ fn parse_number(cell: &str, allow_decimal_comma: bool) -> Option<f64> {
 
 /// pandas heads unnamed columns with 0, 1, 2 and so on.
 fn counts_columns(cells: &[String]) -> bool {
-    cells.len() > 2 && cells.iter().enumerate().all(|(index, cell)| *cell == index.to_string())
+    let has_index = cells[0].is_empty();
+    let cells = &cells[usize::from(has_index)..];
+    (has_index || cells.len() > 2)
+        && cells.iter().enumerate().all(|(index, cell)| *cell == index.to_string())
 }
 
 pub fn write(key: &str, tensor: &Tensor) -> Result<Vec<u8>> {
@@ -118,6 +139,8 @@ mod tests {
             "Log of 3 May, run 2\nx;y;z\n0,5;-1;2\n3;0,4;5\n",
             "# numpy.savetxt\n0.5  -1 2\n3 0.4 5\n",
             "0,1,2\n\"0.5\",-1,2,\n3,0.4,5,\n",
+            ",x,y,z\n0,0.5,-1,2\n1,3,0.4,5\n",
+            ",0,1,2\n0,0.5,-1,2\n1,3,0.4,5\n",
             "0.5\t-1\t2\r3\t0.4\t5\r",
         ] {
             assert_eq!(parse(text).unwrap(), [0.5, -1.0, 2.0, 3.0, 0.4, 5.0], "{text:?}");
@@ -130,6 +153,8 @@ mod tests {
             ("1,2,3\n\n4,5\n", "line 3 has 2 values"),
             ("1,2,3\n4,,6\n", "line 2, column 2"),
             ("1,oops,3\n4,5,6\n", "line 1, column 2 is 'oops'"),
+            ("1,2\n#N/A,3\n", "line 2, column 1 is '#N/A'"),
+            ("N/A,N/A,1\n1,2,3\n", "line 1, column 1"),
             ("x,y\n", "no rows"),
         ] {
             let error = parse(text).unwrap_err().to_string();

@@ -39,6 +39,15 @@ macro_rules! model_command {
             #[argh(option, arg_name = "in=out", from_str_fn(crate::values::state))]
             state: Vec<(String, String)>,
 
+            /// an SB3 agent's normalisation statistics, or none (default: found beside it)
+            #[argh(
+                option,
+                arg_name = "file",
+                default = "rldb_jobs::Statistics::Search",
+                from_str_fn(crate::values::statistics)
+            )]
+            vecnormalize: rldb_jobs::Statistics,
+
             /// seconds that a backend may stay silent before it is stopped (default 120)
             #[argh(
                 option,
@@ -56,7 +65,12 @@ macro_rules! model_command {
                     action_output: self.action_output.clone(),
                     states: self.state.clone(),
                 };
-                rldb_jobs::ModelOptions { overrides, obs_shapes: self.obs_shape.clone() }
+                let import = rldb_jobs::ImportOptions {
+                    obs_shapes: self.obs_shape.clone(),
+                    vecnormalize: self.vecnormalize.clone(),
+                    ..Default::default()
+                };
+                rldb_jobs::ModelOptions { overrides, import }
             }
 
             fn backends(&self, default: rldb_jobs::Choice) -> rldb_jobs::Backends {

@@ -1,6 +1,7 @@
 //! `rldb`: arguments in, records out.
 
 mod benchmark;
+mod export;
 mod flags;
 mod infer;
 mod info;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use argh::{EarlyExit, FromArgs};
 use rldb_jobs::{Job, Status, worker};
 
-/// Benchmark and verify reinforcement-learning policies on the device that will run them.
+/// Export, verify and benchmark reinforcement-learning policies on the device that will run them.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help", "help"),
@@ -38,6 +39,7 @@ struct Rldb {
 enum Command {
     Info(info::Info),
     Inspect(inspect::Inspect),
+    Export(export::Export),
     Infer(infer::Infer),
     Verify(verify::Verify),
     Benchmark(benchmark::Benchmark),
@@ -49,6 +51,7 @@ impl Command {
         match self {
             Command::Info(command) => command.run(job),
             Command::Inspect(command) => command.run(job),
+            Command::Export(command) => command.run(job),
             Command::Infer(command) => command.run(job),
             Command::Verify(command) => command.run(job),
             Command::Benchmark(command) => command.run(job),

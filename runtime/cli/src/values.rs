@@ -4,11 +4,12 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use rldb_jobs::{BackendOption, Choice};
+use rldb_jobs::{BackendOption, Choice, Statistics};
 
 type Parsed<T> = Result<T, String>;
 
 pub type ObsShape = (Option<String>, Vec<usize>);
+pub type Bounds = Vec<f64>;
 pub type Numbers = Vec<usize>;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -71,6 +72,17 @@ pub fn obs_shape(text: &str) -> Parsed<ObsShape> {
         text.rsplit_once('=').map_or((None, text), |(name, shape)| (Some(name), shape));
     let shape = list(shape, 1, 1 << 31).map_err(|_| "expected a shape such as 4 or 3,84,84")?;
     Ok((name.map(String::from), shape))
+}
+
+pub fn bounds(text: &str) -> Parsed<Bounds> {
+    let items = text.trim_matches(['[', ']', ' ']).split(',');
+    let bounds: Parsed<Bounds> =
+        items.map(|item| within(item, f64::NEG_INFINITY, f64::INFINITY)).collect();
+    bounds.map_err(|_| "expected numbers separated by commas, such as -1 or -1,0,-inf".to_owned())
+}
+
+pub fn statistics(text: &str) -> Parsed<Statistics> {
+    Ok(if text == "none" { Statistics::None } else { Statistics::File(text.into()) })
 }
 
 pub fn state(text: &str) -> Parsed<(String, String)> {

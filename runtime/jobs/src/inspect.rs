@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rldb_onnx::signature::{Batch, InputRole, OutputRole, Signature};
-use rldb_onnx::{Dim, Port, shape_text, summary};
+use rldb_onnx::{Dim, Port, metadata, shape_text, summary};
 use rldb_record::{self as record, Body, fill};
 
 use crate::info::backend_status;
@@ -23,7 +23,7 @@ pub fn run(
     let attempts = match file.prepare(&Plan::default()) {
         Ok(prepared) => backends.attempt(job, &file, &prepared)?,
         // A model with open axes can still be described.
-        Err(error) if options.obs_shapes.is_empty() => {
+        Err(error) if options.import.obs_shapes.is_empty() => {
             warnings.push(format!("no backend was tried: {error:#}"));
             Vec::new()
         }
@@ -53,7 +53,7 @@ pub fn run(
     }
     ensure!(
         !model.inputs.is_empty(),
-        "it is not ONNX, and no backend opens it; export the policy to ONNX"
+        "it is not ONNX, and no backend opens it; convert it with `rldb export`"
     );
     let mut record = job.record(Body::Model(model.into()));
     record.warnings = warnings;
@@ -79,6 +79,11 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
     described.operators = summary::operator_counts(model);
     described.sampling_operators = summary::sampling_operators(model);
     described.samples = Some(!described.sampling_operators.is_empty());
+    described.algo = model.metadata(metadata::ALGO).map(String::from);
+    described.env_id = model.metadata(metadata::ENV_ID).map(String::from);
+    let built_in =
+        model.metadata(metadata::BUILT_IN).and_then(|list| serde_json::from_str(list).ok());
+    described.built_in = built_in.unwrap_or_default();
     described.metadata =
         proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())).collect();
     if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {

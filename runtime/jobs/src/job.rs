@@ -7,7 +7,8 @@ use anyhow::{Error, Result};
 use rldb_platform::Machine;
 use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, fill};
 
-use crate::output::{Console, Output, PipeClosed};
+use crate::interrupt;
+use crate::output::{Console, Output};
 
 /// The exit status. A worse one replaces a better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,16 +39,14 @@ impl Job {
             status: Status::Done,
             model: None,
         };
-        let reported = match work(&mut job) {
-            Err(error) if !error.is::<PipeClosed>() => job.fail(&error, None, None),
-            _ => Ok(()),
-        };
-        for result in [reported, job.output.finish(&mut job.console)] {
-            if let Some(error) = result.err().filter(|error| !error.is::<PipeClosed>()) {
-                job.console.error(&format!("{error:#}"));
-                job.status = Status::Error;
-            }
+        let reported = work(&mut job).or_else(|error| job.fail(&error, None, None));
+        for error in
+            [reported, job.output.finish(&mut job.console)].into_iter().filter_map(Result::err)
+        {
+            job.console.error(&format!("{error:#}"));
+            job.status = Status::Error;
         }
+        interrupt::deliver();
         job.status
     }
 
@@ -75,6 +74,9 @@ impl Job {
             Body::Verification(verification) if !verification.passed => {
                 self.status = self.status.max(Status::GateFailed);
             }
+            Body::Model(model) if model.passed == Some(false) => {
+                self.status = self.status.max(Status::GateFailed);
+            }
             _ => {}
         }
         self.output.write(record, &mut self.console)
@@ -87,6 +89,8 @@ impl Job {
         backend: Option<&Backend>,
         batch_size: Option<usize>,
     ) -> Result<()> {
+        // Ctrl-C ends the workers too, which is no crash.
+        interrupt::check()?;
         let model = self.model.as_ref().map(|model| model.path.as_str());
         let message = match (model, backend) {
             (Some(model), Some(backend)) => format!("{model} on {}: {error:#}", backend.name),

@@ -3,6 +3,7 @@
 //! Internal to rldb. No backend's code runs in the process that calls these; see [`worker`].
 
 pub mod benchmark;
+pub mod export;
 pub mod infer;
 pub mod info;
 pub mod inspect;
@@ -10,6 +11,7 @@ pub mod install;
 pub mod verify;
 pub mod worker;
 
+mod interrupt;
 mod job;
 mod model_file;
 mod noise;
@@ -21,6 +23,7 @@ mod selection;
 
 pub use job::{Job, Status};
 pub use model_file::ModelOptions;
+pub use rldb_import::{Options as ImportOptions, Statistics};
 pub use rldb_measure::Tolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use rldb_import::{Format, Imported};
 use rldb_onnx::facts::Facts;
 use rldb_onnx::signature::{Batch, OutputRole, Overrides, Signature};
-use rldb_onnx::{Model, summary};
+use rldb_onnx::{Model, NotOnnx, summary};
 use rldb_record::{ModelId, fill};
 use sha2::{Digest, Sha256};
 
@@ -17,8 +18,8 @@ use crate::rows::output_batch_axis;
 #[derive(Debug, Clone, Default)]
 pub struct ModelOptions {
     pub overrides: Overrides,
-    /// The shape of one observation, for a named input or else the main one.
-    pub obs_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// Its `obs_shapes` hold for any model, and the rest for one that is imported.
+    pub import: rldb_import::Options,
 }
 
 pub struct ModelFile {
@@ -27,6 +28,8 @@ pub struct ModelFile {
     pub options: ModelOptions,
     /// Every file that was read.
     pub files: Vec<PathBuf>,
+    /// What an importer had to say.
+    pub import_warnings: Vec<String>,
     read_ns: u64,
 }
 
@@ -65,19 +68,26 @@ pub struct Prepared {
     pub ns: u64,
 }
 
+/// Stable Baselines3 lets a path leave out `.zip`. In the zoo, a folder has that shorter name.
+pub fn resolve(location: &str) -> PathBuf {
+    let zipped = PathBuf::from(format!("{}.zip", location.trim_end_matches('/')));
+    if !Path::new(location).is_file() && zipped.is_file() { zipped } else { location.into() }
+}
+
 impl ModelFile {
     /// From here on, the job's records and errors are about this model.
     pub fn open(job: &mut Job, location: &str, options: &ModelOptions) -> Result<ModelFile> {
-        let id = fill!(ModelId { path: location.to_owned() });
-        job.model = Some(id.clone());
+        job.model = Some(fill!(ModelId { path: location.to_owned() }));
+        let path = resolve(location);
         let file = match location.split_once("://") {
-            Some((scheme, _)) if !Path::new(location).exists() => {
-                let content = Content::Address { scheme: scheme.to_owned() };
-                ModelFile { id, content, options: options.clone(), files: Vec::new(), read_ns: 0 }
+            Some((scheme, _)) if !path.exists() => {
+                ModelFile::new(location, Content::Address { scheme: scheme.to_owned() }, options)
             }
             _ => {
-                job.output.protect(Path::new(location))?;
-                ModelFile::read(id, options)?
+                job.output.protect(&path)?;
+                let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
+                let file = ModelFile::from_bytes(&path, bytes?, options)?;
+                ModelFile { read_ns: file.read_ns + read_ns, ..file }
             }
         };
         file.files.iter().try_for_each(|path| job.output.protect(path))?;
@@ -85,35 +95,52 @@ impl ModelFile {
         Ok(file)
     }
 
-    fn read(mut id: ModelId, options: &ModelOptions) -> Result<ModelFile> {
-        let path = PathBuf::from(&id.path);
-        let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
-        let bytes = bytes?;
-        let mut size = bytes.len();
-        let mut hash = Sha256::new_with_prefix(&bytes);
+    /// A model that is about to be written to `path`.
+    pub fn of_export(path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
+        ModelFile::from_bytes(path, bytes, &ModelOptions::default())
+    }
+
+    fn new(location: &str, content: Content, options: &ModelOptions) -> ModelFile {
+        let (id, options) = (fill!(ModelId { path: location.to_owned() }), options.clone());
+        ModelFile {
+            id,
+            content,
+            options,
+            files: Vec::new(),
+            import_warnings: Vec::new(),
+            read_ns: 0,
+        }
+    }
+
+    fn from_bytes(path: &Path, bytes: Vec<u8>, options: &ModelOptions) -> Result<ModelFile> {
+        let (mut size, mut hash) = (bytes.len(), Sha256::new_with_prefix(&bytes));
         let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let (decoded, decode_ns) = timed(|| Model::decode(bytes, &path));
-        let mut files = vec![path];
-        // ONNX goes by other names too, so the contents decide.
-        let content = match decoded {
-            Ok(model) => {
-                for external in model.external_files() {
-                    let bytes = Model::read_bytes(external)?;
+        let (decoded, read_ns) = timed(|| decode(path, bytes, &options.import));
+        let mut file = ModelFile::new(
+            &path.display().to_string(),
+            Content::File { suffix: suffix.clone() },
+            options,
+        );
+        (file.files, file.read_ns) = (vec![path.to_owned()], read_ns);
+        match decoded {
+            Ok(Imported { model, warnings, weight_files, settings_files }) => {
+                for part in &weight_files {
+                    let bytes = Model::read_bytes(part)?;
                     size += bytes.len();
                     hash.update(bytes);
-                    files.push(external.clone());
                 }
                 let signature = Signature::of(&model, &options.overrides)?;
-                Content::Onnx(Graph { model, signature }.into())
+                (file.content, file.import_warnings) =
+                    (Content::Onnx(Graph { model, signature }.into()), warnings);
+                file.files.extend(weight_files.into_iter().chain(settings_files));
             }
-            Err(error) if matches!(&*suffix, "onnx" | "") || !error.is::<rldb_onnx::NotOnnx>() => {
-                return Err(error);
-            }
-            Err(_) => Content::File { suffix },
-        };
-        id.sha256 = Some(format!("{:x}", hash.finalize()));
-        id.size_bytes = Some(size as u64);
-        Ok(ModelFile { id, content, options: options.clone(), files, read_ns: read_ns + decode_ns })
+            // ONNX goes by other names too, so the contents decide whether it is an engine file.
+            Err(error) if error.is::<NotOnnx>() && !matches!(&*suffix, "onnx" | "") => {}
+            Err(error) => return Err(error),
+        }
+        file.id.sha256 = Some(format!("{:x}", hash.finalize()));
+        file.id.size_bytes = Some(size as u64);
+        Ok(file)
     }
 
     pub fn graph(&self) -> Option<&Graph> {
@@ -131,7 +158,7 @@ impl ModelFile {
     /// What the user should know about the model, whatever is done with it.
     pub fn warnings(&self) -> Vec<String> {
         let Some(Graph { model, signature }) = self.graph() else { return Vec::new() };
-        let mut warnings = signature.doubts.clone();
+        let mut warnings = [&self.import_warnings[..], &signature.doubts].concat();
         if signature.outputs_with(OutputRole::Action).any(|action| action.is_sampled) {
             warnings.push(format!(
                 "the graph samples its action ({}), so that it differs from run to run and between \
@@ -142,22 +169,28 @@ impl ModelFile {
         warnings
     }
 
+    /// Returns the shapes that `--obs-shape` gives, by the name of their input.
+    pub fn check_obs_shapes(&self, signature: &Signature) -> Result<Vec<(String, Vec<usize>)>> {
+        let check_one = |(name, shape): &(Option<String>, Vec<usize>)| {
+            let name = name.as_ref().unwrap_or(&signature.inputs[signature.main_input].port.name);
+            let text = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+            match signature.check_row_shape(name, shape) {
+                Ok(()) => Ok((name.clone(), shape.clone())),
+                Err(error) => {
+                    bail!("--obs-shape {text} does not fit: {error:#}; correct it, or leave it out")
+                }
+            }
+        };
+        self.options.import.obs_shapes.iter().map(check_one).collect()
+    }
+
     pub fn input_shapes(
         &self,
         signature: &Signature,
         batch_size: usize,
         plan: &Plan,
     ) -> Result<Vec<Vec<usize>>> {
-        let main = &signature.inputs[signature.main_input].port.name;
-        let stated: Vec<_> = (self.options.obs_shapes.iter())
-            .map(|(name, shape)| (name.as_ref().unwrap_or(main).clone(), shape.clone()))
-            .collect();
-        for (name, shape) in &stated {
-            let text = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
-            if let Err(error) = signature.check_row_shape(name, shape) {
-                bail!("--obs-shape {text} does not fit: {error:#}; correct it, or leave it out");
-            }
-        }
+        let stated = self.check_obs_shapes(signature)?;
         signature.input_shapes(batch_size, &[&plan.row_shapes[..], &stated].concat())
     }
 
@@ -178,6 +211,19 @@ impl ModelFile {
         let (graph, encoded, batch_size) = (Some(graph), Some(encoded), Some(batch_size));
         Ok(Prepared { graph, encoded, batch_size, ns: self.read_ns + ns })
     }
+}
+
+fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result<Imported> {
+    if let Some(format) = Format::of(path, &bytes) {
+        return format.import(path, &bytes, options);
+    }
+    let model = Model::decode(bytes, path)?;
+    ensure!(
+        !options.changes_the_graph(),
+        "it is ONNX already, and cannot be changed; export it again from the trained policy"
+    );
+    let weight_files = model.external_files().to_vec();
+    Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })
 }
 
 /// An export can declare a dynamic batch and still have its example's size baked into a reshape.

@@ -61,7 +61,13 @@ impl ObservationFile {
             if let Some(axis) =
                 input.batch_axis.filter(|&axis| self.holds_calls() && is_whole && axis < row.len())
             {
-                plan.batch_size = Some(row.remove(axis));
+                let size = row.remove(axis);
+                ensure!(
+                    batch_size.is_none_or(|asked| asked == size),
+                    "{} holds batches of {size}; drop --batch-size",
+                    self.path.display()
+                );
+                plan.batch_size = Some(size);
             }
             if input.fixed_row_shape().is_none() {
                 plan.row_shapes.push((input.port.name.clone(), row));
@@ -152,7 +158,7 @@ impl ObservationFile {
             missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
         ensure!(
             missing.is_empty(),
-            "{} lacks some of the model's inputs; add {keys}",
+            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state IN=OUT",
             self.path.display()
         );
         Ok(())
@@ -167,6 +173,11 @@ impl ObservationFile {
         let mut rows = self.rows(runner, "")?;
         self.check_complete(runner, &rows, "obs.")?;
         let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
+        if runner.signature.is_recurrent() && !self.arrays.keys().any(|key| key == STARTS) {
+            runner
+                .warnings
+                .push(format!("there is no '{STARTS}', so the rows are taken to be one episode"));
+        }
         let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "");
         let mask_input =
             runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask);

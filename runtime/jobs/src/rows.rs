@@ -49,12 +49,20 @@ impl Runner {
         shape
     }
 
-    /// Gives stored rows the shape and type of an input. A flat row fits any shape of its size,
-    /// but an image whose channels are on another axis does not.
+    /// Gives stored rows the shape and type of an input. A flat row fits any shape of its size.
+    /// Channels on another axis fit only an input that is known to be an image.
     pub fn fit_rows(&self, input: usize, stored: &Tensor) -> Result<Tensor> {
         let (row, info) = (self.row_shape(input), &self.inputs[input]);
         let size: usize = row.iter().product();
         let fits = |shape: &[usize]| same_but_for_ones(shape, &row) || shape == [size];
+        let is_image = self.signature.inputs[input].is_image && stored.shape().len() == 4;
+        let mut orders = [[0, 3, 1, 2], [0, 2, 3, 1]]
+            .into_iter()
+            .filter(|_| is_image && stored.shape()[1..] != row);
+        let stored = match orders.find(|order| order.map(|axis| stored.shape()[axis])[1..] == row) {
+            Some(order) => &stored.transposed(&order)?,
+            None => stored,
+        };
         let count = match stored.shape() {
             [count, stored_row @ ..] if fits(stored_row) => *count,
             whole if fits(whole) => 1,

@@ -225,7 +225,7 @@ fn check_takes(open: &OpenBackend, content: &Content) -> Result<()> {
         }
         Content::File { suffix } => ensure!(
             suffixes.contains(suffix),
-            "it does not take .{suffix} files, and this one is not ONNX; export the policy to ONNX"
+            "it does not take .{suffix} files, and this one is not ONNX; convert it with `rldb export`"
         ),
         Content::Address { scheme } => {
             ensure!(schemes.contains(scheme), "it does not take {scheme}:// addresses");

@@ -1,7 +1,7 @@
 //! Whether two sets of outputs agree.
 
 use rldb_record::{Check, fill};
-use rldb_tensor::Tensor;
+use rldb_tensor::{DataType, Tensor};
 
 /// Floats agree within `absolute + relative * |expected|`, as in NumPy's `allclose`.
 #[derive(Debug, Clone, Copy)]
@@ -60,9 +60,14 @@ pub fn compare(
     }
     check.mean_abs_diff = (finite_count > 0).then(|| sum / finite_count as f64);
     check.passed = check.mismatches == 0;
+    let is_half = actual.data_type() == DataType::F16;
+    let hint = if is_half { "; float16 has three digits, so it may need --atol 0.01" } else { "" };
     check.detail = worst.map(|(_, index, actual, expected)| {
         let (row, column) = (index / row_length, index % row_length);
-        format!("row {row}, value {column} is {}, expected {}", actual as f32, expected as f32)
+        format!(
+            "row {row}, value {column} is {}, expected {}{hint}",
+            actual as f32, expected as f32
+        )
     });
     check
 }

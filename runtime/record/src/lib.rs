@@ -106,9 +106,9 @@ pub enum Body {
 pub struct ModelId {
     /// The path or address, as it was given.
     pub path: String,
-    /// Of the file, followed by its external weight files in the order of their names.
+    /// Of the file, followed by its external weight files or its normalisation statistics.
     pub sha256: Option<String>,
-    /// External weight files included.
+    /// Of the same files.
     pub size_bytes: Option<u64>,
 }
 

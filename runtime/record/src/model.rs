@@ -32,6 +32,18 @@ pub struct Model {
     pub sampling_operators: Vec<String>,
     pub metadata: BTreeMap<String, String>,
     pub backends: Vec<BackendStatus>,
+    pub algo: Option<String>,
+    pub env_id: Option<String>,
+    /// What an exported graph does around the network, in order.
+    pub built_in: Vec<String>,
+    /// From `export`: the source.
+    pub exported_from: Option<String>,
+    /// From an export through PyTorch: whether it gives PyTorch's actions. If not, it is not written.
+    pub passed: Option<bool>,
+    pub max_abs_diff: Option<f64>,
+    pub mean_abs_diff: Option<f64>,
+    /// The file of PyTorch's own actions, for `rldb verify`.
+    pub golden: Option<String>,
 }
 
 #[skip_serializing_none]

@@ -53,7 +53,12 @@ fn fixed_batch_axis(input: &Input, size: usize) -> Option<usize> {
 impl Signature {
     pub(super) fn find_batch(&mut self) {
         let main = self.inputs[self.main_input].clone();
-        if let Some(axis) = open_batch_axis(&main, None) {
+        // PyTorch's recurrent layers take [steps, batch, features], and state of [layers, batch, size].
+        let states =
+            self.inputs.iter().filter(|input| matches!(input.role, InputRole::State { .. }));
+        let mut layered = states.map(|state| state.port.dims()).filter(|dims| dims.len() == 3);
+        let of_state = layered.next().map(|dims| dims[1].clone());
+        if let Some(axis) = open_batch_axis(&main, of_state.as_ref()) {
             for input in &mut self.inputs {
                 input.batch_axis = open_batch_axis(input, main.port.dims().get(axis));
             }

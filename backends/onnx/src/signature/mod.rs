@@ -36,6 +36,8 @@ pub struct Input {
     pub batch_axis: Option<usize>,
     /// The graph looks something up with it, so that most values are out of range.
     pub is_index: bool,
+    /// The export marked it as an image, whose rows may come with channels first or last.
+    pub is_image: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -1,8 +1,19 @@
 //! What the names that exporters give to tensors suggest.
 
+/// In lower case, split at whatever `is_kept` is not, and between the humps of camelCase.
+fn parts(name: &str, is_kept: fn(&char) -> bool) -> Vec<String> {
+    let mut spaced = String::new();
+    for (before, letter) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        if before.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if is_kept(&letter) { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(String::from).collect()
+}
+
 fn words(name: &str) -> Vec<String> {
-    let parts = name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
-    parts.map(str::to_ascii_lowercase).collect()
+    parts(name, char::is_ascii_alphabetic)
 }
 
 fn has_word(name: &str, wanted: &[&str]) -> bool {
@@ -18,7 +29,9 @@ pub(super) fn is_mask(name: &str) -> bool {
 }
 
 pub(super) fn is_scores(name: &str) -> bool {
-    has_word(name, &["scores", "logits"]) || words(name) == ["q", "values"]
+    let words = words(name).concat();
+    has_word(name, &["scores", "logits"])
+        || ["q", "qvalues", "probs", "actionprobs"].contains(&&*words)
 }
 
 /// Such a name is not enough to pair an input, since `state` is also a word for an observation.
@@ -36,17 +49,20 @@ pub(super) fn is_surely_state(name: &str) -> bool {
 /// Whether the names are two ends of one state: `h_in` and `h_out`, `carry` and `next_carry`,
 /// `h0` and `hn`.
 pub(super) fn are_state_pair(input: &str, output: &str) -> bool {
-    let stem = |name: &str, markers: &[&str]| -> Vec<String> {
-        let parts = name.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_ascii_lowercase);
-        parts.filter(|part| !part.is_empty() && !markers.contains(&part.as_str())).collect()
+    let stem = |name: &str, markers: &[&str]| -> String {
+        let parts = parts(name, char::is_ascii_alphanumeric).into_iter();
+        parts.filter(|part| !markers.contains(&part.as_str())).collect()
     };
     let before = stem(input, &["in", "ins", "input", "prev", "past", "initial"]);
     let after = stem(output, &["out", "outs", "output", "next", "new", "present", "final"]);
-    let (before, after) = (before.concat(), after.concat());
     let is_pytorch_pair = ["h", "c"].iter().any(|state| {
-        before.strip_suffix('0') == Some(state) && after.strip_suffix(['n', '1']) == Some(state)
+        let ends_in = |stem: &str, endings: &[&str]| {
+            stem.strip_prefix(state).is_some_and(|end| endings.contains(&end))
+        };
+        ends_in(&before, &["", "0", "x"]) && ends_in(&after, &["", "1", "n", "t", "x", "y"])
     });
-    !before.is_empty() && (before == after || is_pytorch_pair)
+    // `input_1` and `output_1` share no more than a number.
+    is_pytorch_pair || (before == after && before.contains(|c: char| c.is_ascii_alphabetic()))
 }
 
 /// How well a name suggests the action, the best first.
@@ -66,8 +82,8 @@ pub(super) enum ActionRank {
 
 pub(super) fn action_rank(name: &str) -> ActionRank {
     const NOT_ACTIONS: &[&str] = &[
-        "value", "values", "critic", "vf", "log", "logp", "prob", "probs", "std", "sigma",
-        "entropy", "shape", "mask", "masks",
+        "value", "values", "v", "baseline", "critic", "vf", "logstd", "logprob", "stddev", "var",
+        "log", "logp", "prob", "probs", "std", "sigma", "entropy", "shape", "mask", "masks",
     ];
     let words = words(name);
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {

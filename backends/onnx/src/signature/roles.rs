@@ -19,6 +19,7 @@ pub(super) fn infer(
         role: if names::is_mask(&port.name) { InputRole::Mask } else { InputRole::Observation },
         batch_axis: None,
         is_index: traces.indices.contains(port.name.as_str()),
+        is_image: traces.images.contains(port.name.as_str()),
     };
     let output = |port: &Port| Output {
         port: port.clone(),
@@ -58,7 +59,7 @@ pub(super) fn infer(
         traces.recurrent.get(input).is_some_and(|ends| ends.contains(&output))
     });
     signature.pair_where(named_input, names::are_state_pair);
-    signature.choose_action(traces)?;
+    let is_guess = signature.choose_action(traces)?;
     let by_shape = signature.pair_where(named_input, |input, output| {
         let is_state = names::may_be_state(input) || traces.recurrent.contains_key(input);
         is_state && !traces.constant_outputs.contains(output)
@@ -70,6 +71,9 @@ pub(super) fn infer(
         ));
     }
     signature.choose_main_input(named_input)?;
+    if is_guess {
+        signature.doubt_action(traces);
+    }
     signature.doubt_unpaired_state(traces);
     signature.find_batch();
     Ok(signature)
@@ -142,15 +146,17 @@ impl Signature {
         self.inputs.iter().enumerate().filter(|(_, input)| input.role == InputRole::Observation)
     }
 
-    fn choose_action(&mut self, traces: &Traces<'_>) -> Result<()> {
-        if self.outputs_with(OutputRole::Action).next().is_none() {
+    /// Returns whether the action had to be guessed.
+    fn choose_action(&mut self, traces: &Traces<'_>) -> Result<bool> {
+        let is_guess = self.outputs_with(OutputRole::Action).next().is_none();
+        if is_guess {
             self.guess_action(traces)?;
         }
         let mut free = self.outputs.iter_mut().filter(|output| output.role == OutputRole::Other);
         if let Some(scores) = free.find(|output| names::is_scores(&output.port.name)) {
             scores.role = OutputRole::Scores;
         }
-        Ok(())
+        Ok(is_guess)
     }
 
     fn guess_action(&mut self, traces: &Traces<'_>) -> Result<()> {
@@ -166,23 +172,39 @@ impl Signature {
             bail!("no output depends on an input and is not state; name one with --action-output");
         };
         let comes_in_parts = matches!(best, ActionRank::DeterministicPart | ActionRank::Part);
-        let mut rivals = Vec::new();
         for (rank, index) in ranked {
             if index == chosen || (comes_in_parts && rank == best) {
                 self.outputs[index].role = OutputRole::Action;
-            } else if rank == best || rank <= ActionRank::Mentioned {
-                rivals.push(self.outputs[index].port.name.clone());
             }
         }
+        Ok(())
+    }
+
+    /// The outputs that have no role, and are not constant.
+    fn loose_outputs<'a>(&'a self, traces: &'a Traces<'_>) -> impl Iterator<Item = &'a Port> {
+        let ports = self.outputs_with(OutputRole::Other).map(|output| &output.port);
+        ports.filter(|port| !traces.constant_outputs.contains(port.name.as_str()))
+    }
+
+    /// A name that says "action" outright is doubted only beside another that does.
+    fn doubt_action(&mut self, traces: &Traces<'_>) {
+        let Some(chosen) = self.outputs_with(OutputRole::Action).next().map(|o| &o.port.name)
+        else {
+            return;
+        };
+        let is_plain = names::action_rank(chosen) <= ActionRank::Part;
+        let scores = self.outputs_with(OutputRole::Scores).map(|output| &output.port);
+        let rivals: Vec<&str> =
+            (self.loose_outputs(traces).chain(scores).map(|port| port.name.as_str()))
+                .filter(|name| !is_plain || names::action_rank(name) <= ActionRank::Mentioned)
+                .collect();
         if !rivals.is_empty() {
             self.doubts.push(format!(
-                "output '{}' is taken to be the action, rather than '{}'; if that is wrong, pass \
-                 --action-output",
-                self.outputs[chosen].port.name,
+                "output '{chosen}' is taken to be the action, rather than '{}'; if that is wrong, \
+                 pass --action-output",
                 rivals.join("' or '")
             ));
         }
-        Ok(())
     }
 
     fn choose_main_input(&mut self, named: Option<usize>) -> Result<()> {
@@ -202,16 +224,24 @@ impl Signature {
     }
 
     fn doubt_unpaired_state(&mut self, traces: &Traces<'_>) {
-        let others = self.observations().filter(|&(index, _)| index != self.main_input);
-        let doubts: Vec<String> = (others.map(|(_, input)| input.port.name.as_str()))
-            .filter(|name| names::is_surely_state(name) || traces.recurrent.contains_key(name))
-            .map(|name| {
-                format!(
-                    "input '{name}' looks like recurrent state, but no output pairs with it, so it \
-                     is not carried between steps; pass --state {name}=OUTPUT"
-                )
-            })
-            .collect();
-        self.doubts.extend(doubts);
+        let looks_like_state = |input: &Port| {
+            let mut outputs = self.loose_outputs(traces);
+            names::is_surely_state(&input.name)
+                || traces.recurrent.contains_key(input.name.as_str())
+                || outputs.any(|output| {
+                    names::action_rank(&output.name) > ActionRank::Mentioned
+                        && can_feed(output, input)
+                })
+        };
+        let observed: Vec<&Port> = self.observations().map(|(_, input)| &input.port).collect();
+        let suspects: Vec<&str> =
+            observed.iter().filter(|port| looks_like_state(port)).map(|port| &*port.name).collect();
+        if observed.len() > 1 && !suspects.is_empty() {
+            self.doubts.push(format!(
+                "'{}' may be recurrent state, but is not carried between steps, since no output is \
+                 sure to feed it; if it is state, pass --state IN=OUT",
+                suspects.join("' or '")
+            ));
+        }
     }
 }

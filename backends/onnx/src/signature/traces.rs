@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::Model;
 use crate::proto::Node;
+use crate::{Model, metadata};
 
 #[derive(Default)]
 pub(super) struct Traces<'a> {
     pub constant_outputs: HashSet<&'a str>,
     pub sampled: HashSet<&'a str>,
     pub indices: HashSet<&'a str>,
+    pub images: HashSet<&'a str>,
     /// Each input that starts a recurrent layer, with the outputs that end the same state.
     pub recurrent: HashMap<&'a str, Vec<&'a str>>,
 }
@@ -41,6 +42,7 @@ impl<'a> Traces<'a> {
         let mut traces = Traces {
             constant_outputs: outputs().filter(|name| !varying.contains(name)).collect(),
             sampled: graph.downstream([], |node, reached| reached || node.samples()),
+            images: model.metadata(metadata::IMAGES).into_iter().flat_map(str::lines).collect(),
             ..Traces::default()
         };
         for node in &graph.nodes {

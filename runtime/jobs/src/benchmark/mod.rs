@@ -14,8 +14,7 @@ use rldb_platform::Monitor;
 use self::candidate::Candidate;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
-use crate::output::PipeClosed;
-use crate::{Backends, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions, interrupt};
 
 pub struct Settings {
     pub models: Vec<String>,
@@ -80,6 +79,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let observations = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
     let monitor = settings.monitor.then(|| Monitor::start("/".into())).transpose()?;
     let mut bench = Bench { job, settings, observations, monitor, candidates: Vec::new() };
+    interrupt::defer();
     for location in &settings.models {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
@@ -101,10 +101,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn go_on_after(&mut self, result: Result<()>, batch_size: Option<usize>) -> Result<()> {
-        match result {
-            Err(error) if !error.is::<PipeClosed>() => self.job.fail(&error, None, batch_size),
-            other => other,
-        }
+        result.or_else(|error| self.job.fail(&error, None, batch_size))
     }
 
     fn load(&mut self, location: &str) -> Result<()> {
@@ -134,6 +131,9 @@ impl<'a> Bench<'a> {
 
     fn run_paced(&mut self, pace: Pace) -> Result<()> {
         for mut candidate in std::mem::take(&mut self.candidates) {
+            if self.job.output.is_unread() {
+                break;
+            }
             let ran = self.turn(&mut candidate, |candidate, job| {
                 candidate.run_paced(pace, &mut job.console)
             })?;

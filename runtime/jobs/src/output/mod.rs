@@ -4,7 +4,6 @@ mod console;
 mod file;
 mod report;
 
-use std::fmt;
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
@@ -13,24 +12,13 @@ pub use console::Console;
 pub use file::OutputFile;
 use rldb_record::{Body, Record};
 
-/// Whoever read the records has had enough. It ends the command, and is no error.
-#[derive(Debug)]
-pub struct PipeClosed;
-
-impl fmt::Display for PipeClosed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output was closed")
-    }
-}
-
-impl std::error::Error for PipeClosed {}
-
 pub struct Output {
     /// On a terminal: the program that shows the records at the end.
     table_program: Option<PathBuf>,
     file: Option<(OutputFile, Form)>,
     lines: Vec<u8>,
     has_result: bool,
+    pipe_is_closed: bool,
 }
 
 enum Form {
@@ -41,7 +29,13 @@ enum Form {
 impl Output {
     pub fn new() -> Output {
         let table_program = stdout().is_terminal().then(report::find).flatten();
-        Output { table_program, file: None, lines: Vec::new(), has_result: false }
+        Output {
+            table_program,
+            file: None,
+            lines: Vec::new(),
+            has_result: false,
+            pipe_is_closed: false,
+        }
     }
 
     pub fn keep_in(&mut self, path: PathBuf) -> Result<()> {
@@ -80,10 +74,17 @@ impl Output {
         record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));
         let mut stdout = stdout().lock();
         match stdout.write_all(&line).and_then(|()| stdout.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe && self.file.is_some() => Ok(()),
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(PipeClosed.into()),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                self.pipe_is_closed = true;
+                Ok(())
+            }
             written => written.context("cannot write to standard output"),
         }
+    }
+
+    /// Whether more records would go nowhere. A gate goes on regardless, for its exit status.
+    pub fn is_unread(&self) -> bool {
+        self.pipe_is_closed && self.file.is_none()
     }
 
     pub fn finish(&mut self, console: &mut Console) -> Result<()> {

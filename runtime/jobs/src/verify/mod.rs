@@ -77,6 +77,7 @@ fn emit(
         .map(|(key, value)| (key.to_owned(), value.to_string()));
     let mut record =
         runner.record(job, Body::Verification(verification.into()), BTreeMap::from(options));
+    record.options.insert("batch_size".to_owned(), runner.batch_size.to_string());
     record.seed = seed;
     job.emit(&record)
 }

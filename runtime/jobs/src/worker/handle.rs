@@ -11,6 +11,7 @@ use std::{env, fmt};
 use anyhow::{Context, Error, Result, anyhow};
 
 use super::protocol::{self, Attachments, Reply, Request};
+use crate::interrupt;
 
 /// How long a worker gets to unload its model and leave.
 const GRACE: Duration = Duration::from_secs(2);
@@ -77,6 +78,10 @@ impl Worker {
         protocol::send(&self.socket, request, attachments)
             .map_err(|e| self.lose(request, e.kind()))?;
         loop {
+            if let Err(interrupted) = interrupt::check() {
+                self.stop(Duration::ZERO);
+                return Err(interrupted);
+            }
             match protocol::receive(&self.socket).map_err(|e| self.lose(request, e.kind()))? {
                 (Reply::Failed(message), _) => return Err(anyhow!(message)),
                 (reply @ (Reply::Working(_) | Reply::Ticks), attached) => {

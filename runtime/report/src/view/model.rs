@@ -22,6 +22,7 @@ pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
         model.producer.as_ref().map(|producer| format!("made by {producer}")),
     ];
     document.paragraph(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    add_export(document, model);
     document.table(tensors("input", &model.inputs));
     document.table(tensors("output", &model.outputs));
     if !model.operators.is_empty() {
@@ -29,11 +30,33 @@ pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
             model.operators.iter().map(|(op, times)| format!("{op} ×{times}")).collect();
         document.paragraph(format!("Operators: {}", operators.join(", ")));
     }
-    let metadata: Vec<_> = model.metadata.iter().collect();
+    let is_shown_above = |key: &str| matches!(key, "rldb.algo" | "rldb.env_id" | "rldb.built_in");
+    let metadata: Vec<_> = model.metadata.iter().filter(|(key, _)| !is_shown_above(key)).collect();
     let table = TableOf::new(&metadata).text("metadata", |(key, _)| shortened(key));
     document.table(table.text("value", |(_, value)| shortened(value)));
     add_backends(document, &model.backends, "runs it");
     add_warnings(document, warnings);
+}
+
+fn add_export(document: &mut Document, model: &Model) {
+    let check = model.passed.map(|passed| {
+        let difference =
+            model.max_abs_diff.map_or("not finite".to_owned(), |most| format!("{most:.1e}"));
+        format!(
+            "{} (largest difference {difference})",
+            if passed { "pass" } else { "FAIL, and not written" }
+        )
+    });
+    let facts = [
+        ("Exported from", model.exported_from.clone()),
+        ("Algorithm", model.algo.clone()),
+        ("Environment", model.env_id.clone()),
+        ("Built in", Some(model.built_in.join("; ")).filter(|steps| !steps.is_empty())),
+        ("Checked against PyTorch", check),
+        ("Golden file", model.golden.clone()),
+    ];
+    document
+        .list(facts.into_iter().filter_map(|(label, value)| Some(format!("{label}: {}", value?))));
 }
 
 pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &[String]) {

@@ -1,0 +1,12 @@
+//! The keys of an exported policy's metadata. `docs/export.md` gives the form of each value.
+
+pub const SOURCE: &str = "rldb.source";
+pub const ALGO: &str = "rldb.algo";
+pub const TIMESTEPS: &str = "rldb.n_timesteps";
+pub const ENV_ID: &str = "rldb.env_id";
+pub const ENV_KWARGS: &str = "rldb.env_kwargs";
+pub const WRAPPERS: &str = "rldb.wrappers";
+pub const OBSERVATION_SPACE: &str = "rldb.observation_space";
+pub const ACTION_SPACE: &str = "rldb.action_space";
+pub const BUILT_IN: &str = "rldb.built_in";
+pub const IMAGES: &str = "rldb.images";

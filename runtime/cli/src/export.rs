@@ -1,0 +1,93 @@
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use argh::FromArgs;
+use rldb_jobs::{ImportOptions, Job, ModelOptions, Statistics, export};
+
+use crate::values;
+
+/// Write a trained policy as one ONNX file, from raw observation to final action.
+#[derive(FromArgs)]
+#[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
+#[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
+#[argh(example = "{command_name} policy.pt --obs-shape 48")]
+pub struct Export {
+    /// an SB3 zip, a d3rlpy .d3 file, a TorchScript or torch.export file, or module:factory
+    #[argh(positional)]
+    file: String,
+
+    /// the same as --output
+    #[argh(positional)]
+    out: Option<PathBuf>,
+
+    /// the file to write: .onnx, or .pt for TorchScript (default: the source's name with .onnx)
+    #[argh(option, short = 'o', arg_name = "file")]
+    output: Option<PathBuf>,
+
+    /// the algorithm, which is detected; another is an error
+    #[argh(option, short = 'a', arg_name = "name")]
+    algo: Option<String>,
+
+    /// the ONNX opset (default 17)
+    #[argh(option, arg_name = "n")]
+    opset: Option<i64>,
+
+    /// an SB3 agent's normalisation statistics, or none (default: found beside it)
+    #[argh(
+        option,
+        arg_name = "file",
+        default = "Statistics::Search",
+        from_str_fn(values::statistics)
+    )]
+    vecnormalize: Statistics,
+
+    /// the shape of one observation, or INPUT=SHAPE; for an image, 84,84,3 asks for channels last
+    #[argh(option, arg_name = "shape", from_str_fn(values::obs_shape))]
+    obs_shape: Vec<values::ObsShape>,
+
+    /// clip actions from below: one value, or one for each
+    #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
+    action_low: Option<values::Bounds>,
+
+    /// clip actions from above: one value, or one for each
+    #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
+    action_high: Option<values::Bounds>,
+
+    /// the weights for module:factory
+    #[argh(option, arg_name = "file")]
+    checkpoint: Option<PathBuf>,
+
+    /// let Python execute the code in the file; only for a file that you trust
+    #[argh(switch)]
+    allow_code: bool,
+
+    /// the interpreter that has PyTorch (default: RLDB_PYTHON, else rldb's own, else python3)
+    #[argh(option, arg_name = "path")]
+    python: Option<PathBuf>,
+}
+
+impl Export {
+    pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
+        ensure!(
+            self.out.is_none() || self.output.is_none(),
+            "the output is named twice; drop --output"
+        );
+        let import = ImportOptions {
+            algo: self.algo,
+            opset: self.opset,
+            vecnormalize: self.vecnormalize,
+            obs_shapes: self.obs_shape,
+            action_low: self.action_low,
+            action_high: self.action_high,
+        };
+        let settings = export::Settings {
+            source: self.file,
+            output: self.output.or(self.out),
+            model_options: ModelOptions { import, ..ModelOptions::default() },
+            checkpoint: self.checkpoint,
+            allow_code: self.allow_code,
+            python: self.python,
+        };
+        export::run(job, &settings)
+    }
+}

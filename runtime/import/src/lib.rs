@@ -1,0 +1,125 @@
+//! Turns Stable Baselines3 and d3rlpy files into ONNX graphs, from raw observation to final action.
+//!
+//! Internal to rldb. Pickles are read as data: nothing that a file names is imported or called.
+
+mod archive;
+mod d3rlpy;
+#[cfg(test)]
+mod fuzz;
+mod net;
+mod pickle;
+mod sb3;
+mod space;
+mod torch;
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rldb_onnx::Model;
+pub use sb3::SideFiles;
+
+pub const DEFAULT_OPSET: i64 = 17;
+const OPSETS: RangeInclusive<i64> = 11..=21;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Sb3,
+    D3rlpy,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// What the user believes the algorithm to be. The file decides, and must agree.
+    pub algo: Option<String>,
+    pub opset: Option<i64>,
+    pub vecnormalize: Statistics,
+    /// For a named input, or else the main one. An image's may ask for channels last.
+    pub obs_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// A last clip of continuous actions: one bound for all, or one for each.
+    pub action_low: Option<Vec<f64>>,
+    pub action_high: Option<Vec<f64>>,
+}
+
+impl Options {
+    pub fn changes_the_graph(&self) -> bool {
+        let has_bounds = self.action_low.is_some() || self.action_high.is_some();
+        has_bounds || self.opset.is_some() || matches!(self.vecnormalize, Statistics::File(_))
+    }
+}
+
+/// Where an SB3 agent's normalisation statistics come from.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Statistics {
+    #[default]
+    Search,
+    None,
+    File(PathBuf),
+}
+
+pub struct Imported {
+    pub model: Model,
+    pub warnings: Vec<String>,
+    /// The other files whose numbers went into the graph.
+    pub weight_files: Vec<PathBuf>,
+    pub settings_files: Vec<PathBuf>,
+}
+
+/// The policy is made of the user's own code, which only Python can run.
+#[derive(Debug)]
+pub struct NeedsCode(String);
+
+impl fmt::Display for NeedsCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, which only its own Python code can reproduce. If you trust the file, run `rldb \
+             install torch`, then `rldb export` with --allow-code, which executes that code",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for NeedsCode {}
+
+impl Format {
+    /// By the name or the contents, so that a damaged file still gets its own format's error.
+    pub fn of(path: &Path, bytes: &[u8]) -> Option<Format> {
+        match path.extension().and_then(|suffix| suffix.to_str()) {
+            Some("zip") => Some(Format::Sb3),
+            Some("d3") => Some(Format::D3rlpy),
+            _ if sb3::is_agent(bytes) => Some(Format::Sb3),
+            _ if d3rlpy::is_model(bytes) => Some(Format::D3rlpy),
+            _ => None,
+        }
+    }
+
+    /// `path` is where `bytes` came from. Errors leave naming it to the caller.
+    pub fn import(self, path: &Path, bytes: &[u8], options: &Options) -> Result<Imported> {
+        let (opset, first, last) =
+            (options.opset.unwrap_or(DEFAULT_OPSET), OPSETS.start(), OPSETS.end());
+        ensure!(
+            OPSETS.contains(&opset),
+            "--opset {opset} is not supported; choose from {first} to {last}"
+        );
+        match self {
+            Format::Sb3 => sb3::import(path, bytes, options, opset),
+            Format::D3rlpy => d3rlpy::import(bytes, options, opset),
+        }
+    }
+}
+
+/// `names` are those that the file answers to, its own first.
+fn check_algo(options: &Options, names: &[&str]) -> Result<()> {
+    let plain = |name: &str| name.to_lowercase().replace(['-', '_', '+'], "");
+    if let Some(given) = &options.algo {
+        let agrees = names.iter().any(|name| plain(name) == plain(given));
+        ensure!(
+            agrees,
+            "it was trained with {}, not {given}; correct --algo, or leave it out",
+            names[0]
+        );
+    }
+    Ok(())
+}

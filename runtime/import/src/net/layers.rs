@@ -1,0 +1,246 @@
+//! Layers that have weights.
+
+use anyhow::{Result, bail, ensure};
+use rldb_onnx::Dim;
+use rldb_onnx::build::Value;
+use rldb_tensor::{DataType, Tensor};
+
+use super::{Flow, Net};
+
+/// A dense or convolution layer as PyTorch stores it, with outputs on the first axis.
+pub struct Linear {
+    pub name: String,
+    pub weight: Tensor,
+    pub bias: Option<Tensor>,
+}
+
+impl Linear {
+    pub fn outputs(&self) -> usize {
+        self.weight.shape()[0]
+    }
+
+    /// The layer that gives the means of groups of this one's outputs. A mean of quantiles is
+    /// linear, so it costs nothing at run time.
+    pub fn averaged(self, groups: usize, group_of: impl Fn(usize) -> usize) -> Result<Linear> {
+        let outputs = self.outputs();
+        ensure!(
+            groups > 0 && outputs.is_multiple_of(groups),
+            "'{}' has {outputs} outputs for {groups} actions",
+            self.name
+        );
+        let average = |tensor: &Tensor| {
+            let width = tensor.len() / outputs;
+            let mut sums = vec![0.0; groups * width];
+            tensor
+                .iter_f64()
+                .enumerate()
+                .for_each(|(at, value)| sums[group_of(at / width) * width + at % width] += value);
+            let shape = [&[groups], &tensor.shape()[1..]].concat();
+            Tensor::from_f64(
+                DataType::F32,
+                &shape,
+                sums.into_iter().map(|sum| sum / (outputs / groups) as f64),
+            )
+        };
+        Ok(Linear {
+            weight: average(&self.weight)?,
+            bias: self.bias.as_ref().map(average).transpose()?,
+            ..self
+        })
+    }
+}
+
+/// One layer of a PyTorch LSTM.
+pub struct LstmLayer {
+    pub input_weight: Tensor,
+    pub hidden_weight: Tensor,
+    pub biases: Option<[Tensor; 2]>,
+}
+
+impl Net<'_> {
+    fn apply(&mut self, op: &str, flow: &Flow, layer: &Linear, with: &[(&str, Value)]) -> String {
+        let weights: Vec<String> = [&layer.weight]
+            .into_iter()
+            .chain(&layer.bias)
+            .map(|w| self.builder.weight(w))
+            .collect();
+        let output =
+            self.map(op, flow, &weights.iter().map(String::as_str).collect::<Vec<_>>(), with);
+        // Profiles and errors then use the library's own name for the layer.
+        self.builder
+            .proto
+            .graph
+            .nodes
+            .last_mut()
+            .into_iter()
+            .for_each(|node| node.name = layer.name.clone());
+        output.name
+    }
+
+    pub fn dense(&mut self, flow: &Flow, layer: &Linear) -> Result<Flow> {
+        let fits = layer.weight.shape()[1..] == [flow.width()];
+        ensure!(
+            fits,
+            "'{}' is {:?}, and cannot take {} values",
+            layer.name,
+            layer.weight.shape(),
+            flow.width()
+        );
+        let flat = self.flatten(flow)?;
+        Ok(Flow {
+            name: self.apply("Gemm", &flat, layer, &[("transB", Value::Int(1))]),
+            shape: vec![layer.outputs()],
+        })
+    }
+
+    /// With no padding.
+    pub fn convolution(&mut self, flow: &Flow, layer: &Linear, stride: usize) -> Result<Flow> {
+        let (shape, kernel) = match (&flow.shape[..], layer.weight.shape()) {
+            (&[channels, height, width], &[filters, taken, rows, columns])
+                if taken == channels && rows <= height && columns <= width && stride > 0 =>
+            {
+                (
+                    vec![filters, (height - rows) / stride + 1, (width - columns) / stride + 1],
+                    [rows, columns],
+                )
+            }
+            (given, weights) => bail!("'{}' is {weights:?}, and cannot take {given:?}", layer.name),
+        };
+        let ints = |values: [usize; 2]| Value::Ints(values.map(|value| value as i64).into());
+        let with = [("kernel_shape", ints(kernel)), ("strides", ints([stride; 2]))];
+        Ok(Flow { name: self.apply("Conv", flow, layer, &with), shape })
+    }
+
+    /// Batch normalisation or renormalisation, with its stored mean, variance, scale and bias.
+    pub fn batch_norm(
+        &mut self,
+        flow: &Flow,
+        [mean, variance, scale, bias]: &[Tensor; 4],
+        epsilon: f64,
+    ) -> Result<Flow> {
+        ensure!(variance.len() == scale.len(), "a batch normalisation's weights differ in size");
+        let factors: Vec<f64> = scale
+            .iter_f64()
+            .zip(variance.iter_f64())
+            .map(|(s, v)| s / (v + epsilon).sqrt())
+            .collect();
+        let centred = self.with_values("Sub", flow, &mean.to_f64())?;
+        let scaled = self.with_values("Mul", &centred, &factors)?;
+        self.with_values("Add", &scaled, &bias.to_f64())
+    }
+
+    pub fn layer_norm(
+        &mut self,
+        flow: &Flow,
+        scale: &Tensor,
+        bias: &Tensor,
+        epsilon: f64,
+    ) -> Result<Flow> {
+        ensure!(
+            scale.shape() == flow.shape && bias.shape() == flow.shape,
+            "a layer normalisation does not fit {:?}",
+            flow.shape
+        );
+        if self.opset >= 17 {
+            let (scale, bias) = (self.builder.weight(scale), self.builder.weight(bias));
+            return Ok(self.map(
+                "LayerNormalization",
+                flow,
+                &[&scale, &bias],
+                &[("epsilon", Value::Float(epsilon as f32))],
+            ));
+        }
+        let mean = self.reduce("ReduceMean", flow)?;
+        let centred = self.combine("Sub", flow, &mean)?;
+        let squares = self.combine("Mul", &centred, &centred)?;
+        let variance = self.reduce("ReduceMean", &squares)?;
+        let variance = self.with_scalar("Add", &variance, epsilon)?;
+        let deviation = self.map("Sqrt", &variance, &[], &[]);
+        let standard = self.combine("Div", &centred, &deviation)?;
+        let scaled = self.with_values("Mul", &standard, &scale.to_f64())?;
+        self.with_values("Add", &scaled, &bias.to_f64())
+    }
+
+    /// One step. The state is `hidden_in` and `cell_in`, each `[layers, batch, size]` as in PyTorch.
+    pub fn lstm(&mut self, flow: &Flow, layers: &[LstmLayer]) -> Result<Flow> {
+        let size = layers
+            .first()
+            .and_then(|layer| layer.hidden_weight.shape().last())
+            .copied()
+            .unwrap_or(0);
+        let dims = vec![Dim::Fixed(layers.len()), Dim::Open("batch".to_owned()), Dim::Fixed(size)];
+        let states = ["hidden", "cell"];
+        let starts = states
+            .map(|state| self.builder.input(&format!("{state}_in"), DataType::F32, dims.clone()));
+        let as_sequence = self.ints(&[1, -1, flow.width() as i64])?;
+        let (mut step, mut width) =
+            (self.builder.op("Reshape", &[&flow.name, &as_sequence], &[]), flow.width());
+        let mut ends = [Vec::new(), Vec::new()];
+        for (index, layer) in layers.iter().enumerate() {
+            let mut inputs = vec![step];
+            inputs.extend(self.lstm_weights(layer, width, size)?);
+            inputs.push(String::new());
+            for start in &starts {
+                inputs.push(if layers.len() == 1 {
+                    start.clone()
+                } else {
+                    self.slice(start, 0, index, 1)?
+                });
+            }
+            let [sequence, hidden, cell] =
+                ["sequence", "hidden", "cell"].map(|name| format!("lstm/{index}/{name}"));
+            let inputs: Vec<&str> = inputs.iter().map(String::as_str).collect();
+            self.builder.node(
+                "LSTM",
+                &inputs,
+                &[&sequence, &hidden, &cell],
+                &[("hidden_size", Value::Int(size as i64))],
+            );
+            (step, width) = (hidden.clone(), size);
+            ends[0].push(hidden);
+            ends[1].push(cell);
+        }
+        let as_rows = self.ints(&[-1, size as i64])?;
+        let output =
+            Flow { name: self.builder.op("Reshape", &[&step, &as_rows], &[]), shape: vec![size] };
+        for (state, ends) in states.into_iter().zip(ends) {
+            let name = format!("{state}_out");
+            match &ends.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                [only] => self.builder.rename(only, &name),
+                all => self.builder.node("Concat", all, &[&name], &[("axis", Value::Int(0))]),
+            }
+            self.builder.output(&name, DataType::F32, dims.clone());
+        }
+        self.built_in("recurrent state as inputs and outputs, zero when an episode starts");
+        Ok(output)
+    }
+
+    /// PyTorch orders the gates input, forget, cell, output; ONNX input, output, forget, cell.
+    fn lstm_weights(
+        &mut self,
+        layer: &LstmLayer,
+        width: usize,
+        size: usize,
+    ) -> Result<[String; 3]> {
+        let reordered = |tensor: &Tensor, row: &[usize]| {
+            let expected = [&[4 * size], row].concat();
+            ensure!(
+                tensor.shape() == expected,
+                "an LSTM's weights are {:?}, not {expected:?}",
+                tensor.shape()
+            );
+            let order: Vec<usize> =
+                [0, 3, 1, 2].into_iter().flat_map(|gate| gate * size..(gate + 1) * size).collect();
+            tensor.take(0, &order)?.reshaped(&[&[1], &expected[..]].concat())
+        };
+        let input = self.builder.weight(&reordered(&layer.input_weight, &[width])?);
+        let hidden = self.builder.weight(&reordered(&layer.hidden_weight, &[size])?);
+        let biases = match &layer.biases {
+            Some([first, second]) => self
+                .builder
+                .weight(&Tensor::concat(&[&reordered(first, &[])?, &reordered(second, &[])?], 1)?),
+            None => String::new(),
+        };
+        Ok([input, hidden, biases])
+    }
+}

@@ -1,0 +1,254 @@
+//! What an agent's `data` says: its algorithm, its spaces and how its policy was set up.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Map, Value};
+
+use super::torch_activation;
+use crate::NeedsCode;
+use crate::archive::Budget;
+use crate::net::Activation;
+use crate::pickle::{Object, Pickle};
+use crate::space::{self, Parts, Space};
+
+/// The policies that act alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    ActorCritic,
+    Recurrent,
+    Maskable,
+    Dqn,
+    QrDqn,
+    Td3,
+    Sac,
+    Ars,
+    ArsLinear,
+}
+
+pub struct Agent {
+    pub family: Family,
+    /// The algorithm's name, then the others that it goes by.
+    pub algo_names: Vec<&'static str>,
+    pub version: Option<String>,
+    pub observation_space: Parts,
+    /// Old HER agents join `observation` and `desired_goal`, and ignore `achieved_goal`.
+    pub is_old_her: bool,
+    pub action_space: Space,
+    pub activation: Activation,
+    pub uses_sde: bool,
+    pub timesteps: Option<u64>,
+    pub saw_vecnormalize: bool,
+    /// The numbers and flags among `policy_kwargs`.
+    settings: Vec<(String, f64)>,
+}
+
+struct Data(Map<String, Value>);
+
+impl Data {
+    fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    fn number(&self, key: &str) -> Option<f64> {
+        as_number(self.0.get(key)?)
+    }
+
+    /// A value that was not JSON. The printed copy beside it is cut short, so it is never used.
+    fn unpickled<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(Object<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(text) = self.0.get(key).and_then(|value| value[":serialized:"].as_str()) else {
+            return Ok(None);
+        };
+        let bytes =
+            STANDARD.decode(text).map_err(|_| anyhow!("its {key} is damaged; save it again"))?;
+        read(Pickle::parse(&bytes).with_context(|| key.to_owned())?.root()).map(Some)
+    }
+
+    fn required<T>(&self, key: &str, read: impl FnOnce(Object<'_>) -> Result<T>) -> Result<T> {
+        self.unpickled(key, read)?
+            .with_context(|| format!("its data has no {key}; save it again without excluding that"))
+    }
+
+    fn names_class(&self, key: &str, part: &str) -> bool {
+        let read =
+            |class: Object<'_>| Ok(class.global().is_some_and(|(_, name)| name.contains(part)));
+        matches!(self.unpickled(key, read), Ok(Some(true)))
+    }
+}
+
+fn as_number(value: &Value) -> Option<f64> {
+    value.as_f64().or(value.as_bool().map(f64::from))
+}
+
+impl Agent {
+    pub fn read(data: &[u8], version: Option<String>, budget: &Budget) -> Result<Agent> {
+        // A parsed value takes several times the room of its text.
+        budget.spend(data.len().saturating_mul(8))?;
+        let data = serde_json::from_slice(&without_python_floats(data));
+        let data =
+            Data(data.map_err(|error| {
+                anyhow!("its member 'data' is damaged ({error}); save it again")
+            })?);
+        let (family, mut algo_names) =
+            data.required("policy_class", |class| identify(class, &data))?;
+        let is_old_her = data.has("model_class");
+        if is_old_her {
+            algo_names.insert(0, "her");
+        } else if data.names_class("replay_buffer_class", "Her") {
+            algo_names.push("her");
+        }
+        let is_on_policy =
+            matches!(family, Family::ActorCritic | Family::Recurrent | Family::Maskable);
+        let mut agent = Agent {
+            family,
+            algo_names,
+            version,
+            observation_space: data
+                .required("observation_space", |space| space::read_parts(space, budget))?,
+            is_old_her,
+            action_space: data.required("action_space", |space| Space::read(space, budget))?,
+            activation: if is_on_policy { Activation::TANH } else { Activation::RELU },
+            uses_sde: data.number("use_sde") == Some(1.0),
+            timesteps: data.number("num_timesteps").map(|count| count as u64),
+            // Off-policy algorithms fill this in even without VecNormalize.
+            saw_vecnormalize: is_on_policy && data.has("_last_original_obs"),
+            settings: Vec::new(),
+        };
+        if data.unpickled("policy_kwargs", |kwargs| agent.read_kwargs(kwargs))?.is_none() {
+            let plain =
+                data.0.get("policy_kwargs").and_then(Value::as_object).into_iter().flatten();
+            agent.settings =
+                plain.filter_map(|(key, value)| Some((key.clone(), as_number(value)?))).collect();
+        }
+        if is_old_her {
+            agent.observation_space = goal_parts(&data).unwrap_or(agent.observation_space);
+        }
+        Ok(agent)
+    }
+
+    fn read_kwargs(&mut self, kwargs: Object<'_>) -> Result<()> {
+        const MAX_KEY_BYTES: usize = 64;
+        let entries = kwargs
+            .entries()
+            .filter(|_| kwargs.maker().is_none_or(|(module, _)| module == "collections"));
+        for (key, value) in entries.context("its policy_kwargs are damaged; save it again")? {
+            match key {
+                "activation_fn" => self.activation = torch_activation::read(value)?,
+                "features_extractor_class" => {
+                    let standard = ["FlattenExtractor", "NatureCNN", "CombinedExtractor"];
+                    let is_standard = value.global().is_some_and(|(module, name)| {
+                        module == "stable_baselines3.common.torch_layers"
+                            && standard.contains(&name)
+                    });
+                    ensure!(
+                        is_standard,
+                        NeedsCode("it has a custom features extractor".to_owned())
+                    );
+                }
+                _ if key.len() <= MAX_KEY_BYTES => {
+                    self.settings.extend(value.number().map(|number| (key.to_owned(), number)))
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn setting(&self, key: &str) -> Option<f64> {
+        self.settings.iter().find(|(known, _)| known == key).map(|(_, value)| *value)
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> bool {
+        self.setting(key).map_or(default, |value| value != 0.0)
+    }
+
+    /// Versions are not semver, and the oldest files have none.
+    pub fn is_older_than(&self, major: u32, minor: u32) -> bool {
+        let mut numbers =
+            self.version.as_deref().unwrap_or("").split(|c: char| !c.is_ascii_digit());
+        let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+        (next(), next()) < (major, minor)
+    }
+}
+
+/// The zip does not name its algorithm. The policy's class gives the family, and the algorithm's
+/// own settings tell its members apart.
+fn identify(class: Object<'_>, data: &Data) -> Result<(Family, Vec<&'static str>)> {
+    let custom = || NeedsCode("it has a custom policy class".to_owned());
+    let (module, name) = class.global().ok_or_else(custom)?;
+    let is_ddpg =
+        data.number("policy_delay") == Some(1.0) && data.number("target_noise_clip") == Some(0.0);
+    let (family, names): (_, &[_]) = match module.trim_end_matches(".policies") {
+        "stable_baselines3.common" if data.has("cg_max_steps") => (Family::ActorCritic, &["trpo"]),
+        "stable_baselines3.common" if data.has("n_epochs") => (Family::ActorCritic, &["ppo"]),
+        "stable_baselines3.common" => (Family::ActorCritic, &["a2c"]),
+        "sb3_contrib.common.recurrent" => (Family::Recurrent, &["recurrentppo", "ppo_lstm"]),
+        "sb3_contrib.common.maskable" => (Family::Maskable, &["maskableppo", "ppo_mask"]),
+        "stable_baselines3.dqn" => (Family::Dqn, &["dqn"]),
+        "sb3_contrib.qrdqn" => (Family::QrDqn, &["qrdqn"]),
+        "stable_baselines3.td3" => (Family::Td3, if is_ddpg { &["ddpg"] } else { &["td3"] }),
+        "stable_baselines3.sac" => (Family::Sac, &["sac"]),
+        "sb3_contrib.tqc" => (Family::Sac, &["tqc"]),
+        "sb3_contrib.crossq" => (Family::Sac, &["crossq"]),
+        "sb3_contrib.ars" if name == "ARSLinearPolicy" => (Family::ArsLinear, &["ars"]),
+        "sb3_contrib.ars" => (Family::Ars, &["ars"]),
+        other if other.starts_with("sbx.") => {
+            bail!("it is an SBX agent, whose weights are JAX's; only PyTorch agents are supported")
+        }
+        _ => bail!(custom()),
+    };
+    Ok((family, names.to_vec()))
+}
+
+/// Old HER agents save a flat space. Their last observation still shows the parts.
+fn goal_parts(data: &Data) -> Option<Parts> {
+    let read = |last: Object<'_>| {
+        let part = |key: &str| {
+            let batch = last.get(key)?.array()?;
+            Some((
+                Some(key.to_owned()),
+                Space::unbounded(batch.shape().get(1..).filter(|_| !batch.is_empty())?).ok()?,
+            ))
+        };
+        Ok(["observation", "desired_goal", "achieved_goal"]
+            .into_iter()
+            .map(part)
+            .collect::<Option<Parts>>())
+    };
+    ["_last_obs", "_last_original_obs"]
+        .into_iter()
+        .find_map(|key| data.unpickled(key, read).ok()??)
+}
+
+/// Python writes `NaN` and `Infinity`, which are not JSON. No setting that matters here is either.
+fn without_python_floats(json: &[u8]) -> Vec<u8> {
+    let (mut plain, mut rest, mut in_string) = (Vec::with_capacity(json.len()), json, false);
+    while let Some(&byte) = rest.first() {
+        let words: &[&[u8]] = if in_string { &[] } else { &[b"NaN", b"Infinity", b"-Infinity"] };
+        if let Some(after) = words.iter().find_map(|word| rest.strip_prefix(*word)) {
+            plain.extend(b"null");
+            rest = after;
+            continue;
+        }
+        in_string ^= byte == b'"';
+        let (taken, after) = rest.split_at(if byte == b'\\' { rest.len().min(2) } else { 1 });
+        plain.extend(taken);
+        rest = after;
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pythons_floats_become_null_outside_strings() {
+        let plain = without_python_floats(br#"{"a\"NaN": -Infinity, "b": [NaN, "Infinity"]}"#);
+        assert_eq!(plain, br#"{"a\"NaN": null, "b": [null, "Infinity"]}"#);
+    }
+}

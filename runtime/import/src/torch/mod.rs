@@ -1,0 +1,183 @@
+//! The files that `torch.save` writes: a pickle of tensors, and the storages that they view.
+
+mod weights;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_tensor::{DataType, Tensor, checked_size, strided_offsets};
+pub use weights::Weights;
+
+use crate::archive::{Archive, Budget};
+use crate::pickle::{Object, Pickle};
+
+/// A pickle of the magic number that opens the form from before PyTorch 1.6.
+const LEGACY_MAGIC: &[u8] = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+const MAX_TENSORS: usize = 10_000;
+const MAX_NAME_BYTES: usize = 500;
+/// d3rlpy keeps a state dict for each module, in a dict.
+const MAX_DICT_DEPTH: usize = 2;
+
+/// Where a tensor's elements are.
+struct View {
+    storage: String,
+    storage_type: String,
+    offset: usize,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+}
+
+/// Tensors by their dotted names. None is read until it is asked for.
+pub struct TorchFile<'a> {
+    views: BTreeMap<String, View>,
+    /// Those that have been read.
+    storages: HashMap<String, Cow<'a, [u8]>>,
+    archive: Option<(Archive<'a>, String)>,
+    budget: &'a Budget,
+}
+
+impl<'a> TorchFile<'a> {
+    pub fn open(bytes: &'a [u8], budget: &'a Budget) -> Result<TorchFile<'a>> {
+        let mut file =
+            TorchFile { views: BTreeMap::new(), storages: HashMap::new(), archive: None, budget };
+        if let Some(rest) = bytes.strip_prefix(LEGACY_MAGIC) {
+            file.read_legacy(rest)?;
+            return Ok(file);
+        }
+        let mut archive = Archive::open(bytes)?;
+        let folder =
+            archive.folders_with("data.pkl").pop().context("it has no data.pkl; save it again")?;
+        let order = archive.read(&format!("{folder}byteorder"), budget)?;
+        ensure!(
+            order.is_none_or(|order| order == b"little"),
+            "it is big-endian; save it on another machine"
+        );
+        let pickle = archive.read(&format!("{folder}data.pkl"), budget)?.unwrap_or_default();
+        file.collect("", Pickle::parse(&pickle)?.root(), MAX_DICT_DEPTH)?;
+        file.archive = Some((archive, folder));
+        Ok(file)
+    }
+
+    /// After the magic number: a version, system facts, the tensors, the storages' keys, and then
+    /// each storage as a count and its elements.
+    fn read_legacy(&mut self, bytes: &'a [u8]) -> Result<()> {
+        const CUT: &str = "its weights are truncated or damaged; copy or save it again";
+        let tensors = Pickle::parse(Pickle::parse(Pickle::parse(bytes)?.rest)?.rest)?;
+        self.collect("", tensors.root(), MAX_DICT_DEPTH)?;
+        let types: HashMap<&str, &str> =
+            self.views.values().map(|view| (&*view.storage, &*view.storage_type)).collect();
+        let keys = Pickle::parse(tensors.rest)?;
+        let mut rest = keys.rest;
+        for key in keys.root().elements().context(CUT)? {
+            let key = key.text().context(CUT)?;
+            let (stored_as, _) = element_type(types.get(key).context(CUT)?)?;
+            let (count, after) = rest.split_first_chunk().context(CUT)?;
+            let size = (u64::from_le_bytes(*count) as usize).saturating_mul(stored_as.size_bytes());
+            let (storage, after) = after.split_at_checked(size).context(CUT)?;
+            self.storages.insert(key.to_owned(), storage.into());
+            rest = after;
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self, prefix: &str, dict: Object<'_>, depth: usize) -> Result<()> {
+        for (key, value) in dict.entries().into_iter().flatten() {
+            // Shared dicts multiply, so even an entry that is passed over costs something.
+            self.budget.spend(MAX_NAME_BYTES)?;
+            ensure!(
+                key.len() <= MAX_NAME_BYTES,
+                "a weight's name is over the limit of {MAX_NAME_BYTES} bytes"
+            );
+            // torch.compile wraps a module under this name.
+            let name = format!("{prefix}{key}").replace("_orig_mod.", "");
+            if let Some(view) = view(value) {
+                ensure!(
+                    self.views.len() < MAX_TENSORS,
+                    "it is over the limit of {MAX_TENSORS} tensors"
+                );
+                self.views.insert(name, view);
+            } else if depth > 1 {
+                self.collect(&format!("{name}."), value, depth - 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.views.keys().map(String::as_str)
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        Some(&self.views.get(name)?.shape)
+    }
+
+    /// As float32.
+    pub fn tensor(&mut self, name: &str) -> Result<Tensor> {
+        let view = self.views.get(name).context("there is no such tensor")?;
+        if let Some((archive, folder)) =
+            self.archive.as_mut().filter(|_| !self.storages.contains_key(&view.storage))
+        {
+            let storage = archive.read(&format!("{folder}data/{}", view.storage), self.budget)?;
+            self.storages.extend(storage.map(|bytes| (view.storage.clone(), bytes.into())));
+        }
+        let storage =
+            self.storages.get(&view.storage).context("its storage is missing; save it again")?;
+        let (stored_as, is_bfloat16) = element_type(&view.storage_type)?;
+        let (size, width) = (checked_size(stored_as, &view.shape)?, stored_as.size_bytes());
+        self.budget.spend(size)?;
+
+        let reach = |last: usize, (&length, &stride): (&usize, &usize)| {
+            last.checked_add(length.saturating_sub(1).checked_mul(stride)?)
+        };
+        let last = view.shape.iter().zip(&view.strides).try_fold(view.offset, reach);
+        let is_inside = view.strides.len() == view.shape.len()
+            && last.is_some_and(|last| last < storage.len() / width);
+        ensure!(is_inside, "it lies outside its storage; save it again");
+        // The stride of an axis of one element is never taken, and may be anything.
+        let steps: Vec<isize> =
+            view.strides.iter().map(|&stride| stride.min(storage.len()) as isize).collect();
+        let mut bytes = Vec::with_capacity(size);
+        for offset in strided_offsets(&view.shape, view.offset, &steps) {
+            // bfloat16 is the upper half of a float32.
+            bytes.extend_from_slice(if is_bfloat16 { &[0, 0] } else { &[] });
+            bytes.extend_from_slice(&storage[offset * width..][..width]);
+        }
+        let data_type = if is_bfloat16 { DataType::F32 } else { stored_as };
+        Tensor::from_bytes(data_type, view.shape.clone(), bytes)?.cast(DataType::F32)
+    }
+}
+
+fn view(object: Object<'_>) -> Option<View> {
+    let tensor = match object.maker()? {
+        ("torch._utils", "_rebuild_parameter") => object.argument(0)?,
+        _ => object,
+    };
+    tensor.maker().filter(|maker| *maker == ("torch._utils", "_rebuild_tensor_v2"))?;
+    let id = tensor.argument(0)?.persistent_id()?;
+    let short = |text: &str| (text.len() <= MAX_NAME_BYTES).then(|| text.to_owned());
+    Some(View {
+        storage: short(id.element(2)?.text()?)?,
+        storage_type: short(id.element(1)?.global()?.1)?,
+        offset: tensor.argument(1)?.count()?,
+        shape: tensor.argument(2)?.counts()?,
+        strides: tensor.argument(3)?.counts()?,
+    })
+}
+
+/// With whether it is bfloat16, which is stored as 16 plain bits.
+fn element_type(storage_type: &str) -> Result<(DataType, bool)> {
+    let data_type = match storage_type.trim_end_matches("Storage") {
+        "Float" => DataType::F32,
+        "Double" => DataType::F64,
+        "Half" => DataType::F16,
+        "BFloat16" => return Ok((DataType::U16, true)),
+        "Long" => DataType::I64,
+        "Int" => DataType::I32,
+        "Short" => DataType::I16,
+        "Char" => DataType::I8,
+        "Byte" | "Bool" => DataType::U8,
+        other => bail!("weights of the type {other} are not supported; save them as float32"),
+    };
+    Ok((data_type, false))
+}

@@ -1,0 +1,196 @@
+//! `rldb export`: one ONNX file from a trained policy, from raw observation to final action.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use rldb_import::{DEFAULT_OPSET, NeedsCode, SideFiles};
+use rldb_onnx::{Model, metadata};
+use rldb_python::TorchExport;
+use rldb_record::{self as record, Body, ModelId, fill};
+
+use crate::model_file::{ModelFile, resolve};
+use crate::output::OutputFile;
+use crate::{Job, ModelOptions, inspect};
+
+const TORCH_SUFFIXES: &[&str] = &["pt", "pth", "pt2", "ts", "jit", "torchscript"];
+
+pub struct Settings {
+    /// A file, or `module:factory`.
+    pub source: String,
+    /// By default the source's name with `.onnx`, in the current folder.
+    pub output: Option<PathBuf>,
+    pub model_options: ModelOptions,
+    pub checkpoint: Option<PathBuf>,
+    pub allow_code: bool,
+    pub python: Option<PathBuf>,
+}
+
+/// A converted policy, before it is written.
+struct Converted {
+    bytes: Vec<u8>,
+    inputs: Vec<PathBuf>,
+    warnings: Vec<String>,
+    /// The companion's check against PyTorch, less the model.
+    checked: Option<rldb_python::Exported>,
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    job.model = Some(fill!(ModelId { path: settings.source.clone() }));
+    let source = resolve(&settings.source);
+    let output = OutputFile::new(
+        settings.output.clone().unwrap_or_else(|| default_output(&settings.source)),
+    )?;
+    let to_torchscript = match suffix(output.path()) {
+        "onnx" => false,
+        "pt" => true,
+        _ => bail!(
+            "the format of {} is not known; end its name in .onnx or .pt",
+            output.path().display()
+        ),
+    };
+    output.refuse_to_replace(&source)?;
+    let is_torch = TORCH_SUFFIXES.contains(&suffix(&source))
+        || (settings.source.contains(':') && !source.exists());
+    let converted = if is_torch {
+        through_companion(job, settings, &source, to_torchscript)?
+    } else {
+        ensure!(settings.checkpoint.is_none(), "--checkpoint goes with module:factory; drop it");
+        match without_python(job, settings, to_torchscript) {
+            Err(error)
+                if settings.allow_code
+                    && (error.is::<NeedsCode>() || to_torchscript)
+                    && suffix(&source) == "zip" =>
+            {
+                through_companion(job, settings, &source, to_torchscript)?
+            }
+            converted => converted?,
+        }
+    };
+    write(job, settings, &output, converted)
+}
+
+fn suffix(path: &Path) -> &str {
+    path.extension().and_then(|suffix| suffix.to_str()).unwrap_or_default()
+}
+
+fn default_output(source: &str) -> PathBuf {
+    let file = resolve(source);
+    let factory = source.rsplit_once(':').filter(|_| !file.exists()).map(|(_, factory)| factory);
+    format!("{}.onnx", factory.unwrap_or(&file.file_stem().unwrap_or_default().to_string_lossy()))
+        .into()
+}
+
+fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> Result<Converted> {
+    let file = ModelFile::open(job, &settings.source, &settings.model_options)?;
+    let Some(graph) = file.graph() else {
+        bail!(
+            "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name one of those"
+        );
+    };
+    ensure!(
+        !to_torchscript,
+        "only PyTorch writes TorchScript; end the output in .onnx, or for an SB3 zip add --allow-code"
+    );
+    file.check_obs_shapes(&graph.signature)?;
+    Ok(Converted {
+        bytes: graph.model.encode(),
+        warnings: file.import_warnings.clone(),
+        inputs: file.files,
+        checked: None,
+    })
+}
+
+fn through_companion(
+    job: &mut Job,
+    settings: &Settings,
+    source: &Path,
+    to_torchscript: bool,
+) -> Result<Converted> {
+    let options = &settings.model_options.import;
+    let side_files = (suffix(source) == "zip")
+        .then(|| SideFiles::find(source, &options.vecnormalize))
+        .transpose()?;
+    let side_files = side_files.unwrap_or_default();
+    job.console.progress("exporting with PyTorch");
+    let mut exported = rldb_python::export(&TorchExport {
+        source: source.display().to_string(),
+        checkpoint: settings.checkpoint.clone(),
+        to_torchscript,
+        obs_shapes: options.obs_shapes.clone(),
+        action_low: options.action_low.clone(),
+        action_high: options.action_high.clone(),
+        opset: options.opset.unwrap_or(DEFAULT_OPSET),
+        vecnormalize: side_files.vecnormalize.clone(),
+        algo: options.algo.clone(),
+        allow_code: settings.allow_code,
+        python: settings.python.clone(),
+    })?;
+    let mut bytes = std::mem::take(&mut exported.model);
+    if !to_torchscript {
+        let mut model = Model::decode(bytes, source)?;
+        let env_id = side_files.env_id.clone().map(|id| (metadata::ENV_ID, id));
+        let built_in = (metadata::BUILT_IN, serde_json::to_string(&exported.built_in)?);
+        for (key, value) in side_files.metadata().into_iter().chain(env_id).chain([built_in]) {
+            model.set_metadata(key, value);
+        }
+        bytes = model.encode();
+    }
+    Ok(Converted {
+        bytes,
+        inputs: side_files
+            .settings_files
+            .into_iter()
+            .chain(side_files.vecnormalize)
+            .chain(settings.checkpoint.clone())
+            .collect(),
+        warnings: [side_files.warnings, std::mem::take(&mut exported.warnings)].concat(),
+        checked: Some(exported),
+    })
+}
+
+/// An export that does not give PyTorch's actions is reported, and not written.
+fn write(
+    job: &mut Job,
+    settings: &Settings,
+    output: &OutputFile,
+    converted: Converted,
+) -> Result<()> {
+    let Converted { bytes, inputs, mut warnings, checked } = converted;
+    let golden = checked
+        .as_ref()
+        .map(|_| OutputFile::new(output.path().with_extension("golden.npz")))
+        .transpose()?;
+    for input in &inputs {
+        golden.iter().chain([output]).try_for_each(|file| file.refuse_to_replace(input))?;
+    }
+    let passed = checked.as_ref().is_none_or(|checked| checked.passed);
+    let file = ModelFile::of_export(output.path(), bytes.clone())?;
+    let mut described: record::Model = inspect::describe(&file, &mut warnings);
+    described.exported_from = Some(settings.source.clone());
+    if let Some((checked, golden)) = checked.zip(golden) {
+        (described.passed, described.built_in) = (Some(passed), checked.built_in);
+        (described.max_abs_diff, described.mean_abs_diff) =
+            (checked.max_abs_diff, checked.mean_abs_diff);
+        if passed {
+            golden.write(&checked.golden)?;
+            described.golden = Some(golden.path().display().to_string());
+        } else {
+            job.console.line(
+                "mismatch",
+                "the export does not give PyTorch's actions, so it was not written",
+            );
+        }
+    }
+    if passed {
+        output.write(&bytes)?;
+    }
+    job.model = Some(file.id);
+    let mut record = job.record(Body::Model(described.into()));
+    let inputs =
+        inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    record.options =
+        BTreeMap::from_iter((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
+    record.warnings = warnings;
+    job.emit(&record)
+}
