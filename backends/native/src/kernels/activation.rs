@@ -112,7 +112,7 @@ impl Activation {
         macro_rules! map {
             (|$x:ident| $body:expr) => {
                 for vector in 0..count / V::LANES {
-                    // Or the portable loops are vectorised twice over, to several times the size.
+                    // Stops the portable loops being vectorised again, which bloats them.
                     std::hint::black_box(());
                     let at = vector * V::LANES;
                     // SAFETY: both hold `count` values, and this slice ends before the next begins.

@@ -113,7 +113,10 @@ impl Kernel for Calculate {
     fn run<V: Vector>(&mut self, memory: &Memory) {
         macro_rules! each {
             ($operator:tt) => {
-                V::enter(#[inline(always)] || self.each(memory, #[inline(always)] |a: V, b| a $operator b))
+                V::enter(
+                    #[inline(always)]
+                    || self.each(memory, #[inline(always)] |a: V, b| a $operator b),
+                )
             };
         }
         match self.operator {

@@ -50,7 +50,8 @@ impl Vector for Avx2 {
             let mask = _mm256_cmpgt_epi32(count, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
             Self(_mm256_maskload_ps(values.as_ptr(), mask))
         };
-        fn store(self, values: &mut [f32]) -> () = _mm256_storeu_ps(values[..8].as_mut_ptr(), self.0);
+        fn store(self, values: &mut [f32]) -> () =
+            _mm256_storeu_ps(values[..8].as_mut_ptr(), self.0);
 
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0));
@@ -67,7 +68,8 @@ impl Vector for Avx2 {
         fn low_bits_as_exponent(self) -> Self =
             Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))));
         fn sum(self) -> f32 = {
-            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let upper = _mm256_extractf128_ps::<1>(self.0);
+            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), upper);
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         };

@@ -51,7 +51,8 @@ impl Vector for Avx512 {
         };
         fn load_partial(values: &[f32]) -> Self =
             Self(_mm512_maskz_loadu_ps(first_lanes(values.len()), values.as_ptr()));
-        fn store(self, values: &mut [f32]) -> () = _mm512_storeu_ps(values[..16].as_mut_ptr(), self.0);
+        fn store(self, values: &mut [f32]) -> () =
+            _mm512_storeu_ps(values[..16].as_mut_ptr(), self.0);
         fn store_partial(self, values: &mut [f32]) -> () =
             _mm512_mask_storeu_ps(values.as_mut_ptr(), first_lanes(values.len()), self.0);
 

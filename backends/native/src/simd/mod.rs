@@ -23,7 +23,9 @@ macro_rules! operators {
     ($vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
             type Output = Self;
-            intrinsics! { fn $method(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
+            intrinsics! {
+                fn $method(self, other: Self) -> Self = Self($intrinsic(self.0, other.0));
+            }
         }
     )*};
 }

@@ -36,7 +36,8 @@ impl Vector for Neon {
         };
         fn store(self, values: &mut [f32]) -> () = vst1q_f32(values[..4].as_mut_ptr(), self.0);
 
-        fn mul_add(self, factor: Self, addend: Self) -> Self = Self(vfmaq_f32(addend.0, self.0, factor.0));
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            Self(vfmaq_f32(addend.0, self.0, factor.0));
         fn at_least(self, bound: Self) -> Self = Self(vmaxq_f32(self.0, bound.0));
         fn at_most(self, bound: Self) -> Self = Self(vminq_f32(self.0, bound.0));
         fn abs(self) -> Self = Self(vabsq_f32(self.0));

@@ -1,7 +1,6 @@
 //! A layer with only a few columns, such as the last of most policies: lanes run along the inputs.
 
 use super::Product;
-
 use crate::plan::Memory;
 use crate::simd::{Kernel, Vector};
 

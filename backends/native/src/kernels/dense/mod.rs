@@ -133,10 +133,10 @@ impl Layer {
         let packed = match form {
             Form::Row => in_panels(&up_to(row::PANEL_VECTORS)),
             Form::Tile => in_panels(&up_to(geometry.tile_vectors)),
-            Form::Sparse => in_panels(&[(
-                0,
-                columns.div_ceil(geometry.lanes).next_multiple_of(sparse::BLOCK_VECTORS),
-            )]),
+            Form::Sparse => {
+                let vectors = columns.div_ceil(geometry.lanes);
+                in_panels(&[(0, vectors.next_multiple_of(sparse::BLOCK_VECTORS))])
+            }
             Form::Dot => Packed::in_columns(plan, matrix, biases),
         }?;
         Ok(Layer { packed, form, rows })
