@@ -1,11 +1,15 @@
 """What `rldb export` starts. It says what is missing before anything imports it."""
 
 import importlib.util
+import signal
 import sys
 from pathlib import Path
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Before any installed copy of the companion, which may be of another version.
+    sys.path.insert(0, str(Path(__file__).parent))
     folder = Path(sys.argv[1])
     missing = [
         name for name in ("torch", "onnx", "onnxruntime") if not importlib.util.find_spec(name)

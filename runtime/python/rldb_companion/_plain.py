@@ -121,7 +121,7 @@ def _first_call_that_works(module: torch.nn.Module, inputs: Sequence[Input]) -> 
         caller = _Caller(module, inputs, has_batch, as_dict)
         rows = noise(observed, 1, np.random.default_rng(0))
         try:
-            with explained(failure, "check --obs-shape"):
+            with explained(failure, "check --obs-shape, and that any state is for one environment"):
                 return caller, copy_of(caller).call(*map(torch.from_numpy, rows))
         except ExportError as error:
             errors.append(error)
@@ -144,6 +144,8 @@ def plain_policy(module: torch.nn.Module, inputs: Sequence[Input]) -> Policy:
         module = module.module
     if not hasattr(module, "forward"):
         raise ExportError("the module has no forward method; wrap the one that gives the action")
+    if any(weights.dtype in (torch.float16, torch.bfloat16) for weights in module.parameters()):
+        raise ExportError("the module has 16-bit weights; export its .float() form")
     with explained("the module cannot be copied", "export only the part that computes the action"):
         module = copy_of(module).cpu().eval()
 

@@ -143,7 +143,17 @@ def _plainest(op: Any, args: Any, kwargs: Any, result: Any) -> Node:
     if name in _BLANKS or name == "fill":
         filling = args[1] if name == "fill" else 0
         return Node(aten.full.default, list(result.shape), filling, dtype=result.dtype)
+    if op == aten.logsumexp.default:
+        return reshape(_log_sum_exp(args[0], args[1]), result.shape)
     return Node(op, *args, **kwargs)
+
+
+def _log_sum_exp(values: Node, axes: list[int]) -> Node:
+    """Some backends overflow in ONNX's own operator, and every Categorical goes through it."""
+    peak = Node(aten.amax.default, values, axes, True)
+    terms = Node(aten.exp.default, Node(aten.sub.Tensor, values, peak))
+    total = Node(aten.sum.dim_IntList, terms, axes, True)
+    return Node(aten.add.Tensor, Node(aten.log.default, total), peak)
 
 
 def _fitted(value: Node, source: torch.Tensor, target: torch.Tensor) -> Node:

@@ -116,6 +116,8 @@ def sb3_policy(
             if vecnormalize.norm_obs:
                 found = vecnormalize.obs_rms
                 statistics = found if isinstance(found, dict) else {_WHOLE: found}
+                # Old files lack it.
+                vars(vecnormalize).setdefault("norm_obs_keys", list(statistics))
     for key, moments in statistics.items():
         if key not in parts or not _fits(moments.mean.shape, parts[key]):
             raise ExportError(f"{statistics_file} is for other observations than {path} takes")
@@ -148,7 +150,7 @@ def sb3_policy(
             )
         result.warnings.append(
             f"SB3 {version or '1.0 or older'} saved this zip, and the export gives the actions of "
-            f"{stable_baselines3.__version__}, which can differ; --python names another installation"
+            f"{stable_baselines3.__version__}, which can differ; --python can name another SB3"
         )
     result.metadata = {
         "rldb.source": f"Stable Baselines3 {version}".strip(),

@@ -78,7 +78,8 @@ def _check_gym(data: dict[str, Any]) -> None:
     is_old = "'gym.spaces" in data["observation_space"][":type:"]
     if is_old and not all(map(importlib.util.find_spec, ("gym", "shimmy"))):
         raise ExportError(
-            f"the zip was saved with the old gym package; run `{sys.executable} -m pip install gym shimmy`"
+            "the zip was saved with the old gym package; "
+            f"run `{sys.executable} -m pip install gym shimmy`"
         )
 
 

@@ -118,10 +118,10 @@ def names_of(slots: Sequence[Slot], taken: Sequence[str]) -> list[str]:
 
 
 def _stem(attribute: str) -> str:
-    words = re.findall("[A-Za-z]+", attribute)
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", attribute)
     if words and _MEANINGFUL.isdisjoint(word.lower() for word in words):
         return re.sub(r"\W", "_", attribute, flags=re.ASCII).strip("_")
-    return "state" + "".join(word.title() for word in words)
+    return "".join(words).lower() + ("" if len(words) > 1 else "state")
 
 
 def _slot(place: Place, leaf: int, first: torch.Tensor | None, later: torch.Tensor) -> Slot:

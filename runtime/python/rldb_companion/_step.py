@@ -71,8 +71,14 @@ class Step(torch.nn.Module):
         count, started = len(self.observations), inputs[-1]
 
         def choose(port: Port, later: torch.Tensor, first: torch.Tensor | None) -> torch.Tensor:
+            if first is None:
+                return later
             shape = [-1 if axis == port.batch_axis else 1 for axis in range(len(port.shape))]
-            return later if first is None else torch.where(started.reshape(shape) > 0, later, first)
+            is_later = started.reshape(shape) > 0
+            if port.dtype == torch.bool:
+                # ONNX Runtime has no Where for these.
+                return (is_later & later) | (~is_later & first)
+            return torch.where(is_later, later, first)
 
         given = [*inputs[:count], *map(choose, self.states, inputs[count:], self.initial)]
         outputs = self.program(*given)

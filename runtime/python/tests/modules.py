@@ -129,6 +129,23 @@ class Difference(nn.Module):
         return change
 
 
+class Latch(nn.Module):
+    """Its first step differs, and some of its state is bool."""
+
+    def __init__(self):
+        super().__init__()
+        self.is_first = True
+        self.mean, self.seen = torch.zeros(1, 6), torch.zeros(1, 6, dtype=torch.bool)
+
+    def forward(self, x):
+        if self.is_first:
+            self.mean[:] = x
+            self.is_first = False
+        self.mean.lerp_(x, 0.1)
+        self.seen |= x > 2
+        return self.mean + self.seen
+
+
 class Caches(nn.Module):
     def __init__(self):
         super().__init__()

@@ -56,6 +56,10 @@ DYNAMIC = {
     ),
     "frozen": (lambda: torch.jit.freeze(torch.jit.script(mlp().eval())), 6),
     "argmax": (lambda: Around(lambda net, x: net(x).argmax(1)), 6),
+    "categorical": (
+        lambda: Around(lambda net, x: torch.distributions.Categorical(logits=net(x)).mode),
+        6,
+    ),
     "squeezed": (lambda: Around(lambda net, x: net(x).squeeze()), 6),
     "in a dict": (lambda: Around(lambda net, x: {"value": x.sum(1), "action": net(x)}), 6),
     "in place": (lambda: Around(scale_in_place), 6),
@@ -153,6 +157,7 @@ def test_bounds_clip_and_the_stress_rows_reach_them():
         (lambda: Around(lambda f, x: torch.distributions.Normal(f(x), 1)), {}, "returns Normal"),
         (lambda: Around(lambda f, x: torch.special.i0(x.tanh())), {}, "cannot write this module"),
         (modules.TakesState, {}, r"takes \(obs, memory\)"),
+        (lambda: mlp().half(), {}, "16-bit"),
         (mlp, {"obs_shape": 7}, r"fails on an observation of shape \(7,\)"),
         (mlp, {"obs_shape": (-1, 6)}, "leave out the batch axis"),
         (mlp, {"opset": 99}, "from 11 to 20"),

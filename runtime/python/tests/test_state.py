@@ -15,15 +15,22 @@ STATES = {
     modules.BufferedLstm: {"hidden": [1, B, 8], "cell": [1, B, 8]},
     modules.LazyLstm: {"memory_0": [2, B, 8], "memory_1": [2, B, 8]},
     modules.ReassignedGru: {"h": [B, 8], **STARTED},
-    modules.History: {"frames": [B, 4, 6], "stateLastAction": [B, 3]},
+    modules.History: {"frames": [B, 4, 6], "lastaction": [B, 3]},
     modules.FilledWithTheFirstFrame: {"frames_0": [B, 6], "frames_1": [B, 6], **STARTED},
     modules.Clock: {"ticks": [1], "started": [1, 1]},
     modules.Peak: {"peak": [B, 6], **STARTED},
     modules.WritesThroughData: {"smooth": [B, 3]},
-    modules.Difference: {"statePrevObs": [B, 6]},
+    modules.Difference: {"prevobs": [B, 6]},
+    modules.Latch: {"mean": [B, 6], "seen": [B, 6], **STARTED},
     modules.Caches: {},
 }
-SCRIPTABLE = [modules.BufferedLstm, modules.ReassignedGru, modules.History, modules.Clock]
+SCRIPTABLE = [
+    modules.BufferedLstm,
+    modules.ReassignedGru,
+    modules.History,
+    modules.Clock,
+    modules.Latch,
+]
 
 
 def play(path, observations):
@@ -32,7 +39,7 @@ def play(path, observations):
     state = {
         port.name: np.zeros(
             [1 if size == B else size for size in port.shape],
-            np.int64 if "int64" in port.type else np.float32,
+            port.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32"),
         )
         for port in session.get_inputs()[1:]
     }
