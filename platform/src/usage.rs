@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use procfs::process::{Stat, Status};
+use procfs::process::Stat;
 use procfs::{FromRead, FromReadSI, KernelStats};
 
 /// The kernel counts CPU time in ticks of about 10 ms. Fewer than this make no percentage.
@@ -15,19 +15,21 @@ pub(crate) struct Memory {
 }
 
 pub(crate) fn memory(root: &Path) -> Option<Memory> {
-    // procfs's Meminfo insists on lines that some kernels and sandboxes leave out.
     let text = std::fs::read_to_string(root.join("proc/meminfo")).ok()?;
-    let bytes = |key| {
-        let line = text.lines().find_map(|line| line.strip_prefix(key))?;
-        Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
-    };
-    let total_bytes = bytes("MemTotal:")?;
-    let used_bytes = bytes("MemAvailable:").map(|free| total_bytes.saturating_sub(free));
+    let total_bytes = bytes_after(&text, "MemTotal:")?;
+    let used_bytes =
+        bytes_after(&text, "MemAvailable:").map(|free| total_bytes.saturating_sub(free));
     Some(Memory { total_bytes, used_bytes })
 }
 
 pub fn peak_rss_bytes(root: &Path, pid: u32) -> Option<u64> {
-    Some(Status::from_file(root.join(format!("proc/{pid}/status"))).ok()?.vmhwm? * 1024)
+    bytes_after(&std::fs::read_to_string(root.join(format!("proc/{pid}/status"))).ok()?, "VmHWM:")
+}
+
+/// procfs's readers of these two files insist on lines that some kernels and sandboxes leave out.
+fn bytes_after(text: &str, key: &str) -> Option<u64> {
+    let line = text.lines().find_map(|line| line.strip_prefix(key))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
 }
 
 /// Counters since boot.

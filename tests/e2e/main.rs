@@ -2,6 +2,7 @@
 
 mod backends;
 mod benchmark;
+mod export;
 mod infer;
 mod inspect;
 mod model_files;

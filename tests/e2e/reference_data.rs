@@ -1,4 +1,4 @@
-//! Public robot and game policies, against the outputs that ONNX Runtime gave in Python.
+//! Public policies, against the outputs that their own libraries gave in Python.
 
 use rldb_tests::{BACKENDS, Sandbox, files_under, reference_data};
 
@@ -32,6 +32,31 @@ fn every_golden_matches_on_every_backend() {
             let run =
                 Sandbox::default().run(&format!("rldb verify '{model}' --backend all {flags}"));
             assert_eq!(run.exits(0).backends("verification"), BACKENDS, "{model}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn every_agent_matches_its_golden_on_every_backend_or_is_refused() {
+    let table = std::fs::read_to_string(reference_data().join("models.tsv")).unwrap();
+    assert!(table.lines().count() > 61);
+    for row in table.lines().skip(1) {
+        let cells: Vec<&str> = row.split('\t').collect();
+        let (agent, algo) =
+            (reference_data().join(cells[0]), cells[1].trim_start_matches("d3rlpy:"));
+        let (golden, agent) = (agent.with_extension("golden.npz"), agent.display());
+        let export = format!(
+            "rldb export '{agent}' a.onnx --algo {algo} && rldb export '{agent}' b.onnx && cmp ?.onnx"
+        );
+        let run = Sandbox::default().run(&format!(
+            "{export} && rldb verify a.onnx --golden '{}' --backend all",
+            golden.display()
+        ));
+        if row.contains("MUST REFUSE") {
+            run.exits(2).says(&["custom features extractor", "--allow-code"]);
+        } else {
+            assert_eq!(run.exits(0).backends("verification"), BACKENDS, "{agent}");
         }
     }
 }

@@ -42,6 +42,8 @@ fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
 impl<'a> Archive<'a> {
     pub fn open(bytes: &'a [u8]) -> Result<Archive<'a>> {
         let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+        // When an agent is cut short, the last directory left is that of a zip inside it.
+        ensure!(zip.offset() == 0, damaged("its directory is missing"));
         let count = zip.len();
         let name = |index| {
             Ok(String::from_utf8_lossy(zip.by_index_raw(index)?.name_raw()).replace('\\', "/"))

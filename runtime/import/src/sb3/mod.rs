@@ -6,7 +6,7 @@ mod features;
 mod side_files;
 mod torch_activation;
 mod vecnormalize;
-mod yaml;
+pub(crate) mod yaml;
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use rldb_onnx::metadata;
 pub use side_files::SideFiles;
 
 use self::agent::Agent;
-use self::vecnormalize::VecNormalize;
+pub(crate) use self::vecnormalize::VecNormalize;
 use crate::archive::{Archive, Budget};
 use crate::net::Net;
 use crate::space::parts_to_json;

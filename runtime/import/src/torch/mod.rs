@@ -181,3 +181,26 @@ fn element_type(storage_type: &str) -> Result<(DataType, bool)> {
     };
     Ok((data_type, false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::fixture;
+
+    /// The fixtures hold views of `torch.arange(12.).reshape(3, 4)`.
+    #[test]
+    fn views_and_narrow_floats_read_alike_from_both_forms() {
+        for bytes in ["views.pth", "views_legacy.pth"].map(fixture) {
+            let budget = Budget::for_file_of(bytes.len());
+            let mut file = TorchFile::open(&bytes, &budget).unwrap();
+            let mut values = |name| file.tensor(name).unwrap().to_i64();
+            assert_eq!(values("offset"), [5, 6, 9, 10]);
+            assert_eq!(values("transposed")[..4], [0, 4, 8, 1]);
+            assert_eq!(
+                [values("half"), values("bfloat"), values("double")].concat(),
+                values("whole")
+            );
+            assert_eq!(values("parameter"), [0, 1, 2, 3]);
+        }
+    }
+}
