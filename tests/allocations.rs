@@ -39,7 +39,8 @@ fn check(source: Source, request: &LoadRequest<'_>, states: Vec<(usize, usize)>)
     let (mut samples, mut ticks) = (Vec::with_capacity(1000), 0);
 
     let before = ALLOCATIONS.get();
-    back_to_back(&Monotonic, &mut rig, Length { runs: 1000, ns: 0 }, u64::MAX, &mut samples).unwrap();
+    back_to_back(&Monotonic, &mut rig, Length { runs: 1000, ns: 0 }, u64::MAX, &mut samples)
+        .unwrap();
     let pace = Pace { rate_hz: 10_000.0, ticks: 100, give_up_after_ns: None };
     paced(&Monotonic, &mut rig, pace, |_| ticks += 1).unwrap();
 

@@ -129,6 +129,29 @@ pub fn a_recurrent_layer_keeps_no_state_of_its_own(backend: Backend) {
     }
 }
 
+pub fn large_values_do_not_overflow_an_exponential(backend: Backend) {
+    let along_rows = [("axes", Value::Ints(vec![1]))];
+    for (op, with, expected) in [
+        ("Softplus", &[][..], floats(&[1, 2], &[300.0, 200.0])),
+        ("LogSoftmax", &[], floats(&[1, 2], &[0.0, -100.0])),
+        ("ReduceLogSumExp", &along_rows, floats(&[1, 1], &[300.0])),
+    ] {
+        let model = models::linear_then(op, None, with, "batch,width");
+        check(backend, model, 1, &[floats(&[1, 3], &[100.0, 200.0, 0.0])], &[expected]);
+    }
+}
+
+pub fn a_rare_attribute_is_honoured_or_declined(backend: Backend) {
+    let model = models::linear_then("Celu", None, &[("alpha", Value::Float(2.0))], "batch,2");
+    match backend.load(&request(&prepared(model, 1))) {
+        Ok(model) => {
+            let (row, action) = (floats(&[1, 3], &[1.0, 2.0, 90.0]), floats(&[1, 2], &[3.0, -2.0]));
+            check_session(&mut model.bind().unwrap(), &[row], &[action]);
+        }
+        Err(reason) => assert!(reason.to_string().contains("Celu"), "{reason}"),
+    }
+}
+
 pub fn an_action_may_be_a_scalar(backend: Backend) {
     let mut model = models::linear("");
     model.proto.graph.outputs.clear();

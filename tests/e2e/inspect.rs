@@ -79,6 +79,12 @@ fn state_is_paired_by_name_by_shape_or_by_the_user() {
         "x:observation input_1:observation output_1:action y:other",
     );
     check(
+        "x last_action_in",
+        "y last_action_out",
+        "",
+        "x:observation last_action_in<last_action_out y:action last_action_out:state",
+    );
+    check(
         "x carry",
         "y next_carry",
         "",

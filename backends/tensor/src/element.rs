@@ -41,7 +41,8 @@ pub(crate) fn read_i64(data_type: DataType, bytes: &[u8]) -> i64 {
 
 pub(crate) fn push_f64(data_type: DataType, value: f64, bytes: &mut Vec<u8>) {
     match data_type {
-        DataType::F16 => bytes.extend(bytes_of(&f16::from_f64(value))),
+        // `from_f64` rounds near-ties wrongly on processors with no half-precision arithmetic.
+        DataType::F16 => bytes.extend(bytes_of(&f16::from_f32(value as f32))),
         DataType::F32 => bytes.extend(bytes_of(&(value as f32))),
         DataType::F64 => bytes.extend(bytes_of(&value)),
         DataType::Bool => bytes.push((value != 0.0).into()),

@@ -1,5 +1,7 @@
 //! The tract plugin.
 
+mod amend;
+
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,12 +9,8 @@ use std::time::{Duration, Instant};
 use rldb_abi::plugin::{Backend, Buffers, Model};
 use rldb_abi::{DataType, Error, LoadRequest, OperatorTime, TensorInfo};
 use tract_linalg::multithread::Executor;
-use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{RunOptions, bail, ensure, format_err};
-use tract_onnx::tract_core::ops::gru_seq::GruSeq;
-use tract_onnx::tract_core::ops::logic::IfThenElse;
-use tract_onnx::tract_core::ops::scan::Scan;
 use tract_onnx::tract_core::plan::eval;
 
 /// tract does not export its version. `Cargo.toml` pins this one.
@@ -58,30 +56,21 @@ impl TractModel {
             bail!("tract needs a prepared graph, with fixed input shapes");
         };
         let mut proto = onnx.proto_model_for_read(&mut graph)?;
+        let standard =
+            proto.opset_import.iter().find(|opset| matches!(&*opset.domain, "" | "ai.onnx"));
+        let opset = standard.map_or(0, |opset| opset.version);
         let graph = proto.graph.as_mut().ok_or_else(|| format_err!("the model has no graph"))?;
-        // tract tells RandomNormalLike from RandomNormal by the end of the node's name.
-        for node in graph.node.iter_mut().filter(|node| node.op_type.starts_with("Random")) {
-            node.name = format!("{}/{}", node.name, node.op_type);
-        }
         let input_names: Vec<String> = graph.input.iter().map(|i| i.name.clone()).collect();
         let output_names: Vec<String> = graph.output.iter().map(|o| o.name.clone()).collect();
 
-        // tract forgets the shape of an input that is also an output.
-        for output in graph.output.iter_mut().filter(|output| input_names.contains(&output.name)) {
-            let input = std::mem::take(&mut output.name);
-            output.name = format!("{input}/passed through");
-            graph.node.push(NodeProto {
-                op_type: "Identity".to_owned(),
-                input: vec![input],
-                output: vec![output.name.clone()],
-                ..NodeProto::default()
-            });
-        }
+        amend::separate_outputs_from_inputs(graph);
+        amend::graph(graph, opset)?;
 
         let model = onnx.model_for_proto_model(&proto)?;
         drop(proto);
         let mut model = model.into_typed()?;
-        forget_state_between_runs(&mut model);
+        amend::refuse_strides_after_softmax(&model)?;
+        amend::forget_state_between_runs(&mut model);
         let model = model.into_optimized()?;
         let inputs = describe(&model, input_names, model.input_outlets()?)?;
         let outputs = describe(&model, output_names, model.output_outlets()?)?;
@@ -157,22 +146,6 @@ impl Model for TractModel {
             mean_ns: profile.by_node[node.id].as_nanos() as f64 / f64::from(profile.runs - 1),
         };
         Ok(nodes.map(time).collect())
-    }
-}
-
-/// tract is made for streams, and carries a recurrent layer's state from one run to the next unless
-/// the graph returns it. In ONNX every run starts from the state that it is given.
-fn forget_state_between_runs(model: &mut TypedModel) {
-    for node in model.nodes_mut() {
-        if let Some(scan) = node.op_as_mut::<Scan>() {
-            scan.reset_every_turn = true;
-            forget_state_between_runs(&mut scan.body);
-        } else if let Some(gru) = node.op_as_mut::<GruSeq>() {
-            gru.reset_every_turn = true;
-        } else if let Some(branches) = node.op_as_mut::<IfThenElse>() {
-            forget_state_between_runs(&mut branches.then_body);
-            forget_state_between_runs(&mut branches.else_body);
-        }
     }
 }
 

@@ -158,28 +158,21 @@ fn tract() -> Backend {
     }
 }
 
-/// tract 0.23.10 leaves out the last factor of Celu's alpha, runs a reverse layer forwards, and
-/// may move a Slice ahead of a Softmax.  The reference alone judges such graphs.
-fn tract_gets_it_wrong(case: &Case) -> bool {
-    let model = rldb_onnx::Model::decode(case.graph.clone(), "".as_ref()).unwrap();
-    let nodes = &model.graph().nodes;
-    let has = |op| nodes.iter().any(|node| node.op_type == op);
-    let is_reversed = nodes.iter().any(|node| node.string("direction") == Some("reverse"));
-    has("Celu") || is_reversed || has("Softmax") && has("Slice")
-}
-
 #[test]
 #[ignore = "needs the tract plugin: run scripts/test"]
 fn random_policies_match_tract() {
     let tract = tract();
     let policies = [dense_policy, convolutional_policy, recurrent_policy];
     for (kind, policy) in policies.into_iter().enumerate() {
-        let cases =
-            (0..).map(|seed| (seed, policy(seed))).filter(|(_, case)| !tract_gets_it_wrong(case));
-        for (seed, mut case) in cases.take(SEEDS as usize) {
+        let mut compared = 0;
+        for seed in 0..SEEDS {
+            let mut case = policy(seed);
             let mut theirs = request(&case.graph, "");
             theirs.options.clear();
-            let theirs = run(&mut tract.load(&theirs).unwrap().bind().unwrap(), &case.inputs);
+            // The plugin refuses the few forms that tract gets wrong.
+            let Ok(theirs) = tract.load(&theirs) else { continue };
+            let theirs = run(&mut theirs.bind().unwrap(), &case.inputs);
+            compared += 1;
             case.expected.iter_mut().zip(theirs).for_each(|(to, from)| to.values = from.to_f64());
             for isa in ISAS.iter() {
                 let ours = run(&mut load(&case, isa), &case.inputs);
@@ -187,5 +180,6 @@ fn random_policies_match_tract() {
                 assert_close(&ours, &case.expected, 2.0 * TOLERANCE, &context);
             }
         }
+        assert!(2 * compared > SEEDS, "tract ran only {compared} of policy {kind}");
     }
 }

@@ -46,6 +46,11 @@ pub(super) fn is_surely_state(name: &str) -> bool {
     )
 }
 
+/// The names that our own exports give to state.
+pub(super) fn are_in_and_out(input: &str, output: &str) -> bool {
+    input.strip_suffix("_in").is_some_and(|stem| output.strip_suffix("_out") == Some(stem))
+}
+
 /// Whether the names are two ends of one state: `h_in` and `h_out`, `carry` and `next_carry`,
 /// `h0` and `hn`.
 pub(super) fn are_state_pair(input: &str, output: &str) -> bool {

@@ -58,6 +58,7 @@ pub(super) fn infer(
     signature.pair_where(named_input, |input, output| {
         traces.recurrent.get(input).is_some_and(|ends| ends.contains(&output))
     });
+    signature.pair_where(named_input, names::are_in_and_out);
     signature.pair_where(named_input, names::are_state_pair);
     let is_guess = signature.choose_action(traces)?;
     let by_shape = signature.pair_where(named_input, |input, output| {
@@ -123,9 +124,10 @@ impl Signature {
         for (i, input) in self.observations().filter(|&(i, _)| Some(i) != keep) {
             for (o, output) in self.outputs.iter().enumerate() {
                 // `prev_actions` is part of the observation, and may be scaled or clipped.
-                let is_free = output.role == OutputRole::Other
-                    && names::action_rank(&output.port.name) > ActionRank::Mentioned;
                 let (from, to) = (&output.port, &input.port);
+                let is_free = output.role == OutputRole::Other
+                    && (names::action_rank(&from.name) > ActionRank::Mentioned
+                        || names::are_in_and_out(&to.name, &from.name));
                 if is_free && can_feed(from, to) && suits(&to.name, &from.name) {
                     matches.push((i, o));
                 }
@@ -164,7 +166,7 @@ impl Signature {
             let name = output.port.name.as_str();
             let rank = names::action_rank(name);
             // A user may feed the action back as state.
-            let is_free = output.role == OutputRole::Other || rank <= ActionRank::Mentioned;
+            let is_free = output.role == OutputRole::Other || rank == ActionRank::Exact;
             (is_free && !traces.constant_outputs.contains(name)).then_some((rank, index))
         });
         let ranked: Vec<(ActionRank, usize)> = ranked.collect();
