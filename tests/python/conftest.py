@@ -7,7 +7,9 @@ import pytest
 
 
 def rldb(*arguments):
-    done = subprocess.run(["rldb", *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run(
+        ["rldb", *map(str, arguments)], capture_output=True, check=False, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 
@@ -21,7 +23,9 @@ def run_in_batches(path):
         for port in onnx.load(path).graph.input:
             tensor = port.type.tensor_type
             shape = [batch if dim.dim_param else dim.dim_value for dim in tensor.shape.dim]
-            feeds[port.name] = np.ones(shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+            feeds[port.name] = np.ones(
+                shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            )
         assert len(session.run(["action"], feeds)[0]) == batch
 
 

@@ -99,6 +99,8 @@ def test_what_cannot_be_reproduced_is_refused_by_name(name, reason, tmp_path):
     model = getattr(algos, f"{name}Config")().create()
     model.create_impl(VECTOR, 3)
     model.save(str(tmp_path / "model.d3"))
-    done = subprocess.run(["rldb", "export", "model.d3"], cwd=tmp_path, capture_output=True)
+    done = subprocess.run(
+        ["rldb", "export", "model.d3"], cwd=tmp_path, capture_output=True, check=False
+    )
     assert done.returncode == 2
     assert reason in done.stderr.decode()

@@ -66,7 +66,9 @@ def save(folder, algo, policy="MlpPolicy", observes=VECTOR, acts=TORQUES, normal
     if algo is RecurrentPPO:
         starts, state, actions = np.arange(ROWS) % 10 == 0, None, []
         for step in range(ROWS):
-            row = {k: v[[step]] for k, v in seen.items()} if isinstance(seen, dict) else seen[[step]]
+            row = (
+                {k: v[[step]] for k, v in seen.items()} if isinstance(seen, dict) else seen[[step]]
+            )
             action, state = agent.predict(row, state, starts[[step]], deterministic=True)
             actions.append(action[0])
         golden |= {"episode_starts": starts, "actions": np.stack(actions)}
@@ -82,13 +84,17 @@ def save(folder, algo, policy="MlpPolicy", observes=VECTOR, acts=TORQUES, normal
 
 
 AGENTS = {
-    "multi-binary action": dict(algo=PPO, acts=MultiBinary(4)),
-    "matrix action": dict(algo=A2C, observes=Box(-1, 1, (2, 3)), acts=Box(-0.5, 0.5, (2, 2))),
-    "unbounded above": dict(algo=TRPO, observes=Box(0, 9, (3,), np.int32), acts=Box(-1, 99, (2,))),
-    "discrete observation": dict(algo=DQN, observes=Discrete(6), acts=Discrete(3)),
-    "no hidden layer": dict(algo=PPO, net_arch=[]),
-    "no hidden layer, off policy": dict(algo=SAC, net_arch=[]),
-    "image into an MLP": dict(algo=PPO, observes=IMAGE),
+    "multi-binary action": {"algo": PPO, "acts": MultiBinary(4)},
+    "matrix action": {"algo": A2C, "observes": Box(-1, 1, (2, 3)), "acts": Box(-0.5, 0.5, (2, 2))},
+    "unbounded above": {
+        "algo": TRPO,
+        "observes": Box(0, 9, (3,), np.int32),
+        "acts": Box(-1, 99, (2,)),
+    },
+    "discrete observation": {"algo": DQN, "observes": Discrete(6), "acts": Discrete(3)},
+    "no hidden layer": {"algo": PPO, "net_arch": []},
+    "no hidden layer, off policy": {"algo": SAC, "net_arch": []},
+    "image into an MLP": {"algo": PPO, "observes": IMAGE},
     "separate extractors": dict(
         algo=PPO, policy="CnnPolicy", observes=IMAGE, share_features_extractor=False, **SMALL_CNN
     ),
@@ -99,34 +105,48 @@ AGENTS = {
         normalize_images=False,
         **SMALL_CNN,
     ),
-    "image and vectors": dict(algo=SAC, policy="MultiInputPolicy", observes=MIXED),
-    "quantiles of image and vectors": dict(
-        algo=QRDQN, policy="MultiInputPolicy", observes=MIXED, acts=Discrete(9), n_quantiles=2, net_arch=[]
-    ),
-    "some keys normalised": dict(
-        algo=DDPG, policy="MultiInputPolicy", observes=MIXED, normalize={"norm_obs_keys": ["joints"]}
-    ),
-    "a sensor that hardly moves": dict(
-        algo=PPO, observes=Box(np.float32([9.81, -1]), np.float32([9.8102, 1])), normalize={}
-    ),
-    "gSDE without a clip": dict(algo=TQC, use_sde=True, clip_mean=0.0),
-    "CrossQ with gSDE": dict(algo=CrossQ, use_sde=True, batch_norm_eps=0.1),
-    "CrossQ without batch norm": dict(algo=CrossQ, batch_norm=False),
-    "ARS unsquashed": dict(algo=ARS, squash_output=False, with_bias=False),
-    "ARS linear, squashed": dict(algo=ARS, policy="LinearPolicy", squash_output=True),
-    "two LSTM layers": dict(
-        algo=RecurrentPPO, policy="MlpLstmPolicy", lstm_hidden_size=9, n_lstm_layers=2, normalize={}
-    ),
-    "LSTM without bias on a dict": dict(
-        algo=RecurrentPPO,
-        policy="MultiInputLstmPolicy",
-        observes=MIXED,
-        acts=MultiDiscrete([2, 3]),
-        lstm_hidden_size=4,
-        lstm_kwargs={"bias": False},
-    ),
-    "masked multi-discrete": dict(algo=MaskablePPO, acts=MultiDiscrete([4, 2])),
-    "masked multi-binary": dict(algo=MaskablePPO, acts=MultiBinary(3)),
+    "image and vectors": {"algo": SAC, "policy": "MultiInputPolicy", "observes": MIXED},
+    "quantiles of image and vectors": {
+        "algo": QRDQN,
+        "policy": "MultiInputPolicy",
+        "observes": MIXED,
+        "acts": Discrete(9),
+        "n_quantiles": 2,
+        "net_arch": [],
+    },
+    "some keys normalised": {
+        "algo": DDPG,
+        "policy": "MultiInputPolicy",
+        "observes": MIXED,
+        "normalize": {"norm_obs_keys": ["joints"]},
+    },
+    "a sensor that hardly moves": {
+        "algo": PPO,
+        "observes": Box(np.float32([9.81, -1]), np.float32([9.8102, 1])),
+        "normalize": {},
+    },
+    "gSDE without a clip": {"algo": TQC, "use_sde": True, "clip_mean": 0.0},
+    "CrossQ with gSDE": {"algo": CrossQ, "use_sde": True, "batch_norm_eps": 0.1},
+    "CrossQ without batch norm": {"algo": CrossQ, "batch_norm": False},
+    "ARS unsquashed": {"algo": ARS, "squash_output": False, "with_bias": False},
+    "ARS linear, squashed": {"algo": ARS, "policy": "LinearPolicy", "squash_output": True},
+    "two LSTM layers": {
+        "algo": RecurrentPPO,
+        "policy": "MlpLstmPolicy",
+        "lstm_hidden_size": 9,
+        "n_lstm_layers": 2,
+        "normalize": {},
+    },
+    "LSTM without bias on a dict": {
+        "algo": RecurrentPPO,
+        "policy": "MultiInputLstmPolicy",
+        "observes": MIXED,
+        "acts": MultiDiscrete([2, 3]),
+        "lstm_hidden_size": 4,
+        "lstm_kwargs": {"bias": False},
+    },
+    "masked multi-discrete": {"algo": MaskablePPO, "acts": MultiDiscrete([4, 2])},
+    "masked multi-binary": {"algo": MaskablePPO, "acts": MultiBinary(3)},
 }
 
 ACTIVATIONS = [
@@ -150,7 +170,9 @@ def test_the_export_acts_as_predict_does(name, tmp_path, check_export):
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
 def test_each_activation_is_reproduced(activation, tmp_path, check_export):
     wide = Box(-99, 99, (3,))
-    check_export(*save(tmp_path, PPO, observes=Box(-9, 9, (5,)), acts=wide, activation_fn=activation))
+    check_export(
+        *save(tmp_path, PPO, observes=Box(-9, 9, (5,)), acts=wide, activation_fn=activation)
+    )
 
 
 @pytest.mark.parametrize("opset", [11, 13, 18, 21])
