@@ -165,6 +165,19 @@ fn statistics_that_are_lost_or_could_be_anothers_are_not_passed_over() {
         .run("cp stats vec_normalize.pkl && rldb export ppo_vecnormalize.zip")
         .exits(2)
         .says(&["may belong to any"]);
+    sandbox.run("mkdir stale && cp ppo_dict.zip vec_normalize.pkl stale").exits(0);
+    sandbox.run("rldb export stale/ppo_dict.zip").exits(2).says(&["trained without it"]);
+    sandbox.run("mkdir odd && cp pendulum.zip odd && cp stats odd/my_norm_stats.pkl").exits(0);
+    sandbox
+        .run("rldb export odd/pendulum.zip odd.onnx")
+        .exits(0)
+        .says(&["my_norm_stats.pkl was not built in"]);
+    sandbox.write("mine/configs/config.yml", "lr: 0.001");
+    let own =
+        "cp ppo_vecnormalize.zip mine/best_model.zip && cp stats mine/best_model_vecnormalize.pkl";
+    sandbox
+        .run(&format!("{own} && rldb verify mine/best_model --golden ppo_vecnormalize.golden.npz"))
+        .exits(0);
     let alone = "mkdir hub && cp ppo_vecnormalize.zip vec_normalize.pkl hub";
     sandbox
         .run(&format!(

@@ -146,6 +146,12 @@ AGENTS = {
         "lstm_kwargs": {"bias": False},
     },
     "masked multi-discrete": {"algo": MaskablePPO, "acts": MultiDiscrete([4, 2])},
+    "keys named like a mask and like state": {
+        "algo": MaskablePPO,
+        "policy": "MultiInputPolicy",
+        "observes": Dict({"action_mask": MultiBinary(4), "hidden_state": VECTOR}),
+        "acts": Discrete(4),
+    },
     "masked multi-binary": {"algo": MaskablePPO, "acts": MultiBinary(3)},
 }
 

@@ -7,6 +7,7 @@ pub const ENV_ID: &str = "rldb.env_id";
 pub const ENV_KWARGS: &str = "rldb.env_kwargs";
 pub const WRAPPERS: &str = "rldb.wrappers";
 pub const OBSERVATION_SPACE: &str = "rldb.observation_space";
+pub const OBSERVATION_KEYS: &str = "rldb.observation_keys";
 pub const ACTION_SPACE: &str = "rldb.action_space";
 pub const BUILT_IN: &str = "rldb.built_in";
 pub const IMAGES: &str = "rldb.images";

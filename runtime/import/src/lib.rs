@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rldb_onnx::Model;
-pub use sb3::SideFiles;
+pub use sb3::{SideFiles, survey};
 
 pub const DEFAULT_OPSET: i64 = 17;
 const OPSETS: RangeInclusive<i64> = 11..=21;
@@ -45,7 +45,10 @@ pub struct Options {
 impl Options {
     pub fn changes_the_graph(&self) -> bool {
         let has_bounds = self.action_low.is_some() || self.action_high.is_some();
-        has_bounds || self.opset.is_some() || matches!(self.vecnormalize, Statistics::File(_))
+        has_bounds
+            || self.algo.is_some()
+            || self.opset.is_some()
+            || matches!(self.vecnormalize, Statistics::File(_))
     }
 }
 

@@ -4,16 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use rldb_import::{DEFAULT_OPSET, NeedsCode, SideFiles};
+use rldb_arrays::Arrays;
+use rldb_import::{DEFAULT_OPSET, Format, NeedsCode, SideFiles, Statistics, survey};
 use rldb_onnx::{Model, metadata};
 use rldb_python::TorchExport;
 use rldb_record::{self as record, Body, ModelId, fill};
+
+use rldb_tensor::Tensor;
 
 use crate::model_file::{ModelFile, resolve};
 use crate::output::OutputFile;
 use crate::{Job, ModelOptions, inspect};
 
 const TORCH_SUFFIXES: &[&str] = &["pt", "pth", "pt2", "ts", "jit", "torchscript"];
+
+/// The key that marks a golden file as one that a later export may replace.
+const MARK: &str = "made_by_rldb_export";
 
 pub struct Settings {
     /// A file, or `module:factory`.
@@ -50,19 +56,29 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         ),
     };
     output.refuse_to_replace(&source)?;
-    let is_torch = TORCH_SUFFIXES.contains(&suffix(&source))
-        || (settings.source.contains(':') && !source.exists());
-    let converted = if is_torch {
-        through_companion(job, settings, &source, to_torchscript)?
+    let format = Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
+    let is_factory = settings.source.contains(':') && !source.exists();
+    let converted = if format.is_none() && (is_factory || TORCH_SUFFIXES.contains(&suffix(&source)))
+    {
+        let vecnormalize = match &settings.model_options.import.vecnormalize {
+            Statistics::File(path) => Some(path.clone()),
+            _ => None,
+        };
+        through_companion(
+            job,
+            settings,
+            &source,
+            to_torchscript,
+            SideFiles { vecnormalize, ..SideFiles::default() },
+        )?
     } else {
         ensure!(settings.checkpoint.is_none(), "--checkpoint goes with module:factory; drop it");
+        let may_run_code = settings.allow_code && format == Some(Format::Sb3);
         match without_python(job, settings, to_torchscript) {
-            Err(error)
-                if settings.allow_code
-                    && (error.is::<NeedsCode>() || to_torchscript)
-                    && suffix(&source) == "zip" =>
-            {
-                through_companion(job, settings, &source, to_torchscript)?
+            Err(error) if may_run_code && (error.is::<NeedsCode>() || to_torchscript) => {
+                let found =
+                    survey(&source, &Model::read_bytes(&source)?, &settings.model_options.import)?;
+                through_companion(job, settings, &source, to_torchscript, found)?
             }
             converted => converted?,
         }
@@ -106,12 +122,9 @@ fn through_companion(
     settings: &Settings,
     source: &Path,
     to_torchscript: bool,
+    side_files: SideFiles,
 ) -> Result<Converted> {
     let options = &settings.model_options.import;
-    let side_files = (suffix(source) == "zip")
-        .then(|| SideFiles::find(source, &options.vecnormalize))
-        .transpose()?;
-    let side_files = side_files.unwrap_or_default();
     job.console.progress("exporting with PyTorch");
     let mut exported = rldb_python::export(&TorchExport {
         source: source.display().to_string(),
@@ -129,9 +142,9 @@ fn through_companion(
     let mut bytes = std::mem::take(&mut exported.model);
     if !to_torchscript {
         let mut model = Model::decode(bytes, source)?;
-        let env_id = side_files.env_id.clone().map(|id| (metadata::ENV_ID, id));
         let built_in = (metadata::BUILT_IN, serde_json::to_string(&exported.built_in)?);
-        for (key, value) in side_files.metadata().into_iter().chain(env_id).chain([built_in]) {
+        let keys = observation_keys(&model).map(|keys| (metadata::OBSERVATION_KEYS, keys));
+        for (key, value) in side_files.metadata.into_iter().chain(keys).chain([built_in]) {
             model.set_metadata(key, value);
         }
         bytes = model.encode();
@@ -149,6 +162,39 @@ fn through_companion(
     })
 }
 
+fn observation_keys(model: &Model) -> Option<String> {
+    let space: serde_json::Value =
+        serde_json::from_str(model.metadata(metadata::OBSERVATION_SPACE)?).ok()?;
+    let keys = space["spaces"].as_array()?.iter().filter_map(|part| part[0].as_str());
+    Some(keys.collect::<Vec<_>>().join("\n"))
+}
+
+/// The user may have a golden file of their own under the usual name.
+fn golden_beside(model: &Path, warnings: &mut Vec<String>) -> Result<OutputFile> {
+    let usual = model.with_extension("golden.npz");
+    if !usual.exists()
+        || Arrays::read(&usual).is_ok_and(|arrays| arrays.keys().any(|key| key == MARK))
+    {
+        return OutputFile::new(usual);
+    }
+    let other = model.with_extension("export.golden.npz");
+    warnings.push(format!(
+        "{} is kept, and this export's golden file is {}",
+        usual.display(),
+        other.display()
+    ));
+    OutputFile::new(other)
+}
+
+fn marked(golden: &[u8], path: &Path) -> Result<Vec<u8>> {
+    let arrays = Arrays::decode(golden)?;
+    let mut all = vec![(MARK.to_owned(), Tensor::from_values(&[], &[1u8])?)];
+    for key in arrays.keys() {
+        all.extend(arrays.get(key)?.map(|values| (key.to_owned(), values.clone())));
+    }
+    rldb_arrays::encode(path, &all)
+}
+
 /// An export that does not give PyTorch's actions is reported, and not written.
 fn write(
     job: &mut Job,
@@ -157,10 +203,8 @@ fn write(
     converted: Converted,
 ) -> Result<()> {
     let Converted { bytes, inputs, mut warnings, checked } = converted;
-    let golden = checked
-        .as_ref()
-        .map(|_| OutputFile::new(output.path().with_extension("golden.npz")))
-        .transpose()?;
+    let golden =
+        checked.as_ref().map(|_| golden_beside(output.path(), &mut warnings)).transpose()?;
     for input in &inputs {
         golden.iter().chain([output]).try_for_each(|file| file.refuse_to_replace(input))?;
     }
@@ -173,7 +217,7 @@ fn write(
         (described.max_abs_diff, described.mean_abs_diff) =
             (checked.max_abs_diff, checked.mean_abs_diff);
         if passed {
-            golden.write(&checked.golden)?;
+            golden.write(&marked(&checked.golden, golden.path())?)?;
             described.golden = Some(golden.path().display().to_string());
         } else {
             job.console.line(

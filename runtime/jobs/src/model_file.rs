@@ -220,7 +220,7 @@ fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result
     let model = Model::decode(bytes, path)?;
     ensure!(
         !options.changes_the_graph(),
-        "it is ONNX already, and cannot be changed; export it again from the trained policy"
+        "it is ONNX already, which the flags for exporting cannot change; export it again from the trained policy"
     );
     let weight_files = model.external_files().to_vec();
     Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })

@@ -16,7 +16,11 @@ pub(super) fn infer(
     ensure!(!inputs.is_empty(), "it has no inputs, so it is not a policy");
     let input = |port: &Port| Input {
         port: port.clone(),
-        role: if names::is_mask(&port.name) { InputRole::Mask } else { InputRole::Observation },
+        role: if names::is_mask(&port.name) && !traces.observed.contains(&*port.name) {
+            InputRole::Mask
+        } else {
+            InputRole::Observation
+        },
         batch_axis: None,
         is_index: traces.indices.contains(port.name.as_str()),
         is_image: traces.images.contains(port.name.as_str()),
@@ -55,13 +59,16 @@ pub(super) fn infer(
         );
         signature.pair(input, output);
     }
-    signature.pair_where(named_input, |input, output| {
+    let kept = |name: &str| {
+        traces.observed.contains(name) || overrides.input_name.as_deref() == Some(name)
+    };
+    signature.pair_where(&kept, |input, output| {
         traces.recurrent.get(input).is_some_and(|ends| ends.contains(&output))
     });
-    signature.pair_where(named_input, names::are_in_and_out);
-    signature.pair_where(named_input, names::are_state_pair);
+    signature.pair_where(&kept, names::are_in_and_out);
+    signature.pair_where(&kept, names::are_state_pair);
     let is_guess = signature.choose_action(traces)?;
-    let by_shape = signature.pair_where(named_input, |input, output| {
+    let by_shape = signature.pair_where(&kept, |input, output| {
         let is_state = names::may_be_state(input) || traces.recurrent.contains_key(input);
         is_state && !traces.constant_outputs.contains(output)
     });
@@ -117,11 +124,11 @@ impl Signature {
     /// leaving an observation. Returns the pairs' names.
     fn pair_where(
         &mut self,
-        keep: Option<usize>,
+        is_kept: &dyn Fn(&str) -> bool,
         suits: impl Fn(&str, &str) -> bool,
     ) -> Vec<(String, String)> {
         let mut matches = Vec::new();
-        for (i, input) in self.observations().filter(|&(i, _)| Some(i) != keep) {
+        for (i, input) in self.observations().filter(|(_, input)| !is_kept(&input.port.name)) {
             for (o, output) in self.outputs.iter().enumerate() {
                 // `prev_actions` is part of the observation, and may be scaled or clipped.
                 let (from, to) = (&output.port, &input.port);
@@ -236,8 +243,11 @@ impl Signature {
                 })
         };
         let observed: Vec<&Port> = self.observations().map(|(_, input)| &input.port).collect();
-        let suspects: Vec<&str> =
-            observed.iter().filter(|port| looks_like_state(port)).map(|port| &*port.name).collect();
+        let suspects: Vec<&str> = observed
+            .iter()
+            .filter(|port| looks_like_state(port) && !traces.observed.contains(&*port.name))
+            .map(|port| &*port.name)
+            .collect();
         if observed.len() > 1 && !suspects.is_empty() {
             self.doubts.push(format!(
                 "'{}' may be recurrent state, but is not carried between steps, since no output is \

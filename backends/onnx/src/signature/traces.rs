@@ -11,6 +11,8 @@ pub(super) struct Traces<'a> {
     pub sampled: HashSet<&'a str>,
     pub indices: HashSet<&'a str>,
     pub images: HashSet<&'a str>,
+    /// The inputs that the export says are observed, whatever their names suggest.
+    pub observed: HashSet<&'a str>,
     /// Each input that starts a recurrent layer, with the outputs that end the same state.
     pub recurrent: HashMap<&'a str, Vec<&'a str>>,
 }
@@ -39,10 +41,12 @@ impl<'a> Traces<'a> {
         let outputs = || model.outputs().iter().map(|port| port.name.as_str());
         let inputs = model.inputs().iter().map(|port| port.name.as_str());
         let varying = graph.downstream(inputs, |node, reached| reached || node.samples());
+        let listed = |key| model.metadata(key).into_iter().flat_map(str::lines).collect();
         let mut traces = Traces {
             constant_outputs: outputs().filter(|name| !varying.contains(name)).collect(),
             sampled: graph.downstream([], |node, reached| reached || node.samples()),
-            images: model.metadata(metadata::IMAGES).into_iter().flat_map(str::lines).collect(),
+            images: listed(metadata::IMAGES),
+            observed: listed(metadata::OBSERVATION_KEYS),
             ..Traces::default()
         };
         for node in &graph.nodes {

@@ -104,7 +104,8 @@ pub fn import(bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
 
     let version = field("version").ok().and_then(|version| version.text()).unwrap_or_default();
     policy.net.metadata(metadata::SOURCE, format!("d3rlpy {version}").trim_end());
-    policy.net.finish(algorithm.kind(), None)
+    policy.net.metadata(metadata::ALGO, algorithm.kind());
+    policy.net.finish()
 }
 
 impl Policy<'_> {

@@ -56,9 +56,7 @@ impl<'a> Net<'a> {
         self.builder.metadata(key, &value.to_string());
     }
 
-    pub fn finish(mut self, algo: &str, env_id: Option<String>) -> Result<Imported> {
-        self.metadata(metadata::ALGO, algo);
-        env_id.iter().for_each(|id| self.metadata(metadata::ENV_ID, id));
+    pub fn finish(mut self) -> Result<Imported> {
         self.metadata(metadata::BUILT_IN, serde_json::json!(self.built_in));
         if !self.images.is_empty() {
             self.metadata(metadata::IMAGES, self.images.join("\n"));

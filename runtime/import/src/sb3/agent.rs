@@ -28,8 +28,6 @@ pub enum Family {
 
 pub struct Agent {
     pub family: Family,
-    /// The algorithm's name, then the others that it goes by.
-    pub algo_names: Vec<&'static str>,
     pub version: Option<String>,
     pub observation_space: Parts,
     /// Old HER agents join `observation` and `desired_goal`, and ignore `achieved_goal`.
@@ -37,15 +35,45 @@ pub struct Agent {
     pub action_space: Space,
     pub activation: Activation,
     pub uses_sde: bool,
-    pub timesteps: Option<u64>,
-    pub saw_vecnormalize: bool,
     /// The numbers and flags among `policy_kwargs`.
     settings: Vec<(String, f64)>,
 }
 
-struct Data(Map<String, Value>);
+/// The zip's member `data`.
+pub struct Data(Map<String, Value>);
 
 impl Data {
+    pub fn parse(json: &[u8], budget: &Budget) -> Result<Data> {
+        // A parsed value takes several times the room of its text.
+        budget.spend(json.len().saturating_mul(8))?;
+        let data = serde_json::from_slice(&without_python_floats(json));
+        data.map(Data)
+            .map_err(|error| anyhow!("its member 'data' is damaged ({error}); save it again"))
+    }
+
+    /// The algorithm's name, then the others that it goes by. A custom policy class hides them.
+    pub fn algo_names(&self) -> Option<Vec<&'static str>> {
+        let (_, mut names) = self.required("policy_class", |class| identify(class, self)).ok()?;
+        if self.has("model_class") {
+            names.insert(0, "her");
+        } else if self.names_class("replay_buffer_class", "Her") {
+            names.push("her");
+        }
+        Some(names)
+    }
+
+    pub fn timesteps(&self) -> Option<u64> {
+        self.number("num_timesteps").map(|count| count as u64)
+    }
+
+    /// On-policy algorithms keep the raw observation only under VecNormalize. The others always do.
+    pub fn saw_vecnormalize(&self) -> Option<bool> {
+        let can_tell = self.has("gae_lambda")
+            && self.has("_last_obs")
+            && self.0.contains_key("_last_original_obs");
+        can_tell.then(|| self.has("_last_original_obs"))
+    }
+
     fn has(&self, key: &str) -> bool {
         self.0.get(key).is_some_and(|value| !value.is_null())
     }
@@ -85,27 +113,13 @@ fn as_number(value: &Value) -> Option<f64> {
 }
 
 impl Agent {
-    pub fn read(data: &[u8], version: Option<String>, budget: &Budget) -> Result<Agent> {
-        // A parsed value takes several times the room of its text.
-        budget.spend(data.len().saturating_mul(8))?;
-        let data = serde_json::from_slice(&without_python_floats(data));
-        let data =
-            Data(data.map_err(|error| {
-                anyhow!("its member 'data' is damaged ({error}); save it again")
-            })?);
-        let (family, mut algo_names) =
-            data.required("policy_class", |class| identify(class, &data))?;
+    pub fn read(data: &Data, version: Option<String>, budget: &Budget) -> Result<Agent> {
+        let (family, _) = data.required("policy_class", |class| identify(class, data))?;
         let is_old_her = data.has("model_class");
-        if is_old_her {
-            algo_names.insert(0, "her");
-        } else if data.names_class("replay_buffer_class", "Her") {
-            algo_names.push("her");
-        }
         let is_on_policy =
             matches!(family, Family::ActorCritic | Family::Recurrent | Family::Maskable);
         let mut agent = Agent {
             family,
-            algo_names,
             version,
             observation_space: data
                 .required("observation_space", |space| space::read_parts(space, budget))?,
@@ -113,9 +127,6 @@ impl Agent {
             action_space: data.required("action_space", |space| Space::read(space, budget))?,
             activation: if is_on_policy { Activation::TANH } else { Activation::RELU },
             uses_sde: data.number("use_sde") == Some(1.0),
-            timesteps: data.number("num_timesteps").map(|count| count as u64),
-            // Off-policy algorithms fill this in even without VecNormalize.
-            saw_vecnormalize: is_on_policy && data.has("_last_original_obs"),
             settings: Vec::new(),
         };
         if data.unpickled("policy_kwargs", |kwargs| agent.read_kwargs(kwargs))?.is_none() {
@@ -125,7 +136,7 @@ impl Agent {
                 plain.filter_map(|(key, value)| Some((key.clone(), as_number(value)?))).collect();
         }
         if is_old_her {
-            agent.observation_space = goal_parts(&data).unwrap_or(agent.observation_space);
+            agent.observation_space = goal_parts(data).unwrap_or(agent.observation_space);
         }
         Ok(agent)
     }

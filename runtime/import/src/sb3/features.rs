@@ -58,6 +58,15 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         let fits = space.is_some_and(|space| {
             matches!(space, Space::Box { .. }) && space.shape() == moments.mean.shape()
         });
+        let width = space.map_or(1, Space::width);
+        ensure!(
+            fits || !width.is_multiple_of(moments.mean.len()) || width == moments.mean.len(),
+            "{} has statistics for {} values and the agent observes {width}. If frames were stacked \
+             after normalising, no graph can do that in order: pass --vecnormalize none, and \
+             normalise each frame before you stack it",
+            statistics.path.display(),
+            moments.mean.len()
+        );
         ensure!(
             fits,
             "{} has statistics of shape {:?} for '{}', which the agent does not observe; pass its own \

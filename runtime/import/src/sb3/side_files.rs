@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rldb_onnx::{Model, metadata};
 use serde_json::{Map, Value, json};
 
@@ -11,131 +11,151 @@ use crate::Statistics;
 
 const STATISTICS_NAMES: [&str; 2] = ["vecnormalize.pkl", "vec_normalize.pkl"];
 
+const ZOO_TAG: &str = "!!python/object/apply:collections.OrderedDict";
+const CHOOSE: &str = "pass --vecnormalize FILE, or --vecnormalize none";
+
+type Settings = Map<String, Value>;
+
 #[derive(Debug, Default)]
 pub struct SideFiles {
     pub vecnormalize: Option<PathBuf>,
-    pub env_id: Option<String>,
-    pub warnings: Vec<String>,
     pub settings_files: Vec<PathBuf>,
-    pub(super) has_config: bool,
-    env_kwargs: Map<String, Value>,
-    wrappers: Vec<Value>,
+    pub metadata: Vec<(&'static str, String)>,
+    pub warnings: Vec<String>,
+}
+
+/// What a zoo's `config.yml` says was normalised.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Normalised {
+    Nothing,
+    Rewards,
+    Observations,
 }
 
 impl SideFiles {
-    pub fn find(agent: &Path, statistics: &Statistics) -> Result<SideFiles> {
+    /// `saw_vecnormalize` is what the zip itself shows, where it does.
+    pub(super) fn find(
+        agent: &Path,
+        statistics: &Statistics,
+        saw_vecnormalize: Option<bool>,
+    ) -> Result<SideFiles> {
         let mut found = SideFiles::default();
         let stem = agent.file_stem().unwrap_or_default().to_string_lossy();
         let folder = settings_folder(agent, &stem);
-        let mut read = |name: &str| {
-            let Some(path) =
-                folder.as_ref().map(|folder| folder.join(name)).filter(|path| path.is_file())
-            else {
-                return anyhow::Ok(None);
-            };
-            let settings = Model::read_bytes(&path)
-                .and_then(|bytes| yaml::settings(&String::from_utf8_lossy(&bytes)));
-            let settings = settings.with_context(|| {
-                format!("cannot read {} (mend it, or move it away)", path.display())
-            })?;
-            found.settings_files.push(path);
-            Ok(Some(settings))
-        };
-        let (config, arguments) = (read("config.yml")?, read("args.yml")?.unwrap_or_default());
-        found.choose_statistics(
-            agent,
-            folder.as_deref(),
-            config.as_ref().map(normalises_observations),
-            statistics,
-        )?;
-        found.has_config = config.is_some();
-
-        let config = config.unwrap_or_default();
-        let is_env_id =
-            stem.rsplit_once("-v").is_some_and(|(_, version)| version.parse::<u32>().is_ok());
-        let named = arguments
-            .get("env")
-            .and_then(Value::as_str)
-            .or((is_env_id && found.has_config).then_some(&stem));
-        found.env_id = named.map(String::from);
-        let kwargs =
-            [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
-        found.env_kwargs =
-            kwargs.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
-        found.read_wrappers(&config);
-        Ok(found)
-    }
-
-    /// What the files say of the environment, for a model's metadata.
-    pub fn metadata(&self) -> Vec<(&'static str, String)> {
-        let kwargs = (!self.env_kwargs.is_empty())
-            .then(|| (metadata::ENV_KWARGS, json!(self.env_kwargs).to_string()));
-        let wrappers =
-            self.has_config.then(|| (metadata::WRAPPERS, json!(self.wrappers).to_string()));
-        kwargs.into_iter().chain(wrappers).collect()
-    }
-
-    fn choose_statistics(
-        &mut self,
-        agent: &Path,
-        folder: Option<&Path>,
-        is_asked: Option<bool>,
-        given: &Statistics,
-    ) -> Result<()> {
-        match (given, is_asked) {
-            (Statistics::File(path), _) => self.vecnormalize = Some(path.clone()),
-            (Statistics::None, Some(true)) => {
-                self.warnings.push(
+        let config = found.read_settings(folder.as_deref(), "config.yml")?;
+        let arguments = found.read_settings(folder.as_deref(), "args.yml")?;
+        let normalised = (!config.is_empty()).then(|| normalised(&config));
+        match statistics {
+            Statistics::File(path) => found.vecnormalize = Some(path.clone()),
+            Statistics::Search => {
+                found.search(agent, folder.as_deref(), normalised, saw_vecnormalize)?
+            }
+            Statistics::None if normalised == Some(Normalised::Observations) => {
+                found.warnings.push(
                     "config.yml asks for normalised observations, so normalise them yourself"
                         .to_owned(),
                 );
             }
-            (Statistics::None, _) | (Statistics::Search, Some(false)) => {}
-            (Statistics::Search, _) => {
-                self.vecnormalize = search_statistics(agent, folder)?;
-                ensure!(
-                    self.vecnormalize.is_some() || is_asked.is_none(),
-                    "{} asks for normalised observations, but vecnormalize.pkl is missing, and without it \
-                     the actions would be wrong; put it beside that file, or pass --vecnormalize FILE",
-                    self.settings_files[0].display()
-                );
-            }
+            Statistics::None => {}
+        }
+
+        let is_env_id =
+            stem.rsplit_once("-v").is_some_and(|(_, version)| version.parse::<u32>().is_ok());
+        let env_id = arguments
+            .get("env")
+            .and_then(Value::as_str)
+            .or((is_env_id && !config.is_empty()).then_some(&stem));
+        found.metadata.extend(env_id.map(|id| (metadata::ENV_ID, id.to_owned())));
+        let kwargs =
+            [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
+        let kwargs: Settings =
+            kwargs.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+        found.metadata.extend(
+            (!kwargs.is_empty()).then(|| (metadata::ENV_KWARGS, json!(kwargs).to_string())),
+        );
+        if !config.is_empty() {
+            found.note_wrappers(&wrappers(&config));
+        }
+        Ok(found)
+    }
+
+    /// Empty when the file is not there.
+    fn read_settings(&mut self, folder: Option<&Path>, name: &str) -> Result<Settings> {
+        let Some(path) = folder.map(|folder| folder.join(name)).filter(|path| path.is_file())
+        else {
+            return Ok(Settings::new());
+        };
+        let settings = Model::read_bytes(&path)
+            .and_then(|bytes| yaml::settings(&String::from_utf8_lossy(&bytes)));
+        let settings = settings.with_context(|| {
+            format!("cannot read {} (mend it, or move it away)", path.display())
+        })?;
+        self.settings_files.push(path);
+        Ok(settings)
+    }
+
+    /// Both missing statistics and another agent's give wrong actions, so all the evidence must agree.
+    fn search(
+        &mut self,
+        agent: &Path,
+        folder: Option<&Path>,
+        normalised: Option<Normalised>,
+        saw_vecnormalize: Option<bool>,
+    ) -> Result<()> {
+        self.vecnormalize = search_statistics(agent, folder)?;
+        match (&self.vecnormalize, normalised, saw_vecnormalize) {
+            (Some(path), Some(Normalised::Nothing), _) | (Some(path), _, Some(false)) => bail!(
+                "{} is there, but the agent seems to have been trained without it; {CHOOSE}",
+                path.display()
+            ),
+            (None, Some(Normalised::Observations), _) => bail!(
+                "{} asks for normalised observations, but vecnormalize.pkl is missing, and without it \
+                 the actions would be wrong; put it beside that file, or pass --vecnormalize FILE",
+                self.settings_files[0].display()
+            ),
+            (Some(_), ..) | (None, Some(Normalised::Rewards), _) | (None, _, Some(false)) => {}
+            (None, _, Some(true)) => self.warnings.push(format!(
+                "it was trained under VecNormalize, and no statistics were found. If observations were \
+                 normalised, its actions will be wrong: {CHOOSE}"
+            )),
+            (None, _, None) => self.warnings.extend(unclaimed_statistics(agent).map(|path| {
+                format!("{} was not built in. If it is this agent's, its actions will be wrong: {CHOOSE}", path.display())
+            })),
         }
         Ok(())
     }
 
-    /// Each is `{name, kwargs}`, innermost first. Names and values stay text, and are never run.
-    fn read_wrappers(&mut self, config: &Map<String, Value>) {
-        for listed in
-            ["env_wrapper", "vec_env_wrapper"].into_iter().filter_map(|key| config.get(key))
-        {
-            for wrapper in listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice) {
-                let with_kwargs = wrapper.as_object().into_iter().flatten();
-                self.wrappers.extend(
-                    with_kwargs.map(|(name, kwargs)| json!({"name": name, "kwargs": kwargs})),
-                );
-                self.wrappers
-                    .extend(wrapper.as_str().map(|name| json!({"name": name, "kwargs": {}})));
-            }
-        }
-        if let Some(count) =
-            config.get("frame_stack").and_then(Value::as_u64).filter(|&count| count > 1)
-        {
-            let name = "stable_baselines3.common.vec_env.VecFrameStack";
-            self.wrappers.push(json!({"name": name, "kwargs": {"n_stack": count}}));
-        }
-        let names: Vec<&str> = self
-            .wrappers
+    fn note_wrappers(&mut self, wrappers: &[Value]) {
+        self.metadata.push((metadata::WRAPPERS, json!(wrappers).to_string()));
+        let names: Vec<&str> = wrappers
             .iter()
             .filter_map(|wrapper| wrapper["name"].as_str()?.rsplit('.').next())
             .collect();
         if !names.is_empty() {
-            self.warnings.push(format!(
-                "it was trained behind {}, which the graph does not include; apply the same first",
-                names.join(", ")
-            ));
+            let names = names.join(", ");
+            self.warnings.push(format!("it was trained behind {names}, which the graph does not include; apply the same first"));
         }
     }
+}
+
+/// Each is `{name, kwargs}`, innermost first. Names and values stay text, and are never run.
+fn wrappers(config: &Settings) -> Vec<Value> {
+    let mut wrappers = Vec::new();
+    for listed in ["env_wrapper", "vec_env_wrapper"].into_iter().filter_map(|key| config.get(key)) {
+        for wrapper in listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice) {
+            let with_kwargs = wrapper.as_object().into_iter().flatten();
+            wrappers
+                .extend(with_kwargs.map(|(name, kwargs)| json!({"name": name, "kwargs": kwargs})));
+            wrappers.extend(wrapper.as_str().map(|name| json!({"name": name, "kwargs": {}})));
+        }
+    }
+    if let Some(count) =
+        config.get("frame_stack").and_then(Value::as_u64).filter(|&count| count > 1)
+    {
+        let name = "stable_baselines3.common.vec_env.VecFrameStack";
+        wrappers.push(json!({"name": name, "kwargs": {"n_stack": count}}));
+    }
+    wrappers
 }
 
 fn siblings(agent: &Path) -> impl Iterator<Item = PathBuf> {
@@ -151,34 +171,49 @@ fn settings_folder(agent: &Path, stem: &str) -> Option<PathBuf> {
     if has(&own, "config.yml") || has(&own, STATISTICS_NAMES[0]) {
         return Some(own);
     }
+    // Any project may have a config.yml of its own.
+    let is_zoos = |folder: &PathBuf| {
+        let is_tagged = || {
+            std::fs::read_to_string(folder.join("config.yml"))
+                .is_ok_and(|text| text.contains(ZOO_TAG))
+        };
+        has(folder, "config.yml") && (has(folder, "args.yml") || is_tagged())
+    };
     if stem == "best_model" || stem.ends_with("_steps") {
-        let mut folders = siblings(agent).filter(|folder| has(folder, "config.yml"));
+        let mut folders = siblings(agent).filter(is_zoos);
         if let (Some(only), None) = (folders.next(), folders.next()) {
             return Some(only);
         }
     }
-    // Any project may have a config.yml of its own.
-    let beside = agent.with_file_name("");
-    let text =
-        std::fs::read(beside.join("config.yml")).ok().filter(|_| has(&beside, "config.yml"))?;
-    (text.starts_with(b"!!python/object/apply:collections.OrderedDict") || has(&beside, "args.yml"))
-        .then_some(beside)
+    Some(agent.with_file_name("")).filter(is_zoos)
 }
 
 /// The setting is a flag, a mapping, or a Python expression such as `dict(norm_obs=False)`.
-fn normalises_observations(config: &Map<String, Value>) -> bool {
-    match config.get("normalize") {
-        None | Some(Value::Null | Value::Bool(false)) => false,
-        Some(setting) => {
-            let words: String = setting
-                .to_string()
-                .to_lowercase()
-                .chars()
-                .filter(char::is_ascii_alphanumeric)
-                .collect();
-            words != "false" && !words.contains("normobsfalse")
-        }
+fn normalised(config: &Settings) -> Normalised {
+    let setting = config.get("normalize").unwrap_or(&Value::Null).to_string().to_lowercase();
+    match &*setting.replace(|c: char| !c.is_ascii_alphanumeric(), "") {
+        "null" | "false" => Normalised::Nothing,
+        words if words.contains("normobsfalse") => Normalised::Rewards,
+        _ => Normalised::Observations,
     }
+}
+
+/// A file beside the agent that is named like statistics, and not after any other agent.
+fn unclaimed_statistics(agent: &Path) -> Option<PathBuf> {
+    let names: Vec<String> =
+        siblings(agent).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
+    let others = || {
+        names
+            .iter()
+            .filter(|name| agent.file_name() != Some(name.as_ref()))
+            .filter_map(|name| name.strip_suffix(".zip"))
+    };
+    let is_unclaimed = |name: &&String| {
+        name.ends_with(".pkl")
+            && name.to_lowercase().contains("norm")
+            && !others().any(|other| name.starts_with(other))
+    };
+    names.iter().filter(is_unclaimed).min().map(|name| agent.with_file_name(name))
 }
 
 fn search_statistics(agent: &Path, folder: Option<&Path>) -> Result<Option<PathBuf>> {
