@@ -27,6 +27,7 @@ TARGETS: list[tuple[Mlp, float, float | None]] = [
 ]
 RUNTIMES = ["tract", "ort"]
 COLUMNS = ["native", *RUNTIMES, "rltools", "read"]
+CHECKED_ROWS = 16
 
 # Two runs of one program differ by about this much, and by a tick of the clock.
 SAME_SPEED = 1.05
@@ -71,7 +72,7 @@ def check_agreement(
 ) -> None:
     """A time means nothing unless the actions are right."""
     observations, actions = model.with_name("observations.npy"), model.with_name("actions.npz")
-    shape = (comparison.batch, *comparison.network.input_shape)
+    shape = (max(comparison.batch, CHECKED_ROWS), *comparison.network.input_shape)
     np.save(observations, np.random.default_rng(0).normal(size=shape).astype(np.float32))
     results = []
     for backend in backends:
@@ -83,6 +84,8 @@ def check_agreement(
             observations,
             "--output",
             actions,
+            "--batch-size",
+            str(comparison.batch),
             "--backend",
             backend,
             *own,
@@ -102,7 +105,7 @@ def measure(comparison: Comparison, arguments: argparse.Namespace, folder: Path)
     for model in models:
         check_agreement(comparison, model, backends, options)
     rltools = comparison.policy and peers.rltools(comparison.policy, network, batch, folder)
-    if rltools and batch == 1:
+    if rltools:
         check_agreement(comparison, models[0], [arguments.native, str(rltools)], options)
     backends += [str(peer) for peer in (rltools, peers.reader(network, batch, folder)) if peer]
     options += [word for backend in backends for word in ("--backend", backend)]

@@ -2,7 +2,7 @@
 
 use rldb_abi::host::{Backend, Session};
 use rldb_engine::{Policy, Wiring};
-use rldb_onnx::build::{Builder, Value};
+use rldb_onnx::build::{Builder, Value, dims};
 use rldb_tensor::DataType::{Bool, I64, U8};
 use rldb_tensor::Tensor;
 use rldb_tests::models::{self, floats, tensor};
@@ -150,6 +150,15 @@ pub fn a_rare_attribute_is_honoured_or_declined(backend: Backend) {
         }
         Err(reason) => assert!(reason.to_string().contains("Celu"), "{reason}"),
     }
+}
+
+pub fn a_remainder_has_the_sign_of_its_divisor(backend: Backend) {
+    let mut model = Builder::new(17);
+    model.input("obs", I64, dims("2"));
+    let three = model.weight(&tensor(I64, &[], &[3.0]));
+    model.node("Mod", &["obs", &three], &["action"], &[]);
+    model.output("action", I64, dims("2"));
+    check(backend, model, 1, &[tensor(I64, &[2], &[-1.0, 7.0])], &[tensor(I64, &[2], &[2.0, 1.0])]);
 }
 
 pub fn an_action_may_be_a_scalar(backend: Backend) {

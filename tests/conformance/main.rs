@@ -39,6 +39,7 @@ suite! {
         cases::a_recurrent_layer_keeps_no_state_of_its_own,
         cases::large_values_do_not_overflow_an_exponential,
         cases::a_rare_attribute_is_honoured_or_declined,
+        cases::a_remainder_has_the_sign_of_its_divisor,
         cases::an_action_may_be_a_scalar,
         cases::models_are_independent_and_may_change_threads,
         cases::it_times_its_operators,

@@ -71,7 +71,7 @@ fn prepared(request: &LoadRequest<'_>) -> Result<rldb_onnx::Model> {
         }
     };
     let outputs: Vec<&str> = model.outputs().iter().map(|port| port.name.as_str()).collect();
-    model.prepared(&shapes, &outputs)
+    Ok(model.prepared(&shapes, &outputs)?.with_outputs_as_listed())
 }
 
 impl Model for NativeModel {

@@ -11,7 +11,7 @@ use prost::bytes::Bytes;
 use rldb_tensor::DataType;
 
 use crate::proto::{Entry, Graph, ModelProto, TensorProto};
-use crate::{Port, external, functions};
+use crate::{Port, build, external, functions};
 
 /// Protocol Buffers cannot hold more.
 pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
@@ -35,6 +35,8 @@ pub struct Model {
     proto: ModelProto,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
+    /// The outputs' names as the file lists them, repeats included.
+    listed_outputs: Vec<String>,
     external_files: Vec<PathBuf>,
 }
 
@@ -82,6 +84,7 @@ impl Model {
         let graph = &mut proto.graph;
         let external_files = external::load(graph, path)?;
         graph.for_each_tensor(&mut check_size).map_err(invalid)?;
+        let listed_outputs = graph.outputs.iter().map(|output| output.name.clone()).collect();
         graph.drop_false_ports();
         graph.drop_idle_training_modes();
         graph.name_nodes_uniquely();
@@ -90,7 +93,7 @@ impl Model {
         proto.ir_version = proto.ir_version.max(4);
         let inputs = proto.graph.inputs.iter().map(Port::from_proto).collect::<Result<_>>()?;
         let outputs = proto.graph.outputs.iter().map(Port::from_proto).collect::<Result<_>>()?;
-        Ok(Model { proto, inputs, outputs, external_files })
+        Ok(Model { proto, inputs, outputs, listed_outputs, external_files })
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -159,6 +162,24 @@ impl Model {
         graph.outputs = model.outputs.iter().map(Port::to_proto).collect();
         graph.prune();
         Ok(model)
+    }
+
+    /// Gives an output that the file lists twice its second place back, as a copy. A program that
+    /// goes by position would otherwise take the next output for it.
+    pub fn with_outputs_as_listed(mut self) -> Model {
+        let unique = std::mem::take(&mut self.outputs);
+        for (place, name) in self.listed_outputs.iter().enumerate() {
+            let Some(mut port) = unique.iter().find(|port| port.name == *name).cloned() else {
+                continue;
+            };
+            if self.outputs.contains(&port) {
+                port.name = format!("{name}#{place}");
+                self.proto.graph.nodes.push(build::node("Identity", &[name], &[&port.name], &[]));
+            }
+            self.outputs.push(port);
+        }
+        self.proto.graph.outputs = self.outputs.iter().map(Port::to_proto).collect();
+        self
     }
 }
 

@@ -28,6 +28,9 @@ pub fn graph(graph: &mut GraphProto, opset: i64) -> TractResult<()> {
         match node.op_type.as_str() {
             "Softplus" => steps.softplus(&input),
             "ReduceLogSumExp" => steps.log_sum_exp(&input, node),
+            "Mod" if node.input.len() == 2 && node.attribute.iter().all(|fmod| fmod.i == 0) => {
+                steps.modulo(&input, &node.input[1]);
+            }
             // Before opset 13 it means something else for any but the last axis.
             "LogSoftmax" if opset >= 13 => steps.log_softmax(&input, &node, opset),
             op => {
@@ -124,7 +127,7 @@ fn node(op: &str, inputs: &[&str], output: &str) -> NodeProto {
     }
 }
 
-/// The nodes that stand in for one. tract takes plain exponentials, which overflow past 88.
+/// The nodes that stand in for one.
 struct Steps<'a> {
     graph: &'a mut GraphProto,
     output: String,
@@ -154,12 +157,19 @@ impl Steps<'_> {
         self.add(node)
     }
 
-    /// `x` less its maximum over the axes of `like`.
+    /// `x` less its maximum over the axes of `like`, since tract's exponentials overflow past 88.
     fn lowered(&mut self, x: &str, like: &NodeProto) -> String {
         let mut keeping_axes = like.clone();
         keeping_axes.attribute.retain(|attribute| attribute.name != "keepdims");
         let maximum = self.reduce("ReduceMax", x, &keeping_axes);
         self.op("Sub", &[x, &maximum])
+    }
+
+    /// tract gives the sign of the dividend, and ONNX that of the divisor.
+    fn modulo(&mut self, x: &str, divisor: &str) {
+        let remainder = self.op("Mod", &[x, divisor]);
+        let raised = self.op("Add", &[&remainder, divisor]);
+        self.finish("Mod", &[&raised, divisor]);
     }
 
     fn softplus(&mut self, x: &str) {

@@ -27,6 +27,9 @@ pub(super) fn rearrange<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>
     let mut sources = vec![(0, lowering.input(node, 0)?)];
     let held = held_type(declared);
     if node.op_type == "Concat" {
+        // Quantized levels stay floats, so that they keep a NaN.
+        let are_levels = declared.size_bytes() == 1 && sources[0].1.data_type() == DataType::F32;
+        let held = if are_levels { DataType::F32 } else { held };
         let part = |index| Ok((index, lowering.input_as(node, index, held)?));
         sources = (0..node.inputs.len()).map(part).collect::<Result<_>>()?;
     } else if node.op_type == "Pad" {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::hint::black_box;
 
 use rldb_abi::LoadRequest;
-use rldb_onnx::build::{Builder, dims};
+use rldb_onnx::build::{Builder, Value, dims};
 use rldb_tensor::DataType::{F32, I8, I64};
 
 use crate::harness::{ISAS, all_isas, check, check_within, load, native, request, run};
@@ -187,4 +187,34 @@ fn an_open_batch_axis_is_pinned_from_a_path_or_from_raw_bytes() {
         request.batch_size = 5;
         assert_eq!(native().load(&request).unwrap().outputs()[0].shape, [5, 3]);
     }
+}
+
+#[test]
+fn an_output_that_is_listed_twice_keeps_both_its_places() {
+    let mut model = Builder::new(17);
+    model.input("x", F32, dims("1"));
+    model.node("Abs", &["x"], &["twice"], &[]);
+    model.node("Neg", &["x"], &["last"], &[]);
+    ["twice", "twice", "last"].iter().for_each(|name| model.output(name, F32, dims("1")));
+    let mut session = native().load(&request(&model.encode(), "auto")).unwrap().bind().unwrap();
+    let outputs = run(&mut session, &[floats(&[1], &[2.0])]);
+    assert_eq!(
+        outputs.iter().flat_map(|output| output.to_f64()).collect::<Vec<_>>(),
+        [2.0, 2.0, -2.0]
+    );
+}
+
+#[test]
+fn a_nan_survives_a_cast_and_a_join_of_quantized_levels() {
+    let mut model = Builder::new(17);
+    model.input("x", F32, dims("1"));
+    let scale = model.weight(&floats(&[], &[0.5]));
+    let levels = model.op("QuantizeLinear", &["x", &scale], &[]);
+    let levels = model.op("Cast", &[&levels], &[("to", Value::Int(2))]);
+    let levels = model.op("Concat", &[&levels, &levels], &[("axis", Value::Int(0))]);
+    model.node("DequantizeLinear", &[&levels, &scale], &["y"], &[]);
+    model.output("y", F32, dims("2"));
+    let mut session = native().load(&request(&model.encode(), "auto")).unwrap().bind().unwrap();
+    assert_eq!(run(&mut session, &[floats(&[1], &[3.0])])[0].to_f64(), [3.0, 3.0]);
+    assert!(run(&mut session, &[floats(&[1], &[f64::NAN])])[0].iter_f64().all(f64::is_nan));
 }
