@@ -36,13 +36,15 @@ impl Scheduling {
         }
         if let Some(priority) = self.priority {
             set_policy(libc::SCHED_FIFO, priority).context(
-                "real-time priority was refused: run as root or raise `ulimit -r`, or drop --priority",
+                "real-time priority was refused: run as root or raise `ulimit -r`, or drop \
+                 --priority",
             )?;
         }
         if self.lock_memory {
             // SAFETY: mlockall takes no pointer.
             check(unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_FUTURE) }).context(
-                "locking memory was refused: run as root or raise `ulimit -l`, or drop --lock-memory",
+                "locking memory was refused: run as root or raise `ulimit -l`, or drop \
+                 --lock-memory",
             )?;
         }
         Ok(before)

@@ -1,4 +1,5 @@
-//! `rldb export` of SB3 and d3rlpy files. `tests/python` checks it against the libraries themselves.
+//! `rldb export` of SB3 and d3rlpy files. `tests/python` checks it against the libraries
+//! themselves.
 
 use rldb_tests::{BACKENDS, Sandbox, files_under, in_repository};
 use serde_json::{Value, json};
@@ -57,7 +58,8 @@ fn an_agent_acts_alike_exported_and_as_it_is() {
         let golden =
             format!("--golden {}.golden.npz --backend all", agent.split('.').next().unwrap());
         let line = format!(
-            "rldb export {agent} out.onnx && rldb verify out.onnx {golden} && rldb verify {agent} {golden}"
+            "rldb export {agent} out.onnx && rldb verify out.onnx {golden} && rldb verify {agent} \
+             {golden}"
         );
         assert_eq!(
             sandbox.run(&line).exits(0).backends("verification"),
@@ -165,8 +167,13 @@ fn statistics_that_are_lost_or_could_be_anothers_are_not_passed_over() {
         .run("cp stats vec_normalize.pkl && rldb export ppo_vecnormalize.zip")
         .exits(2)
         .says(&["may belong to any"]);
-    sandbox.run("mkdir stale && cp ppo_dict.zip vec_normalize.pkl stale").exits(0);
-    sandbox.run("rldb export stale/ppo_dict.zip").exits(2).says(&["trained without it"]);
+    let on_policy_without = "{'gae_lambda': 1, '_last_obs': 1, '_last_original_obs': None}";
+    rezip(
+        &sandbox,
+        &format!("members['data'] = json.dumps(json.loads(members['data']) | {on_policy_without})"),
+    );
+    sandbox.run("mkdir stale && cp changed.zip vec_normalize.pkl stale").exits(0);
+    sandbox.run("rldb export stale/changed.zip").exits(2).says(&["trained without it"]);
     sandbox.run("mkdir odd && cp pendulum.zip odd && cp stats odd/my_norm_stats.pkl").exits(0);
     sandbox
         .run("rldb export odd/pendulum.zip odd.onnx")

@@ -75,7 +75,9 @@ fn ctrl_c_keeps_the_finished_records() {
     sandbox.fake_backend("fake", &[]);
     let flags = "--rate 1000 --backend native --backend fake --backend-option at_run=hang --backend-option from_run=55";
     let interrupt = "{ read -r first; pkill -INT -f -- \"^rldb.*$PWD/run\"; cat; }";
-    let run = sandbox.run(&format!("{QUICK} {flags} -o $PWD/run.jsonl | {interrupt}")).exits(130);
+    // Under a background job, the signal would be ignored.
+    let benchmark = format!("env --default-signal=INT {QUICK} {flags} -o $PWD/run.jsonl");
+    let run = sandbox.run(&format!("{benchmark} | {interrupt}")).exits(130);
     assert!(!run.stderr.contains("crashed"));
     assert_eq!(sandbox.text("run.jsonl").lines().count(), 1);
 }

@@ -47,7 +47,8 @@ fn every_agent_matches_its_golden_on_every_backend_or_is_refused() {
             (reference_data().join(cells[0]), cells[1].trim_start_matches("d3rlpy:"));
         let (golden, agent) = (agent.with_extension("golden.npz"), agent.display());
         let export = format!(
-            "rldb export '{agent}' a.onnx --algo {algo} && rldb export '{agent}' b.onnx && cmp ?.onnx"
+            "rldb export '{agent}' a.onnx --algo {algo} && rldb export '{agent}' b.onnx && cmp \
+             ?.onnx"
         );
         let run = Sandbox::default().run(&format!(
             "{export} && rldb verify a.onnx --golden '{}' --backend all",

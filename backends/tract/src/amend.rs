@@ -7,6 +7,7 @@ use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto, TensorProto};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::ensure;
 use tract_onnx::tract_core::ops::Downsample;
+use tract_onnx::tract_core::ops::array::StridedSlice;
 use tract_onnx::tract_core::ops::gru_seq::GruSeq;
 use tract_onnx::tract_core::ops::logic::IfThenElse;
 use tract_onnx::tract_core::ops::nn::Softmax;
@@ -77,7 +78,7 @@ pub fn refuse_strides_after_softmax(model: &TypedModel) -> TractResult<()> {
         let node = model.node(id);
         follows_softmax[id] =
             node.op_is::<Softmax>() || node.inputs.iter().any(|input| follows_softmax[input.node]);
-        let is_misplaced = follows_softmax[id] && node.op_is::<Downsample>();
+        let is_misplaced = follows_softmax[id] && takes_strides(model, node)?;
         ensure!(
             !is_misplaced,
             "tract miscomputes a Slice with steps after a Softmax (node '{}')",
@@ -85,6 +86,15 @@ pub fn refuse_strides_after_softmax(model: &TypedModel) -> TractResult<()> {
         );
     }
     Ok(())
+}
+
+fn takes_strides(model: &TypedModel, node: &TypedNode) -> TractResult<bool> {
+    let Some(index) = node.op_as::<StridedSlice>().and_then(|slice| slice.optional_steps_input)
+    else {
+        return Ok(node.op_is::<Downsample>());
+    };
+    let Some(steps) = &model.outlet_fact(node.inputs[index])?.konst else { return Ok(true) };
+    Ok(steps.cast_to::<i64>()?.as_bytes().chunks(8).any(|step| step != 1i64.to_le_bytes()))
 }
 
 fn refuse_what_is_ignored(node: &NodeProto) -> TractResult<()> {

@@ -13,17 +13,17 @@ const DAMAGED: &str = "its header is cut short or damaged; save it again";
 
 /// `budget` is how many bytes of data may still be read.
 ///
-/// The header is a Python dict with three known keys. A general parser of Python literals, which the
-/// npy crates use, takes exponential time over nested brackets and adds 150 KB to `rldb`.
+/// The header is a Python dict with three known keys. The npy crates read it with a general parser
+/// of Python literals, which adds over 100 KB to `rldb`.
 pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     let header = read_header(&mut source).context(DAMAGED)?.replace('"', "'").replace(' ', "");
     let after =
         |key: &str| header.split_once(&format!("'{key}':")).map(|(_, rest)| rest).context(DAMAGED);
     let descr = after("descr")?.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
     let descr = descr.context("it has named fields; save a plain array of numbers")?;
-    let data_type = DataType::from_numpy_code(descr.trim_start_matches(['<', '>', '|', '='])).with_context(|| {
-        format!("it holds '{descr}' values, not floats, integers or bools; save a plain array of numbers")
-    })?;
+    let data_type = DataType::from_numpy_code(descr.trim_start_matches(['<', '>', '|', '=']));
+    let data_type = data_type
+        .with_context(|| format!("it holds '{descr}' values; save a plain array of numbers"))?;
     let axes =
         after("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).context(DAMAGED)?.0;
     let shape = axes.split_terminator(',').map(|length| length.trim_end_matches('L').parse());

@@ -94,7 +94,8 @@ impl Space {
         let space = match read() {
             Some(Ok(space)) => space,
             Some(Err(class)) => bail!(
-                "a {class} space is not supported here; use Box, Discrete, MultiDiscrete or MultiBinary"
+                "a {class} space is not supported here; use Box, Discrete, MultiDiscrete or \
+                 MultiBinary"
             ),
             None => bail!("a {class} space is damaged; save it again"),
         };
@@ -159,7 +160,9 @@ impl Space {
         };
         match self {
             Space::Box { data_type, low, high } => {
-                json!({"type": "Box", "shape": low.shape(), "dtype": data_type.name(), "low": bound(low), "high": bound(high)})
+                let (shape, dtype) = (low.shape(), data_type.name());
+                let (low, high) = (bound(low), bound(high));
+                json!({"type": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high})
             }
             Space::Discrete { count, start } => {
                 json!({"type": "Discrete", "n": count, "start": start})
@@ -171,10 +174,9 @@ impl Space {
 }
 
 pub fn parts_to_json(parts: &Parts) -> Value {
-    match &parts[..] {
-        [(None, only)] => only.to_json(),
-        _ => {
-            json!({"type": "Dict", "spaces": parts.iter().map(|(key, space)| json!([key, space.to_json()])).collect::<Vec<_>>()})
-        }
+    if let [(None, only)] = &parts[..] {
+        return only.to_json();
     }
+    let spaces: Vec<_> = parts.iter().map(|(key, space)| json!([key, space.to_json()])).collect();
+    json!({"type": "Dict", "spaces": spaces})
 }

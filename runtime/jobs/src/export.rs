@@ -101,12 +101,14 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
     let file = ModelFile::open(job, &settings.source, &settings.model_options)?;
     let Some(graph) = file.graph() else {
         bail!(
-            "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name one of those"
+            "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name \
+             one of those"
         );
     };
     ensure!(
         !to_torchscript,
-        "only PyTorch writes TorchScript; end the output in .onnx, or for an SB3 zip add --allow-code"
+        "only PyTorch writes TorchScript; end the output in .onnx, or for an SB3 zip add \
+         --allow-code"
     );
     file.check_obs_shapes(&graph.signature)?;
     Ok(Converted {

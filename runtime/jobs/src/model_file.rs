@@ -220,7 +220,8 @@ fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result
     let model = Model::decode(bytes, path)?;
     ensure!(
         !options.changes_the_graph(),
-        "it is ONNX already, which the flags for exporting cannot change; export it again from the trained policy"
+        "it is ONNX already, which the flags for exporting cannot change; export it again from \
+         the trained policy"
     );
     let weight_files = model.external_files().to_vec();
     Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })
@@ -242,7 +243,8 @@ fn check_batch_is_free(
             None => {
                 let cause = facts.first_gap.context("a shape does not fit")?;
                 bail!(
-                    "the batch size of output '{name}' was frozen at export: a batch of {size} fails \
+                    "the batch size of output '{name}' was frozen at export: a batch of {size} \
+                     fails \
                      at {cause}; use --batch-size 1, or export it again with a dynamic batch axis"
                 );
             }

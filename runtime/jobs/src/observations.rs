@@ -103,7 +103,8 @@ impl ObservationFile {
             let Some((_, first)) = rows.first() else {
                 let keys: Vec<&str> = self.arrays.keys().collect();
                 bail!(
-                    "it has none of the arrays 'observations', 'obs.<input>' and 'in.<input>', only \
+                    "it has none of the arrays 'observations', 'obs.<input>' and 'in.<input>', \
+                     only \
                      [{}]; save the observations under one of those names",
                     keys.join(", ")
                 );
@@ -158,7 +159,8 @@ impl ObservationFile {
             missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
         ensure!(
             missing.is_empty(),
-            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state IN=OUT",
+            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state \
+             IN=OUT",
             self.path.display()
         );
         Ok(())

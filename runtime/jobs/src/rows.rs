@@ -25,7 +25,8 @@ pub fn output_batch_axis(
     let axis = state_axis.or(shape.iter().position(|&length| length != 1));
     axis.filter(|&axis| shape.get(axis) == Some(&size)).map(Some).with_context(|| {
         format!(
-            "the batch size of output '{name}' was frozen at export: it is {shape:?} for a batch of \
+            "the batch size of output '{name}' was frozen at export: it is {shape:?} for a batch \
+             of \
              {size}; use --batch-size 1, or export it again with a dynamic batch axis"
         )
     })

@@ -246,7 +246,7 @@ impl LoadOn<'_> {
                     self.prepared.batch_size.or(signature.batch.only_size()).unwrap_or(1);
                 self.model.input_shapes(&signature, batch_size, &Plan::default())?;
                 let warning = self.prepared.graph.as_ref().map(|_| {
-                    format!("{backend} describes other tensors than the graph has, so it may not be running it")
+                    format!("{backend} describes other tensors, so it may not run this graph")
                 });
                 (signature, batch_size, warning)
             }

@@ -225,7 +225,8 @@ fn check_takes(open: &OpenBackend, content: &Content) -> Result<()> {
         }
         Content::File { suffix } => ensure!(
             suffixes.contains(suffix),
-            "it does not take .{suffix} files, and this one is not ONNX; convert it with `rldb export`"
+            "it does not take .{suffix} files, and this one is not ONNX; convert it with `rldb \
+             export`"
         ),
         Content::Address { scheme } => {
             ensure!(schemes.contains(scheme), "it does not take {scheme}:// addresses");

@@ -38,7 +38,8 @@ pub struct Model {
     pub built_in: Vec<String>,
     /// From `export`: the source.
     pub exported_from: Option<String>,
-    /// From an export through PyTorch: whether it gives PyTorch's actions. If not, it is not written.
+    /// From an export through PyTorch: whether it gives PyTorch's actions. If not, it is not
+    /// written.
     pub passed: Option<bool>,
     pub max_abs_diff: Option<f64>,
     pub mean_abs_diff: Option<f64>,

@@ -18,7 +18,8 @@ pub(super) fn working_type(declared: DataType) -> Result<DataType> {
 
 pub(super) fn convert<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let to = lowering.graph.result(operands.node)?.data_type;
-    // Quantized levels are held as floats, so that they keep a NaN. PyTorch casts them to their own type.
+    // Quantized levels are held as floats, so that they keep a NaN. PyTorch casts them to their own
+    // type.
     let is_idle = !to.is_float() && operands.required(0)?.data_type == to;
     let value = if is_idle {
         lowering.input(operands.node, 0)?

@@ -43,7 +43,8 @@ pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
         .with_context(|| format!("{a:?} and {b:?} do not broadcast"))
 }
 
-/// For each element of shape `to`, the offset that it reads in shape `from`, which broadcasts to it.
+/// For each element of shape `to`, the offset that it reads in shape `from`, which broadcasts to
+/// it.
 pub fn broadcast_offsets(from: &[usize], to: &[usize]) -> Vec<usize> {
     let own =
         from.iter().zip(strides(from)).map(|(&n, stride)| if n == 1 { 0 } else { stride as isize });

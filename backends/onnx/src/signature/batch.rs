@@ -53,7 +53,8 @@ fn fixed_batch_axis(input: &Input, size: usize) -> Option<usize> {
 impl Signature {
     pub(super) fn find_batch(&mut self) {
         let main = self.inputs[self.main_input].clone();
-        // PyTorch's recurrent layers take [steps, batch, features], and state of [layers, batch, size].
+        // PyTorch's recurrent layers take [steps, batch, features], and state of [layers, batch,
+        // size].
         let states =
             self.inputs.iter().filter(|input| matches!(input.role, InputRole::State { .. }));
         let mut layered = states.map(|state| state.port.dims()).filter(|dims| dims.len() == 3);
@@ -162,7 +163,8 @@ impl Input {
         row.with_context(|| {
             let shape = self.port.shape.as_deref().map_or("of no stated shape".into(), shape_text);
             format!(
-                "input '{0}' is {shape}, which leaves more than the batch size open; give the shape \
+                "input '{0}' is {shape}, which leaves more than the batch size open; give the \
+                 shape \
                  of one observation, as in --obs-shape {0}=3,84,84",
                 self.port.name
             )

@@ -91,7 +91,8 @@ pub fn import(bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
     let shape: Option<Vec<usize>> =
         saved["observation_shape"].as_array().context(FOREIGN)?.iter().map(size).collect();
     let shape = shape.filter(|shape| matches!(shape.len(), 1 | 3));
-    let shape = shape.context("its observation is not one vector or image, so its encoder is custom; use d3rlpy's own export")?;
+    let shape =
+        shape.context("it observes neither one vector nor one image; use d3rlpy's own export")?;
     budget.spend(rldb_tensor::checked_size(DataType::F32, &shape)?)?;
     let mut policy = Policy {
         net: Net::new(options, opset),
@@ -112,7 +113,7 @@ impl Policy<'_> {
     fn observation(&mut self, shape: &[usize]) -> Result<Flow> {
         let scaler = self.algorithm.part("observation_scaler");
         let data_type = if scaler.kind() == "pixel" { DataType::U8 } else { DataType::F32 };
-        let space = json!({"type": "Box", "shape": shape, "dtype": data_type.name(), "low": null, "high": null});
+        let space = unbounded_box(shape, data_type);
         self.net.metadata(metadata::OBSERVATION_SPACE, space);
         let input = match shape.try_into() {
             Ok(image) => self.net.image_input("observation", data_type, image),
@@ -166,7 +167,7 @@ impl Policy<'_> {
                 bail!("its action scaler '{other}' is not one of d3rlpy's; use d3rlpy's own export")
             }
         };
-        let space = json!({"type": "Box", "shape": [self.action_size], "dtype": "float32", "low": null, "high": null});
+        let space = unbounded_box(&[self.action_size], DataType::F32);
         self.net.metadata(metadata::ACTION_SPACE, space);
         self.net.continuous_action(&action)
     }
@@ -178,6 +179,11 @@ impl Policy<'_> {
         );
         self.net.discrete_action(scores, &[self.action_size], &[])
     }
+}
+
+/// A `.d3` file does not hold the environment's bounds.
+fn unbounded_box(shape: &[usize], data_type: DataType) -> Value {
+    json!({"type": "Box", "shape": shape, "dtype": data_type.name(), "low": null, "high": null})
 }
 
 /// d3rlpy rounds its statistics before it uses them.

@@ -54,7 +54,8 @@ impl Net<'_> {
                 Some(&[only]) => Ok(vec![only; count]),
                 Some(each) if each.len() == count => Ok(each.to_vec()),
                 Some(_) => Err(anyhow::anyhow!(
-                    "it has {count} actions; give --action-low and --action-high one value, or {count}"
+                    "it has {count} actions; give --action-low and --action-high one value, or \
+                     {count}"
                 )),
             };
             let (low, high) = (bounds(low, f64::NEG_INFINITY)?, bounds(high, f64::INFINITY)?);

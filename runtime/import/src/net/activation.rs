@@ -92,7 +92,8 @@ impl Net<'_> {
             Activation::Silu => self.with_own("Mul", x, &[Activation::Plain("Sigmoid")]),
             Activation::Mish => self.with_own("Mul", x, &[Activation::SOFTPLUS, Activation::TANH]),
             Activation::Softplus { beta, threshold } => {
-                // As in PyTorch, large values pass straight through, where an exponential overflows.
+                // As in PyTorch, large values pass straight through, where an exponential
+                // overflows.
                 let scaled = self.with_scalar("Mul", x, beta)?;
                 let smooth = self.map("Softplus", &scaled, &[], &[]);
                 let smooth = self.with_scalar("Div", &smooth, beta)?;

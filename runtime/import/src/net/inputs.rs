@@ -74,7 +74,8 @@ impl Net<'_> {
             && deviation.iter().all(|&d| d.is_finite() && d as f32 != 0.0);
         ensure!(
             is_usable,
-            "its observation statistics divide by zero or are not finite, so every action would be NaN; fit them again"
+            "its observation statistics divide by zero or are not finite, so every action would \
+             be NaN; fit them again"
         );
         let mut centred = self.with_values("Sub", flow, mean)?;
         let lost: Vec<f64> = mean.iter().map(|&mean| mean - f64::from(mean as f32)).collect();

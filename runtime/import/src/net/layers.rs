@@ -161,7 +161,8 @@ impl Net<'_> {
         self.with_values("Add", &scaled, &bias.to_f64())
     }
 
-    /// One step. The state is `hidden_in` and `cell_in`, each `[layers, batch, size]` as in PyTorch.
+    /// One step. The state is `hidden_in` and `cell_in`, each `[layers, batch, size]` as in
+    /// PyTorch.
     pub fn lstm(&mut self, flow: &Flow, layers: &[LstmLayer]) -> Result<Flow> {
         let size = layers
             .first()

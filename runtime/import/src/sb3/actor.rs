@@ -148,7 +148,8 @@ impl Actor<'_, '_, '_> {
         let (space, is_masked) = (&self.agent.action_space, self.agent.family == Family::Maskable);
         if !space.starts_at_zero() {
             self.net.warnings.push(
-                "its action space does not start at 0, but its actions do, as Stable Baselines3's predict \
+                "its action space does not start at 0, but its actions do, as Stable Baselines3's \
+                 predict \
                  gives them; add the space's start if the environment needs it"
                     .to_owned(),
             );

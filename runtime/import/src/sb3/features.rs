@@ -61,7 +61,8 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         let width = space.map_or(1, Space::width);
         ensure!(
             fits || !width.is_multiple_of(moments.mean.len()) || width == moments.mean.len(),
-            "{} has statistics for {} values and the agent observes {width}. If frames were stacked \
+            "{} has statistics for {} values and the agent observes {width}. If frames were \
+             stacked \
              after normalising, no graph can do that in order: pass --vecnormalize none, and \
              normalise each frame before you stack it",
             statistics.path.display(),
@@ -69,7 +70,8 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         );
         ensure!(
             fits,
-            "{} has statistics of shape {:?} for '{}', which the agent does not observe; pass its own \
+            "{} has statistics of shape {:?} for '{}', which the agent does not observe; pass its \
+             own \
              with --vecnormalize",
             statistics.path.display(),
             moments.mean.shape(),
@@ -88,7 +90,8 @@ fn preprocess(
 ) -> Result<Flow> {
     if !space.starts_at_zero() {
         net.warnings.push(format!(
-            "the space of '{name}' does not start at 0. Stable Baselines3 ignores that, and so does this \
+            "the space of '{name}' does not start at 0. Stable Baselines3 ignores that, and so \
+             does this \
              export: give it values from 0"
         ));
     }

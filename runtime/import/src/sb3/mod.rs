@@ -43,7 +43,8 @@ impl<'a> Saved<'a> {
         let folder = match &archive.folders_with(WEIGHTS)[..] {
             [only] => only.clone(),
             [] => bail!(
-                "it has no {WEIGHTS}, so it is not a Stable Baselines3 agent; name the zip that model.save wrote"
+                "it has no {WEIGHTS}, so it is not a Stable Baselines3 agent; name the zip that \
+                 model.save wrote"
             ),
             _ => bail!("it holds several agents; zip each on its own"),
         };

@@ -94,7 +94,8 @@ impl SideFiles {
         Ok(settings)
     }
 
-    /// Both missing statistics and another agent's give wrong actions, so all the evidence must agree.
+    /// Both missing statistics and another agent's give wrong actions, so all the evidence must
+    /// agree.
     fn search(
         &mut self,
         agent: &Path,
@@ -109,17 +110,20 @@ impl SideFiles {
                 path.display()
             ),
             (None, Some(Normalised::Observations), _) => bail!(
-                "{} asks for normalised observations, but vecnormalize.pkl is missing, and without it \
+                "{} asks for normalised observations, but vecnormalize.pkl is missing, and \
+                 without it \
                  the actions would be wrong; put it beside that file, or pass --vecnormalize FILE",
                 self.settings_files[0].display()
             ),
             (Some(_), ..) | (None, Some(Normalised::Rewards), _) | (None, _, Some(false)) => {}
             (None, _, Some(true)) => self.warnings.push(format!(
-                "it was trained under VecNormalize, and no statistics were found. If observations were \
+                "it was trained under VecNormalize, and no statistics were found. If observations \
+                 were \
                  normalised, its actions will be wrong: {CHOOSE}"
             )),
             (None, _, None) => self.warnings.extend(unclaimed_statistics(agent).map(|path| {
-                format!("{} was not built in. If it is this agent's, its actions will be wrong: {CHOOSE}", path.display())
+                let path = path.display();
+                format!("{path} was not built in; if it is this agent's, {CHOOSE}")
             })),
         }
         Ok(())
@@ -133,7 +137,10 @@ impl SideFiles {
             .collect();
         if !names.is_empty() {
             let names = names.join(", ");
-            self.warnings.push(format!("it was trained behind {names}, which the graph does not include; apply the same first"));
+            self.warnings.push(format!(
+                "it was trained behind {names}, which the graph does not include; apply the \
+                 same first"
+            ));
         }
     }
 }
@@ -240,7 +247,8 @@ fn search_statistics(agent: &Path, folder: Option<&Path>) -> Result<Option<PathB
         .count();
     match beside {
         Some(path) if agents > 1 => bail!(
-            "{} may belong to any of the {agents} zips in its folder; pass it with --vecnormalize if it is this \
+            "{} may belong to any of the {agents} zips in its folder; pass it with --vecnormalize \
+             if it is this \
              one's, or pass --vecnormalize none",
             path.display()
         ),

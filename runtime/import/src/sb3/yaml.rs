@@ -109,7 +109,11 @@ mod tests {
 
     #[test]
     fn an_ordered_dict_reads_as_a_mapping_does() {
-        let ordered = "!!python/object/apply:collections.OrderedDict\n- - - normalize\n    - true\n  - - policy_kwargs\n    - activation_fn: !!python/name:torch.nn.ReLU ''\n";
+        let ordered = "!!python/object/apply:collections.OrderedDict
+- - - normalize
+    - true
+  - - policy_kwargs
+    - activation_fn: !!python/name:torch.nn.ReLU ''\n";
         let expected =
             json!({"normalize": true, "policy_kwargs": {"activation_fn": "torch.nn.ReLU"}});
         assert_eq!(Value::from(settings(ordered).unwrap()), expected);

@@ -50,7 +50,8 @@ impl<'a> Weights<'a> {
         ensure!(!tensor.is_empty(), "the weights '{name}' are empty; save it again");
         ensure!(
             all_finite(tensor.data_type(), tensor.bytes()),
-            "the weights '{name}' hold NaN or infinity, so its training diverged; use an earlier checkpoint"
+            "the weights '{name}' hold NaN or infinity, so its training diverged; use an earlier \
+             checkpoint"
         );
         self.used.insert(name.to_owned());
         Ok(tensor)

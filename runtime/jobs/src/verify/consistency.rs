@@ -47,7 +47,8 @@ pub fn run(
             graph.signature.outputs.iter().filter(|output| output.role != OutputRole::Other);
         ensure!(
             used.any(|output| !output.is_sampled),
-            "its action is sampled at random, so no two runs can be compared; export the deterministic policy"
+            "its action is sampled at random, so no two runs can be compared; export the \
+             deterministic policy"
         );
     }
     let file = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
@@ -74,7 +75,8 @@ pub fn run(
             subject.add(checks, "backend", &other.runner.backend.id.name);
         }
         if subjects.is_empty() {
-            let alone = "only one backend ran, so it was checked against itself alone; add another, or pass --golden";
+            let alone = "only one backend ran, so it was checked against itself alone; add \
+                         another, or pass --golden";
             subject.runner.warnings.push(alone.to_owned());
         }
         emit(job, settings, &subject.runner, std::mem::take(&mut subject.checks), Some(seed))?;
@@ -149,8 +151,10 @@ impl Subject {
         }
         if model.couples_rows() {
             self.runner.warnings.push(
-                "a batch was not compared with its single rows: dynamic INT8 (DynamicQuantizeLinear) takes its \
-                 scale from the whole batch, so they differ by design. Run this model one row at a time"
+                "a batch was not compared with its single rows: dynamic INT8 \
+                 (DynamicQuantizeLinear) takes its \
+                 scale from the whole batch, so they differ by design. Run this model one row at \
+                 a time"
                     .to_owned(),
             );
             return Ok(());

@@ -68,7 +68,8 @@ impl Worker {
         self.ask_watching(request, attachments, |_, _| true)
     }
 
-    /// `watch` is given each reply before the last, and says whether the worker is still getting on.
+    /// `watch` is given each reply before the last, and says whether the worker is still getting
+    /// on.
     pub fn ask_watching(
         &mut self,
         request: &Request,
@@ -111,7 +112,8 @@ impl Worker {
         let ending =
             self.stop(GRACE).map_or("it stopped answering".to_owned(), |end| end.to_string());
         Error::new(Lost(format!(
-            "the backend crashed while {doing} ({ending}); use another backend, check that there is \
+            "the backend crashed while {doing} ({ending}); use another backend, check that there \
+             is \
              memory enough, or report this to the backend's authors"
         )))
     }

@@ -36,7 +36,8 @@ impl Format {
     pub fn for_file(path: Option<&Path>) -> Result<Format> {
         let Some(path) = path else { return Ok(Format::Terminal) };
         path.extension().unwrap_or_default().to_string_lossy().parse().map_err(|_| {
-            anyhow!("the format of {} is not known; end its name in .md, .html or .txt, or give --format", path.display())
+            let path = path.display();
+            anyhow!("the format of {path} is not known; use .md, .html or .txt, or give --format")
         })
     }
 
