@@ -112,7 +112,7 @@ fn add_profile(document: &mut Document, row: &Row<'_>) {
         format!(" The record has {} more.", rest.len())
     };
     document.paragraph(format!(
-        "Time by operator for {}: {} in all, with the cost of timing each.{rest}",
+        "Time by operator for {}: {} in all, back to back, with the cost of timing each.{rest}",
         row.name,
         time(total_ms)
     ));
