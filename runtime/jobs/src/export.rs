@@ -9,7 +9,6 @@ use rldb_import::{DEFAULT_OPSET, Format, NeedsCode, SideFiles, Statistics, surve
 use rldb_onnx::{Model, metadata};
 use rldb_python::TorchExport;
 use rldb_record::{self as record, Body, ModelId, fill};
-
 use rldb_tensor::Tensor;
 
 use crate::model_file::{ModelFile, resolve};
@@ -56,10 +55,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         ),
     };
     output.refuse_to_replace(&source)?;
-    let format = Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
+    // This reads the whole file, so it is asked only where the answer changes the route.
+    let format = || Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
     let is_factory = settings.source.contains(':') && !source.exists();
-    let converted = if format.is_none() && (is_factory || TORCH_SUFFIXES.contains(&suffix(&source)))
-    {
+    let is_named_for_torch = is_factory || TORCH_SUFFIXES.contains(&suffix(&source));
+    let converted = if is_named_for_torch && format().is_none() {
         let vecnormalize = match &settings.model_options.import.vecnormalize {
             Statistics::File(path) => Some(path.clone()),
             _ => None,
@@ -73,7 +73,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         )?
     } else {
         ensure!(settings.checkpoint.is_none(), "--checkpoint goes with module:factory; drop it");
-        let may_run_code = settings.allow_code && format == Some(Format::Sb3);
+        let may_run_code = settings.allow_code && format() == Some(Format::Sb3);
         match without_python(job, settings, to_torchscript) {
             Err(error) if may_run_code && (error.is::<NeedsCode>() || to_torchscript) => {
                 let found =
