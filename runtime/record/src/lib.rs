@@ -6,6 +6,8 @@
 //! Every type is `non_exhaustive`, so that it can grow; [`fill!`] builds one.
 
 mod benchmark;
+mod comparison;
+mod evaluation;
 mod model;
 mod platform;
 mod verification;
@@ -13,6 +15,10 @@ mod verification;
 use std::collections::BTreeMap;
 
 pub use benchmark::{Benchmark, Deadline, Latency, LoadParts, OperatorTime, Spread};
+pub use comparison::{ActionError, Candidate, Comparison, RewardComparison, Side, Verdict};
+pub use evaluation::{
+    ArrayStatistics, Calibration, Delay, Episode, Evaluation, SeededReturn, Trace,
+};
 pub use model::{Inference, Model, Tensor};
 pub use platform::{BackendStatus, Info, Platform, System};
 use serde::{Deserialize, Serialize};
@@ -93,6 +99,11 @@ pub enum Body {
     Inference(Box<Inference>),
     Verification(Box<Verification>),
     Benchmark(Box<Benchmark>),
+    Evaluation(Box<Evaluation>),
+    Episode(Box<Episode>),
+    Calibration(Box<Calibration>),
+    Comparison(Box<Comparison>),
+    Candidate(Box<Candidate>),
     Installation(Box<Installation>),
     Error(Box<Failure>),
     /// A kind from a later version.

@@ -1,0 +1,62 @@
+//! What an environment gives and takes.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// What really runs: for a retired id, its successor.
+    pub id: String,
+    /// One part without a key, or the parts of a `Dict`.
+    pub observation: Vec<Part>,
+    pub action: Space,
+    pub max_episode_steps: Option<u64>,
+    /// The simulated time of one step, frame skip included.
+    pub step_s: Option<f64>,
+    /// How fast its steps are meant to be shown.
+    pub frames_per_s: Option<f64>,
+    pub has_masks: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub key: Option<String>,
+    /// NumPy's name for the element type.
+    pub dtype: String,
+    /// Empty for a `Discrete` space.
+    pub shape: Vec<usize>,
+}
+
+/// A Box, or whole numbers. `Discrete(n)` has no axes, and runs from its start to `start + n - 1`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Space {
+    pub shape: Vec<usize>,
+    /// `Discrete`, `MultiDiscrete`, `MultiBinary`, or a Box of integers.
+    pub is_discrete: bool,
+    /// For each element, its least and greatest value. An infinite one is absent.
+    pub low: Vec<Option<f64>>,
+    pub high: Vec<Option<f64>>,
+}
+
+impl Spec {
+    pub fn observation_len(&self) -> usize {
+        self.observation.iter().map(Part::element_count).sum()
+    }
+}
+
+impl Part {
+    pub fn element_count(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
+impl Space {
+    pub fn element_count(&self) -> usize {
+        self.low.len()
+    }
+
+    pub fn bounds(&self) -> impl Iterator<Item = (f64, f64)> {
+        let pairs = self.low.iter().zip(&self.high);
+        pairs.map(|(low, high)| (low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY)))
+    }
+}

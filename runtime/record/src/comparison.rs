@@ -1,0 +1,155 @@
+//! Whether one form of a policy can stand in for another, and which form to deploy.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{Backend, Deadline, Latency, ModelId};
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    Pass,
+    #[default]
+    Caution,
+    Fail,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Verdict::Pass => "pass",
+            Verdict::Caution => "caution",
+            Verdict::Fail => "fail",
+        }
+    }
+}
+
+/// Kind `comparison`. The record's `model` and `backend` are the candidate's.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Comparison {
+    pub verdict: Verdict,
+    /// `reward` or `actions`.
+    pub basis: String,
+    pub recommendation: String,
+    pub reference: Side,
+    pub candidate: Side,
+    /// The reference's median latency over the candidate's: above 1, the candidate is faster.
+    pub speedup: Option<f64>,
+    /// Its 95% interval, from the medians of the rounds.
+    pub speedup_interval: Option<[f64; 2]>,
+    /// The reference's size over the candidate's, both as ONNX.
+    pub size_ratio: Option<f64>,
+    #[serde(flatten)]
+    pub actions: ActionError,
+    pub reward: Option<RewardComparison>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Side {
+    pub model: ModelId,
+    pub backend: Backend,
+    /// As one ONNX file, also where the model is an SB3 zip or a `.d3` file.
+    pub size_bytes: Option<u64>,
+    /// Back to back, in turns with the other side, without its samples.
+    pub latency: Option<Latency>,
+    /// The share of continuous actions that sit at a bound of their range.
+    pub saturation: Option<f64>,
+}
+
+/// How two policies' actions differ on the same observations.
+///
+/// For discrete actions the errors are those of the scores, where both models have them, and of
+/// the chosen indices otherwise. A figure that is not finite is absent.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ActionError {
+    pub num_samples: Option<u64>,
+    /// Where the observations came from.
+    pub observations: Option<String>,
+    /// `actions` or `scores`.
+    pub errors_of: Option<String>,
+    pub action_mse: Option<f64>,
+    pub action_mae: Option<f64>,
+    pub action_max_error: Option<f64>,
+    /// Averaged over the samples.
+    pub action_cosine_similarity: Option<f64>,
+    /// The MSE over the variance of the reference's actions.
+    pub action_relative_error: Option<f64>,
+    pub per_dimension_mse: Option<Vec<f64>>,
+    /// For each continuous action: the root of its MSE, as a share of its range.
+    pub per_dimension_range_error: Option<Vec<f64>>,
+    /// `bounds` of the action space, or the `observed` range of the reference's actions.
+    pub range_basis: Option<String>,
+    /// For discrete actions: the share of samples where all of them agree.
+    pub action_agreement: Option<f64>,
+    /// The samples where either action holds NaN or infinity.
+    pub non_finite_samples: Option<u64>,
+    /// A plain scale, offset, clip or reordering that explains the difference: a broken export.
+    pub diagnosis: Option<String>,
+}
+
+/// Both policies on the same seeds. A difference is the candidate's return less the reference's.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RewardComparison {
+    pub env_id: String,
+    pub episodes: u64,
+    pub first_seed: u64,
+    pub reference_mean: f64,
+    pub candidate_mean: f64,
+    pub mean_difference: f64,
+    /// Student's 95% interval over the differences and one imagined episode that loses the
+    /// reference's whole absolute mean.
+    pub interval: [f64; 2],
+    /// The loss that is accepted, in units of return.
+    pub tolerance: f64,
+    pub reference_collapses: u64,
+    pub candidate_collapses: u64,
+    /// Of the one-sided sign test that the candidate collapses more often.
+    pub collapse_p_value: f64,
+    pub reference_returns: Vec<f64>,
+    pub candidate_returns: Vec<f64>,
+}
+
+/// Kind `candidate`, from `tune`: one form of the model, on the record's backend.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// `fp32`, `fp16`, `weights`, `dynamic` or `static`.
+    pub mode: String,
+    /// The layers that the search left in FP32.
+    pub kept_layers: Vec<String>,
+    pub size_bytes: Option<u64>,
+    pub chosen: bool,
+    /// Why it won or lost.
+    pub reason: String,
+    /// How far it came: `load`, `search`, `timing` or `final`.
+    pub stage: String,
+    /// The last one that it was given: on the final seeds if it came so far, else on the search's.
+    pub verdict: Option<Verdict>,
+    /// `reward` or `actions`.
+    pub basis: Option<String>,
+    /// Without its returns, unless it is from the final seeds.
+    pub reward: Option<RewardComparison>,
+    pub action_mse: Option<f64>,
+    pub action_agreement: Option<f64>,
+    /// At `--rate` if there is one, without its samples.
+    pub latency: Option<Latency>,
+    pub deadline: Option<Deadline>,
+    /// Where the chosen one was written.
+    pub output_model: Option<String>,
+}
