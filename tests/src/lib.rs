@@ -16,10 +16,11 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// A program or plugin of the release build.
+/// A program or plugin of the release build, or of the folder that `RLDB_TEST_BUILD` names.
 pub fn built(name: &str) -> PathBuf {
     let test = std::env::current_exe().unwrap();
-    let path = test.ancestors().nth(3).unwrap().join("release").join(name);
+    let release = || test.ancestors().nth(3).unwrap().join("release");
+    let path = std::env::var_os("RLDB_TEST_BUILD").map_or_else(release, PathBuf::from).join(name);
     assert!(path.exists(), "{} is not built; run scripts/test", path.display());
     path
 }
