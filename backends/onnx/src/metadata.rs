@@ -11,3 +11,9 @@ pub const OBSERVATION_KEYS: &str = "rldb.observation_keys";
 pub const ACTION_SPACE: &str = "rldb.action_space";
 pub const BUILT_IN: &str = "rldb.built_in";
 pub const IMAGES: &str = "rldb.images";
+pub const RAW_FRAMES: &str = "rldb.raw_frames";
+pub const EXPLORATION_RATE: &str = "rldb.exploration_rate";
+pub const NOISE: &str = "rldb.noise";
+
+/// Not a key: the input that takes standard normal values in a graph that samples its action.
+pub const NOISE_INPUT: &str = "action_noise";
