@@ -7,6 +7,7 @@ mod infer;
 mod inspect;
 mod model_files;
 mod output;
+mod pictures;
 mod reference_data;
 mod report;
 mod verify;

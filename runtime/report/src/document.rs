@@ -26,7 +26,7 @@ pub struct Column {
     pub cells: Vec<String>,
 }
 
-const MISSING: &str = "-";
+pub const MISSING: &str = "-";
 
 /// Builds a table a column at a time, from a function of each row.
 pub struct TableOf<'a, T> {

@@ -1,6 +1,8 @@
-//! `rldb-report`: records in, tables out. It runs no model.
+//! `rldb-report`: records in, tables and pictures out. It runs no model.
 
 mod document;
+mod form;
+mod picture;
 mod ratio;
 mod read;
 mod render;
@@ -15,9 +17,9 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use argh::{EarlyExit, FromArgs};
 
-use crate::render::Format;
+use crate::form::Form;
 
-/// Turn rldb's records into tables.
+/// Turn rldb's records into tables, and its episodes into pictures.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help"),
@@ -29,9 +31,10 @@ struct Report {
     #[argh(positional, arg_name = "file")]
     files: Vec<PathBuf>,
 
-    /// terminal, markdown or html (default: by the extension of --output, else terminal)
+    /// terminal, markdown or html; gif for one episode, or play to watch them in the terminal
+    /// (default: by the extension of --output, else terminal)
     #[argh(option, arg_name = "name")]
-    format: Option<Format>,
+    format: Option<Form>,
 
     /// write to this file in place of standard output
     #[argh(option, short = 'o', arg_name = "file")]
@@ -84,16 +87,35 @@ fn run() -> Result<Vec<String>> {
         );
         report.files.push(read::STANDARD_INPUT.into());
     }
-    let format = report.format.map_or_else(|| Format::for_file(report.output.as_deref()), Ok)?;
+    let form = report.format.map_or_else(|| Form::for_file(report.output.as_deref()), Ok)?;
+    let tables = match form {
+        Form::Tables(format) => Some(format),
+        Form::Gif => {
+            let has_place = report.output.is_some() || !std::io::stdout().is_terminal();
+            ensure!(has_place, "a terminal cannot show a GIF; give --output, or --format play");
+            None
+        }
+        Form::Play => {
+            ensure!(report.output.is_none(), "--format play writes no file; drop --output");
+            return picture::play::run(&report.files);
+        }
+    };
     let (records, errors) = read::all(&report.files);
     if records.is_empty() {
         ensure!(!errors.is_empty(), "the input holds no records; pipe in the output of rldb");
         return Ok(errors);
     }
-    let text = format.render(&view::document(report.title, &records));
+    let contents = match tables {
+        Some(format) => format.render(&view::document(report.title, &records)).into_bytes(),
+        None => match picture::gif::render(&records) {
+            Ok(gif) => gif,
+            // A line that could not be read may be the reason.
+            Err(error) => return Ok([errors, vec![format!("{error:#}")]].concat()),
+        },
+    };
     match &report.output {
-        Some(path) => write::to_file(path, &text, &report.files)?,
-        None => write::to_stdout(&text)?,
+        Some(path) => write::to_file(path, &contents, &report.files)?,
+        None => write::to_stdout(&contents)?,
     }
     Ok(errors)
 }

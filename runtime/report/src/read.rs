@@ -1,6 +1,7 @@
 //! Reads records: JSON Lines, pretty-printed objects, or arrays of them.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use rldb_record::{Record, SCHEMA};
@@ -11,32 +12,55 @@ pub const STANDARD_INPUT: &str = "\0";
 
 /// Every record that could be read, and what was wrong with the rest.
 pub fn all(files: &[PathBuf]) -> (Vec<Record>, Vec<String>) {
-    let (mut records, mut errors) = (Vec::new(), Vec::new());
-    for file in files {
-        let (name, bytes) = contents(file);
-        match bytes {
-            Ok(bytes) => {
-                parse(&bytes, &mut records, &mut |error| errors.push(format!("{name}: {error}")))
-            }
-            Err(error) => errors.push(format!("cannot read {name}: {error}; check the path")),
-        }
-    }
+    let mut records = Vec::new();
+    let errors = each(files, &mut |record| records.push(record));
     (records, errors)
 }
 
-fn contents(file: &Path) -> (String, std::io::Result<Vec<u8>>) {
-    if file != Path::new(STANDARD_INPUT) {
-        return (file.display().to_string(), std::fs::read(file));
+/// Hands over a record that has a line to itself as soon as that ends. Returns the errors.
+pub fn each(files: &[PathBuf], take: &mut dyn FnMut(Record)) -> Vec<String> {
+    let mut errors = Vec::new();
+    for file in files {
+        let (name, opened): (_, io::Result<Box<dyn Read>>) = if file == Path::new(STANDARD_INPUT) {
+            ("standard input".to_owned(), Ok(Box::new(io::stdin())))
+        } else {
+            (file.display().to_string(), File::open(file).map(|file| Box::new(file) as _))
+        };
+        let mut complain = |error| errors.push(format!("{name}: {error}"));
+        if let Err(error) = opened.and_then(|input| stream(input, take, &mut complain)) {
+            errors.push(format!("cannot read {name}: {error}; check the path"));
+        }
     }
-    let mut bytes = Vec::new();
-    ("standard input".to_owned(), std::io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+    errors
 }
 
-fn parse(bytes: &[u8], records: &mut Vec<Record>, complain: &mut dyn FnMut(String)) {
+fn stream(
+    input: impl Read,
+    take: &mut dyn FnMut(Record),
+    complain: &mut dyn FnMut(String),
+) -> io::Result<()> {
+    let (mut input, mut bytes, mut line) = (BufReader::new(input), Vec::new(), 1);
+    while input.read_until(b'\n', &mut bytes)? > 0 {
+        // Any other layout may go on over many lines, so all that is left is read at once.
+        if !matches!(bytes.trim_ascii(), [] | [b'{', .., b'}']) {
+            input.read_to_end(&mut bytes)?;
+        }
+        parse(&std::mem::take(&mut bytes), line, take, complain);
+        line += 1;
+    }
+    Ok(())
+}
+
+fn parse(
+    bytes: &[u8],
+    mut line: usize,
+    take: &mut dyn FnMut(Record),
+    complain: &mut dyn FnMut(String),
+) {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return complain("it is UTF-16 text; save it as UTF-8".to_owned());
     }
-    let (mut rest, mut line) = (bytes, 1);
+    let mut rest = bytes;
     let mut advance = |rest: &mut &[u8], count: usize| {
         line += rest[..count].iter().filter(|&&byte| byte == b'\n').count();
         *rest = &rest[count..];
@@ -57,7 +81,7 @@ fn parse(bytes: &[u8], records: &mut Vec<Record>, complain: &mut dyn FnMut(Strin
                 let items = if let Value::Array(items) = value { items } else { vec![value] };
                 for item in items {
                     match record(item) {
-                        Ok(record) => records.push(record),
+                        Ok(record) => take(record),
                         Err(cause) => complain(format!("line {line} {cause}")),
                     }
                 }
@@ -88,7 +112,8 @@ mod tests {
 
     fn check(text: &str, expected_records: usize, expected_errors: &[&str]) {
         let (mut records, mut errors) = (Vec::new(), Vec::new());
-        parse(text.replace('R', RECORD).as_bytes(), &mut records, &mut |error| errors.push(error));
+        let text = text.replace('R', RECORD);
+        stream(text.as_bytes(), &mut |r| records.push(r), &mut |error| errors.push(error)).unwrap();
         assert_eq!(
             (records.len(), errors.len()),
             (expected_records, expected_errors.len()),

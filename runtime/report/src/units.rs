@@ -31,6 +31,41 @@ pub fn percent(value: f64) -> String {
     format!("{value:.0}%")
 }
 
+/// A part of 1, as a percentage that reads 0 or 100 only when it is.
+pub fn share(part: f64) -> String {
+    match part * 100.0 {
+        exact @ (0.0 | 100.0) => percent(exact),
+        0.0..0.01 => "<0.01%".to_owned(),
+        99.9..100.0 => ">99.9%".to_owned(),
+        other => format!("{}%", significant(other)),
+    }
+}
+
+/// Three significant digits of a number that may have any size.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        0.001..0.01 => format!("{value:.5}"),
+        0.01..0.1 => format!("{value:.4}"),
+        0.1..1.0 => format!("{value:.3}"),
+        1.0..1e6 => significant(value),
+        _ => format!("{value:.2e}"),
+    }
+}
+
+/// A return, or a difference of returns.
+pub fn reward(value: f64) -> String {
+    match value.abs() {
+        1.0..1000.0 => format!("{value:.2}"),
+        1000.0..1e6 => format!("{value:.1}"),
+        _ => figure(value),
+    }
+}
+
+pub fn interval([low, high]: [f64; 2]) -> String {
+    format!("{} to {}", reward(low), reward(high))
+}
+
 /// With commas between the thousands.
 pub fn count(value: u64) -> String {
     match value {
@@ -51,6 +86,12 @@ mod tests {
     fn times_scale_from_nanoseconds_to_seconds() {
         let shown = [0.000_042, 0.000_999_9, 0.012_345, 0.999_9, 20.0, 61_000.0].map(time);
         assert_eq!(shown, ["42 ns", "1.00 µs", "12.3 µs", "1.00 ms", "20.0 ms", "61.0 s"]);
+    }
+
+    #[test]
+    fn a_share_is_never_rounded_to_all_or_nothing() {
+        let shown = [0.0, 1e-6, 0.123_45, 0.999_99, 1.0].map(share);
+        assert_eq!(shown, ["0%", "<0.01%", "12.3%", ">99.9%", "100%"]);
     }
 
     #[test]

@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 /// A closed pipe is no error.
-pub fn to_stdout(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+pub fn to_stdout(contents: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(contents.as_ref()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
 }
 
 /// Whole or not at all, and never over one of the `inputs` or standard input.
-pub fn to_file(path: &Path, text: &str, inputs: &[PathBuf]) -> Result<()> {
+pub fn to_file(path: &Path, contents: &[u8], inputs: &[PathBuf]) -> Result<()> {
     let shown = path.display();
     if let Ok(existing) = path.metadata() {
         ensure!(
@@ -34,7 +34,7 @@ pub fn to_file(path: &Path, text: &str, inputs: &[PathBuf]) -> Result<()> {
         // The umask narrows this, as for any new file.
         builder.prefix(".rldb-").permissions(Permissions::from_mode(0o666));
         let mut draft = builder.tempfile_in(path.parent().unwrap_or(path))?;
-        draft.write_all(text.as_bytes())?;
+        draft.write_all(contents)?;
         draft.as_file().sync_all()?;
         draft.persist(path).map(drop).map_err(|error| error.error)
     };

@@ -4,10 +4,6 @@ mod html;
 mod markdown;
 mod terminal;
 
-use std::path::Path;
-use std::str::FromStr;
-
-use anyhow::{Result, anyhow};
 use unicode_width::UnicodeWidthStr;
 
 use crate::document::{Document, Table};
@@ -19,28 +15,7 @@ pub enum Format {
     Html,
 }
 
-impl FromStr for Format {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Format, Self::Err> {
-        match name {
-            "terminal" | "table" | "text" | "txt" => Ok(Format::Terminal),
-            "markdown" | "md" => Ok(Format::Markdown),
-            "html" => Ok(Format::Html),
-            _ => Err("expected terminal, markdown or html"),
-        }
-    }
-}
-
 impl Format {
-    pub fn for_file(path: Option<&Path>) -> Result<Format> {
-        let Some(path) = path else { return Ok(Format::Terminal) };
-        path.extension().unwrap_or_default().to_string_lossy().parse().map_err(|_| {
-            let path = path.display();
-            anyhow!("the format of {path} is not known; use .md, .html or .txt, or give --format")
-        })
-    }
-
     pub fn render(self, document: &Document) -> String {
         match self {
             Format::Terminal => terminal::render(document),

@@ -1,10 +1,14 @@
 //! Decides what a report says about each kind of record.
 
 mod benchmark;
+mod candidate;
+mod comparison;
+mod evaluation;
 mod labels;
 mod model;
 mod platform;
 mod verification;
+mod zoo;
 
 use rldb_record::{Body, Record};
 
@@ -15,6 +19,8 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     let mut document = Document { title, blocks: Vec::new() };
     let (mut benchmarks, mut verifications, mut errors, mut unknown) =
         (Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut evaluations, mut agents, mut episodes, mut candidates) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for record in records {
         match &record.body {
             Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
@@ -28,9 +34,23 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
             Body::Inference(inference) => {
                 model::add_inference(&mut document, inference, &record.warnings)
             }
+            Body::Evaluation(agent) if agent.zoo_run.is_some() => agents.push((record, &**agent)),
+            Body::Evaluation(evaluation) => evaluations.push((record, &**evaluation)),
+            Body::Episode(episode) => episodes.push((record, &**episode)),
+            Body::Candidate(candidate) => candidates.push((record, &**candidate)),
+            Body::Calibration(calibration) => {
+                evaluation::add_calibration(&mut document, calibration, &record.warnings)
+            }
+            Body::Comparison(compared) => {
+                comparison::add(&mut document, compared, &record.warnings)
+            }
             _ => unknown += 1,
         }
     }
+    candidate::add(&mut document, candidates);
+    zoo::add(&mut document, agents);
+    evaluation::add(&mut document, label(evaluations));
+    evaluation::add_episodes(&mut document, label(episodes));
     verification::add(&mut document, &label(verifications));
     benchmark::add(&mut document, label(benchmarks));
     if !errors.is_empty() {

@@ -83,7 +83,7 @@ pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &
     add_warnings(document, warnings);
 }
 
-fn add_warnings(document: &mut Document, warnings: &[String]) {
+pub fn add_warnings(document: &mut Document, warnings: &[String]) {
     document.list(warnings.iter().map(|warning| format!("Warning: {warning}")));
 }
 

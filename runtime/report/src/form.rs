@@ -1,0 +1,42 @@
+//! What to make of the records.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+
+use crate::render::Format;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Form {
+    Tables(Format),
+    Gif,
+    Play,
+}
+
+impl FromStr for Form {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Form, Self::Err> {
+        match name {
+            "terminal" | "table" | "text" | "txt" => Ok(Form::Tables(Format::Terminal)),
+            "markdown" | "md" => Ok(Form::Tables(Format::Markdown)),
+            "html" => Ok(Form::Tables(Format::Html)),
+            "gif" => Ok(Form::Gif),
+            "play" => Ok(Form::Play),
+            _ => Err("expected terminal, markdown, html, gif or play"),
+        }
+    }
+}
+
+impl Form {
+    pub fn for_file(path: Option<&Path>) -> Result<Form> {
+        let Some(path) = path else { return Ok(Form::Tables(Format::Terminal)) };
+        path.extension().unwrap_or_default().to_string_lossy().parse().map_err(|_| {
+            anyhow!(
+                "the format of {} is not known; use .md, .html, .txt or .gif, or give --format",
+                path.display()
+            )
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! What policies earn: a section for each environment, since only there do returns compare.
+
+use rldb_record::{Calibration, Delay, Episode, Evaluation};
+
+use super::labels::{Row, table_of};
+use super::model::add_warnings as add_own_warnings;
+use super::{add_warnings, grouped};
+use crate::document::{Document, TableOf};
+use crate::units::{count, figure, interval, rate, reward, share, time};
+
+const STATISTICS_ROWS: usize = 32;
+
+pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
+    for mut rows in grouped(rows, |row| row.body.env_id.clone()) {
+        for row in &mut rows {
+            row.name.extend(row.body.delay.as_ref().map(|own| format!(", delay {}", delay(own))));
+        }
+        let is_sampled = |row: &Row<'_, _>| {
+            row.record.options.get("stochastic").is_some_and(|setting| setting == "true")
+        };
+        document.heading(format!("Reward in {}", rows[0].body.env_id));
+        document.table(
+            table_of(&rows)
+                .text("actions", |row| is_sampled(row).then(|| "sampled".to_owned()))
+                .number("delay", |row| row.body.delay.as_ref().map(delay))
+                .number("mean", |row| reward(row.body.mean_reward))
+                .number("95% interval", |row| row.body.mean_interval.map(interval))
+                .number("std", |row| reward(row.body.std_reward))
+                .number("IQM", |row| row.body.interquartile_mean.map(reward))
+                .number("success", |row| row.body.success_rate.map(share))
+                .number("episodes", |row| count(row.body.eval_episodes)),
+        );
+        document.list(rows.iter().map(|row| match rows.len() {
+            1 => details(row.body),
+            _ => format!("{}: {}", row.name, details(row.body)),
+        }));
+        add_warnings(document, &rows);
+    }
+}
+
+fn delay(delay: &Delay) -> String {
+    match delay.steps {
+        Some(1) => "1 step".to_owned(),
+        Some(steps) => format!("{steps} steps"),
+        None => "measured".to_owned(),
+    }
+}
+
+fn details(evaluation: &Evaluation) -> String {
+    let listed = |title: &str, items: Vec<String>| {
+        (!items.is_empty()).then(|| format!("{title}: {}.", items.join(", ")))
+    };
+    let worst = evaluation.worst_episodes.iter();
+    let worst = worst.map(|episode| format!("{} (seed {})", reward(episode.reward), episode.seed));
+    let pace = evaluation.steps_per_s.map(|pace| format!(", at {} a second", rate(pace)));
+    let sentences = [
+        Some(format!("{} steps{}.", count(evaluation.eval_timesteps), pace.unwrap_or_default())),
+        evaluation.env_id_used.as_ref().map(|id| format!("It ran in {id}.")),
+        listed("Worst episodes", worst.collect()),
+        listed("Wrappers", evaluation.wrappers.clone()),
+        evaluation.delay.as_ref().map(lateness),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn lateness(delay: &Delay) -> String {
+    let parts = [
+        Some(format!("The action was late on {} of the steps", share(delay.late_share))),
+        delay.step_ms.map(|ms| format!("a step is {}", time(ms))),
+        delay.latency_p50_ms.map(|ms| format!("the median latency is {}", time(ms))),
+        delay.latency_max_ms.map(|ms| format!("the longest is {}", time(ms))),
+        delay.measured_on.as_ref().map(|origin| format!("measured on {origin}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
+}
+
+pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
+    for mut rows in grouped(rows, |row| (row.body.env_id.clone(), row.name.clone())) {
+        for row in &mut rows {
+            row.name = format!("episode {}", row.body.index);
+        }
+        let model = rows[0].record.model.as_ref().map(|model| format!(" of {}", model.path));
+        document.heading(format!(
+            "Episodes{} in {}",
+            model.unwrap_or_default(),
+            rows[0].body.env_id
+        ));
+        if rows.len() > 1 {
+            let mean = rows.iter().map(|row| row.body.reward).sum::<f64>() / rows.len() as f64;
+            document.paragraph(format!(
+                "Mean return {} over {} episodes.",
+                reward(mean),
+                rows.len()
+            ));
+        }
+        let answer = |success| if success { "yes" } else { "no" }.to_owned();
+        document.table(
+            TableOf::new(&rows)
+                .number("episode", |row| row.body.index.to_string())
+                .number("seed", |row| row.record.seed.map(|seed| seed.to_string()))
+                .number("return", |row| reward(row.body.reward))
+                .number("steps", |row| count(row.body.length))
+                .text("success", |row| row.body.success.map(answer))
+                .text("video", |row| row.body.video.clone()),
+        );
+        add_warnings(document, &rows);
+    }
+}
+
+pub fn add_calibration(document: &mut Document, calibration: &Calibration, warnings: &[String]) {
+    document.heading(format!("Calibration data in {}", calibration.output));
+    document.paragraph(format!(
+        "{} observations from {} episodes of {}. Strategy: {}.",
+        count(calibration.num_samples),
+        count(calibration.episodes),
+        calibration.env_name,
+        calibration.strategy
+    ));
+    add_own_warnings(document, warnings);
+    for array in &calibration.arrays {
+        let is_pooled = array.mean.len() == 1 && array.row_shape.iter().any(|&length| length > 1);
+        let shown: Vec<usize> = (0..array.mean.len().min(STATISTICS_ROWS)).collect();
+        let cell = |values: &[f64], at: usize| values.get(at).copied().map(figure);
+        document.table(
+            TableOf::new(&shown)
+                .text(&format!("{} {:?}", array.key, array.row_shape), |at| {
+                    if is_pooled { "all".to_owned() } else { at.to_string() }
+                })
+                .number("mean", |&at| cell(&array.mean, at))
+                .number("std", |&at| cell(&array.std, at))
+                .number("min", |&at| cell(&array.min, at))
+                .number("max", |&at| cell(&array.max, at)),
+        );
+        if array.mean.len() > shown.len() {
+            document.paragraph(format!("The record has {} more.", array.mean.len() - shown.len()));
+        }
+    }
+}
