@@ -2,6 +2,7 @@
 //!
 //! Internal to rldb. It knows no model.
 
+pub mod gymnasium;
 pub mod pixels;
 mod slot;
 mod space;

@@ -1,43 +1,21 @@
-//! Finds an interpreter and runs the companion's sources, which are built into rldb.
+//! Runs the PyTorch companion's sources, which are built into rldb.
 
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::ZlibDecoder;
 
-macro_rules! sources {
-    ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../", $path))),)*] };
-}
+use crate::interpreter;
 
-const SOURCES: &[(&str, &str)] = sources![
-    "launch.py",
-    "rldb_companion/__init__.py",
-    "rldb_companion/_bounds.py",
-    "rldb_companion/_checkpoint.py",
-    "rldb_companion/_command.py",
-    "rldb_companion/_convert.py",
-    "rldb_companion/_errors.py",
-    "rldb_companion/_exported.py",
-    "rldb_companion/_formats.py",
-    "rldb_companion/_graph.py",
-    "rldb_companion/_observations.py",
-    "rldb_companion/_plain.py",
-    "rldb_companion/_policy.py",
-    "rldb_companion/_program.py",
-    "rldb_companion/_recorder.py",
-    "rldb_companion/_sb3.py",
-    "rldb_companion/_sb3_file.py",
-    "rldb_companion/_sources.py",
-    "rldb_companion/_state.py",
-    "rldb_companion/_step.py",
-    "rldb_companion/_trial.py",
-];
+const SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rldb_companion"));
 
 /// Runs the companion on the request in `folder`, where it leaves its results.
 pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {
     let code = folder.join("code");
     unpack(&code).context("cannot write the Python companion to a temporary folder")?;
-    let python = interpreter(python);
+    let python = interpreter::choose(python, Some("torch"));
     // Not isolated: a user's policy may need PYTHONPATH and their own packages.
     let status = Command::new(&python)
         .arg(code.join("launch.py"))
@@ -59,22 +37,12 @@ pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {
 }
 
 fn unpack(code: &Path) -> std::io::Result<()> {
+    let mut bundle = String::new();
+    ZlibDecoder::new(SOURCES).read_to_string(&mut bundle)?;
     std::fs::create_dir_all(code.join("rldb_companion"))?;
-    SOURCES.iter().try_for_each(|(path, text)| std::fs::write(code.join(path), text))
-}
-
-fn interpreter(named: Option<&Path>) -> PathBuf {
-    let from_environment = || std::env::var_os("RLDB_PYTHON").filter(|name| !name.is_empty());
-    let private = || rldb_platform::private_venv().filter(|venv| has_torch(venv));
-    named
-        .map(Path::to_owned)
-        .or_else(|| from_environment().map(PathBuf::from))
-        .or_else(|| private().map(|venv| venv.join("bin/python")))
-        .unwrap_or_else(|| "python3".into())
-}
-
-/// `rldb install ort` makes the environment too, and that must not hide the user's own PyTorch.
-fn has_torch(venv: &Path) -> bool {
-    let mut versions = std::fs::read_dir(venv.join("lib")).into_iter().flatten().flatten();
-    versions.any(|version| version.path().join("site-packages/torch").is_dir())
+    let mut fields = bundle.split('\0');
+    while let (Some(path), Some(text)) = (fields.next(), fields.next()) {
+        std::fs::write(code.join(path), text)?;
+    }
+    Ok(())
 }

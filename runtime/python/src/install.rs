@@ -19,6 +19,12 @@ const ONNXRUNTIME: (&str, &str) = ("onnxruntime", ">=1.19");
 const TORCH: (&str, &str) = ("torch", ">=2.8,<2.9");
 const TORCH_CPU_INDEX: &str = "https://download.pytorch.org/whl/cpu";
 
+const GYMNASIUM: (&str, &str) = ("gymnasium", ">=0.29,<2");
+// What `play` and `record` draw and write with.
+const PYGAME: (&str, &str) = ("pygame-ce", ">=2.1.3");
+const PILLOW: (&str, &str) = ("pillow", ">=9.1");
+const FFMPEG: (&str, &str) = ("imageio-ffmpeg", ">=0.4.9");
+
 const EXTRAS: &[Extra] = &[
     Extra { name: "ort", packages: &[ONNXRUNTIME] },
     Extra {
@@ -31,6 +37,15 @@ const EXTRAS: &[Extra] = &[
             ("sb3-contrib", ">=2.7,<3"),
         ],
     },
+    Extra { name: "gymnasium", packages: &[GYMNASIUM, PYGAME, PILLOW, FFMPEG] },
+    // Unlike box2d-py, this has wheels.
+    Extra { name: "box2d", packages: &[GYMNASIUM, ("Box2D", ">=2.3.10"), PYGAME, PILLOW, FFMPEG] },
+    Extra {
+        name: "mujoco",
+        packages: &[GYMNASIUM, ("mujoco", ">=2.3.3"), ("imageio", ">=2.14"), PILLOW, FFMPEG],
+    },
+    // Older wheels lack the games.
+    Extra { name: "atari", packages: &[GYMNASIUM, ("ale-py", ">=0.9"), PILLOW, FFMPEG] },
 ];
 
 pub struct Installed {

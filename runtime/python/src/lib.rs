@@ -4,7 +4,14 @@
 
 mod companion;
 mod export;
+pub mod hub;
 mod install;
+mod interpreter;
+pub mod minari;
+mod session;
+mod transformer;
 
 pub use export::{Exported, TorchExport, export};
 pub use install::{Installed, install};
+pub use session::{Service, Session};
+pub use transformer::Transformer;
