@@ -7,7 +7,7 @@ use rldb_jobs::{Job, install};
 #[derive(FromArgs)]
 #[argh(subcommand, name = "install", help_triggers("-h", "--help"), example = "{command_name} ort")]
 pub struct Install {
-    /// what to install: ort or torch
+    /// what to install: ort, gymnasium, box2d, mujoco, atari, torch, d3rlpy or minari
     #[argh(positional)]
     name: String,
 

@@ -24,6 +24,8 @@ const GYMNASIUM: (&str, &str) = ("gymnasium", ">=0.29,<2");
 const PYGAME: (&str, &str) = ("pygame-ce", ">=2.1.3");
 const PILLOW: (&str, &str) = ("pillow", ">=9.1");
 const FFMPEG: (&str, &str) = ("imageio-ffmpeg", ">=0.4.9");
+// It pins an old Gymnasium that it can do without, so it is installed apart from what it needs.
+const D3RLPY: (&str, &str) = ("d3rlpy", ">=2.8,<2.9");
 
 const EXTRAS: &[Extra] = &[
     Extra { name: "ort", packages: &[ONNXRUNTIME] },
@@ -46,6 +48,29 @@ const EXTRAS: &[Extra] = &[
     },
     // Older wheels lack the games.
     Extra { name: "atari", packages: &[GYMNASIUM, ("ale-py", ">=0.9"), PILLOW, FFMPEG] },
+    Extra {
+        name: "d3rlpy",
+        packages: &[
+            D3RLPY,
+            TORCH,
+            ("click", ""),
+            ("colorama", ""),
+            ("dataclasses-json", ""),
+            ("gym", ">=0.26"),
+            ("h5py", ""),
+            ("scikit-learn", ""),
+            ("structlog", ""),
+            ("tqdm", ">=4.66.3"),
+            GYMNASIUM,
+            PYGAME,
+            PILLOW,
+            FFMPEG,
+        ],
+    },
+    Extra {
+        name: "minari",
+        packages: &[("minari", ">=0.5"), ("h5py", ">=3.8"), ("pyarrow", ""), PILLOW],
+    },
 ];
 
 pub struct Installed {
@@ -55,6 +80,10 @@ pub struct Installed {
 
 /// Makes the environment with `python` if there is none, and installs an extra into it with pip.
 pub fn install(name: &str, python: &Path) -> Result<Installed> {
+    ensure!(
+        !matches!(name, "d4rl" | "d4rl_atari"),
+        "{name} is no longer kept, and its datasets have moved to Minari; run `rldb install minari`"
+    );
     let extra = EXTRAS.iter().find(|extra| extra.name == name).with_context(|| {
         let names: Vec<&str> = EXTRAS.iter().map(|extra| extra.name).collect();
         format!("there is nothing named '{name}' to install; choose from {}", names.join(", "))
@@ -75,10 +104,14 @@ pub fn install(name: &str, python: &Path) -> Result<Installed> {
     if extra.packages.contains(&TORCH) {
         prefer_cpu_torch(&inside);
     }
-    let requirements =
-        extra.packages.iter().map(|(package, versions)| format!("{package}{versions}"));
-    run(pip_install(&inside).args(requirements))
-        .with_context(|| format!("pip could not install {name}; its messages above say why"))?;
+    let requirement = |(package, versions): &(&str, &str)| format!("{package}{versions}");
+    let failed = || format!("pip could not install {name}; its messages above say why");
+    let requirements = extra.packages.iter().filter(|&&package| package != D3RLPY).map(requirement);
+    run(pip_install(&inside).args(requirements)).with_context(failed)?;
+    if extra.packages.contains(&D3RLPY) {
+        run(pip_install(&inside).arg("--no-deps").arg(requirement(&D3RLPY)))
+            .with_context(failed)?;
+    }
     let versions =
         extra.packages.iter().map(|&(name, _)| Ok((name.to_owned(), version(&inside, name)?)));
     Ok(Installed { versions: versions.collect::<Result<_>>()?, venv })
@@ -103,7 +136,7 @@ fn prefer_cpu_torch(python: &Path) {
 
 fn pip_install(python: &Path) -> Command {
     let mut pip = isolated(python);
-    pip.args(["-m", "pip", "install", "--disable-pip-version-check"]);
+    pip.args(["-m", "pip", "install", "--disable-pip-version-check", "--prefer-binary"]);
     pip
 }
 
