@@ -158,7 +158,7 @@ impl Graph {
     }
 
     /// Drops the nodes and weights that no output needs. The nodes must be sorted.
-    pub(crate) fn prune(&mut self) {
+    pub fn prune(&mut self) {
         let mut needed: HashSet<String> = self.outputs.iter().map(|o| o.name.clone()).collect();
         self.nodes.reverse();
         self.nodes.retain(|node| {

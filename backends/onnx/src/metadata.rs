@@ -17,3 +17,5 @@ pub const NOISE: &str = "rldb.noise";
 
 /// Not a key: the input that takes standard normal values in a graph that samples its action.
 pub const NOISE_INPUT: &str = "action_noise";
+/// `docs/quantize.md` gives its form.
+pub const QUANTIZATION: &str = "rldb.quantization";

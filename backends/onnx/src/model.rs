@@ -104,6 +104,29 @@ impl Model {
         &self.proto
     }
 
+    /// A copy to edit and write, with the outputs as the file lists them, repeats included.
+    pub fn proto_as_listed(&self) -> ModelProto {
+        let mut proto = self.proto.clone();
+        let find = |name: &String| self.graph().outputs.iter().find(|output| output.name == *name);
+        proto.graph.outputs = self.listed_outputs.iter().filter_map(find).cloned().collect();
+        proto
+    }
+
+    /// Makes one of the graph's values the last output, unless it is an output already.
+    pub fn add_output(&mut self, name: &str, data_type: DataType) {
+        if !self.outputs.iter().any(|port| port.name == name) {
+            let port = Port { name: name.to_owned(), data_type, shape: None };
+            self.proto.graph.outputs.push(port.to_proto());
+            self.listed_outputs.push(port.name.clone());
+            self.outputs.push(port);
+        }
+    }
+
+    /// Drops the nodes and weights that no output needs.
+    pub fn prune(&mut self) {
+        self.proto.graph.prune();
+    }
+
     pub fn graph(&self) -> &Graph {
         &self.proto.graph
     }

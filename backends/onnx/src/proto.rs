@@ -1,4 +1,5 @@
-//! The fields of `onnx.proto` that affect inference. Decoding drops the rest, such as doc strings.
+//! The fields of `onnx.proto` that affect inference or describe the whole model. Decoding drops the
+//! rest, such as the doc strings of nodes.
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -11,6 +12,12 @@ pub struct ModelProto {
     pub producer_name: String,
     #[prost(string, tag = "3")]
     pub producer_version: String,
+    #[prost(bytes = "vec", tag = "4")]
+    pub domain: Vec<u8>,
+    #[prost(int64, tag = "5")]
+    pub model_version: i64,
+    #[prost(bytes = "vec", tag = "6")]
+    pub doc_string: Vec<u8>,
     #[prost(message, required, tag = "7")]
     pub graph: Graph,
     #[prost(message, repeated, tag = "8")]
@@ -19,6 +26,12 @@ pub struct ModelProto {
     pub metadata_props: Vec<Entry>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
+}
+
+impl ModelProto {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.encode_to_vec()
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

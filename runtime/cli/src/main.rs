@@ -7,6 +7,7 @@ mod infer;
 mod info;
 mod inspect;
 mod install;
+mod quantize;
 mod values;
 mod verify;
 
@@ -43,6 +44,7 @@ enum Command {
     Infer(infer::Infer),
     Verify(verify::Verify),
     Benchmark(benchmark::Benchmark),
+    Quantize(quantize::Quantize),
     Install(install::Install),
 }
 
@@ -55,6 +57,7 @@ impl Command {
             Command::Infer(command) => command.run(job),
             Command::Verify(command) => command.run(job),
             Command::Benchmark(command) => command.run(job),
+            Command::Quantize(command) => command.run(job),
             Command::Install(command) => command.run(job),
         }
     }

@@ -8,6 +8,7 @@ pub mod infer;
 pub mod info;
 pub mod inspect;
 pub mod install;
+pub mod quantize;
 pub mod verify;
 pub mod worker;
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use rldb_import::{Format, Imported};
 use rldb_onnx::facts::Facts;
-use rldb_onnx::signature::{Batch, OutputRole, Overrides, Signature};
+use rldb_onnx::signature::{Batch, Output, OutputRole, Overrides, Signature};
 use rldb_onnx::{Model, NotOnnx, summary};
 use rldb_record::{ModelId, fill};
 use sha2::{Digest, Sha256};
@@ -98,6 +98,26 @@ impl ModelFile {
     /// A model that is about to be written to `path`.
     pub fn of_export(path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
         ModelFile::from_bytes(path, bytes, &ModelOptions::default())
+    }
+
+    /// An edited form of this model that is about to be written to `path`. The user's word on its
+    /// tensors still holds.
+    pub fn rewritten(&self, path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
+        let overrides = self.options.overrides.clone();
+        let mut options = ModelOptions { overrides, ..ModelOptions::default() };
+        options.import.obs_shapes = self.options.import.obs_shapes.clone();
+        ModelFile::from_bytes(path, bytes, &options)
+    }
+
+    /// This model with an edited graph. Its tensors keep their roles, and further outputs get none.
+    pub fn with_graph(&self, model: Model) -> Result<ModelFile> {
+        let mut signature = self.graph().context("it has no graph")?.signature.clone();
+        for port in model.outputs().iter().skip(signature.outputs.len()).cloned() {
+            signature.outputs.push(Output { port, role: OutputRole::Other, is_sampled: false });
+        }
+        let content = Content::Onnx(Graph { model, signature }.into());
+        let file = ModelFile::new(&self.id.path, content, &self.options);
+        Ok(ModelFile { import_warnings: self.import_warnings.clone(), ..file })
     }
 
     fn new(location: &str, content: Content, options: &ModelOptions) -> ModelFile {

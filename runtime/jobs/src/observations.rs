@@ -175,11 +175,7 @@ impl ObservationFile {
         let mut rows = self.rows(runner, "")?;
         self.check_complete(runner, &rows, "obs.")?;
         let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
-        if runner.signature.is_recurrent() && !self.arrays.keys().any(|key| key == STARTS) {
-            runner
-                .warnings
-                .push(format!("there is no '{STARTS}', so the rows are taken to be one episode"));
-        }
+        self.warn_of_one_episode(runner);
         let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "");
         let mask_input =
             runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask);
@@ -203,6 +199,32 @@ impl ObservationFile {
             results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "stress_"));
         }
         Ok(results)
+    }
+
+    /// The file as arguments for [`Runner::call`], with a call for each row.
+    pub fn as_calls(&self, runner: &mut Runner) -> Result<(Rows, Vec<bool>)> {
+        runner.warnings.extend(self.warnings());
+        if self.holds_calls() {
+            let feeds = self.calls(runner)?;
+            let resets = vec![true; feeds[0].1.shape()[0]];
+            return Ok((feeds, resets));
+        }
+        let mut rows = self.rows(runner, "")?;
+        self.check_complete(runner, &rows, "obs.")?;
+        let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
+        self.warn_of_one_episode(runner);
+        for (index, rows) in &mut rows {
+            *rows = runner.each_alone(*index, rows)?;
+        }
+        Ok((rows, starts))
+    }
+
+    fn warn_of_one_episode(&self, runner: &mut Runner) {
+        if runner.signature.is_recurrent() && !self.arrays.keys().any(|key| key == STARTS) {
+            runner
+                .warnings
+                .push(format!("there is no '{STARTS}', so the rows are taken to be one episode"));
+        }
     }
 
     /// Without `episode_starts`, the rows are one episode.

@@ -95,6 +95,12 @@ impl Runner {
         batches.reshaped(&[&[calls], &self.inputs[input].shape[..]].concat())
     }
 
+    /// As [`Self::batches`], with each batch full of copies of one row.
+    pub fn each_alone(&self, input: usize, rows: &Tensor) -> Result<Tensor> {
+        let slots = 0..rows.shape()[0] * self.batch_size;
+        self.batches(input, rows, &slots.map(|slot| slot / self.batch_size).collect::<Vec<_>>())
+    }
+
     /// Each output's rows, except for those that are no part of the policy.
     ///
     /// The state is reset before the first row and each row that `starts` an episode, and carried

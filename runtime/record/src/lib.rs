@@ -10,6 +10,7 @@ mod comparison;
 mod evaluation;
 mod model;
 mod platform;
+mod quantization;
 mod verification;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ pub use evaluation::{
 };
 pub use model::{Inference, Model, Tensor};
 pub use platform::{BackendStatus, Info, Platform, System};
+pub use quantization::{KeptNode, Quantization, QuantizedLayer};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 pub use verification::{Check, Verification};

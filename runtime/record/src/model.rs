@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::BackendStatus;
+use crate::{BackendStatus, Quantization};
 
 /// Kind `model`.
 #[skip_serializing_none]
@@ -45,6 +45,8 @@ pub struct Model {
     pub mean_abs_diff: Option<f64>,
     /// The file of PyTorch's own actions, for `rldb verify`.
     pub golden: Option<String>,
+    /// From `quantize`.
+    pub quantization: Option<Quantization>,
 }
 
 #[skip_serializing_none]

@@ -7,6 +7,7 @@ mod evaluation;
 mod labels;
 mod model;
 mod platform;
+mod quantization;
 mod verification;
 mod zoo;
 

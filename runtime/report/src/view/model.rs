@@ -23,6 +23,7 @@ pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
     ];
     document.paragraph(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
     add_export(document, model);
+    model.quantization.iter().for_each(|done| super::quantization::add(document, done));
     document.table(tensors("input", &model.inputs));
     document.table(tensors("output", &model.outputs));
     if !model.operators.is_empty() {

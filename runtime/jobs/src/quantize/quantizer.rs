@@ -1,0 +1,291 @@
+//! Calibrates a model once, and then narrows it by any number of recipes.
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_abi::TensorInfo;
+use rldb_onnx::Model;
+use rldb_quantize::{Calibrated, Mode, Network, Precision, Ranges};
+use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, fill};
+use rldb_tensor::DataType;
+
+use super::Recipe;
+use super::actions::Reference;
+use super::samples::{Samples, spread};
+use crate::model_file::{ModelFile, Plan};
+use crate::observations::ObservationFile;
+use crate::output::Console;
+use crate::runner::Runner;
+use crate::selection::Attempt;
+use crate::{Backends, Job};
+
+const MAX_SAMPLES: usize = 20_000;
+const NOISE_SAMPLES: usize = 256;
+
+/// Each result is run on at most this many samples,
+const CHECKED_SAMPLES: usize = 2000;
+/// and each layer's own harm is measured on this many, unless there are more layers than this.
+const HARM_SAMPLES: usize = 256;
+const HARM_LAYERS: usize = 32;
+
+/// Activations come from the backend in portions of about this size.
+const PORTION_BYTES: usize = 8 << 20;
+
+/// A file that is not this many times smaller, or not by this much, gains little.
+const WORTHWHILE_SHRINK: f64 = 1.3;
+const WORTHWHILE_BYTES: u64 = 32 << 10;
+
+pub struct Quantizer {
+    calibrated: Calibrated,
+    /// The source's identity and roles, around whichever graph was loaded last.
+    file: ModelFile,
+    plan: Plan,
+    runner: Runner,
+    checked: Reference,
+    for_harm: Reference,
+    /// Absent for noise.
+    calibration: Option<String>,
+    sample_count: usize,
+    /// The narrowed layers that have been measured, and how they were narrowed.
+    measured: Vec<(Mode, Ranges, QuantizedLayer)>,
+    warnings: Vec<String>,
+}
+
+/// A model that has loaded and run.
+pub struct Quantized {
+    pub bytes: Vec<u8>,
+    pub report: Quantization,
+    pub warnings: Vec<String>,
+}
+
+impl Quantizer {
+    /// Runs the source on the first of `backends` that takes it. That one checks each result too.
+    pub fn new(
+        job: &mut Job,
+        source: &ModelFile,
+        backends: &Backends,
+        calibration: Option<&ObservationFile>,
+        max_samples: Option<usize>,
+        seed: u64,
+    ) -> Result<Quantizer> {
+        let graph = source.graph().context(
+            "only ONNX, SB3 zips and .d3 files can be quantized; convert it with `rldb export`",
+        )?;
+        let plan = calibration.map_or(Ok(Plan::default()), |file| file.plan(source, None))?;
+        let plan = Plan { all_outputs: true, ..plan };
+        let pinned = source.prepare(&plan)?.graph.context("it has no graph")?;
+        let network = Network::new(&graph.model, &pinned)?;
+        let mut runner = start(job, backends, &source.with_graph(network.probe())?, &plan)?;
+        let samples = match calibration {
+            Some(file) => Samples::of_file(file, &mut runner)?,
+            None => Samples::of_noise(&runner, max_samples.unwrap_or(NOISE_SAMPLES), seed)?,
+        };
+        let wanted = spread(max_samples.unwrap_or(MAX_SAMPLES), samples.len());
+        job.console.progress(&format!("calibrating on {} samples", wanted.len()));
+        let shapes: Vec<_> = runner.outputs.iter().map(|o| (&*o.name, &*o.shape)).collect();
+        let mut calibrated =
+            Calibrated::new(network, &shapes, wanted.len(), calibration.is_some())?;
+        observe(&mut calibrated, &mut runner, &samples, &wanted)?;
+
+        runner.reload(source, &plan, false, &mut job.console)?;
+        let checked = Reference::new(&mut runner, samples.subset(&wanted, CHECKED_SAMPLES)?)?;
+        let (undefined, count) = checked.undefined_actions(&runner);
+        ensure!(
+            undefined < if calibration.is_some() { 1 } else { count },
+            "even in FP32 its action is NaN or infinite on {undefined} of {count} samples; check \
+             its weights, and give --calibration-file observations that it can act on"
+        );
+        Ok(Quantizer {
+            for_harm: Reference::new(&mut runner, samples.subset(&wanted, HARM_SAMPLES)?)?,
+            file: source.with_graph(pinned)?,
+            calibration: calibration.map(|file| file.path.display().to_string()),
+            sample_count: wanted.len(),
+            measured: Vec::new(),
+            warnings: std::mem::take(&mut runner.warnings),
+            calibrated,
+            plan,
+            runner,
+            checked,
+        })
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.runner.backend.id
+    }
+
+    pub fn make(&mut self, recipe: &Recipe) -> Result<Quantized> {
+        let (mode, kept) = (recipe.mode, self.reasons_to_keep(recipe)?);
+        let chosen: Vec<bool> = kept.iter().map(Option::is_none).collect();
+        let is_compensated = mode != Mode::Fp16 && self.calibrated.compensates();
+        let mut report = fill!(Quantization {
+            mode: mode.name().to_owned(),
+            source: self.file.id.path.clone(),
+            size_before_bytes: self.calibrated.network.size_bytes() as u64,
+            calibration: self.calibration.as_deref().unwrap_or("noise").to_owned(),
+            calibration_samples: self.sample_count as u64,
+            ranges: (mode == Mode::Static).then(|| match recipe.ranges {
+                Ranges::MinMax => "minmax".to_owned(),
+                Ranges::Percentile(percent) => format!("percentile {percent}"),
+            }),
+            rounding: if is_compensated { "compensated" } else { "nearest" }.to_owned(),
+        });
+        let note = format!(r#"{{"mode":"{}","rounding":"{}"}}"#, report.mode, report.rounding);
+        let narrowed = self.calibrated.narrow(mode, recipe.ranges, &chosen, &note)?;
+        ensure!(
+            narrowed.precisions.iter().any(|&precision| precision != Precision::Fp32),
+            "no layer's weights fit the range of FP16; use --mode weights"
+        );
+        let checked = self.load(narrowed.bytes.clone());
+        checked.and_then(|()| self.checked.compare(&mut self.runner, &mut report)).with_context(
+            || {
+                format!(
+                    "try another --mode or --keep, as the result fails on {}",
+                    self.backend().name
+                )
+            },
+        )?;
+        for (index, (&precision, kept)) in narrowed.precisions.iter().zip(kept).enumerate() {
+            let mut layer = self.measure(index, precision, recipe)?;
+            let range = narrowed.out_of_range.iter().find(|(name, _)| *name == layer.name);
+            if precision == Precision::Fp32 {
+                layer.kept = kept.map(String::from).or(range.map(|(_, reason)| reason.clone()));
+            }
+            report.layers.push(layer);
+        }
+        let wide = narrowed.out_of_range.into_iter();
+        report.kept_for_range =
+            wide.map(|(name, reason)| fill!(KeptNode { name, reason })).collect();
+        report.size_after_bytes = narrowed.bytes.len() as u64;
+        report.not_worth_it = not_worth_it(report.size_before_bytes, report.size_after_bytes);
+        let mut warnings = self.warnings.clone();
+        warnings.extend(self.calibration.is_none().then(|| lack_of_data(mode).to_owned()));
+        Ok(Quantized { bytes: narrowed.bytes, report, warnings })
+    }
+
+    /// One for each layer.
+    fn reasons_to_keep(&self, recipe: &Recipe) -> Result<Vec<Option<&'static str>>> {
+        let network = &self.calibrated.network;
+        let names: Vec<&str> = network.layers().iter().map(|layer| layer.name.as_str()).collect();
+        if let Some(unknown) = recipe.keep.iter().find(|name| !names.contains(&name.as_str())) {
+            bail!("--keep {unknown} names no layer; the layers are {}", names.join(", "));
+        }
+        let reason = |(index, name): (usize, &&str)| {
+            let is_named = recipe.keep.iter().any(|kept| kept == name);
+            is_named.then_some("it was asked for").or(network.reason_to_keep(index))
+        };
+        let reasons: Vec<_> = names.iter().enumerate().map(reason).collect();
+        ensure!(
+            reasons.contains(&None),
+            "--keep leaves no layer that is worth quantizing; keep fewer, or use the model as it is"
+        );
+        Ok(reasons)
+    }
+
+    fn load(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.file = self.file.with_graph(Model::decode(bytes, "".as_ref())?)?;
+        self.runner.reload(&self.file, &self.plan, false, &mut Console::default())
+    }
+
+    /// A layer's errors do not depend on the other layers, so each is measured once.
+    fn measure(
+        &mut self,
+        index: usize,
+        given: Precision,
+        recipe: &Recipe,
+    ) -> Result<QuantizedLayer> {
+        let (&Recipe { mode, ranges, .. }, network) = (recipe, &self.calibrated.network);
+        let (own, count) = (&network.layers()[index], network.layers().len());
+        let mut layer = fill!(QuantizedLayer {
+            name: own.name.clone(),
+            operator: own.operator.clone(),
+            weights: own.weights as u64,
+            precision: given.name().to_owned(),
+            bytes_saved: network.bytes_saved(index, given),
+        });
+        if given == Precision::Fp32 {
+            return Ok(layer);
+        }
+        let mut earlier = self.measured.iter();
+        if let Some((.., known)) =
+            earlier.find(|m| (m.0, m.1, &m.2.name) == (mode, ranges, &own.name))
+        {
+            return Ok(known.clone());
+        }
+        [layer.weight_error, layer.output_error] =
+            self.calibrated.errors(index, given, mode, ranges)?;
+        if count <= HARM_LAYERS {
+            let alone: Vec<bool> = (0..count).map(|other| other == index).collect();
+            let bytes = self.calibrated.narrow(mode, ranges, &alone, "")?.bytes;
+            let mut harm = Quantization::default();
+            self.load(bytes)?;
+            self.for_harm.compare(&mut self.runner, &mut harm)?;
+            layer.action_mse = harm.action_mse;
+        }
+        self.measured.push((mode, ranges, layer.clone()));
+        Ok(layer)
+    }
+}
+
+fn start(job: &mut Job, backends: &Backends, probe: &ModelFile, plan: &Plan) -> Result<Runner> {
+    let mut reasons = Vec::new();
+    for attempt in backends.attempt(job, probe, &probe.prepare(plan)?)? {
+        match attempt {
+            Attempt::Running(runner) => return Ok(*runner),
+            Attempt::PassedOver(backend, why) | Attempt::Failed(backend, why) => {
+                reasons.push(format!("{}: {why:#}", backend.name));
+            }
+        }
+    }
+    bail!("quantizing has to run it, and no backend can. {}", reasons.join(". "))
+}
+
+fn observe(
+    calibrated: &mut Calibrated,
+    runner: &mut Runner,
+    samples: &Samples,
+    wanted: &[usize],
+) -> Result<()> {
+    let call_bytes: usize = runner.outputs.iter().map(TensorInfo::size_bytes).sum();
+    for calls in samples.leading_to(wanted).chunks((PORTION_BYTES / call_bytes.max(1)).max(1)) {
+        let outputs = samples.run(runner, calls)?;
+        for (place, _) in calls.iter().enumerate().filter(|(_, c)| wanted.binary_search(c).is_ok())
+        {
+            let own = outputs.iter().zip(&runner.outputs).map(|(all, info)| {
+                let size = if info.data_type == DataType::F32 { info.size_bytes() } else { 0 };
+                &all.bytes()[place * size..][..size]
+            });
+            calibrated.observe(&own.collect::<Vec<_>>())?;
+        }
+    }
+    Ok(())
+}
+
+fn lack_of_data(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Static => {
+            "the ranges were calibrated on noise, so real observations may be clipped or lose \
+             their detail; pass --calibration-file"
+        }
+        Mode::Fp16 => {
+            "without calibration data, overflow was looked for only on noise; pass \
+             --calibration-file"
+        }
+        Mode::Dynamic | Mode::Weights => {
+            "without calibration data, weights were rounded to the nearest level; with \
+             --calibration-file the rounding makes up for its own error"
+        }
+    }
+}
+
+fn not_worth_it(before: u64, after: u64) -> Option<String> {
+    let finding = if after >= before {
+        "the file is no smaller".to_owned()
+    } else if (before as f64) < WORTHWHILE_SHRINK * after as f64 {
+        format!("the file is only {}% smaller", (before - after) * 100 / before)
+    } else if before - after < WORTHWHILE_BYTES {
+        format!("the weights are so few that it saves only {} bytes", before - after)
+    } else {
+        return None;
+    };
+    Some(format!(
+        "Quantizing is hardly worth it: {finding}. Keep FP32 unless `rldb benchmark` shows a gain."
+    ))
+}

@@ -1,0 +1,96 @@
+//! The calls that a model is calibrated and checked with.
+
+use anyhow::{Result, ensure};
+use rldb_onnx::signature::InputRole;
+use rldb_tensor::{Tensor, all_finite};
+
+use crate::observations::ObservationFile;
+use crate::rows::Rows;
+use crate::runner::Runner;
+
+/// Made-up episodes are this long.
+const NOISE_EPISODE: usize = 32;
+
+pub struct Samples {
+    /// Each input's tensors, stacked on a new first axis.
+    feeds: Rows,
+    resets: Vec<bool>,
+    /// A call takes its state from the one before, so that none can be skipped.
+    carries_state: bool,
+}
+
+/// `count` of the numbers below `total`, evenly spread.
+pub fn spread(count: usize, total: usize) -> Vec<usize> {
+    let count = count.min(total);
+    (0..count).map(|index| (index as u64 * total as u64 / count as u64) as usize).collect()
+}
+
+impl Samples {
+    pub fn of_file(file: &ObservationFile, runner: &mut Runner) -> Result<Samples> {
+        let (feeds, resets) = file.as_calls(runner)?;
+        for (index, values) in &feeds {
+            ensure!(
+                all_finite(values.data_type(), values.bytes()),
+                "{} holds NaN or infinity for input '{}'; remove those rows",
+                file.path.display(),
+                runner.inputs[*index].name
+            );
+        }
+        Ok(Samples::new(runner, feeds, resets))
+    }
+
+    pub fn of_noise(runner: &Runner, count: usize, seed: u64) -> Result<Samples> {
+        let mut feeds = Rows::new();
+        for (index, input) in runner.signature.inputs.iter().enumerate() {
+            if input.role == InputRole::Observation {
+                feeds.push((
+                    index,
+                    runner.each_alone(index, &runner.noise_rows(index, count, seed)?)?,
+                ));
+            }
+        }
+        Ok(Samples::new(runner, feeds, (0..count).map(|call| call % NOISE_EPISODE == 0).collect()))
+    }
+
+    fn new(runner: &Runner, feeds: Rows, resets: Vec<bool>) -> Samples {
+        let carries_state = runner.signature.is_recurrent() && resets.contains(&false);
+        Samples { feeds, resets, carries_state }
+    }
+
+    pub fn len(&self) -> usize {
+        self.resets.len()
+    }
+
+    /// The calls that must be made in order to see the `wanted` ones.
+    pub fn leading_to(&self, wanted: &[usize]) -> Vec<usize> {
+        match wanted.last() {
+            Some(&last) if self.carries_state => (0..=last).collect(),
+            _ => wanted.to_vec(),
+        }
+    }
+
+    /// At most `count` of the `wanted` calls or, where state is carried, the first `count` calls.
+    pub fn subset(&self, wanted: &[usize], count: usize) -> Result<Samples> {
+        let picks = spread(count, wanted.len());
+        let calls: Vec<usize> = match self.carries_state {
+            true => (0..picks.len()).collect(),
+            false => picks.into_iter().map(|pick| wanted[pick]).collect(),
+        };
+        let (feeds, resets) = self.at(&calls)?;
+        Ok(Samples { feeds, resets, carries_state: self.carries_state })
+    }
+
+    /// Each output's tensors, stacked on a new first axis.
+    pub fn run(&self, runner: &mut Runner, calls: &[usize]) -> Result<Vec<Tensor>> {
+        let (feeds, resets) = self.at(calls)?;
+        runner.call(feeds, &resets)
+    }
+
+    fn at(&self, calls: &[usize]) -> Result<(Rows, Vec<bool>)> {
+        let mut feeds = Rows::new();
+        for (index, all) in &self.feeds {
+            feeds.push((*index, all.take(0, calls)?));
+        }
+        Ok((feeds, calls.iter().map(|&call| call == 0 || self.resets[call]).collect()))
+    }
+}

@@ -1,0 +1,163 @@
+//! Writing the inner part of a network in FP16, except where its range is too small.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use rldb_onnx::build::{self, Value};
+use rldb_onnx::proto::{ModelProto, Node};
+use rldb_rounding::peak;
+use rldb_tensor::DataType;
+
+use crate::edit::{Editor, is_among};
+use crate::network::Source;
+use crate::{Calibrated, Narrowed, Precision, floats};
+
+const LARGEST: f32 = 65504.0;
+/// Below this, FP16 loses digits, and some hardware takes the value for zero.
+const SMALLEST: f32 = 6.1e-5;
+/// Activations must stay this many times under the limit, for the states that were not seen.
+const HEADROOM: f32 = 2.0;
+
+/// What follows a layer into FP16. Powers, quotients, sums over an axis and normalisation do not.
+const SAFE: &str = "Relu LeakyRelu Elu Tanh Sigmoid Add Sub Mul Concat Split Slice Reshape Flatten \
+                    Squeeze Unsqueeze Transpose Identity MaxPool";
+
+/// Their results are in range whatever they are given.
+const BOUNDED: &str = "Softmax Tanh Sigmoid LayerNormalization";
+
+pub(crate) fn narrow(
+    calibrated: &Calibrated,
+    chosen: &[bool],
+    proto: &mut ModelProto,
+    narrowed: &mut Narrowed,
+) -> Result<()> {
+    let (network, source) = (&calibrated.network, &calibrated.network.source);
+    let mut writer = Writer { editor: Editor::new(&proto.graph), source, halves: Vec::new() };
+    // The values that a constant out of range has gone into since the last layer.
+    let mut suspects = HashSet::new();
+    for (at, node) in source.nodes().iter().enumerate() {
+        let layer = network.layers.iter().position(|layer| layer.node == at);
+        if !node.outputs.iter().any(|value| source.varies(value)) {
+            writer.editor.nodes.push(node.clone());
+            continue;
+        }
+        let of_constants = constant_out_of_range(source, node, layer.is_some());
+        let is_suspect = layer.is_none()
+            && (of_constants.is_some()
+                || node.inputs.iter().any(|v| suspects.contains(v.as_str())));
+        if is_suspect && !is_among(&node.op_type, BOUNDED) {
+            suspects.extend(node.outputs.iter().map(String::as_str).filter(|v| !v.is_empty()));
+        }
+        let is_inner = network.is_inner[at];
+        let of_activations = activation_out_of_range(calibrated, node).filter(|_| is_inner);
+        let mut values = node.inputs.iter().chain(&node.outputs);
+        let can_compute = of_activations.is_none()
+            && values.all(|value| value.is_empty() || source.facts.get(value).is_some());
+        let follows_a_layer = is_inner
+            && is_among(&node.op_type, SAFE)
+            && node.inputs.iter().any(|value| writer.half_of(value).is_some());
+        match layer {
+            Some(layer) if chosen[layer] && of_constants.is_none() && can_compute => {
+                narrowed.precisions[layer] = Precision::Fp16;
+                writer.in_fp16(node)?;
+            }
+            Some(layer) if chosen[layer] && of_constants.is_none() => {
+                narrowed.precisions[layer] = Precision::Fp16Weights;
+                let mut node = node.clone();
+                for product in &network.layers[layer].products {
+                    let stored = writer.narrow(&node.inputs[product.slot])?;
+                    let cast = writer.editor.shared("Cast", &[&stored], 1, &to(DataType::F32));
+                    node.inputs[product.slot].clone_from(&cast[0]);
+                }
+                writer.editor.nodes.push(node);
+            }
+            None if follows_a_layer && can_compute && !is_suspect => writer.in_fp16(node)?,
+            _ => writer.editor.nodes.push(node.clone()),
+        }
+        let reason = of_constants.or(of_activations);
+        narrowed.out_of_range.extend(reason.map(|reason| (node.name.clone(), reason)));
+    }
+    writer.editor.finish(&mut proto.graph);
+    Ok(())
+}
+
+fn constant_out_of_range(source: &Source, node: &Node, is_layer: bool) -> Option<String> {
+    if let Some(epsilon) = node.float("epsilon").filter(|&e| e > 0.0 && e < SMALLEST) {
+        return Some(format!("its epsilon of {epsilon:.1e} would underflow"));
+    }
+    for (slot, value) in node.inputs.iter().enumerate().filter(|(_, value)| source.is_fp32(value)) {
+        let Some(constant) = source.facts.get(value)?.constant.as_deref() else { continue };
+        let values = floats(constant.bytes());
+        let most = peak(&values);
+        if most > LARGEST {
+            return Some(format!("its constant of {most:.1e} would overflow"));
+        }
+        // A small term among larger ones is lost without harm, and so is a small bias.
+        let least = match node.op_type.as_str() {
+            _ if is_layer && slot >= 2 => 0.0,
+            "Mul" | "Div" | "BatchNormalization" => {
+                values.iter().map(|v| v.abs()).filter(|&v| v > 0.0).fold(most, f32::min)
+            }
+            _ => most,
+        };
+        if least > 0.0 && least < SMALLEST {
+            return Some(format!("its constant of {least:.1e} would underflow"));
+        }
+    }
+    None
+}
+
+fn activation_out_of_range(calibrated: &Calibrated, node: &Node) -> Option<String> {
+    let is_own = |name: &String| node.inputs.contains(name) || node.outputs.contains(name);
+    let mut peaks = calibrated.peaks.iter().filter(|(name, _)| is_own(name));
+    peaks.find_map(|&(_, peak)| match peak {
+        _ if peak > LARGEST / HEADROOM => {
+            Some(format!("values reach {peak:.1e}, and could overflow"))
+        }
+        _ if peak > 0.0 && peak < SMALLEST => {
+            Some(format!("values stay under {peak:.1e}, and would underflow"))
+        }
+        _ => None,
+    })
+}
+
+fn to(data_type: DataType) -> [(&'static str, Value); 1] {
+    [("to", Value::Int(data_type.code().into()))]
+}
+
+struct Writer<'a> {
+    editor: Editor,
+    source: &'a Source,
+    /// The values that are computed in FP16, and the names that they have as that.
+    halves: Vec<(String, String)>,
+}
+
+impl Writer<'_> {
+    fn half_of(&self, value: &str) -> Option<&String> {
+        self.halves.iter().find(|(wide, _)| wide == value).map(|(_, half)| half)
+    }
+
+    fn narrow(&mut self, value: &str) -> Result<String> {
+        Ok(match (self.half_of(value), self.source.constant(value)) {
+            (Some(half), _) => half.clone(),
+            (_, Some(constant)) => self.editor.constant(&constant.cast(DataType::F16)?),
+            _ => self.editor.shared("Cast", &[value], 1, &to(DataType::F16)).remove(0),
+        })
+    }
+
+    /// Each result is also cast back under its old name. The casts that nothing reads are pruned.
+    fn in_fp16(&mut self, node: &Node) -> Result<()> {
+        let (mut node, source, mut casts) = (node.clone(), self.source, Vec::new());
+        for input in node.inputs.iter_mut().filter(|value| source.is_fp32(value)) {
+            *input = self.narrow(input)?;
+        }
+        for output in node.outputs.iter_mut().filter(|value| source.is_fp32(value)) {
+            let wide = std::mem::replace(output, self.editor.fresh_name());
+            casts.push(build::node("Cast", &[output], &[&wide], &to(DataType::F32)));
+            self.halves.push((wide, output.clone()));
+        }
+        self.editor.nodes.push(node);
+        self.editor.nodes.extend(casts);
+        Ok(())
+    }
+}

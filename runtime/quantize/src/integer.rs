@@ -1,0 +1,225 @@
+//! Writing layers with INT8 weights: dynamic, as QDQ, or with FP32 arithmetic.
+
+use anyhow::Result;
+use rldb_onnx::build::Value;
+use rldb_onnx::proto::{ModelProto, Node};
+use rldb_tensor::{DataType, Tensor};
+
+use crate::edit::{Editor, drop_attributes, set_input, set_int};
+use crate::layer::{Kind, Layer, Product, is_set};
+use crate::upgrade::upgrade;
+use crate::{Calibrated, Mode, Narrowed, Precision, Ranges};
+
+/// Dynamic layers store unsigned levels about this zero point. On x86 without VNNI, ONNX Runtime's
+/// sums of unsigned inputs times signed weights saturate.
+const UNSIGNED_ZERO: u8 = 128;
+
+pub(crate) fn narrow(
+    calibrated: &Calibrated,
+    mode: Mode,
+    ranges: Ranges,
+    chosen: &[bool],
+    proto: &mut ModelProto,
+    narrowed: &mut Narrowed,
+) -> Result<()> {
+    let (source, layers) = (&calibrated.network.source, &calibrated.network.layers);
+    upgrade(proto, source.model.opset(), &source.facts)?;
+    let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated };
+    for mut node in std::mem::take(&mut proto.graph.nodes) {
+        let mut own = None;
+        for (index, layer) in layers.iter().enumerate().filter(|(index, _)| chosen[*index]) {
+            if layer.bias.as_ref().is_some_and(|bias| bias.node == node.name) {
+                let is_qdq = mode == Mode::Static && layer.kind != Kind::Recurrent;
+                let input_scale = is_qdq.then(|| calibrated.input_scale(index, ranges));
+                writer.correct_bias(layer, &mut node, input_scale)?;
+            }
+            own = own.or((layer.name == node.name).then_some((index, layer)));
+        }
+        let Some((index, layer)) = own else {
+            writer.editor.nodes.push(node);
+            continue;
+        };
+        drop_attributes(&mut node, &["alpha"]);
+        narrowed.precisions[index] = match (mode, layer.kind) {
+            (Mode::Dynamic, Kind::Dense | Kind::Convolution) => {
+                writer.dynamic(layer, node)?;
+                Precision::Int8
+            }
+            (Mode::Static, Kind::Dense | Kind::LeftDense | Kind::Convolution) => {
+                let slot = usize::from(layer.kind == Kind::LeftDense);
+                let scale = calibrated.input_scale(index, ranges);
+                node.inputs[slot] = writer.through_int8(&node.inputs[slot], scale)?;
+                writer.dequantized(layer, node)?;
+                Precision::Int8
+            }
+            (_, Kind::Dense) if node.op_type == "MatMul" => {
+                writer.as_gemm(layer, node)?;
+                Precision::Int8Weights
+            }
+            _ => {
+                writer.dequantized(layer, node)?;
+                Precision::Int8Weights
+            }
+        };
+    }
+    writer.editor.finish(&mut proto.graph);
+    Ok(())
+}
+
+struct Writer<'a> {
+    editor: Editor,
+    calibrated: &'a Calibrated,
+}
+
+impl Writer<'_> {
+    /// Moves the mean error of the rounding into the layer's bias, which `node` holds.
+    ///
+    /// With an `input_scale`, the bias becomes a multiple of the step of the integer sums. A runtime
+    /// that turns it into an integer, as ONNX Runtime does, then changes nothing.
+    fn correct_bias(
+        &mut self,
+        layer: &Layer,
+        node: &mut Node,
+        input_scale: Option<f32>,
+    ) -> Result<()> {
+        let Some(bias) = &layer.bias else { return Ok(()) };
+        let mut values = bias.values.clone();
+        for (side, product) in layer.products.iter().enumerate() {
+            let levels = self.calibrated.levels(product.matrix)?;
+            let run = levels.scales.len();
+            for (output, correction) in levels.rounded.corrections.iter().enumerate() {
+                let value = &mut values[layer.bias_index(side, output, run)];
+                *value += correction;
+                let step = input_scale.map_or(0.0, |scale| scale * levels.scales[output % run]);
+                if (*value / step).is_finite() {
+                    *value = (*value / step).round_ties_even() * step;
+                }
+            }
+        }
+        set_input(node, bias.slot, self.editor.floats(&bias.shape, &values)?);
+        drop_attributes(node, &["beta"]);
+        Ok(())
+    }
+
+    /// The levels plus `zero`. A dense layer's have a row for each output.
+    fn levels(&self, product: &Product, zero: u8) -> Result<Tensor> {
+        let matrix = &self.calibrated.network.matrices[product.matrix];
+        let levels = &self.calibrated.levels(product.matrix)?.rounded.levels;
+        let shape = match product.shape.len() {
+            2 => vec![matrix.outputs(), matrix.depth],
+            _ => product.shape.clone(),
+        };
+        let bytes = levels.iter().map(|&level| (level as u8).wrapping_add(zero)).collect();
+        Tensor::from_bytes(if zero == 0 { DataType::I8 } else { DataType::U8 }, shape, bytes)
+    }
+
+    fn through_int8(&mut self, input: &str, scale: f32) -> Result<String> {
+        let editor = &mut self.editor;
+        let scale = editor.floats(&[], &[scale])?;
+        let zero = editor.constant(&Tensor::filled(DataType::I8, &[], 0.0)?);
+        let levels = editor.shared("QuantizeLinear", &[input, &scale, &zero], 1, &[]);
+        Ok(editor.shared("DequantizeLinear", &[&levels[0], &scale, &zero], 1, &[]).remove(0))
+    }
+
+    /// The node stays, and its weights come from a `DequantizeLinear`.
+    fn dequantized(&mut self, layer: &Layer, mut node: Node) -> Result<()> {
+        for product in &layer.products {
+            let (mut levels, mut axis) = (self.levels(product, 0)?, 0);
+            match (layer.kind, node.op_type.as_str()) {
+                (Kind::Dense, "Gemm") => set_int(&mut node, "transB", 1),
+                (Kind::Dense, _) => (levels, axis) = (levels.transposed(&[1, 0])?, 1),
+                (Kind::LeftDense, _) => drop_attributes(&mut node, &["transA"]),
+                (Kind::Convolution, _) => {}
+                (Kind::Recurrent, _) => axis = 1,
+            }
+            let scales = &self.calibrated.levels(product.matrix)?.scales;
+            let editor = &mut self.editor;
+            let shape = [scales.len()];
+            let (levels, scales) = (editor.constant(&levels), editor.floats(&shape, scales)?);
+            let mut nodes = editor.nodes.iter();
+            let earlier =
+                nodes.find(|node| node.inputs.starts_with(&[levels.clone(), scales.clone()]));
+            node.inputs[product.slot] = match earlier {
+                Some(earlier) => earlier.outputs[0].clone(),
+                None => {
+                    // With x64quantprecision, ONNX Runtime fails on zero points that are shared.
+                    let zeros = editor.own_constant(&Tensor::filled(DataType::I8, &shape, 0.0)?);
+                    let with = [("axis", Value::Int(axis))];
+                    editor.op("DequantizeLinear", &[&levels, &scales, &zeros], &with)
+                }
+            };
+        }
+        self.editor.nodes.push(node);
+        Ok(())
+    }
+
+    /// ONNX Runtime would fuse a `MatMul` with its `DequantizeLinear` into a kernel that rounds the
+    /// input too. It leaves a transposed `Gemm` alone.
+    fn as_gemm(&mut self, layer: &Layer, node: Node) -> Result<()> {
+        let (network, input) = (&self.calibrated.network, &node.inputs[0]);
+        let rank = network.source.facts.get(input).map(|fact| fact.shape.len());
+        let mut gemm = Node { op_type: "Gemm".to_owned(), ..node.clone() };
+        if rank == Some(2) {
+            return self.dequantized(layer, gemm);
+        }
+        let Product { shape, .. } = &layer.products[0];
+        let (rows, result) = (self.editor.ints(&[-1, shape[0] as i64])?, self.editor.fresh_name());
+        gemm.inputs[0] = self.editor.op("Reshape", &[input, &rows], &[]);
+        gemm.outputs = vec![result.clone()];
+        self.dequantized(layer, gemm)?;
+        let editor = &mut self.editor;
+        let mut shape = editor.ints(&[shape[1] as i64])?;
+        if rank != Some(1) {
+            let (whole, start, end) =
+                (editor.op("Shape", &[input], &[]), editor.ints(&[0])?, editor.ints(&[-1])?);
+            let leading = editor.op("Slice", &[&whole, &start, &end], &[]);
+            shape = editor.op("Concat", &[&leading, &shape], &[("axis", Value::Int(0))]);
+        }
+        editor.op("Reshape", &[&result, &shape], &[]);
+        editor.stand_in_for(&node);
+        Ok(())
+    }
+
+    fn dynamic(&mut self, layer: &Layer, node: Node) -> Result<()> {
+        let product = &layer.products[0];
+        let mut levels = self.levels(product, UNSIGNED_ZERO)?;
+        let scales = &self.calibrated.levels(product.matrix)?.scales;
+        let editor = &mut self.editor;
+        let mut input = node.inputs[0].clone();
+        if is_set(&node, "transA") {
+            input = editor.op("Transpose", &[&input], &[("perm", Value::Ints(vec![1, 0]))]);
+        }
+        let mut integer = Node { name: node.name.clone(), ..Node::default() };
+        // One value for each output, shaped to broadcast over a convolution's planes.
+        let mut each = vec![1; product.shape.len() - 1];
+        each[0] = scales.len();
+        if layer.kind == Kind::Convolution {
+            (integer.op_type, integer.attributes) = ("ConvInteger".into(), node.attributes.clone());
+        } else {
+            (integer.op_type, levels) = ("MatMulInteger".into(), levels.transposed(&[1, 0])?);
+        }
+        let quantized = editor.shared("DynamicQuantizeLinear", &[&input], 3, &[]);
+        let zero = editor.constant(&Tensor::from_values(&[], &[UNSIGNED_ZERO])?);
+        let sums = editor.fresh_name();
+        integer.inputs =
+            vec![quantized[0].clone(), editor.constant(&levels), quantized[2].clone(), zero];
+        integer.outputs = vec![sums.clone()];
+        editor.nodes.push(integer);
+        let sums = editor.op("Cast", &[&sums], &[("to", Value::Int(DataType::F32.code().into()))]);
+        let scales = editor.floats(&each, scales)?;
+        let scales = editor.op("Mul", &[&quantized[1], &scales], &[]);
+        let result = editor.op("Mul", &[&sums, &scales], &[]);
+        if let Some(mut addend) = node.input(2).map(String::from) {
+            if layer.kind == Kind::Convolution {
+                let shape = editor.ints(&each.iter().map(|&n| n as i64).collect::<Vec<_>>())?;
+                addend = editor.op("Reshape", &[&addend, &shape], &[]);
+            } else if let Some(beta) = node.float("beta").filter(|&beta| beta != 1.0) {
+                let beta = editor.floats(&[], &[beta])?;
+                addend = editor.op("Mul", &[&addend, &beta], &[]);
+            }
+            editor.op("Add", &[&result, &addend], &[]);
+        }
+        editor.stand_in_for(&node);
+        Ok(())
+    }
+}

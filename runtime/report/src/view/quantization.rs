@@ -1,0 +1,46 @@
+//! What `quantize` did to each layer, and to the actions.
+
+use rldb_record::Quantization;
+
+use crate::document::{Document, TableOf};
+use crate::units::{bytes, count, significant};
+
+pub fn add(document: &mut Document, done: &Quantization) {
+    let (before, after) = (done.size_before_bytes, done.size_after_bytes);
+    let shrink = significant(before as f64 / after.max(1) as f64);
+    let ranges = done.ranges.as_ref().map_or(String::new(), |ranges| format!(", {ranges} ranges"));
+    let samples = count(done.calibration_samples);
+    let of = done.errors_of.as_deref().unwrap_or("actions");
+    let errors = [
+        done.action_mse.map(|mse| format!("MSE of the {of} {mse:.1e}")),
+        done.action_max_error.map(|most| format!("largest error {most:.1e}")),
+        done.action_agreement.map(|share| format!("{:.1}% of actions agree", share * 100.0)),
+    ];
+    let errors = errors.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let facts = [
+        Some(format!("Quantized from: {} ({}{ranges})", done.source, done.mode)),
+        Some(format!("Size: {} to {}, a ratio of {shrink}", bytes(before), bytes(after))),
+        Some(format!("Calibration: {}, {samples} samples", done.calibration)),
+        Some(format!("Rounding: {}", done.rounding)),
+        done.checked_samples.map(|checked| format!("On {} of them: {errors}", count(checked))),
+    ];
+    document.list(facts.into_iter().flatten());
+    let share = |error: Option<f64>| error.map(|error| format!("{:.3}%", error * 100.0));
+    let saved =
+        |saved: i64| format!("{}{}", if saved < 0 { "-" } else { "" }, bytes(saved.unsigned_abs()));
+    document.table(
+        TableOf::new(&done.layers)
+            .text("layer", |layer| layer.name.clone())
+            .text("operator", |layer| layer.operator.clone())
+            .number("weights", |layer| count(layer.weights))
+            .text("precision", |layer| layer.precision.clone())
+            .number("weight error", |layer| share(layer.weight_error))
+            .number("output error", |layer| share(layer.output_error))
+            .number("MSE alone", |layer| layer.action_mse.map(|mse| format!("{mse:.1e}")))
+            .number("saved", |layer| saved(layer.bytes_saved))
+            .text("kept because", |layer| layer.kept.clone()),
+    );
+    let wide = done.kept_for_range.iter();
+    document.list(wide.map(|node| format!("{} stays FP32: {}", node.name, node.reason)));
+    done.not_worth_it.iter().for_each(|advice| document.paragraph(advice));
+}
