@@ -159,6 +159,27 @@ fn the_zoos_files_are_found_and_missing_statistics_are_refused() {
 }
 
 #[test]
+fn a_hubs_files_give_the_environments_settings_and_every_form_of_wrapper() {
+    let sandbox = sandbox();
+    let config =
+        "n_timesteps: 20000.0\nenv_wrapper: [my.A, {my.B: }]\nvec_env_wrapper: {my.C: {n: 2}}";
+    sandbox.write("hub/config.yml", config);
+    sandbox.write("hub/args.yml", "env: Pendulum-v1\nenv_kwargs: null");
+    sandbox.write("hub/env_kwargs.yml", "g: 9.81\nrender_mode: rgb_array");
+    let export = || {
+        sandbox.run("cp pendulum.zip hub && rldb export hub/pendulum.zip").exits(0).only("model")
+    };
+    let record = export();
+    assert_eq!(metadata(&record, "env_kwargs"), json!({"g": 9.81}));
+    assert_eq!(metadata(&record, "planned_timesteps"), 20_000);
+    let wrappers = [("my.A", json!({})), ("my.B", json!({})), ("my.C", json!({"n": 2}))];
+    let wrappers = wrappers.map(|(name, kwargs)| json!({"name": name, "kwargs": kwargs}));
+    assert_eq!(metadata(&record, "wrappers"), json!(wrappers));
+    sandbox.write("hub/args.yml", "env_kwargs: {g: 1.62}");
+    assert_eq!(metadata(&export(), "env_kwargs"), json!({"g": 1.62}));
+}
+
+#[test]
 fn statistics_that_are_lost_or_could_be_anothers_are_not_passed_over() {
     let sandbox = sandbox();
     sandbox.run("mv ppo_vecnormalize.vecnormalize.pkl stats").exits(0);

@@ -10,4 +10,5 @@ mod output;
 mod pictures;
 mod reference_data;
 mod report;
+mod sampling;
 mod verify;

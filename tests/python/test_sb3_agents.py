@@ -4,6 +4,7 @@ from functools import partial
 
 import gymnasium
 import numpy as np
+import onnx
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
@@ -188,3 +189,14 @@ def test_other_opsets_act_alike(opset, tmp_path, check_export):
 
 def test_an_image_can_be_taken_channels_last(tmp_path, check_export):
     check_export(*save(tmp_path, **AGENTS["image and vectors"]), "--obs-shape", "camera=36,40,3")
+
+
+@pytest.mark.parametrize("algo", [DQN, QRDQN])
+def test_a_q_learner_keeps_its_exploration_rate(algo, tmp_path, check_export):
+    source, golden = save(tmp_path, algo, acts=Discrete(9), net_arch=[])
+    agent = algo.load(source)
+    agent.exploration_rate = 0.04
+    agent.save(source)
+    check_export(source, golden)
+    entries = onnx.load(tmp_path / "exported.onnx").metadata_props
+    assert {entry.key: entry.value for entry in entries}["rldb.exploration_rate"] == "0.04"

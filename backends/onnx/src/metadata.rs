@@ -3,6 +3,7 @@
 pub const SOURCE: &str = "rldb.source";
 pub const ALGO: &str = "rldb.algo";
 pub const TIMESTEPS: &str = "rldb.n_timesteps";
+pub const PLANNED_TIMESTEPS: &str = "rldb.planned_timesteps";
 pub const ENV_ID: &str = "rldb.env_id";
 pub const ENV_KWARGS: &str = "rldb.env_kwargs";
 pub const WRAPPERS: &str = "rldb.wrappers";

@@ -53,6 +53,10 @@ pub struct Export {
     #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
     action_high: Option<values::Bounds>,
 
+    /// take an Atari agent's frames as RGB of this size, and grey and resize them in the graph
+    #[argh(option, arg_name = "h,w", from_str_fn(frame_size))]
+    raw_frames: Option<[usize; 2]>,
+
     /// the weights for module:factory
     #[argh(option, arg_name = "file")]
     checkpoint: Option<PathBuf>,
@@ -64,6 +68,12 @@ pub struct Export {
     /// the interpreter that has PyTorch (default: RLDB_PYTHON, else rldb's own, else python3)
     #[argh(option, arg_name = "path")]
     python: Option<PathBuf>,
+}
+
+fn frame_size(text: &str) -> Result<[usize; 2], String> {
+    let size = values::obs_shape(text).ok().filter(|(input, _)| input.is_none());
+    size.and_then(|(_, size)| size.try_into().ok())
+        .ok_or_else(|| "expected a height and a width, such as 210,160".to_owned())
 }
 
 impl Export {
@@ -79,11 +89,13 @@ impl Export {
             obs_shapes: self.obs_shape,
             action_low: self.action_low,
             action_high: self.action_high,
+            stochastic: false,
         };
         let settings = export::Settings {
             source: self.file,
             output: self.output.or(self.out),
             model_options: ModelOptions { import, ..ModelOptions::default() },
+            raw_frames: self.raw_frames,
             checkpoint: self.checkpoint,
             allow_code: self.allow_code,
             python: self.python,

@@ -8,6 +8,7 @@ mod d3rlpy;
 mod fuzz;
 mod net;
 mod pickle;
+mod raw_frames;
 mod sb3;
 mod space;
 mod torch;
@@ -17,6 +18,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
 pub use sb3::{SideFiles, survey};
 
@@ -40,6 +42,8 @@ pub struct Options {
     /// A last clip of continuous actions: one bound for all, or one for each.
     pub action_low: Option<Vec<f64>>,
     pub action_high: Option<Vec<f64>>,
+    /// Continuous actions are sampled as the library does it, from the input `action_noise`.
+    pub stochastic: bool,
 }
 
 impl Options {

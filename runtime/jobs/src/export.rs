@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use rldb_arrays::Arrays;
-use rldb_import::{DEFAULT_OPSET, Format, NeedsCode, SideFiles, Statistics, survey};
+use rldb_import::{
+    DEFAULT_OPSET, Format, NeedsCode, SideFiles, Statistics, survey, with_raw_frames,
+};
 use rldb_onnx::{Model, metadata};
 use rldb_python::TorchExport;
 use rldb_record::{self as record, Body, ModelId, fill};
@@ -26,6 +28,8 @@ pub struct Settings {
     /// By default the source's name with `.onnx`, in the current folder.
     pub output: Option<PathBuf>,
     pub model_options: ModelOptions,
+    /// The height and width of RGB frames that the graph is to grey and resize.
+    pub raw_frames: Option<[usize; 2]>,
     pub checkpoint: Option<PathBuf>,
     pub allow_code: bool,
     pub python: Option<PathBuf>,
@@ -111,12 +115,19 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
          --allow-code"
     );
     file.check_obs_shapes(&graph.signature)?;
-    Ok(Converted {
-        bytes: graph.model.encode(),
-        warnings: file.import_warnings.clone(),
-        inputs: file.files,
-        checked: None,
-    })
+    let mut warnings = file.import_warnings.clone();
+    let bytes = match settings.raw_frames {
+        Some(size) => {
+            warnings.push(
+                "of its wrappers' steps, leave out grey and resize, which the graph now does; stack \
+                 the RGB frames oldest first"
+                    .to_owned(),
+            );
+            with_raw_frames(&graph.model, size)?.encode()
+        }
+        None => graph.model.encode(),
+    };
+    Ok(Converted { bytes, warnings, inputs: file.files, checked: None })
 }
 
 fn through_companion(
@@ -126,6 +137,11 @@ fn through_companion(
     to_torchscript: bool,
     side_files: SideFiles,
 ) -> Result<Converted> {
+    ensure!(
+        settings.raw_frames.is_none(),
+        "--raw-frames does not go with an export through PyTorch; export it without, then give the \
+         ONNX file to `rldb export --raw-frames`"
+    );
     let options = &settings.model_options.import;
     job.console.progress("exporting with PyTorch");
     let mut exported = rldb_python::export(&TorchExport {

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::names::{self, ActionRank};
 use super::traces::Traces;
 use super::{Batch, Input, InputRole, Output, OutputRole, Overrides, Signature};
-use crate::{Dim, Port, shape_text};
+use crate::{Dim, Port, metadata, shape_text};
 
 pub(super) fn infer(
     inputs: &[Port],
@@ -222,6 +222,7 @@ impl Signature {
             let size = lengths.fold(1, usize::saturating_mul);
             (
                 Some(index) == named,
+                input.port.name != metadata::NOISE_INPUT,
                 names::is_observation(&input.port.name),
                 size,
                 usize::MAX - index,

@@ -28,6 +28,11 @@ pub fn check_is_exportable(algorithm: &str) -> Result<()> {
 
 impl Policy<'_> {
     pub fn act(&mut self, observation: &Flow) -> Result<()> {
+        if self.net.is_stochastic()
+            && let Some(action) = self.sampled_action(observation)?
+        {
+            return self.continuous_action(&action);
+        }
         match self.algorithm.kind() {
             "dqn" | "double_dqn" | "nfq" | "discrete_cql" => {
                 let values = self.mean_q_values(observation)?;

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod encoders;
+mod sampling;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rldb_onnx::metadata;

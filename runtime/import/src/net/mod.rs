@@ -4,6 +4,7 @@ mod actions;
 mod activation;
 mod inputs;
 mod layers;
+mod noise;
 
 use std::collections::HashSet;
 
@@ -198,8 +199,10 @@ impl<'a> Net<'a> {
 
     /// One value for each flat row.
     pub fn reduce(&mut self, op: &str, flow: &Flow) -> Result<Flow> {
-        let reduced = match self.opset {
-            ..18 => self.map(op, flow, &[], &[("axes", Value::Ints(vec![1]))]),
+        let reduced = match (op, self.opset) {
+            ("ReduceSum", ..13) | ("ReduceMax" | "ReduceMean" | "ReduceMin", ..18) => {
+                self.map(op, flow, &[], &[("axes", Value::Ints(vec![1]))])
+            }
             _ => {
                 let axes = self.ints(&[1])?;
                 self.map(op, flow, &[&axes], &[])

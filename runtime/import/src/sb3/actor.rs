@@ -1,8 +1,9 @@
-//! From features to the deterministic action, as each family's `predict` computes it.
+//! From features to the action, as each family's `predict` computes it.
 
 use anyhow::{Result, bail};
 
 use super::agent::{Agent, Family};
+use super::sampling;
 use crate::NeedsCode;
 use crate::net::{Activation, Flow, Linear, LstmLayer, Net};
 use crate::space::Space;
@@ -38,7 +39,9 @@ pub fn build(
     features: &Flow,
 ) -> Result<()> {
     let mut actor = Actor { net, weights, agent };
-    let output = actor.network(features.clone())?;
+    let mut latent = features.clone();
+    let output = actor.network(&mut latent)?;
+    let output = sampling::add_noise(actor.net, actor.weights, agent, &latent, output)?;
     actor.action(&output)?;
     // Where the extractor is shared, the same weights stand under a second name.
     let is_shared = weights.has_under("pi_features_extractor");
@@ -56,32 +59,33 @@ pub fn build(
 }
 
 impl Actor<'_, '_, '_> {
-    fn network(&mut self, mut flow: Flow) -> Result<Flow> {
+    /// Leaves in `flow` what the last layer takes.
+    fn network(&mut self, flow: &mut Flow) -> Result<Flow> {
         let head = match self.agent.family {
             Family::ActorCritic | Family::Recurrent | Family::Maskable => {
                 if self.agent.family == Family::Recurrent {
                     let layers = self.lstm_layers()?;
-                    flow = self.net.lstm(&flow, &layers)?;
+                    *flow = self.net.lstm(flow, &layers)?;
                 }
-                self.hidden_layers(&mut flow, "mlp_extractor.shared_net", None)?;
-                self.hidden_layers(&mut flow, "mlp_extractor.policy_net", None)?;
+                self.hidden_layers(flow, "mlp_extractor.shared_net", None)?;
+                self.hidden_layers(flow, "mlp_extractor.policy_net", None)?;
                 self.weights.linear("action_net")?
             }
-            Family::Dqn => self.up_to_head(&mut flow, "q_net.q_net")?,
+            Family::Dqn => self.up_to_head(flow, "q_net.q_net")?,
             Family::QrDqn => {
                 self.net.built_in("mean of the quantiles");
                 let actions = self.agent.action_space.width();
-                self.up_to_head(&mut flow, "quantile_net.quantile_net")?
+                self.up_to_head(flow, "quantile_net.quantile_net")?
                     .averaged(actions, |row| row % actions)?
             }
-            Family::Td3 => self.up_to_head(&mut flow, "actor.mu")?,
+            Family::Td3 => self.up_to_head(flow, "actor.mu")?,
             Family::Sac => {
-                self.hidden_layers(&mut flow, "actor.latent_pi", None)?;
-                self.up_to_head(&mut flow, "actor.mu")?
+                self.hidden_layers(flow, "actor.latent_pi", None)?;
+                self.up_to_head(flow, "actor.mu")?
             }
-            Family::Ars | Family::ArsLinear => self.up_to_head(&mut flow, "action_net")?,
+            Family::Ars | Family::ArsLinear => self.up_to_head(flow, "action_net")?,
         };
-        let output = self.net.dense(&flow, &head)?;
+        let output = self.net.dense(flow, &head)?;
         // With gSDE, the mean's layer is followed by a clamp, which makes it a sequence.
         if self.agent.family == Family::Sac && head.name != "actor.mu" {
             let limit = self.agent.setting("clip_mean").unwrap_or(2.0);

@@ -35,7 +35,7 @@ pub struct Agent {
     pub action_space: Space,
     pub activation: Activation,
     pub uses_sde: bool,
-    /// The numbers and flags among `policy_kwargs`.
+    /// The numbers and flags among `policy_kwargs`. A list such as `sde_net_arch` is a flag that is set.
     settings: Vec<(String, f64)>,
 }
 
@@ -64,6 +64,11 @@ impl Data {
 
     pub fn timesteps(&self) -> Option<u64> {
         self.number("num_timesteps").map(|count| count as u64)
+    }
+
+    /// The chance of a random action, when a Q-learner's `predict` is not deterministic.
+    pub fn exploration_rate(&self) -> Option<f64> {
+        self.number("exploration_rate")
     }
 
     /// On-policy algorithms keep the raw observation only under VecNormalize. The others always do.
@@ -132,8 +137,9 @@ impl Agent {
         if data.unpickled("policy_kwargs", |kwargs| agent.read_kwargs(kwargs))?.is_none() {
             let plain =
                 data.0.get("policy_kwargs").and_then(Value::as_object).into_iter().flatten();
+            let number = |value: &Value| as_number(value).or(value.is_array().then_some(1.0));
             agent.settings =
-                plain.filter_map(|(key, value)| Some((key.clone(), as_number(value)?))).collect();
+                plain.filter_map(|(key, value)| Some((key.clone(), number(value)?))).collect();
         }
         if is_old_her {
             agent.observation_space = goal_parts(data).unwrap_or(agent.observation_space);
@@ -160,6 +166,7 @@ impl Agent {
                         NeedsCode("it has a custom features extractor".to_owned())
                     );
                 }
+                "sde_net_arch" if !value.is_none() => self.settings.push((key.to_owned(), 1.0)),
                 _ if key.len() <= MAX_KEY_BYTES => {
                     self.settings.extend(value.number().map(|number| (key.to_owned(), number)))
                 }

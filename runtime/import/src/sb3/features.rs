@@ -62,9 +62,8 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         ensure!(
             fits || !width.is_multiple_of(moments.mean.len()) || width == moments.mean.len(),
             "{} has statistics for {} values and the agent observes {width}. If frames were \
-             stacked \
-             after normalising, no graph can do that in order: pass --vecnormalize none, and \
-             normalise each frame before you stack it",
+             stacked after normalising, give their number as frame_stack in the zoo's config.yml, \
+             or pass --vecnormalize none and normalise each frame before you stack it",
             statistics.path.display(),
             moments.mean.len()
         );

@@ -3,9 +3,12 @@
 mod actor;
 mod agent;
 mod features;
+mod frame_stack;
+mod sampling;
 mod side_files;
 mod torch_activation;
 mod vecnormalize;
+mod wrappers;
 pub(crate) mod yaml;
 
 use std::path::Path;
@@ -66,6 +69,8 @@ impl<'a> Saved<'a> {
         found
             .metadata
             .extend(self.data.timesteps().map(|count| (metadata::TIMESTEPS, count.to_string())));
+        let rate = self.data.exploration_rate();
+        found.metadata.extend(rate.map(|rate| (metadata::EXPLORATION_RATE, rate.to_string())));
         Ok(found)
     }
 }
@@ -84,8 +89,13 @@ pub fn import(path: &Path, bytes: &[u8], options: &Options, opset: i64) -> Resul
     let budget = Budget::for_file_of(bytes.len());
     let mut saved = Saved::open(bytes, &budget)?;
     let agent = Agent::read(&saved.data, saved.version.clone(), &budget)?;
-    let side_files = saved.surroundings(path, options)?;
-    let statistics = side_files.vecnormalize.as_deref().map(VecNormalize::read).transpose()?;
+    let mut side_files = saved.surroundings(path, options)?;
+    let mut statistics = side_files.vecnormalize.as_deref().map(VecNormalize::read).transpose()?;
+    if let Some((statistics, frames)) = statistics.as_mut().zip(side_files.frame_stack)
+        && let Some(fill) = frame_stack::repeat_statistics(statistics, &agent, frames)?
+    {
+        side_files.note_fill(&fill);
+    }
     let stored =
         saved.archive.read(&format!("{}{WEIGHTS}", saved.folder), &budget)?.unwrap_or_default();
     let mut weights = Weights::new(TorchFile::open(&stored, &budget).context(WEIGHTS)?);

@@ -22,6 +22,8 @@ pub struct SideFiles {
     pub settings_files: Vec<PathBuf>,
     pub metadata: Vec<(&'static str, String)>,
     pub warnings: Vec<String>,
+    /// How many frames the zoo stacked, which it does after normalising.
+    pub frame_stack: Option<usize>,
 }
 
 /// What a zoo's `config.yml` says was normalised.
@@ -68,13 +70,23 @@ impl SideFiles {
         found.metadata.extend(env_id.map(|id| (metadata::ENV_ID, id.to_owned())));
         let kwargs =
             [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
-        let kwargs: Settings =
+        let mut kwargs: Settings =
             kwargs.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+        if kwargs.is_empty() && !config.is_empty() {
+            kwargs = found.read_settings(folder.as_deref(), "env_kwargs.yml")?;
+            // How the agent is shown is for whoever runs it to choose.
+            kwargs.remove("render_mode");
+        }
+        let planned =
+            config.get("n_timesteps").and_then(Value::as_f64).filter(|&count| count > 0.0);
+        found
+            .metadata
+            .extend(planned.map(|count| (metadata::PLANNED_TIMESTEPS, (count as u64).to_string())));
         found.metadata.extend(
             (!kwargs.is_empty()).then(|| (metadata::ENV_KWARGS, json!(kwargs).to_string())),
         );
         if !config.is_empty() {
-            found.note_wrappers(&wrappers(&config));
+            found.note_wrappers(&config);
         }
         Ok(found)
     }
@@ -128,41 +140,6 @@ impl SideFiles {
         }
         Ok(())
     }
-
-    fn note_wrappers(&mut self, wrappers: &[Value]) {
-        self.metadata.push((metadata::WRAPPERS, json!(wrappers).to_string()));
-        let names: Vec<&str> = wrappers
-            .iter()
-            .filter_map(|wrapper| wrapper["name"].as_str()?.rsplit('.').next())
-            .collect();
-        if !names.is_empty() {
-            let names = names.join(", ");
-            self.warnings.push(format!(
-                "it was trained behind {names}, which the graph does not include; apply the \
-                 same first"
-            ));
-        }
-    }
-}
-
-/// Each is `{name, kwargs}`, innermost first. Names and values stay text, and are never run.
-fn wrappers(config: &Settings) -> Vec<Value> {
-    let mut wrappers = Vec::new();
-    for listed in ["env_wrapper", "vec_env_wrapper"].into_iter().filter_map(|key| config.get(key)) {
-        for wrapper in listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice) {
-            let with_kwargs = wrapper.as_object().into_iter().flatten();
-            wrappers
-                .extend(with_kwargs.map(|(name, kwargs)| json!({"name": name, "kwargs": kwargs})));
-            wrappers.extend(wrapper.as_str().map(|name| json!({"name": name, "kwargs": {}})));
-        }
-    }
-    if let Some(count) =
-        config.get("frame_stack").and_then(Value::as_u64).filter(|&count| count > 1)
-    {
-        let name = "stable_baselines3.common.vec_env.VecFrameStack";
-        wrappers.push(json!({"name": name, "kwargs": {"n_stack": count}}));
-    }
-    wrappers
 }
 
 fn siblings(agent: &Path) -> impl Iterator<Item = PathBuf> {
