@@ -90,7 +90,10 @@ def register_family(env_id: str) -> None:
 
 def _import_quietly(module: str) -> None:
     with contextlib.redirect_stderr(io.StringIO()):
-        importlib.import_module(module)
+        imported = importlib.import_module(module)
+    # Otherwise the first game prints a banner.
+    if module == "ale_py":
+        imported.ALEInterface.setLoggerMode(imported.LoggerMode.Error)
 
 
 def _split(env_id: str) -> tuple[str, int | None]:

@@ -106,7 +106,7 @@ class Instance:
             head = pack_outcome(_only_number(reward), flags, len(mask))
         answer = head + mask + self._encode(observation)
         if self._video:
-            self._video.add(_display.draw(self.env))
+            self._video.add(_display.draw(self.env if self._game else self._player))
             if not self._steps_left:
                 self._video.finish()
                 self._video = None

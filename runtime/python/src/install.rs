@@ -44,7 +44,15 @@ const EXTRAS: &[Extra] = &[
     Extra { name: "box2d", packages: &[GYMNASIUM, ("Box2D", ">=2.3.10"), PYGAME, PILLOW, FFMPEG] },
     Extra {
         name: "mujoco",
-        packages: &[GYMNASIUM, ("mujoco", ">=2.3.3"), ("imageio", ">=2.14"), PILLOW, FFMPEG],
+        packages: &[
+            GYMNASIUM,
+            // With newer versions, gymnasium-robotics cannot make the Fetch environments.
+            ("mujoco", ">=2.3.3,<3.12"),
+            ("gymnasium-robotics", ">=1.2"),
+            ("imageio", ">=2.14"),
+            PILLOW,
+            FFMPEG,
+        ],
     },
     // Older wheels lack the games.
     Extra { name: "atari", packages: &[GYMNASIUM, ("ale-py", ">=0.9"), PILLOW, FFMPEG] },
