@@ -1,12 +1,13 @@
 //! Graphs that sample their action, against the libraries' own samples from the same draws.
 //! `tests/python/make_sampling_fixtures.py` made those.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rldb_import::{Format, Options};
 use rldb_onnx::signature::{Overrides, Signature};
 use rldb_onnx::{Model, metadata};
-use rldb_tests::{BACKENDS, Sandbox, files_under, in_repository};
+use rldb_tests::{BACKENDS, Sandbox, files_under, in_repository, reference_data};
 
 fn sampling(path: &Path, opset: i64) -> Model {
     let bytes = std::fs::read(path).unwrap();
@@ -46,4 +47,17 @@ fn an_agent_that_is_discrete_or_never_sampled_takes_no_noise() {
         assert_eq!(model.metadata(metadata::NOISE), noise);
         assert!(model.inputs().iter().all(|input| input.name != metadata::NOISE_INPUT));
     }
+}
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn every_continuous_agent_of_the_zoo_in_the_reference_data_says_how_it_is_sampled() {
+    let mut kinds = BTreeSet::new();
+    for agent in files_under(&reference_data().join("zoo"), "zip") {
+        let model = sampling(&agent, 17);
+        if model.metadata(metadata::ACTION_SPACE).unwrap().contains("Box") {
+            kinds.insert(model.metadata(metadata::NOISE).map(String::from));
+        }
+    }
+    assert_eq!(kinds, ["episode", "none", "step"].map(|kind| Some(kind.to_owned())).into());
 }

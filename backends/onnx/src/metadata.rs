@@ -16,6 +16,8 @@ pub const RAW_FRAMES: &str = "rldb.raw_frames";
 pub const EXPLORATION_RATE: &str = "rldb.exploration_rate";
 pub const NOISE: &str = "rldb.noise";
 
+/// Not a key: how the names begin of the nodes that grey and resize raw frames. They need FP32.
+pub const RAW_FRAMES_PREFIX: &str = "raw_frames/";
 /// Not a key: the input that takes standard normal values in a graph that samples its action.
 pub const NOISE_INPUT: &str = "action_noise";
 /// `docs/quantize.md` gives its form.

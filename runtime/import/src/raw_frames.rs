@@ -10,7 +10,7 @@ use rldb_onnx::{Dim, Model, metadata};
 use rldb_tensor::{DataType, Tensor};
 use serde_json::{Value as Json, json};
 
-const PREFIX: &str = "raw_frames";
+const PREFIX: &str = metadata::RAW_FRAMES_PREFIX;
 /// Past this, a backend that multiplies by the reciprocal could round a mean the other way.
 const MAX_DIVISOR: u32 = 20_000;
 const MAX_SIDE: usize = 4096;
@@ -136,7 +136,7 @@ struct Front(Builder);
 
 impl Front {
     fn op(&mut self, op: &str, inputs: &[&str], with: &[(&str, Value)]) -> String {
-        let name = format!("{PREFIX}/{}/{}", op.to_lowercase(), self.0.proto.graph.nodes.len());
+        let name = format!("{PREFIX}{}/{}", op.to_lowercase(), self.0.proto.graph.nodes.len());
         self.0.node(op, inputs, &[&name], with);
         self.0.proto.graph.nodes.last_mut().into_iter().for_each(|node| node.name = name.clone());
         name
@@ -145,7 +145,7 @@ impl Front {
     fn constant(&mut self, data_type: DataType, shape: &[usize], all: Vec<f64>) -> Result<String> {
         self.0.weight(&Tensor::from_f64(data_type, shape, all)?);
         let weights = &mut self.0.proto.graph.initializers;
-        let name = format!("{PREFIX}/weight/{}", weights.len());
+        let name = format!("{PREFIX}weight/{}", weights.len());
         weights.last_mut().into_iter().for_each(|weight| weight.name = name.clone());
         Ok(name)
     }

@@ -44,6 +44,10 @@ impl SideFiles {
             let mut wrappers: Value = serde_json::from_str(text).unwrap_or_default();
             if let Some(stack) = wrappers.as_array_mut().and_then(|all| all.last_mut()) {
                 stack["kwargs"]["fill"] = fill.clone();
+                // Going by the raw frame, an image with its channels first would stack on those.
+                if fill.is_array() {
+                    stack["kwargs"]["channels_order"] = "last".into();
+                }
             }
             *text = wrappers.to_string();
         }
