@@ -1,17 +1,15 @@
 """What rldb's bootstrap runs. It imports the package from `SOURCES`, which came over the socket."""
 
+from __future__ import annotations
+
 import sys
-
-if sys.version_info < (3, 8):  # noqa: UP036
-    sys.exit("rldb needs Python 3.8 or later; name another interpreter with --python")
-
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Dict
+from typing import Any
 
 
 class MemoryImporter:
-    def __init__(self, sources: Dict[str, str]) -> None:
+    def __init__(self, sources: dict[str, str]) -> None:
         self.sources = sources
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
@@ -28,10 +26,12 @@ class MemoryImporter:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__spec__.origin
         origin = module.__spec__.origin
-        exec(compile(self.sources[origin], f"<{origin}>", "exec"), vars(module))
+        exec(compile(self.sources[origin], f"<{origin}>", "exec"), vars(module))  # noqa: S102
 
 
 def main() -> None:
+    if sys.version_info < (3, 8):  # noqa: UP036
+        sys.exit("rldb needs Python 3.8 or later; name another interpreter with --python")
     service = sys.argv[1]
     # An environment may parse the command line.
     del sys.argv[1:]

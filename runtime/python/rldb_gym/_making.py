@@ -61,7 +61,7 @@ class Maker:
         linecache.cache[HEADER_FILE] = (len(header), None, header.splitlines(True), HEADER_FILE)
         names = {"gym": gymnasium, "gymnasium": gymnasium, "render_mode": self.render_mode}
         with self._helpful_make():
-            exec(compile(header, HEADER_FILE, "exec", dont_inherit=True), names)
+            exec(compile(header, HEADER_FILE, "exec", dont_inherit=True), names)  # noqa: S102
         if "env" not in names:
             raise Refusal("--env-header must set `env`, as in: env = gym.make('LunarLander-v3')")
         env = names["env"]
