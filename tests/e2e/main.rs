@@ -8,6 +8,7 @@ mod inspect;
 mod model_files;
 mod output;
 mod pictures;
+mod quantize;
 mod reference_data;
 mod report;
 mod sampling;

@@ -52,6 +52,7 @@ pub(crate) fn narrow(
         let of_activations = activation_out_of_range(calibrated, node).filter(|_| is_inner);
         let mut values = node.inputs.iter().chain(&node.outputs);
         let can_compute = of_activations.is_none()
+            && !lacks_initial_state(node)
             && values.all(|value| value.is_empty() || source.facts.get(value).is_some());
         let follows_a_layer = is_inner
             && is_among(&node.op_type, SAFE)
@@ -79,6 +80,15 @@ pub(crate) fn narrow(
     }
     writer.editor.finish(&mut proto.graph);
     Ok(())
+}
+
+/// tract would start such a layer from FP32 zeros, and fail.
+fn lacks_initial_state(node: &Node) -> bool {
+    match node.op_type.as_str() {
+        "LSTM" => node.input(5).and(node.input(6)).is_none(),
+        "GRU" | "RNN" => node.input(5).is_none(),
+        _ => false,
+    }
 }
 
 fn constant_out_of_range(source: &Source, node: &Node, is_layer: bool) -> Option<String> {

@@ -24,7 +24,7 @@ pub(crate) fn narrow(
 ) -> Result<()> {
     let (source, layers) = (&calibrated.network.source, &calibrated.network.layers);
     upgrade(proto, source.model.opset(), &source.facts)?;
-    let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated };
+    let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated, stored: Vec::new() };
     for mut node in std::mem::take(&mut proto.graph.nodes) {
         let mut own = None;
         for (index, layer) in layers.iter().enumerate().filter(|(index, _)| chosen[*index]) {
@@ -45,10 +45,9 @@ pub(crate) fn narrow(
                 writer.dynamic(layer, node)?;
                 Precision::Int8
             }
-            (Mode::Static, Kind::Dense | Kind::LeftDense | Kind::Convolution) => {
-                let slot = usize::from(layer.kind == Kind::LeftDense);
+            (Mode::Static, Kind::Dense | Kind::Convolution) => {
                 let scale = calibrated.input_scale(index, ranges);
-                node.inputs[slot] = writer.through_int8(&node.inputs[slot], scale)?;
+                node.inputs[0] = writer.through_int8(&node.inputs[0], scale)?;
                 writer.dequantized(layer, node)?;
                 Precision::Int8
             }
@@ -66,9 +65,14 @@ pub(crate) fn narrow(
     Ok(())
 }
 
+/// A matrix, the axis of its channels, and the shape that it is stored in.
+type Form = (usize, i64, Vec<usize>);
+
 struct Writer<'a> {
     editor: Editor,
     calibrated: &'a Calibrated,
+    /// The dequantized weights so far, with their names.
+    stored: Vec<(Form, String)>,
 }
 
 impl Writer<'_> {
@@ -132,25 +136,36 @@ impl Writer<'_> {
                 (Kind::Convolution, _) => {}
                 (Kind::Recurrent, _) => axis = 1,
             }
-            let scales = &self.calibrated.levels(product.matrix)?.scales;
-            let editor = &mut self.editor;
-            let shape = [scales.len()];
-            let (levels, scales) = (editor.constant(&levels), editor.floats(&shape, scales)?);
-            let mut nodes = editor.nodes.iter();
-            let earlier =
-                nodes.find(|node| node.inputs.starts_with(&[levels.clone(), scales.clone()]));
-            node.inputs[product.slot] = match earlier {
-                Some(earlier) => earlier.outputs[0].clone(),
-                None => {
-                    // With x64quantprecision, ONNX Runtime fails on zero points that are shared.
-                    let zeros = editor.own_constant(&Tensor::filled(DataType::I8, &shape, 0.0)?);
-                    let with = [("axis", Value::Int(axis))];
-                    editor.op("DequantizeLinear", &[&levels, &scales, &zeros], &with)
-                }
-            };
+            node.inputs[product.slot] = self.dequantize(product.matrix, levels, axis)?;
         }
         self.editor.nodes.push(node);
         Ok(())
+    }
+
+    /// With `x64quantprecision`, ONNX Runtime fails on levels or zero points that have two readers.
+    /// It would copy a `DequantizeLinear` that has two, and drop an `Identity` after it. So shared
+    /// weights are stored negated, and go through a `Neg`.
+    fn dequantize(&mut self, matrix: usize, mut levels: Tensor, axis: i64) -> Result<String> {
+        let form = (matrix, axis, levels.shape().to_vec());
+        if let Some((_, name)) = self.stored.iter().find(|(other, _)| *other == form) {
+            return Ok(name.clone());
+        }
+        let (editor, scales) = (&mut self.editor, &self.calibrated.levels(matrix)?.scales);
+        let is_shared = self.calibrated.network.is_shared(matrix);
+        if is_shared {
+            let negated = levels.bytes().iter().map(|level| level.wrapping_neg()).collect();
+            levels = Tensor::from_bytes(DataType::I8, levels.shape().to_vec(), negated)?;
+        }
+        let zeros = editor.own_constant(&Tensor::filled(DataType::I8, &[scales.len()], 0.0)?);
+        let (levels, scales) =
+            (editor.own_constant(&levels), editor.floats(&[scales.len()], scales)?);
+        let with = [("axis", Value::Int(axis))];
+        let mut name = editor.op("DequantizeLinear", &[&levels, &scales, &zeros], &with);
+        if is_shared {
+            name = editor.op("Neg", &[&name], &[]);
+        }
+        self.stored.push((form, name.clone()));
+        Ok(name)
     }
 
     /// ONNX Runtime would fuse a `MatMul` with its `DequantizeLinear` into a kernel that rounds the

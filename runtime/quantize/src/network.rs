@@ -166,6 +166,11 @@ impl Network {
         model
     }
 
+    pub(crate) fn is_shared(&self, matrix: usize) -> bool {
+        let products = self.layers.iter().flat_map(|layer| &layer.products);
+        products.filter(|product| product.matrix == matrix).count() > 1
+    }
+
     /// For each node, whether a layer comes before it or, `backwards`, after it.
     fn touches_layers(&self, backwards: bool) -> Vec<bool> {
         let nodes = self.source.nodes();
@@ -198,13 +203,11 @@ impl Network {
         let largest = usable.clone().max_by_key(|&layer| self.layers[layer].weights);
         let could_be_thin = |&index: &usize| {
             let layer = &self.layers[index];
-            let shared = layer.products[0].matrix;
-            let users = self.layers.iter().flat_map(|layer| &layer.products);
-            let matrix = &self.matrices[shared];
+            let matrix = &self.matrices[layer.products[0].matrix];
             matches!(layer.kind, Kind::Dense | Kind::LeftDense)
                 && !self.is_inner[layer.node]
                 && matrix.depth.min(matrix.outputs()) <= THIN_WIDTH
-                && users.filter(|product| product.matrix == shared).count() == 1
+                && !self.is_shared(layer.products[0].matrix)
                 && Some(index) != largest
         };
         let mut candidates: Vec<usize> = usable.filter(could_be_thin).collect();

@@ -44,6 +44,7 @@ pub struct Quantizer {
     /// Absent for noise.
     calibration: Option<String>,
     sample_count: usize,
+    size_before_bytes: u64,
     /// The narrowed layers that have been measured, and how they were narrowed.
     measured: Vec<(Mode, Ranges, QuantizedLayer)>,
     warnings: Vec<String>,
@@ -73,6 +74,8 @@ impl Quantizer {
         let plan = Plan { all_outputs: true, ..plan };
         let pinned = source.prepare(&plan)?.graph.context("it has no graph")?;
         let network = Network::new(&graph.model, &pinned)?;
+        let own_size = source.id.size_bytes.filter(|_| source.id.path.ends_with(".onnx"));
+        let size_before_bytes = own_size.unwrap_or(network.size_bytes() as u64);
         let mut runner = start(job, backends, &source.with_graph(network.probe())?, &plan)?;
         let samples = match calibration {
             Some(file) => Samples::of_file(file, &mut runner)?,
@@ -98,6 +101,7 @@ impl Quantizer {
             file: source.with_graph(pinned)?,
             calibration: calibration.map(|file| file.path.display().to_string()),
             sample_count: wanted.len(),
+            size_before_bytes,
             measured: Vec::new(),
             warnings: std::mem::take(&mut runner.warnings),
             calibrated,
@@ -118,7 +122,7 @@ impl Quantizer {
         let mut report = fill!(Quantization {
             mode: mode.name().to_owned(),
             source: self.file.id.path.clone(),
-            size_before_bytes: self.calibrated.network.size_bytes() as u64,
+            size_before_bytes: self.size_before_bytes,
             calibration: self.calibration.as_deref().unwrap_or("noise").to_owned(),
             calibration_samples: self.sample_count as u64,
             ranges: (mode == Mode::Static).then(|| match recipe.ranges {
