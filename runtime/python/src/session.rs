@@ -22,7 +22,8 @@ const SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rldb_gym"));
 /// It first takes the current folder off the import path, where a file could hide a module of ours.
 const BOOTSTRAP: &str = "import sys; sys.path[:] = filter(None, sys.path); import zlib; \
     bundle = zlib.decompress(sys.stdin.buffer.read(int(sys.argv[2]))).decode().split('\\0'); \
-    SOURCES = dict(zip(bundle[::2], bundle[1::2])); exec(SOURCES['rldb_gym/__main__.py'])";
+    SOURCES = dict(zip(bundle[::2], bundle[1::2])); \
+    exec(compile(SOURCES['rldb_gym/__main__.py'], '<rldb_gym/__main__.py>', 'exec'))";
 
 const CONTENT: u8 = 0;
 const FAILURE: u8 = 1;
