@@ -2,10 +2,15 @@
 //!
 //! Internal to rldb. It knows no model.
 
+pub mod classic;
 pub mod gymnasium;
 pub mod pixels;
+mod setup;
 mod slot;
 mod space;
+mod wrappers;
 
+pub use setup::Setup;
 pub use slot::{Environments, Order, Slot};
 pub use space::{Part, Space, Spec};
+pub use wrappers::{Padding, StackAxis, Stacking, Wrapped, Wrapper};
