@@ -18,7 +18,8 @@ macro_rules! elements {
 elements!(f16 => F16, f32 => F32, f64 => F64, u8 => U8, i8 => I8, u16 => U16, i16 => I16);
 elements!(u32 => U32, i32 => I32, u64 => U64, i64 => I64);
 
-pub(crate) fn read_f64(data_type: DataType, bytes: &[u8]) -> f64 {
+/// `bytes` are those of one element.
+pub fn read_f64(data_type: DataType, bytes: &[u8]) -> f64 {
     match data_type {
         DataType::F16 => read::<f16>(bytes).into(),
         DataType::F32 => read::<f32>(bytes).into(),
@@ -39,7 +40,8 @@ pub(crate) fn read_i64(data_type: DataType, bytes: &[u8]) -> i64 {
     }
 }
 
-pub(crate) fn push_f64(data_type: DataType, value: f64, bytes: &mut Vec<u8>) {
+/// Appends one element.
+pub fn push_f64(data_type: DataType, value: f64, bytes: &mut Vec<u8>) {
     match data_type {
         // `from_f64` rounds near-ties wrongly on processors with no half-precision arithmetic.
         DataType::F16 => bytes.extend(bytes_of(&f16::from_f32(value as f32))),

@@ -5,7 +5,7 @@
 mod element;
 
 use anyhow::{Context, Result, ensure};
-pub use element::{Element, all_finite};
+pub use element::{Element, all_finite, push_f64, read_f64};
 pub use rldb_abi::DataType;
 
 // Tensor bytes go between files, pipes and backends as they are.

@@ -60,6 +60,10 @@ impl Policy {
         &self.session
     }
 
+    pub fn into_session(self) -> Session {
+        self.session
+    }
+
     pub fn session_mut(&mut self) -> &mut Session {
         &mut self.session
     }

@@ -3,6 +3,8 @@
 use rldb_record::{Check, fill};
 use rldb_tensor::{DataType, Tensor};
 
+use crate::rollout::best_of;
+
 /// Floats agree within `absolute + relative * |expected|`, as in NumPy's `allclose`.
 #[derive(Debug, Clone, Copy)]
 pub struct Tolerance {
@@ -74,11 +76,7 @@ pub fn compare(
 
 /// The index of each row's first maximum, or NaN for a row that holds one.
 pub fn argmax_rows(scores: &Tensor, rows: usize) -> Vec<f64> {
-    let argmax = |row: &[f64]| {
-        let best = (0..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best });
-        if row.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }
-    };
-    scores.to_f64().chunks((scores.len() / rows.max(1)).max(1)).map(argmax).collect()
+    scores.to_f64().chunks((scores.len() / rows.max(1)).max(1)).map(best_of).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Timed loops, their statistics, and the difference between two sets of actions.
+//! Timed loops and closed-loop episodes, their statistics, and the verdicts on them.
 //!
 //! Internal to rldb. It does no I/O, and the clock is passed in.
 
@@ -6,9 +6,13 @@ mod clock;
 mod deadlines;
 mod difference;
 mod distribution;
+pub mod judge;
 mod length;
 mod loops;
+pub mod moments;
+pub mod returns;
 mod rig;
+pub mod rollout;
 mod rounds;
 mod warning;
 

@@ -48,6 +48,12 @@ pub struct Output {
     pub is_sampled: bool,
 }
 
+impl Output {
+    pub fn is_named_as_scores(&self) -> bool {
+        names::is_scores(&self.port.name)
+    }
+}
+
 /// What the user says in place of what would be inferred.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {

@@ -1,0 +1,177 @@
+//! Recognises the differences that a broken export makes, and rounding does not.
+
+use super::actions::{column, extent, mean_square_error};
+use crate::moments::{deviation, mean};
+
+/// With fewer samples, a line fits anything.
+const MIN_SAMPLES: usize = 8;
+/// A smaller error, as a share of the actions' variance, may be rounding.
+const NOTICEABLE: f64 = 1e-4;
+/// An explanation leaves at most this share of the squared error.
+const UNEXPLAINED: f64 = 0.01;
+/// Finding an order takes the square of this.
+const MAX_REORDERED: usize = 256;
+
+type Columns = [Vec<f64>];
+
+pub fn diagnose(
+    reference: &[Vec<f64>],
+    candidate: &[Vec<f64>],
+    is_discrete: bool,
+) -> Option<String> {
+    let columns = |rows| (0..reference[0].len()).map(|at| column(rows, at)).collect::<Vec<_>>();
+    let (expected, actual) = (&columns(reference)[..], &columns(candidate)[..]);
+    let error = total_error(expected, actual);
+    let variance: f64 = expected.iter().map(|values| deviation(values).powi(2)).sum();
+    if reference.len() < MIN_SAMPLES || variance == 0.0 || error <= NOTICEABLE * variance {
+        return None;
+    }
+    // A candidate that stands still is no scaled copy, though a scale of zero fits it.
+    let moves = actual.iter().any(|values| deviation(values) > 0.0);
+    let explains = |a: &Columns, b: &Columns| moves && total_error(a, b) <= UNEXPLAINED * error;
+    if is_discrete {
+        return reordering(expected, actual, &explains).or_else(|| relabelling(expected, actual));
+    }
+    (reordering(expected, actual, &explains))
+        .or_else(|| clipping(expected, actual, &explains))
+        .or_else(|| scaling(expected, actual, &explains))
+}
+
+type Explains<'a> = &'a dyn Fn(&Columns, &Columns) -> bool;
+
+fn total_error(a: &Columns, b: &Columns) -> f64 {
+    a.iter().zip(b).map(|(a, b)| mean_square_error(a, b)).sum()
+}
+
+fn reordering(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
+    let mut free: Vec<usize> = (0..expected.len()).collect();
+    let mut order = Vec::new();
+    for values in actual.iter().filter(|_| actual.len() <= MAX_REORDERED) {
+        let errors = free.iter().map(|&at| mean_square_error(&expected[at], values));
+        order.push(free.remove(errors.enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?.0));
+    }
+    let reordered: Vec<Vec<f64>> = order.iter().map(|&at| expected[at].clone()).collect();
+    (free.is_empty() && explains(&reordered, actual))
+        .then(|| format!("the candidate's actions are the reference's, reordered as {order:?}"))
+}
+
+fn clipping(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
+    let range_if_clipped = |wide: &Columns, narrow: &Columns| {
+        let clip = |(wide, narrow): (&Vec<f64>, &Vec<f64>)| {
+            let (low, high) = extent(narrow);
+            wide.iter().map(|value| value.clamp(low, high)).collect()
+        };
+        let (low, high) = extent(&narrow.concat());
+        let clipped: Vec<Vec<f64>> = wide.iter().zip(narrow).map(clip).collect();
+        explains(&clipped, narrow).then(|| format!("[{}, {}]", short(low), short(high)))
+    };
+    match (range_if_clipped(expected, actual), range_if_clipped(actual, expected)) {
+        (Some(range), _) => {
+            Some(format!("the candidate's actions are the reference's, clipped to {range}"))
+        }
+        (_, Some(range)) => {
+            Some(format!("the candidate's actions lack the reference's clip to {range}"))
+        }
+        (None, None) => None,
+    }
+}
+
+fn scaling(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
+    let (mut scales, mut offsets, mut fitted) = (Vec::new(), Vec::new(), Vec::new());
+    for (x, y) in expected.iter().zip(actual) {
+        let (x_mean, y_mean, spread) = (mean(x), mean(y), deviation(x));
+        let covariance = x.iter().zip(y).map(|(x, y)| (x - x_mean) * (y - y_mean)).sum::<f64>();
+        let scale = if spread > 0.0 { covariance / x.len() as f64 / spread.powi(2) } else { 1.0 };
+        let offset = y_mean - scale * x_mean;
+        let line: Vec<f64> = x.iter().map(|x| scale * x + offset).collect();
+        // A large offset would otherwise excuse actions that have nothing else in common.
+        if spread > 0.0 && mean_square_error(&line, y) >= UNEXPLAINED * deviation(y).powi(2) {
+            return None;
+        }
+        scales.push(scale);
+        offsets.push(if offset.abs() > 0.002 * spread * scale.abs() { offset } else { 0.0 });
+        fitted.push(line);
+    }
+    let is_scaled = scales.iter().any(|scale| (scale - 1.0).abs() > 0.002);
+    let scaled = is_scaled.then(|| format!("a scale of {}", listed(&scales)));
+    let is_shifted = offsets.iter().any(|&offset| offset != 0.0);
+    let shifted = is_shifted.then(|| format!("an offset of {}", listed(&offsets)));
+    let changes: Vec<String> = scaled.into_iter().chain(shifted).collect();
+    (!changes.is_empty() && explains(&fitted, actual)).then(|| {
+        format!("the candidate's actions are the reference's with {}", changes.join(" and "))
+    })
+}
+
+/// Whether each discrete action always stands for one other.
+fn relabelling(expected: &Columns, actual: &Columns) -> Option<String> {
+    let ([expected], [actual]) = (expected, actual) else { return None };
+    let mut pairs = std::collections::BTreeMap::new();
+    for (&from, &to) in expected.iter().zip(actual) {
+        *pairs.entry((from as i64, to as i64)).or_insert(0usize) += 1;
+    }
+    // Ties at a boundary may differ.
+    pairs.retain(|_, count| *count * 100 > expected.len());
+    let is_one_to_one = pairs.keys().all(|a| pairs.keys().all(|b| (a.0 == b.0) == (a.1 == b.1)));
+    let covers = pairs.values().sum::<usize>() * 100 >= expected.len() * 98;
+    let moved = pairs.keys().filter(|(from, to)| from != to);
+    let moved: Vec<String> = moved.map(|(from, to)| format!("{to} for {from}")).collect();
+    (is_one_to_one && covers && pairs.len() > 1 && !moved.is_empty()).then(|| {
+        format!("the candidate's actions are the reference's, reordered: {}", moved.join(", "))
+    })
+}
+
+fn listed(values: &[f64]) -> String {
+    let texts: Vec<String> = values.iter().map(|&value| short(value)).collect();
+    match texts.iter().all(|text| *text == texts[0]) {
+        true => texts[0].clone(),
+        false => format!("[{}]", texts.join(", ")),
+    }
+}
+
+/// Three significant digits, or all those of a whole number.
+pub fn short(value: f64) -> String {
+    let decimals = if value == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+    let text = format!("{:.*}", decimals.clamp(0.0, 12.0) as usize, value + 0.0);
+    if text.contains('.') {
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    } else {
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(change: impl Fn(f64, f64) -> [f64; 2]) -> String {
+        let rows = (0..200).map(f64::from).map(|at| [2.0 * at.sin(), (0.37 * at).cos()]);
+        let (reference, candidate): (Vec<_>, Vec<_>) =
+            rows.map(|[a, b]| (vec![a, b], change(a, b).to_vec())).unzip();
+        diagnose(&reference, &candidate, false).unwrap_or_default()
+    }
+
+    #[test]
+    fn a_plain_change_is_named() {
+        assert!(of(|a, b| [a / 2.0, b / 2.0]).ends_with("with a scale of 0.5"));
+        assert!(of(|a, b| [a + 1.0, b]).ends_with("with an offset of [1, 0]"));
+        assert!(of(|a, b| [-a + 3.0, -b + 3.0]).ends_with("a scale of -1 and an offset of 3"));
+        assert!(of(|a, b| [a.clamp(-1.0, 1.0), b]).ends_with("clipped to [-1, 1]"));
+        assert!(of(|a, b| [b, a]).ends_with("reordered as [1, 0]"));
+    }
+
+    #[test]
+    fn rounding_and_unrelated_actions_are_not_called_a_broken_export() {
+        assert_eq!(of(|a, b| [a, b]), "");
+        assert_eq!(of(|a, b| [(a * 4.0).round() / 4.0, b]), "");
+        assert_eq!(of(|a, b| [100.0 + a * b, b]), "");
+        assert_eq!(of(|_, _| [0.0, 0.0]), "");
+    }
+
+    #[test]
+    fn swapped_discrete_actions_are_named() {
+        let rows = |order: [f64; 3]| (0..30).map(|at| vec![order[at % 3]]).collect::<Vec<_>>();
+        let found = |order| diagnose(&rows([0.0, 1.0, 2.0]), &rows(order), true);
+        assert!(found([2.0, 1.0, 0.0]).unwrap().ends_with("2 for 0, 0 for 2"));
+        assert_eq!(found([1.0, 1.0, 2.0]), None);
+    }
+}

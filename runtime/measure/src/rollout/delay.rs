@@ -1,0 +1,107 @@
+//! Actions that arrive late, while the environment goes on with the one before.
+
+use std::collections::VecDeque;
+
+use rand::Rng;
+use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub enum Delay {
+    #[default]
+    None,
+    /// Every observation gets an action, which arrives this many steps later.
+    Steps(u64),
+    /// Latencies in units of a step, replayed in order. One processor works on one observation at
+    /// a time, and an action that is ready before its step ends is on time.
+    Replayed(Vec<f64>),
+}
+
+/// An episode begins once its first action is there, so that none has to be made up.
+#[derive(Default)]
+pub struct Lateness {
+    /// Each with the step of its observation, and the step at which it arrives.
+    pending: VecDeque<(u64, u64, Vec<f64>)>,
+    held: Vec<f64>,
+    /// When the processor is free, in steps.
+    busy_until: f64,
+    next_latency: usize,
+}
+
+impl Lateness {
+    pub fn new(delay: &Delay, random: &mut Pcg64) -> Lateness {
+        let next_latency = match delay {
+            Delay::Replayed(latencies) => random.random_range(0..latencies.len() as u64) as usize,
+            _ => 0,
+        };
+        Lateness { next_latency, ..Lateness::default() }
+    }
+
+    pub fn is_free_during(&self, step: u64) -> bool {
+        self.busy_until < (step + 1) as f64
+    }
+
+    /// Takes `action` in if it `is_new`, and replaces it with the one that is in force at `step`.
+    /// Returns whether that was made for an earlier observation.
+    pub fn hold_back(
+        &mut self,
+        delay: &Delay,
+        step: u64,
+        is_new: bool,
+        action: &mut Vec<f64>,
+    ) -> bool {
+        let arrival = match delay {
+            Delay::None => return false,
+            _ if !is_new => None,
+            Delay::Steps(steps) => Some(step + steps),
+            Delay::Replayed(latencies) => {
+                self.busy_until = self.busy_until.max(step as f64) + latencies[self.next_latency];
+                self.next_latency = (self.next_latency + 1) % latencies.len();
+                Some(self.busy_until as u64)
+            }
+        };
+        let arrival = arrival.map(|arrival| if step == 0 { 0 } else { arrival });
+        self.pending.extend(arrival.map(|arrival| (step, arrival, action.clone())));
+        let mut is_late = true;
+        while let Some((observed, _, arrived)) = self.pending.pop_front_if(|next| next.1 <= step) {
+            (self.held, is_late) = (arrived, observed != step);
+        }
+        action.clone_from(&self.held);
+        is_late
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For each step, the step whose observation its action was made for.
+    fn sources(delay: Delay) -> Vec<f64> {
+        let mut lateness = Lateness::default();
+        let source = |step: u64| {
+            let (mut action, is_new) = (vec![step as f64], lateness.is_free_during(step));
+            let is_late = lateness.hold_back(&delay, step, is_new, &mut action);
+            assert_eq!(is_late, action[0] != step as f64);
+            action[0]
+        };
+        (0..8).map(source).collect()
+    }
+
+    #[test]
+    fn a_fixed_delay_shifts_every_action() {
+        assert_eq!(sources(Delay::Steps(0)), sources(Delay::None));
+        assert_eq!(sources(Delay::Steps(2)), [0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+    }
+
+    #[test]
+    fn a_latency_within_the_step_is_on_time() {
+        assert_eq!(sources(Delay::Replayed(vec![0.9])), sources(Delay::None));
+    }
+
+    #[test]
+    fn a_busy_processor_misses_observations_while_the_last_action_is_held() {
+        assert_eq!(sources(Delay::Replayed(vec![2.5])), [0.0, 0.0, 0.0, 0.0, 0.0, 2.0, 2.0, 5.0]);
+        let one_stall = Delay::Replayed([vec![0.1, 0.1, 2.2], vec![0.1; 5]].concat());
+        assert_eq!(sources(one_stall), [0.0, 1.0, 1.0, 1.0, 4.0, 5.0, 6.0, 7.0]);
+    }
+}

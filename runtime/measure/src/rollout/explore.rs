@@ -1,0 +1,73 @@
+//! Actions that are drawn at random, or from a policy's scores.
+
+use rand::Rng;
+use rand_distr::StandardNormal;
+use rand_pcg::Pcg64;
+use rldb_env::Slot;
+
+/// From the distributions of Gymnasium's `sample`, among the actions that the mask allows.
+pub fn random_action(
+    bounds: &[(f64, f64)],
+    is_discrete: bool,
+    slot: &mut Slot,
+    random: &mut Pcg64,
+) {
+    let mut mask = &slot.mask[..];
+    slot.action.clear();
+    slot.action.extend(bounds.iter().map(|&(low, high)| {
+        let share: f64 = random.random();
+        if is_discrete {
+            let count = high - low + 1.0;
+            let own = mask.split_off(..count as usize).unwrap_or_default();
+            let allowed = || (0..own.len()).filter(|&choice| own[choice]);
+            let chosen = allowed().nth((share * allowed().count() as f64) as usize);
+            return low + chosen.map_or((share * count).floor(), |choice| choice as f64);
+        }
+        let exponential = -(1.0 - share).ln();
+        match (low.is_finite(), high.is_finite()) {
+            (true, true) => low + share * (high - low),
+            (true, false) => low + exponential,
+            (false, true) => high - exponential,
+            (false, false) => random.sample(StandardNormal),
+        }
+    }));
+}
+
+/// The index of the first maximum, or NaN if the scores hold one.
+pub fn best_of(scores: &[f64]) -> f64 {
+    let best =
+        (0..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
+    if scores.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }
+}
+
+/// An index with the chance that a softmax gives it, by Gumbel's noise. It spoils the logits.
+pub fn draw_from(logits: &mut [f64], random: &mut Pcg64) -> f64 {
+    logits.iter_mut().for_each(|logit| *logit -= (-random.random::<f64>().ln()).ln());
+    best_of(logits)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn a_draw_follows_the_softmax() {
+        let mut random = Pcg64::seed_from_u64(1);
+        let ones: f64 = (0..20_000).map(|_| draw_from(&mut [0.0, 3f64.ln()], &mut random)).sum();
+        assert!((ones / 20_000.0 - 0.75).abs() < 0.01, "{ones}");
+    }
+
+    #[test]
+    fn a_random_action_is_one_that_the_mask_allows() {
+        let mut random = Pcg64::seed_from_u64(1);
+        let mut slot = Slot { mask: vec![false, true, true, true, false], ..Slot::default() };
+        let mut seen = std::collections::BTreeSet::new();
+        for _ in 0..100 {
+            random_action(&[(5.0, 7.0), (0.0, 1.0)], true, &mut slot, &mut random);
+            seen.insert((slot.action[0] as i64, slot.action[1] as i64));
+        }
+        assert_eq!(Vec::from_iter(seen), [(6, 0), (7, 0)]);
+    }
+}

@@ -1,0 +1,162 @@
+//! One environment's run of episodes, and the account of the present one.
+
+use anyhow::{Result, ensure};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use rldb_env::{Environments, Order, Slot, Wrapped};
+
+use super::delay::Lateness;
+use super::explore::random_action;
+use super::{Keep, Played, Schedule};
+
+/// Each use of chance has a stream of its own, so that none disturbs another.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Exploring = 1,
+    Sampling,
+    Latency,
+    Policy,
+}
+
+impl Stream {
+    pub fn for_seed(self, seed: u64) -> Pcg64 {
+        Pcg64::seed_from_u64(seed ^ (self as u64).rotate_right(8))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Waiting,
+    Running,
+    Over,
+}
+
+pub struct Lane {
+    phase: Phase,
+    played: Played,
+    bounds: Vec<(f64, f64)>,
+    is_discrete: bool,
+    exploring: Pcg64,
+    sampling: Pcg64,
+    lateness: Lateness,
+}
+
+impl Lane {
+    pub fn new(first_episode: u64, environments: &Wrapped) -> Lane {
+        let space = &environments.spec().action;
+        Lane {
+            phase: Phase::Waiting,
+            played: Played { index: first_episode, ..Played::default() },
+            bounds: space.bounds().collect(),
+            is_discrete: space.is_discrete,
+            exploring: Stream::Exploring.for_seed(0),
+            sampling: Stream::Sampling.for_seed(0),
+            lateness: Lateness::default(),
+        }
+    }
+
+    pub fn episode(&self) -> u64 {
+        self.played.index
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.phase == Phase::Running
+    }
+
+    /// Returns the episode's seed.
+    pub fn start(&mut self, schedule: &Schedule) -> u64 {
+        let seed = self.seed(schedule);
+        self.phase = Phase::Running;
+        self.exploring = Stream::Exploring.for_seed(seed);
+        self.sampling = Stream::Sampling.for_seed(seed);
+        self.lateness = Lateness::new(&schedule.delay, &mut Stream::Latency.for_seed(seed));
+        seed
+    }
+
+    fn seed(&self, schedule: &Schedule) -> u64 {
+        schedule.first_seed.wrapping_add(self.played.index)
+    }
+
+    /// A controller that is still busy with an earlier one never sees it.
+    pub fn takes_observation(&self) -> bool {
+        self.lateness.is_free_during(self.played.length)
+    }
+
+    pub fn note_observation(&mut self, observation: &[f64], keep: Keep) {
+        let (step, kept) = (self.played.length as usize, &mut self.played.kept);
+        match keep {
+            Keep::Sample(count) | Keep::Opening(count) if step < count => kept.extend(observation),
+            // Vitter's (1985) algorithm R.
+            Keep::Sample(count) => {
+                let place = self.sampling.random_range(0..=step as u64) as usize;
+                if place < count {
+                    let row = &mut kept[place * observation.len()..][..observation.len()];
+                    row.copy_from_slice(observation);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Turns the controller's action into the one that the environment gets.
+    pub fn settle_action(&mut self, slot: &mut Slot, schedule: &Schedule) -> Result<()> {
+        let is_new = self.takes_observation();
+        let share = schedule.random_share;
+        if is_new && share > 0.0 && self.exploring.random::<f64>() < share {
+            random_action(&self.bounds, self.is_discrete, slot, &mut self.exploring);
+        }
+        if !slot.action.iter().all(|value| value.is_finite()) {
+            (slot.order, self.phase, self.played.is_broken) = (Order::Rest, Phase::Over, true);
+            return Ok(());
+        }
+        let fits = |(value, (low, high)): (&f64, &(f64, f64))| match self.is_discrete {
+            true => (*low..=*high).contains(value) && value.fract() == 0.0,
+            // Rescaling in float32 may pass a bound by a last digit.
+            false => (low - value).max(value - high) <= 1e-5 * value.abs(),
+        };
+        if !slot.action.iter().zip(&self.bounds).all(fits) {
+            ensure!(
+                !self.is_discrete,
+                "the action {:?} is not in the environment's space, which is whole numbers within \
+                 {:?}; use the environment that the policy was trained in",
+                slot.action,
+                self.bounds
+            );
+            self.played.unbounded_steps += 1;
+        }
+        let step = self.played.length;
+        let is_late = self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action);
+        self.played.late_steps += u64::from(is_late);
+        Ok(())
+    }
+
+    pub fn count_step(&mut self, slot: &Slot, bare: &[f64], schedule: &Schedule) -> Result<()> {
+        ensure!(
+            slot.reward.is_finite(),
+            "the environment gave a reward of {} at step {} of seed {}; mend the environment",
+            slot.reward,
+            self.played.length,
+            self.seed(schedule)
+        );
+        let played = &mut self.played;
+        played.reward += slot.reward;
+        played.length += 1;
+        if schedule.keep == Keep::Trace {
+            played.kept.extend([bare, &slot.action, &[slot.reward]].concat());
+        }
+        if slot.is_over() || played.length >= schedule.max_steps {
+            (played.success, played.was_cut) = (slot.success, !slot.is_over());
+            self.phase = Phase::Over;
+        }
+        Ok(())
+    }
+
+    pub fn take_if_over(&mut self, schedule: &Schedule) -> Option<Played> {
+        if self.phase != Phase::Over {
+            return None;
+        }
+        self.phase = Phase::Waiting;
+        let next = Played { index: self.played.index + schedule.lanes, ..Played::default() };
+        Some(std::mem::replace(&mut self.played, next))
+    }
+}
