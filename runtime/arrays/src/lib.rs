@@ -12,6 +12,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use npz::write as encode_npz;
 use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
 
 /// The key that a file of one unnamed array gives it.
@@ -74,10 +75,18 @@ impl Arrays {
     }
 }
 
+impl From<Vec<(String, Tensor)>> for Arrays {
+    fn from(arrays: Vec<(String, Tensor)>) -> Arrays {
+        let mut entries = BTreeMap::new();
+        arrays.into_iter().for_each(|(key, tensor)| drop(entries.insert(key, Ok(tensor))));
+        Arrays { entries, notes: Vec::new() }
+    }
+}
+
 /// The bytes of a file in the format that its name asks for. Only `.npz` holds several arrays.
 pub fn encode(path: &Path, arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
     match (path.extension().and_then(|suffix| suffix.to_str()), arrays) {
-        (Some("npz"), _) => npz::write(arrays),
+        (Some("npz"), _) => npz::write(arrays, &[]),
         (Some("npy"), [(_, only)]) => Ok(npy::write(only)),
         (Some("csv"), [(key, only)]) => table::write(key, only),
         (Some("npy" | "csv"), _) => {

@@ -60,12 +60,20 @@ pub fn write(tensor: &Tensor) -> Vec<u8> {
     let (code, size) = (tensor.data_type().numpy_code(), tensor.data_type().size_bytes());
     let shape: String = tensor.shape().iter().map(|length| format!("{length}, ")).collect();
     let order = if size == 1 { '|' } else { '<' };
-    let header =
-        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape})}}");
+    with_header(&format!("{order}{code}"), &shape, tensor.bytes())
+}
+
+pub fn write_text(text: &str) -> Vec<u8> {
+    let utf32: Vec<u8> = text.chars().flat_map(|letter| u32::from(letter).to_le_bytes()).collect();
+    with_header(&format!("<U{}", utf32.len() / 4), "", &utf32)
+}
+
+fn with_header(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape})}}");
     let prefix = MAGIC.len() + 4;
     let length = (prefix + header.len() + 1).next_multiple_of(64) - prefix;
     let header = format!("{header:<0$}\n", length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), tensor.bytes()].concat()
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
 #[cfg(test)]

@@ -30,12 +30,15 @@ pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
     Ok(arrays)
 }
 
-pub fn write(arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
+/// Compressed. Each of `texts` is a key, and a string that NumPy reads without pickle.
+pub fn write(arrays: &[(String, Tensor)], texts: &[(&str, &str)]) -> Result<Vec<u8>> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
-    for (key, tensor) in arrays {
+    let arrays = arrays.iter().map(|(key, tensor)| (key.as_str(), npy::write(tensor)));
+    for (key, bytes) in arrays.chain(texts.iter().map(|(key, text)| (*key, npy::write_text(text))))
+    {
         archive.start_file(format!("{key}.npy"), options)?;
-        archive.write_all(&npy::write(tensor))?;
+        archive.write_all(&bytes)?;
     }
     Ok(archive.finish()?.into_inner())
 }

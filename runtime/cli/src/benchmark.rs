@@ -91,15 +91,17 @@ impl Benchmark {
             backends: Backends { scheduling, ..self.backends(Choice::Auto) },
             models: self.models,
             batch_sizes: self.batch_size.concat(),
-            num_runs: self.num_runs,
-            num_warmup: self.num_warmup,
-            duration_s: self.duration,
-            rate_hz: self.rate,
-            deadline_ms: self.deadline_ms,
+            timing: benchmark::Timing {
+                num_runs: self.num_runs,
+                num_warmup: self.num_warmup,
+                duration_s: self.duration,
+                rate_hz: self.rate,
+                deadline_ms: self.deadline_ms,
+                seed: self.seed,
+            },
             observations: self.observations,
             monitor: !self.no_monitor,
             profile: self.profile,
-            seed: self.seed,
         };
         benchmark::run(job, &settings)
     }

@@ -19,8 +19,8 @@ macro_rules! model_command {
             backend_option: Vec<rldb_jobs::BackendOption>,
 
             /// the most threads that a run may use (default 1)
-            #[argh(option, arg_name = "n", default = "1", from_str_fn(crate::values::threads))]
-            threads: usize,
+            #[argh(option, arg_name = "n", from_str_fn(crate::values::threads))]
+            threads: Option<usize>,
 
             /// the shape of one observation, such as 4 or 3,84,84, or INPUT=4 for one of several
             /// (default: from the model)
@@ -48,7 +48,8 @@ macro_rules! model_command {
             )]
             vecnormalize: rldb_jobs::Statistics,
 
-            /// seconds that a backend may stay silent before it is stopped (default 120)
+            /// seconds that a backend or an environment may stay silent before it is stopped
+            /// (default 120)
             #[argh(
                 option,
                 arg_name = "s",
@@ -78,7 +79,7 @@ macro_rules! model_command {
                 rldb_jobs::Backends {
                     choices: if choices.is_empty() { vec![default] } else { choices },
                     options: self.backend_option.clone(),
-                    threads: self.threads,
+                    threads: self.threads.unwrap_or(1),
                     timeout: self.timeout,
                     scheduling: rldb_jobs::Scheduling::default(),
                 }

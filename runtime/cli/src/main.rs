@@ -1,15 +1,23 @@
 //! `rldb`: arguments in, records out.
 
 mod benchmark;
+mod calibrate;
+mod compare;
+mod env_flags;
+mod evaluate;
 mod export;
 mod flags;
 mod infer;
 mod info;
 mod inspect;
 mod install;
+mod play;
 mod quantize;
+mod record;
+mod tune;
 mod values;
 mod verify;
+mod zoo;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -17,7 +25,7 @@ use std::process::ExitCode;
 use argh::{EarlyExit, FromArgs};
 use rldb_jobs::{Job, Status, worker};
 
-/// Export, verify and benchmark reinforcement-learning policies on the device that will run them.
+/// Export, quantize, benchmark and judge reinforcement-learning policies on the device that will run them.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help", "help"),
@@ -45,6 +53,13 @@ enum Command {
     Verify(verify::Verify),
     Benchmark(benchmark::Benchmark),
     Quantize(quantize::Quantize),
+    Evaluate(evaluate::Evaluate),
+    Calibrate(calibrate::Calibrate),
+    Compare(compare::Compare),
+    Tune(tune::Tune),
+    Zoo(zoo::Zoo),
+    Play(play::Play),
+    Record(record::Record),
     Install(install::Install),
 }
 
@@ -58,6 +73,13 @@ impl Command {
             Command::Verify(command) => command.run(job),
             Command::Benchmark(command) => command.run(job),
             Command::Quantize(command) => command.run(job),
+            Command::Evaluate(command) => command.run(job),
+            Command::Calibrate(command) => command.run(job),
+            Command::Compare(command) => command.run(job),
+            Command::Tune(command) => command.run(job),
+            Command::Zoo(command) => command.run(job),
+            Command::Play(command) => command.run(job),
+            Command::Record(command) => command.run(job),
             Command::Install(command) => command.run(job),
         }
     }

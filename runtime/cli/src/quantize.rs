@@ -4,14 +4,17 @@ use anyhow::ensure;
 use rldb_jobs::quantize::{self, Mode, Ranges, Recipe};
 use rldb_jobs::{Choice, Job};
 
-use crate::flags::model_command;
+use crate::env_flags::verdict_command;
 use crate::values;
 
 const DEFAULT_PERCENTILE: f64 = 99.99;
 
-model_command! {
-    /// Write a smaller copy of a policy, in INT8 or FP16, as standard ONNX.
+verdict_command! {
+    /// Write a smaller copy of a policy, in INT8 or FP16, as standard ONNX. With an environment,
+    /// calibrate in it and judge the result by its reward.
     #[argh(subcommand, name = "quantize", help_triggers("-h", "--help"))]
+    #[argh(error_code(1, "The verdict is fail. The file is written all the same."))]
+    #[argh(example = "{command_name} policy.onnx --mode weights --env Pendulum-v1")]
     #[argh(example = "{command_name} policy.onnx --mode static --calibration-file states.npz")]
     pub struct Quantize {
         /// an ONNX model, an SB3 zip or a d3rlpy .d3 file
@@ -30,7 +33,8 @@ model_command! {
         #[argh(option, arg_name = "file")]
         calibration_file: Option<PathBuf>,
 
-        /// how many of them to use, evenly spread (default: all, up to 20,000)
+        /// how many of them to use, evenly spread (default: all, up to 20,000), or to collect
+        /// in the environment (default 8,000)
         #[argh(option, arg_name = "n", from_str_fn(values::size))]
         calibration_samples: Option<usize>,
 
@@ -45,10 +49,6 @@ model_command! {
         /// a layer to leave in FP32; repeatable
         #[argh(option, arg_name = "layer")]
         keep: Vec<String>,
-
-        /// the seed of the noise that stands in for calibration data (default 0)
-        #[argh(option, arg_name = "n", default = "0")]
-        seed: u64,
     }
 }
 
@@ -84,12 +84,13 @@ impl Quantize {
         let settings = quantize::Settings {
             model_options: self.model_options(),
             backends: self.backends(Choice::Auto),
+            env: self.env_unless_declined()?,
+            criteria: self.criteria(),
             model: self.model,
             recipe: Recipe { mode: self.mode, ranges: ranges.unwrap_or_default(), keep: self.keep },
             output: self.output,
             calibration_file: self.calibration_file,
             calibration_samples: self.calibration_samples,
-            seed: self.seed,
         };
         quantize::run(job, &settings)
     }

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use rldb_jobs::{BackendOption, Choice, Statistics};
+use rldb_jobs::calibrate::Strategy;
+use rldb_jobs::{BackendOption, Choice, RewardTolerance, Statistics};
 
 type Parsed<T> = Result<T, String>;
 
@@ -40,6 +41,60 @@ pub fn sizes(text: &str) -> Parsed<Numbers> {
 
 pub fn threads(text: &str) -> Parsed<usize> {
     within(text, 1, 1024)
+}
+
+pub fn episodes(text: &str) -> Parsed<u64> {
+    within(text, 1, 10_000_000)
+}
+
+pub fn environments(text: &str) -> Parsed<usize> {
+    within(text, 1, 65_536)
+}
+
+pub fn delay(text: &str) -> Parsed<u64> {
+    within(text, 0, 1_000_000)
+}
+
+pub fn percent(text: &str) -> Parsed<f64> {
+    within(text.trim_end_matches('%'), 0.0, 100.0)
+}
+
+pub fn finite(text: &str) -> Parsed<f64> {
+    within(text, -1e15, 1e15)
+}
+
+pub fn reward_tolerance(text: &str) -> Parsed<RewardTolerance> {
+    let parsed = match text.strip_suffix('%') {
+        Some(percent) => tolerance(percent).map(RewardTolerance::Percent),
+        None => tolerance(text).map(RewardTolerance::Absolute),
+    };
+    parsed.map_err(|_| "expected a share such as 5%, or a return such as 10".to_owned())
+}
+
+pub fn strategy(text: &str) -> Parsed<Strategy> {
+    let named = Strategy::ALL.into_iter().find(|strategy| strategy.name() == text);
+    named.ok_or_else(|| "expected random, policy or mixed".to_owned())
+}
+
+pub fn video(text: &str) -> Parsed<String> {
+    matches!(text, "gif" | "mp4").then(|| text.to_owned()).ok_or("expected gif or mp4".to_owned())
+}
+
+/// Counted from 0. Share 0 is share N, so that a numbering from either 0 or 1 covers them all.
+pub fn shard(text: &str) -> Parsed<(usize, usize)> {
+    let (share, count) = text.split_once('/').ok_or("expected K/N, such as 1/4")?;
+    let count = size(count)?;
+    Ok(((within(share, 0, count)? + count - 1) % count, count))
+}
+
+/// A value that has two names on the command line.
+pub fn either(
+    what: &str,
+    a: &Option<String>,
+    b: &Option<String>,
+) -> anyhow::Result<Option<String>> {
+    anyhow::ensure!(a.is_none() || b.is_none() || a == b, "{what} is given twice; drop one");
+    Ok(a.clone().or(b.clone()))
 }
 
 pub fn cpus(text: &str) -> Parsed<Numbers> {

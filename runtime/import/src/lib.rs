@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
-pub use sb3::{SideFiles, survey};
+pub use sb3::{SideFiles, WRAPPER_WARNING, survey};
 
 pub const DEFAULT_OPSET: i64 = 17;
 const OPSETS: RangeInclusive<i64> = 11..=21;

@@ -1,11 +1,12 @@
 //! What every command shares: where its records go, what they say of their origin, and how it ends.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Error, Result};
 use rldb_platform::Machine;
-use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, fill};
+use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, Verdict, fill};
 
 use crate::interrupt;
 use crate::output::{Console, Output};
@@ -71,15 +72,16 @@ impl Job {
                 self.status = Status::Error;
                 self.console.error(&failure.message);
             }
-            Body::Verification(verification) if !verification.passed => {
-                self.status = self.status.max(Status::GateFailed);
-            }
-            Body::Model(model) if model.passed == Some(false) => {
-                self.status = self.status.max(Status::GateFailed);
-            }
+            Body::Verification(verification) if !verification.passed => self.fail_gate(),
+            Body::Comparison(comparison) if comparison.verdict == Verdict::Fail => self.fail_gate(),
+            Body::Model(model) if model.passed == Some(false) => self.fail_gate(),
             _ => {}
         }
         self.output.write(record, &mut self.console)
+    }
+
+    pub(crate) fn fail_gate(&mut self) {
+        self.status = self.status.max(Status::GateFailed);
     }
 
     /// Reports an error that the rest of the command goes on after.
@@ -103,6 +105,15 @@ impl Job {
         record.backend = backend.cloned();
         self.emit(&record)
     }
+}
+
+/// A record's `options`, less those that have no value.
+pub(crate) fn options(all: Vec<(&str, Option<String>)>) -> BTreeMap<String, String> {
+    let mut options = BTreeMap::new();
+    for (key, value) in all {
+        value.map(|value| options.insert(key.to_owned(), value));
+    }
+    options
 }
 
 fn platform(machine: Machine) -> Platform {

@@ -3,15 +3,23 @@
 //! Internal to rldb. No backend's code runs in the process that calls these; see [`worker`].
 
 pub mod benchmark;
+pub mod calibrate;
+pub mod compare;
+pub mod evaluate;
 pub mod export;
 pub mod infer;
 pub mod info;
 pub mod inspect;
 pub mod install;
 pub mod quantize;
+pub mod tune;
 pub mod verify;
+pub mod watch;
 pub mod worker;
+pub mod zoo;
 
+mod agent;
+mod closed_loop;
 mod interrupt;
 mod job;
 mod model_file;
@@ -22,10 +30,13 @@ mod rows;
 mod runner;
 mod selection;
 
+pub use agent::AgentOptions;
+pub use closed_loop::EnvOptions;
 pub use job::{Job, Status};
 pub use model_file::ModelOptions;
 pub use rldb_import::{Options as ImportOptions, Statistics};
 pub use rldb_measure::Tolerance;
+pub use rldb_measure::judge::RewardTolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;
 pub use selection::{BackendOption, Backends, Choice};

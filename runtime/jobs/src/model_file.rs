@@ -30,6 +30,7 @@ pub struct ModelFile {
     pub files: Vec<PathBuf>,
     /// What an importer had to say.
     pub import_warnings: Vec<String>,
+    is_imported: bool,
     read_ns: u64,
 }
 
@@ -61,6 +62,7 @@ pub struct Plan {
 }
 
 pub struct Prepared {
+    pub plan: Plan,
     pub graph: Option<Model>,
     pub encoded: Option<Vec<u8>>,
     pub batch_size: Option<usize>,
@@ -128,6 +130,7 @@ impl ModelFile {
             options,
             files: Vec::new(),
             import_warnings: Vec::new(),
+            is_imported: false,
             read_ns: 0,
         }
     }
@@ -135,13 +138,15 @@ impl ModelFile {
     fn from_bytes(path: &Path, bytes: Vec<u8>, options: &ModelOptions) -> Result<ModelFile> {
         let (mut size, mut hash) = (bytes.len(), Sha256::new_with_prefix(&bytes));
         let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_imported = Format::of(path, &bytes).is_some();
         let (decoded, read_ns) = timed(|| decode(path, bytes, &options.import));
         let mut file = ModelFile::new(
             &path.display().to_string(),
             Content::File { suffix: suffix.clone() },
             options,
         );
-        (file.files, file.read_ns) = (vec![path.to_owned()], read_ns);
+        (file.files, file.is_imported, file.read_ns) =
+            (vec![path.to_owned()], is_imported, read_ns);
         match decoded {
             Ok(Imported { model, warnings, weight_files, settings_files }) => {
                 for part in &weight_files {
@@ -167,6 +172,18 @@ impl ModelFile {
         match &self.content {
             Content::Onnx(graph) => Some(graph),
             _ => None,
+        }
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.graph()?.model.metadata(key)
+    }
+
+    /// What would be deployed: an SB3 zip also holds critics and optimisers.
+    pub fn size_as_onnx(&self) -> Option<u64> {
+        match self.graph().filter(|_| self.is_imported) {
+            Some(graph) => Some(graph.model.encode().len() as u64),
+            None => self.id.size_bytes,
         }
     }
 
@@ -216,7 +233,13 @@ impl ModelFile {
 
     pub fn prepare(&self, plan: &Plan) -> Result<Prepared> {
         let Some(Graph { model, signature }) = self.graph() else {
-            return Ok(Prepared { graph: None, encoded: None, batch_size: plan.batch_size, ns: 0 });
+            return Ok(Prepared {
+                plan: plan.clone(),
+                graph: None,
+                encoded: None,
+                batch_size: plan.batch_size,
+                ns: 0,
+            });
         };
         let wanted =
             signature.outputs.iter().filter(|o| plan.all_outputs || o.role != OutputRole::Other);
@@ -229,7 +252,7 @@ impl ModelFile {
             check_batch_is_free(signature, &at_size(1)?, &graph, batch_size)?;
         }
         let (graph, encoded, batch_size) = (Some(graph), Some(encoded), Some(batch_size));
-        Ok(Prepared { graph, encoded, batch_size, ns: self.read_ns + ns })
+        Ok(Prepared { plan: plan.clone(), graph, encoded, batch_size, ns: self.read_ns + ns })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::rows::{Rows, convert};
 use crate::runner::Runner;
 
 const MASKS: &str = "action_masks";
-const STARTS: &str = "episode_starts";
+pub const STARTS: &str = "episode_starts";
 
 pub struct ObservationFile {
     pub path: PathBuf,

@@ -57,6 +57,8 @@ pub struct Runner {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub batch_size: usize,
+    /// What it was first loaded for.
+    pub plan: Plan,
     pub threads: usize,
     pub load_parts: LoadParts,
     pub warnings: Vec<String>,
@@ -94,6 +96,7 @@ impl Runner {
             inputs,
             outputs,
             batch_size,
+            plan: prepared.plan.clone(),
             threads: used,
             load_parts,
             warnings,
@@ -119,6 +122,25 @@ impl Runner {
             ..
         } = request.send(&mut self.backend, console)?;
         Ok(())
+    }
+
+    /// The same backend, with the same options, in a new worker.
+    pub fn copy(
+        &self,
+        model: &ModelFile,
+        plan: &Plan,
+        threads: usize,
+        console: &mut Console,
+    ) -> Result<Runner> {
+        let OpenBackend { id, worker, .. } = &self.backend;
+        let source = Source::from_parts(id.name.clone(), id.path.as_ref().map(Into::into));
+        let backend = OpenBackend::start(&source, worker.timeout(), &Scheduling::default())?;
+        Runner::load(backend, model, &model.prepare(plan)?, self.options.clone(), threads, console)
+    }
+
+    /// In an environment the wrappers are applied, so the user need not.
+    pub fn drop_wrapper_warning(&mut self) {
+        self.warnings.retain(|warning| !warning.starts_with(rldb_import::WRAPPER_WARNING));
     }
 
     pub fn record(&self, job: &Job, body: Body, options: BTreeMap<String, String>) -> Record {

@@ -58,7 +58,45 @@ struct Search<'a> {
     is_known: Vec<bool>,
 }
 
+/// What was asked for, as far as it can change a result.
+impl std::fmt::Display for Backends {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for choice in &self.choices {
+            f.write_str(if let Choice::Named(name) = choice { name } else { "auto" })?;
+        }
+        self.options.iter().try_for_each(|option| write!(f, " {}={}", option.key, option.value))
+    }
+}
+
 impl Backends {
+    pub(crate) fn require_one(&self) -> Result<()> {
+        let is_one = matches!(self.choices[..], [Choice::Auto | Choice::Named(_)]);
+        ensure!(is_one, "this command runs on one backend; name one with --backend");
+        Ok(())
+    }
+
+    /// Just the backend that is running there, with the options that it was given.
+    pub(crate) fn same_as(&self, runner: &Runner) -> Backends {
+        let id = &runner.backend.id;
+        let mut same = self.only(Choice::Named(id.path.clone().unwrap_or(id.name.clone())));
+        let is_given = |option: &BackendOption| id.options.get(&option.key) == Some(&option.value);
+        same.options.retain(|option| {
+            is_given(option) && option.backend.as_ref().is_none_or(|name| *name == id.name)
+        });
+        same
+    }
+
+    /// One of the choices, without the options that are addressed to another.
+    pub(crate) fn only(&self, choice: Choice) -> Backends {
+        let is_others = |name: &String| {
+            let named = Choice::Named(name.clone());
+            named != choice && self.choices.contains(&named)
+        };
+        let mut only = Backends { choices: vec![choice.clone()], ..self.clone() };
+        only.options.retain(|option| !option.backend.as_ref().is_some_and(is_others));
+        only
+    }
+
     /// Tries the chosen backends, each once, in order.
     pub(crate) fn attempt(
         &self,

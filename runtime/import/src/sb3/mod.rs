@@ -16,6 +16,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::metadata;
 pub use side_files::SideFiles;
+pub use wrappers::WRAPPER_WARNING;
 
 use self::agent::{Agent, Data};
 pub(crate) use self::vecnormalize::VecNormalize;

@@ -5,6 +5,9 @@ use serde_json::{Map, Value, json};
 
 use super::SideFiles;
 
+/// How each warning begins that is for users who apply the wrappers themselves.
+pub const WRAPPER_WARNING: &str = "it was trained behind";
+
 impl SideFiles {
     /// Each is `{name, kwargs}`, innermost first.
     pub(super) fn note_wrappers(&mut self, config: &Map<String, Value>) {
@@ -31,7 +34,7 @@ impl SideFiles {
         if !names.is_empty() {
             let names = names.join(", ");
             self.warnings.push(format!(
-                "it was trained behind {names}, which the graph does not include; apply the \
+                "{WRAPPER_WARNING} {names}, which the graph does not include; apply the \
                  same first"
             ));
         }
@@ -52,8 +55,8 @@ impl SideFiles {
             *text = wrappers.to_string();
         }
         self.warnings.push(format!(
-            "its frames were normalised before they were stacked; when an episode starts, pad the \
-             stack not with zeros but with VecFrameStack's 'fill' in the metadata {}",
+            "{WRAPPER_WARNING} a stack of normalised frames; when an episode starts, pad the stack \
+             not with zeros but with VecFrameStack's 'fill' in the metadata {}",
             metadata::WRAPPERS
         ));
     }

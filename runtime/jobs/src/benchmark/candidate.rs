@@ -9,9 +9,9 @@ use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick, Warning, to_ms
 use rldb_platform::{Usage, peak_rss_bytes};
 use rldb_record::{Benchmark, Body, OperatorTime, System, fill};
 
-use super::{Settings, supply};
+use super::{Settings, Timing, supply};
 use crate::Job;
-use crate::model_file::{ModelFile, Plan};
+use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 use crate::output::Console;
 use crate::rows::Rows;
@@ -21,11 +21,10 @@ use crate::worker::protocol::{Reply, Request, numbers};
 const REWARM_RUNS: u64 = 10;
 const MAX_PROFILE_RUNS: u64 = 500;
 
-pub struct Candidate<'a> {
+pub struct Candidate {
     runner: Runner,
     model: Rc<ModelFile>,
-    plan: Plan,
-    settings: &'a Settings,
+    timing: Timing,
     supply: Rows,
     first_action_ns: u64,
     done: Length,
@@ -33,28 +32,26 @@ pub struct Candidate<'a> {
     deadlines: Option<Deadlines>,
 }
 
-impl<'a> Candidate<'a> {
+impl Candidate {
     /// Takes the first action straight after the load, as a controller would.
     pub fn new(
         mut runner: Runner,
         model: Rc<ModelFile>,
-        plan: Plan,
-        settings: &'a Settings,
+        timing: Timing,
         observations: Option<&ObservationFile>,
-    ) -> Result<Candidate<'a>> {
+    ) -> Result<Candidate> {
         let mut candidate = Candidate {
-            supply: supply::make(&mut runner, observations, settings.seed)?,
+            supply: supply::make(&mut runner, observations, timing.seed)?,
             runner,
             model,
-            plan,
-            settings,
+            timing,
             first_action_ns: 0,
             done: Length::default(),
             samples: Rounds::default(),
-            deadlines: settings.deadline_ns().map(Deadlines::new),
+            deadlines: timing.deadline_ns().map(Deadlines::new),
         };
         candidate.first_action_ns =
-            candidate.supply_and_run(settings.num_warmup.saturating_add(1))?;
+            candidate.supply_and_run(timing.num_warmup.saturating_add(1))?;
         Ok(candidate)
     }
 
@@ -80,11 +77,11 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn run_round(&mut self, round: u64) -> Result<()> {
-        let goal = self.settings.length().after_rounds(round);
+        let goal = self.timing.length().after_rounds(round);
         while !self.done.reaches(goal) {
             let Length { runs, ns } = goal.left_after(self.done);
             let request =
-                Request::Time { rewarm_runs: self.settings.num_warmup.min(REWARM_RUNS), runs, ns };
+                Request::Time { rewarm_runs: self.timing.num_warmup.min(REWARM_RUNS), runs, ns };
             let (Reply::Done { ns }, samples) = self.runner.backend.worker.ask(&request, &[])?
             else {
                 bail!(OUT_OF_TURN)
@@ -134,19 +131,24 @@ impl<'a> Candidate<'a> {
         job.fail(error, Some(&self.runner.backend.id), Some(self.runner.batch_size))
     }
 
-    pub fn finish(mut self, job: &mut Job, usage: Option<Usage>) -> Result<()> {
+    pub fn finish(
+        mut self,
+        job: &mut Job,
+        settings: &Settings,
+        usage: Option<Usage>,
+    ) -> Result<()> {
         let mut benchmark = match self.summarise() {
             Ok(benchmark) => benchmark,
             Err(error) => return self.fail(job, &error),
         };
         benchmark.system = usage.map(system);
         job.model = Some(self.model.id.clone());
-        let mut record = self.runner.record(job, Body::Unknown, self.settings.as_options());
-        if self.settings.profile && !self.runner.backend.abilities.can_profile {
+        let mut record = self.runner.record(job, Body::Unknown, settings.as_options());
+        if settings.profile && !self.runner.backend.abilities.can_profile {
             record
                 .warnings
                 .push(format!("{} cannot time its operators", self.runner.backend.id.name));
-        } else if self.settings.profile {
+        } else if settings.profile {
             // The timings stand even if this fails.
             match self.profile(benchmark.latency.runs.unwrap_or(0), &mut job.console) {
                 Ok(times) => benchmark.profile = Some(times),
@@ -154,11 +156,11 @@ impl<'a> Candidate<'a> {
             }
         }
         record.body = Body::Benchmark(benchmark.into());
-        record.seed = Some(self.settings.seed);
+        record.seed = Some(self.timing.seed);
         job.emit(&record)
     }
 
-    fn summarise(&mut self) -> Result<Benchmark> {
+    pub fn summarise(&mut self) -> Result<Benchmark> {
         let peak_rss_mb = peak_rss_bytes(Path::new("/"), self.pid()).map(to_mb);
         let (reply, _) = self.runner.backend.worker.ask(&Request::Counts, &[])?;
         let Reply::Counts { non_finite_runs, phases_ns, clock_overhead_ns } = reply else {
@@ -179,7 +181,7 @@ impl<'a> Candidate<'a> {
             deadline: self
                 .deadlines
                 .as_ref()
-                .map(|deadlines| deadlines.summary(self.settings.pace())),
+                .map(|deadlines| deadlines.summary(self.timing.pace())),
             computed_outputs: Some(
                 self.runner.outputs.iter().map(|output| output.name.clone()).collect()
             ),
@@ -194,7 +196,7 @@ impl<'a> Candidate<'a> {
     /// On a second load, since timing each operator slows a model down.
     fn profile(&mut self, timed_runs: u64, console: &mut Console) -> Result<Vec<OperatorTime>> {
         console.progress(&format!("profiling {}", self.label()));
-        self.runner.reload(&self.model, &self.plan, true, console)?;
+        self.runner.reload(&self.model, &self.runner.plan.clone(), true, console)?;
         self.supply_and_run(timed_runs.min(MAX_PROFILE_RUNS) + 1)?;
         let (Reply::Profile(mut times), _) =
             self.runner.backend.worker.ask(&Request::Profile, &[])?

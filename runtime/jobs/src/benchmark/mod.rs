@@ -2,16 +2,19 @@
 
 mod candidate;
 mod supply;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_measure::{Length, Pace, ROUNDS};
+use rldb_measure::{Pace, ROUNDS};
 use rldb_platform::Monitor;
 
 use self::candidate::Candidate;
+pub(crate) use self::timing::Entrant;
+pub use self::timing::Timing;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions, interrupt};
@@ -22,45 +25,20 @@ pub struct Settings {
     pub backends: Backends,
     /// Empty for each model's own default.
     pub batch_sizes: Vec<usize>,
-    pub num_runs: Option<u64>,
-    pub num_warmup: u64,
-    pub duration_s: Option<f64>,
-    pub rate_hz: Option<f64>,
-    pub deadline_ms: Option<f64>,
+    pub timing: Timing,
     pub observations: Option<PathBuf>,
     pub monitor: bool,
     pub profile: bool,
-    pub seed: u64,
 }
 
 impl Settings {
-    fn length(&self) -> Length {
-        Length::requested(self.num_runs, self.duration_s)
-    }
-
-    /// In a control loop it is the period, unless it is given.
-    fn deadline_ns(&self) -> Option<u64> {
-        let period_ms = self.rate_hz.map(|rate_hz| 1e3 / rate_hz);
-        self.deadline_ms.or(period_ms).map(|ms| (ms * 1e6).round() as u64)
-    }
-
-    fn pace(&self) -> Option<Pace> {
-        let is_bound_by_time = self.duration_s.is_some() && self.num_runs.is_none();
-        let give_up_after_ns = self.deadline_ns().filter(|_| is_bound_by_time);
-        self.rate_hz.map(|rate_hz| Pace {
-            rate_hz,
-            ticks: self.length().ticks_at(rate_hz),
-            give_up_after_ns,
-        })
-    }
-
     fn as_options(&self) -> BTreeMap<String, String> {
         let scheduling = &self.backends.scheduling;
         let cpus: Vec<String> = scheduling.cpus.iter().map(usize::to_string).collect();
         let options = [
-            ("min_runs", Some(self.length().runs.to_string())),
-            ("min_duration_s", Some((self.length().ns as f64 / 1e9).to_string())),
-            ("num_warmup", Some(self.num_warmup.to_string())),
+            ("min_runs", Some(self.timing.length().runs.to_string())),
+            ("min_duration_s", Some((self.timing.length().ns as f64 / 1e9).to_string())),
+            ("num_warmup", Some(self.timing.num_warmup.to_string())),
             ("threads", Some(self.backends.threads.to_string())),
             ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
             ("monitor", Some(self.monitor.to_string())),
@@ -68,7 +46,7 @@ impl Settings {
             ("priority", scheduling.priority.map(|priority| priority.to_string())),
             ("lock_memory", Some(scheduling.lock_memory.to_string())),
         ];
-        options.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+        crate::job::options(options.into())
     }
 }
 
@@ -84,7 +62,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
         // A control loop has the machine to itself, so its worker need not wait for the others.
-        if let Some(pace) = settings.pace() {
+        if let Some(pace) = settings.timing.pace() {
             bench.run_paced(pace)?;
         }
     }
@@ -96,10 +74,10 @@ struct Bench<'a> {
     settings: &'a Settings,
     observations: Option<ObservationFile>,
     monitor: Option<Monitor>,
-    candidates: Vec<Candidate<'a>>,
+    candidates: Vec<Candidate>,
 }
 
-impl<'a> Bench<'a> {
+impl Bench<'_> {
     fn go_on_after(&mut self, result: Result<()>, batch_size: Option<usize>) -> Result<()> {
         result.or_else(|error| self.job.fail(&error, None, batch_size))
     }
@@ -121,7 +99,7 @@ impl<'a> Bench<'a> {
         let plan = Plan { batch_size, row_shapes, all_outputs: false };
         for runner in self.settings.backends.start(self.job, model, &plan)? {
             let backend = runner.backend.id.clone();
-            match Candidate::new(runner, Rc::clone(model), plan.clone(), self.settings, file) {
+            match Candidate::new(runner, Rc::clone(model), self.settings.timing, file) {
                 Ok(candidate) => self.candidates.push(candidate),
                 Err(error) => self.job.fail(&error, Some(&backend), batch_size)?,
             }
@@ -164,8 +142,8 @@ impl<'a> Bench<'a> {
     /// Returns whether the candidate is still in the running.
     fn turn(
         &mut self,
-        candidate: &mut Candidate<'a>,
-        work: impl FnOnce(&mut Candidate<'a>, &mut Job) -> Result<()>,
+        candidate: &mut Candidate,
+        work: impl FnOnce(&mut Candidate, &mut Job) -> Result<()>,
     ) -> Result<bool> {
         let result = match &self.monitor {
             Some(monitor) => monitor.during(candidate.pid(), || work(candidate, self.job)),
@@ -175,8 +153,8 @@ impl<'a> Bench<'a> {
         Ok(result.is_ok())
     }
 
-    fn finish(&mut self, candidate: Candidate<'a>) -> Result<()> {
+    fn finish(&mut self, candidate: Candidate) -> Result<()> {
         let usage = self.monitor.as_ref().and_then(|monitor| monitor.usage(candidate.pid()));
-        candidate.finish(self.job, usage)
+        candidate.finish(self.job, self.settings, usage)
     }
 }

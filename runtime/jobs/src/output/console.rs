@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write, stderr};
 
 /// Longer than this, a progress line could wrap, and then it cannot be erased.
 const PROGRESS_WIDTH: usize = 78;
+const BAR_WIDTH: usize = 20;
 
 #[derive(Default)]
 pub struct Console {
@@ -20,6 +21,12 @@ impl Console {
             let _ = write!(stderr(), "\r\x1b[K{text}");
             self.shows_progress = true;
         }
+    }
+
+    pub fn progress_bar(&mut self, label: &str, share: f64, detail: &str) {
+        let filled = (share * BAR_WIDTH as f64) as usize;
+        let bar = "#".repeat(filled) + &"-".repeat(BAR_WIDTH.saturating_sub(filled));
+        self.progress(&format!("[{bar}] {:3.0}% {detail}: {label}", share * 100.0));
     }
 
     pub fn clear_progress(&mut self) {

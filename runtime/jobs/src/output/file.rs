@@ -8,6 +8,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 
+pub fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|error| {
+        anyhow!(
+            "cannot make the folder {} ({}); choose a writable place",
+            path.display(),
+            error.kind()
+        )
+    })
+}
+
 pub struct OutputFile {
     path: PathBuf,
 }
@@ -25,6 +35,13 @@ impl OutputFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn require_suffix(&self, suffix: &str) -> Result<()> {
+        let (has_it, shown) =
+            (self.path.extension().is_some_and(|own| own == suffix), self.path.display());
+        ensure!(has_it, "{shown} will hold a .{suffix} file; end its name in .{suffix}");
+        Ok(())
     }
 
     pub fn is_same_file_as(&self, input: &Path) -> bool {

@@ -2,14 +2,14 @@
 
 mod console;
 mod file;
-mod report;
+pub mod report;
 
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 pub use console::Console;
-pub use file::OutputFile;
+pub use file::{OutputFile, make_folder};
 use rldb_record::{Body, Record};
 
 pub struct Output {
@@ -58,22 +58,31 @@ impl Output {
     }
 
     pub fn write(&mut self, record: &Record, console: &mut Console) -> Result<()> {
-        let mut line = serde_json::to_vec(record)?;
-        line.push(b'\n');
-        self.has_result |= !matches!(record.body, Body::Error(_));
-        if self.table_program.is_some() || self.file.is_some() {
-            self.lines.extend(&line);
-        }
         // A table shows its records' warnings itself.
+        if self.table_program.is_none() {
+            let model = record.model.as_ref().map_or("", |model| &model.path);
+            let backend = record.backend.as_ref().map(|backend| backend.name.as_str());
+            record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));
+        }
+        self.write_line(&line_of(record)?, !matches!(record.body, Body::Error(_)), console)
+    }
+
+    pub fn write_line(
+        &mut self,
+        line: &[u8],
+        is_result: bool,
+        console: &mut Console,
+    ) -> Result<()> {
+        self.has_result |= is_result;
+        if self.table_program.is_some() || self.file.is_some() {
+            self.lines.extend(line);
+        }
         if self.table_program.is_some() {
             return Ok(());
         }
         console.clear_progress();
-        let model = record.model.as_ref().map_or("", |model| &model.path);
-        let backend = record.backend.as_ref().map(|backend| backend.name.as_str());
-        record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));
         let mut stdout = stdout().lock();
-        match stdout.write_all(&line).and_then(|()| stdout.flush()) {
+        match stdout.write_all(line).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                 self.pipe_is_closed = true;
                 Ok(())
@@ -93,38 +102,43 @@ impl Output {
         if !self.has_result {
             return Ok(());
         }
-        let kept = self.file.as_ref().map_or(Ok(()), |(file, form)| self.keep(file, form, console));
+        let kept = match &self.file {
+            Some((file, Form::Records)) => file.write(&self.lines),
+            Some((file, Form::Report)) => write_report(file, &self.lines, console),
+            None => Ok(()),
+        };
         match &self.table_program {
             Some(program) => report::run(program, &self.lines, None).or_else(|error| {
                 stdout().write_all(&self.lines)?;
                 Err(error.context("no table could be made, so the records stay JSON"))
             })?,
             None if stdout().is_terminal() => {
-                console.warn(&format!("{NO_REPORT}, so the records stay JSON"))
+                console.warn(&format!("{}, so the records stay JSON", report::MISSING))
             }
             None => {}
         }
         kept
     }
-
-    fn keep(&self, file: &OutputFile, form: &Form, console: &mut Console) -> Result<()> {
-        if matches!(form, Form::Records) {
-            return file.write(&self.lines);
-        }
-        let keep_json = || {
-            let mut name = file.path().as_os_str().to_owned();
-            name.push(".jsonl");
-            let json = OutputFile::new(name.into())?;
-            json.write(&self.lines)
-                .map(|()| format!("the records are in {}", json.path().display()))
-        };
-        match report::find().map(|program| report::run(&program, &self.lines, Some(file.path()))) {
-            Some(Ok(())) => {}
-            Some(Err(error)) => bail!("{error:#}; {}", keep_json()?),
-            None => console.warn(&format!("{NO_REPORT}, so {}", keep_json()?)),
-        }
-        Ok(())
-    }
 }
 
-const NO_REPORT: &str = "rldb-report is neither beside rldb nor on the PATH";
+pub fn line_of(record: &Record) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(record)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Where no report can be made, the records are kept beside its place.
+pub fn write_report(file: &OutputFile, lines: &[u8], console: &mut Console) -> Result<()> {
+    let keep_json = || {
+        let mut name = file.path().as_os_str().to_owned();
+        name.push(".jsonl");
+        let json = OutputFile::new(name.into())?;
+        json.write(lines).map(|()| format!("the records are in {}", json.path().display()))
+    };
+    match report::find().map(|program| report::run(&program, lines, Some(file.path()))) {
+        Some(Ok(())) => {}
+        Some(Err(error)) => bail!("{error:#}; {}", keep_json()?),
+        None => console.warn(&format!("{}, so {}", report::MISSING, keep_json()?)),
+    }
+    Ok(())
+}

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 const PROGRAM: &str = "rldb-report";
+pub const MISSING: &str = "rldb-report is neither beside rldb nor on the PATH";
 
 /// Looks beside this program, then on the `PATH`.
 pub fn find() -> Option<PathBuf> {
@@ -22,6 +23,17 @@ pub fn run(program: &Path, records: &[u8], output: Option<&Path>) -> Result<()> 
     if let Some(output) = output {
         command.arg("--output").arg(output);
     }
+    feed(command, program, records)
+}
+
+/// Plays episodes on standard error's terminal, since standard output is for the records.
+pub fn animate(program: &Path, records: &[u8]) -> Result<()> {
+    let mut command = Command::new(program);
+    command.args(["--format", "play"]).stdout(std::io::stderr());
+    feed(command, program, records)
+}
+
+fn feed(mut command: Command, program: &Path, records: &[u8]) -> Result<()> {
     let spawned = command.stdin(Stdio::piped()).spawn();
     let mut child = spawned.with_context(|| format!("{} does not start", program.display()))?;
     let sent = child.stdin.take().context("it has no input")?.write_all(records);

@@ -2,20 +2,25 @@
 
 mod actions;
 mod quantizer;
+mod rollouts;
 mod samples;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 pub(crate) use quantizer::{Quantized, Quantizer};
 pub use rldb_quantize::{Mode, Ranges};
 use rldb_record::Body;
+pub(crate) use rollouts::{SEED_BLOCK, calibration_in};
 
+use crate::closed_loop::{Crew, EnvOptions};
+use crate::compare::{Contender, Criteria, compare};
 use crate::model_file::{ModelFile, resolve};
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
-use crate::{Backends, Choice, Job, ModelOptions, inspect};
+use crate::{Backends, Job, ModelOptions, inspect};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Recipe {
@@ -35,25 +40,72 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     pub calibration_file: Option<PathBuf>,
     pub calibration_samples: Option<usize>,
-    pub seed: u64,
+    /// `None` leaves the environment out, even where the model names one.
+    pub env: Option<EnvOptions>,
+    pub criteria: Criteria,
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let is_one = matches!(settings.backends.choices[..], [Choice::Auto | Choice::Named(_)]);
-    ensure!(is_one, "quantize runs on one backend; to try others on its result, use `rldb verify`");
-    let source = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    let Settings { backends, calibration_samples, criteria, .. } = settings;
+    backends.require_one()?;
+    let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
     let file = settings.calibration_file.as_deref();
-    let calibration = file.map(|path| ObservationFile::read(job, path)).transpose()?;
-    let Settings { backends, calibration_samples, seed, .. } = settings;
-    let mut quantizer =
-        Quantizer::new(job, &source, backends, calibration.as_ref(), *calibration_samples, *seed)?;
+    let mut calibration = file.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let mut warnings = Vec::new();
+    let reference = in_environment(job, settings, &source, calibration.as_ref(), &mut warnings)?;
+    if let Some(reference) = reference.as_ref().filter(|_| calibration.is_none()) {
+        calibration = Some(calibration_in(job, reference, *calibration_samples, criteria.seed)?);
+    }
+    let mut quantizer = Quantizer::new(
+        job,
+        &source,
+        backends,
+        calibration.as_ref(),
+        *calibration_samples,
+        criteria.seed,
+    )?;
     let quantized = quantizer.make(&settings.recipe)?;
     output.write(&quantized.bytes)?;
-    let mut record = describe(job, &source, &output, quantized)?;
+    let (mut record, result) = describe(job, &source, &output, quantized)?;
     record.backend = Some(quantizer.backend().clone());
-    record.seed = calibration.is_none().then_some(*seed);
-    job.emit(&record)
+    record.seed = file.is_none().then_some(criteria.seed);
+    record.warnings.extend(warnings);
+    job.emit(&record)?;
+
+    let Some(reference) = reference else { return Ok(()) };
+    let runner = &reference.runner;
+    let runner = runner.copy(&result, &runner.plan, runner.threads, &mut job.console)?;
+    let candidate = Contender::new(&result.into(), runner, reference.world.clone());
+    let verdict = compare(job, [reference, candidate], None, criteria)?;
+    job.emit(&verdict)
+}
+
+/// The source in its environment. One that only the model names may well not be installed on this
+/// device, and then the work goes on without it.
+fn in_environment(
+    job: &mut Job,
+    settings: &Settings,
+    source: &Rc<ModelFile>,
+    file: Option<&ObservationFile>,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Contender>> {
+    let Some(env) = &settings.env else { return Ok(None) };
+    let mut open = || {
+        let Some(world) = env.find(&[source])? else { return Ok(None) };
+        let started = Contender::start(job, source, &settings.backends, Some(world.clone()), file)?;
+        started.as_ref().map(|policy| Crew::start(job, &world, policy.player(), 1)).transpose()?;
+        anyhow::Ok(started)
+    };
+    match open() {
+        Err(error) if env.id.is_none() && env.header.is_none() => {
+            warnings.push(format!(
+                "its reward was not checked, as its environment does not run: {error:#}"
+            ));
+            Ok(None)
+        }
+        opened => opened,
+    }
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
@@ -66,11 +118,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     let output = OutputFile::new(path)?;
     let mut inputs = source.files.iter().chain(&settings.calibration_file);
     inputs.try_for_each(|input| output.refuse_to_replace(input))?;
-    ensure!(
-        output.path().extension().is_some_and(|suffix| suffix == "onnx"),
-        "the result is ONNX; end the name of {} in .onnx",
-        output.path().display()
-    );
+    output.require_suffix("onnx")?;
     Ok(output)
 }
 
@@ -80,15 +128,15 @@ fn describe(
     source: &ModelFile,
     output: &OutputFile,
     quantized: Quantized,
-) -> Result<rldb_record::Record> {
+) -> Result<(rldb_record::Record, ModelFile)> {
     let Quantized { bytes, report, mut warnings } = quantized;
     let file = source.rewritten(output.path(), bytes)?;
     let mut described = inspect::describe(&file, &mut warnings);
     let mut options = BTreeMap::new();
     options.insert("mode".to_owned(), report.mode.clone());
     described.quantization = Some(report);
-    job.model = Some(file.id);
+    job.model = Some(file.id.clone());
     let mut record = job.record(Body::Model(described.into()));
     (record.options, record.warnings) = (options, warnings);
-    Ok(record)
+    Ok((record, file))
 }

@@ -14,6 +14,7 @@ use rldb_platform::{Scheduling, Unscheduled};
 use rldb_record::{OperatorTime, fill};
 
 use super::protocol::{self, Attachments, Described, Opened, Reply, Request};
+use super::rolling::Rolling;
 use super::timing;
 
 /// How often long work says that it is alive.
@@ -22,7 +23,8 @@ pub(super) const HEARTBEAT: Duration = Duration::from_millis(100);
 pub fn serve() -> ! {
     let status = match take_socket() {
         Ok(socket) => {
-            State { socket, opened: None, model: None, rig: None }.serve();
+            State { socket, opened: None, model: None, rig: None, rolling: Rolling::default() }
+                .serve();
             0
         }
         Err(_) => 2,
@@ -48,6 +50,7 @@ struct State {
     opened: Option<(Backend, Unscheduled)>,
     model: Option<Model>,
     rig: Option<Rig>,
+    rolling: Rolling,
 }
 
 impl State {
@@ -110,6 +113,11 @@ impl State {
                 self.rig = Some(Rig::new(Policy::new(model, Wiring { states, actions })?));
                 Reply::Done { ns: elapsed_ns() }
             }
+            Request::OpenEnvironments { setup, count } => self.rolling.open(*setup, count)?,
+            Request::Begin { schedule, driver } => {
+                self.rolling.begin(schedule, driver, self.rig.take().map(|rig| rig.policy))?
+            }
+            Request::Play { end } => self.rolling.play(end, out)?,
             request => self.run(request, attached, out)?,
         })
     }
@@ -165,9 +173,7 @@ impl State {
                 });
                 Reply::Profile(times.collect())
             }
-            Request::Open { .. } | Request::Load { .. } | Request::Bind { .. } => {
-                bail!("not a run")
-            }
+            _ => bail!("not a run"),
         })
     }
 }

@@ -38,8 +38,6 @@ impl Worker {
     /// `RLDB_LAUNCHER` may name a program to start it with, such as `qemu-aarch64 -cpu cortex-a57`.
     pub fn start(timeout: Duration) -> Result<Worker> {
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(Some(timeout))?;
         let launcher = env::var("RLDB_LAUNCHER").unwrap_or_default();
         let mut words: Vec<_> = launcher.split_whitespace().map(Into::into).collect();
         words.push(env::current_exe()?.into_os_string());
@@ -49,7 +47,20 @@ impl Worker {
         command.stdin(OwnedFd::from(theirs)).stdout(io::stderr());
         let child =
             command.spawn().with_context(|| format!("cannot start {}", words[0].display()))?;
-        Ok(Worker { child, socket, timeout })
+        let mut worker = Worker { child, socket, timeout };
+        worker.set_timeout(timeout)?;
+        Ok(worker)
+    }
+
+    pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
+        self.timeout = timeout;
+        self.socket.set_read_timeout(Some(timeout))?;
+        Ok(self.socket.set_write_timeout(Some(timeout))?)
+    }
+
+    /// Lets it start to leave, so that several can do so at once.
+    pub fn hang_up(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
     }
 
     pub fn pid(&self) -> u32 {
@@ -76,8 +87,24 @@ impl Worker {
         attachments: &[&[u8]],
         mut watch: impl FnMut(&Reply, &Attachments) -> bool,
     ) -> Result<(Reply, Attachments)> {
-        protocol::send(&self.socket, request, attachments)
-            .map_err(|e| self.lose(request, e.kind()))?;
+        self.send(request, attachments)?;
+        self.receive_watching(request, &mut watch)
+    }
+
+    pub fn send(&mut self, request: &Request, attachments: &[&[u8]]) -> Result<()> {
+        protocol::send(&self.socket, request, attachments).map_err(|e| self.lose(request, e.kind()))
+    }
+
+    /// The reply to a `request` that has been sent.
+    pub fn receive(&mut self, request: &Request) -> Result<(Reply, Attachments)> {
+        self.receive_watching(request, &mut |_, _| true)
+    }
+
+    fn receive_watching(
+        &mut self,
+        request: &Request,
+        watch: &mut dyn FnMut(&Reply, &Attachments) -> bool,
+    ) -> Result<(Reply, Attachments)> {
         loop {
             if let Err(interrupted) = interrupt::check() {
                 self.stop(Duration::ZERO);
@@ -120,7 +147,7 @@ impl Worker {
 
     /// Returns how the worker ended, if it did so by itself.
     fn stop(&mut self, grace: Duration) -> Option<ExitStatus> {
-        let _ = self.socket.shutdown(Shutdown::Both);
+        self.hang_up();
         let began = Instant::now();
         while began.elapsed() < grace {
             if let Ok(Some(status)) = self.child.try_wait() {

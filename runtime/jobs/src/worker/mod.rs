@@ -6,6 +6,7 @@
 mod child;
 mod handle;
 pub(crate) mod protocol;
+mod rolling;
 mod timing;
 
 pub use child::serve;

@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use rldb_abi::{DataType, TensorInfo};
+use rldb_env::{Setup, Spec};
+use rldb_measure::rollout::{Binding, Played, Schedule};
 use rldb_record::OperatorTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -55,6 +57,28 @@ pub enum Request {
     },
     Counts,
     Profile,
+    /// Needs no backend.
+    OpenEnvironments {
+        setup: Box<Setup>,
+        count: usize,
+    },
+    /// A policy is given over to the episodes for good.
+    Begin {
+        schedule: Schedule,
+        driver: Driver,
+    },
+    /// Goes on for a moment with the episodes below `end`.
+    Play {
+        end: u64,
+    },
+}
+
+/// Who acts in the episodes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Driver {
+    Nobody,
+    Policy(Binding),
+    Transformer { path: PathBuf, target_return: f64 },
 }
 
 /// Each request gets one reply, after any number of `Working` and `Ticks`.
@@ -82,6 +106,13 @@ pub enum Reply {
         clock_overhead_ns: u64,
     },
     Profile(Vec<OperatorTime>),
+    Environments(Spec),
+    /// Carries what each finished episode kept. `steps` were taken since the last reply.
+    Played {
+        episodes: Vec<Played>,
+        steps: u64,
+        has_more: bool,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,0 +1,222 @@
+//! The flags of the commands that play episodes. Each macro adds to the one before it, and the
+//! first to [`model_command`](crate::flags::model_command).
+
+/// How episodes are run. The command gets `episode_options`.
+macro_rules! episodes_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        crate::flags::model_command! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                $($fields)*
+
+                /// environments at once (default: 32 a thread if built in, 1 if your own, else 8 a
+                /// thread)
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::environments))]
+                n_envs: Option<usize>,
+
+                /// the threads that share them (default: --threads if given, else one a CPU)
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::threads))]
+                num_threads: Option<usize>,
+
+                /// cut episodes off here (default 100000 where the environment has no limit)
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::runs))]
+                max_episode_steps: Option<u64>,
+
+                /// a Python package that registers environments; repeatable
+                #[argh(option, arg_name = "name")]
+                gym_packages: Vec<String>,
+
+                /// the interpreter that has Gymnasium (default: RLDB_PYTHON, else rldb's own, else
+                /// python3)
+                #[argh(option, arg_name = "path")]
+                python: Option<std::path::PathBuf>,
+            }
+        }
+
+        impl $name {
+            fn episode_options(&self) -> rldb_jobs::EnvOptions {
+                rldb_jobs::EnvOptions {
+                    n_envs: self.n_envs,
+                    threads: self.num_threads.or(self.threads),
+                    max_episode_steps: self.max_episode_steps,
+                    packages: self.gym_packages.clone(),
+                    python: self.python.clone(),
+                    timeout: self.timeout,
+                    ..Default::default()
+                }
+            }
+        }
+    };
+}
+
+/// Which environment, behind which wrappers. The command gets `env_options`.
+macro_rules! env_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        crate::env_flags::episodes_command! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                $($fields)*
+
+                /// a Gymnasium id, or module:id for your own (default: the model's)
+                #[argh(option, arg_name = "id")]
+                env: Option<String>,
+
+                /// the same as --env
+                #[argh(option, arg_name = "id")]
+                env_id: Option<String>,
+
+                /// in place of an id: Python code that sets env
+                #[argh(option, arg_name = "code")]
+                env_header: Option<String>,
+
+                /// the environment's arguments, as a JSON object
+                #[argh(option, arg_name = "json")]
+                env_kwargs: Option<String>,
+
+                /// stack this many observations, oldest first
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::size))]
+                frame_stack: Option<usize>,
+
+                /// append the share of the episode that is left
+                #[argh(switch)]
+                time_feature: bool,
+
+                /// apply the DQN wrappers for Atari, with a stack of 4
+                #[argh(switch)]
+                atari: bool,
+
+                /// divide pixels by 255, for a model that does not itself
+                #[argh(switch)]
+                scale_pixels: bool,
+
+                /// leave out the wrappers that the model lists
+                #[argh(switch)]
+                no_wrappers: bool,
+            }
+        }
+
+        impl $name {
+            fn env_options(&self) -> anyhow::Result<rldb_jobs::EnvOptions> {
+                Ok(rldb_jobs::EnvOptions {
+                    id: crate::values::either("--env", &self.env, &self.env_id)?,
+                    header: self.env_header.clone(),
+                    kwargs: self.env_kwargs.clone(),
+                    frame_stack: self.frame_stack,
+                    time_feature: self.time_feature,
+                    atari: self.atari,
+                    scale_pixels: self.scale_pixels,
+                    ignores_listed_wrappers: self.no_wrappers,
+                    ..self.episode_options()
+                })
+            }
+        }
+    };
+}
+
+/// One agent that plays. The command gets `agent`.
+macro_rules! agent_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        crate::env_flags::env_command! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                /// the model
+                #[argh(positional)]
+                model: String,
+
+                $($fields)*
+
+                /// the first episode's seed; each later one adds 1 (default 0)
+                #[argh(option, arg_name = "n", default = "0")]
+                seed: u64,
+
+                /// sample the actions, as the library does in training
+                #[argh(switch)]
+                stochastic: bool,
+
+                /// run a d3rlpy Decision Transformer, in d3rlpy, towards this return
+                #[argh(option, arg_name = "x", from_str_fn(crate::values::finite))]
+                target_return: Option<f64>,
+
+                /// accepted for d3rlpy's sake; it is always so
+                #[argh(switch)]
+                #[expect(dead_code)]
+                use_gymnasium: bool,
+
+                /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+                #[argh(option, short = 'o', arg_name = "file")]
+                output: Option<std::path::PathBuf>,
+            }
+        }
+
+        impl $name {
+            fn agent(&self) -> anyhow::Result<rldb_jobs::AgentOptions> {
+                Ok(rldb_jobs::AgentOptions {
+                    model: self.model.clone(),
+                    model_options: self.model_options(),
+                    backends: self.backends(rldb_jobs::Choice::Auto),
+                    env: self.env_options()?,
+                    is_stochastic: self.stochastic,
+                    target_return: self.target_return,
+                })
+            }
+        }
+    };
+}
+
+/// What a verdict rests on. The command gets `criteria` and `env_unless_declined`.
+macro_rules! verdict_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        crate::env_flags::env_command! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                $($fields)*
+
+                /// episodes for each policy (default 1000 in a built-in environment, else 100)
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::episodes))]
+                n_episodes: Option<u64>,
+
+                /// the loss of mean return to accept: a share such as 5% (the default), or a return
+                #[argh(
+                    option,
+                    arg_name = "x",
+                    default = "rldb_jobs::RewardTolerance::Percent(5.0)",
+                    from_str_fn(crate::values::reward_tolerance)
+                )]
+                reward_tolerance: rldb_jobs::RewardTolerance,
+
+                /// without an environment: the action MSE to accept (default 0.01)
+                #[argh(option, arg_name = "x", default = "0.01", from_str_fn(crate::values::tolerance))]
+                mse_threshold: f64,
+
+                /// use no environment, though the model names one
+                #[argh(switch)]
+                no_env: bool,
+
+                /// the seed of the episodes, or of the noise (default 0)
+                #[argh(option, arg_name = "n", default = "0")]
+                seed: u64,
+            }
+        }
+
+        impl $name {
+            fn criteria(&self) -> rldb_jobs::compare::Criteria {
+                rldb_jobs::compare::Criteria {
+                    n_episodes: self.n_episodes,
+                    reward_tolerance: self.reward_tolerance,
+                    num_samples: None,
+                    mse_threshold: self.mse_threshold,
+                    seed: self.seed,
+                }
+            }
+
+            fn env_unless_declined(&self) -> anyhow::Result<Option<rldb_jobs::EnvOptions>> {
+                let env = self.env_options()?;
+                let is_named = env.id.is_some() || env.header.is_some();
+                anyhow::ensure!(!(self.no_env && is_named), "give --env or --no-env, not both");
+                Ok((!self.no_env).then_some(env))
+            }
+        }
+    };
+}
+
+pub(crate) use {agent_command, env_command, episodes_command, verdict_command};

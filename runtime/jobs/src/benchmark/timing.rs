@@ -1,0 +1,88 @@
+//! How long and how fast to time, and timing for the commands that need it on the side.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use rldb_measure::{Length, Pace, ROUNDS};
+use rldb_record::Benchmark;
+
+use super::candidate::Candidate;
+use crate::Job;
+use crate::model_file::ModelFile;
+use crate::observations::ObservationFile;
+use crate::runner::Runner;
+
+const USUAL_WARMUP: u64 = 50;
+/// Enough for a median in each round, however slow the model is.
+const BRIEF_RUNS: u64 = 30;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Timing {
+    pub num_runs: Option<u64>,
+    pub num_warmup: u64,
+    pub duration_s: Option<f64>,
+    pub rate_hz: Option<f64>,
+    pub deadline_ms: Option<f64>,
+    /// Of the noise.
+    pub seed: u64,
+}
+
+pub struct Entrant<'a> {
+    pub model: Rc<ModelFile>,
+    pub runner: Runner,
+    pub observations: Option<&'a ObservationFile>,
+}
+
+impl Timing {
+    pub(crate) fn brief(duration_s: f64) -> Timing {
+        let (num_runs, duration_s) = (Some(BRIEF_RUNS), Some(duration_s));
+        Timing { num_runs, duration_s, num_warmup: USUAL_WARMUP, ..Timing::default() }
+    }
+
+    pub(super) fn length(&self) -> Length {
+        Length::requested(self.num_runs, self.duration_s)
+    }
+
+    /// In a control loop it is the period, unless it is given.
+    pub(super) fn deadline_ns(&self) -> Option<u64> {
+        let period_ms = self.rate_hz.map(|rate_hz| 1e3 / rate_hz);
+        self.deadline_ms.or(period_ms).map(|ms| (ms * 1e6).round() as u64)
+    }
+
+    pub(super) fn pace(&self) -> Option<Pace> {
+        let is_bound_by_time = self.duration_s.is_some() && self.num_runs.is_none();
+        let give_up_after_ns = self.deadline_ns().filter(|_| is_bound_by_time);
+        self.rate_hz.map(|rate_hz| Pace {
+            rate_hz,
+            ticks: self.length().ticks_at(rate_hz),
+            give_up_after_ns,
+        })
+    }
+
+    /// As `benchmark` does, and without the samples. The results are in the entrants' order.
+    pub(crate) fn time(self, job: &mut Job, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
+        let enter = |Entrant { model, runner, observations }| {
+            Candidate::new(runner, model, self, observations)
+        };
+        let mut candidates: Vec<Result<Candidate>> = entrants.into_iter().map(enter).collect();
+        for round in 1..=if self.rate_hz.is_some() { 1 } else { ROUNDS } {
+            for entry in &mut candidates {
+                let Ok(candidate) = entry else { continue };
+                job.console.progress(&format!("timing {}", candidate.label()));
+                let ran = match self.pace() {
+                    Some(pace) => candidate.run_paced(pace, &mut job.console),
+                    None => candidate.run_round(round),
+                };
+                if let Err(error) = ran {
+                    *entry = Err(error);
+                }
+            }
+        }
+        let summarise = |entry: Result<Candidate>| {
+            let mut benchmark = entry?.summarise()?;
+            (benchmark.latency.latencies_ms, benchmark.latency.histogram) = (None, None);
+            Ok(benchmark)
+        };
+        candidates.into_iter().map(summarise).collect()
+    }
+}

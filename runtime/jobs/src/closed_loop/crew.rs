@@ -1,0 +1,256 @@
+//! The workers that play episodes together, each with its own copy of the model.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use rldb_env::Spec;
+use rldb_measure::rollout::{Played, Schedule};
+use rldb_onnx::signature::Batch;
+
+use super::binding::bind;
+use super::tally::{Goal, Tally};
+use super::world::World;
+use crate::Job;
+use crate::model_file::{ModelFile, Plan};
+use crate::runner::{OUT_OF_TURN, Runner};
+use crate::worker::Worker;
+use crate::worker::protocol::{Driver, Reply, Request, numbers};
+
+#[derive(Clone, Copy)]
+pub enum Player<'a> {
+    Nobody,
+    /// On the backend, and with the options, of `runner`.
+    Policy {
+        model: &'a ModelFile,
+        runner: &'a Runner,
+        is_stochastic: bool,
+    },
+    Transformer {
+        path: &'a Path,
+        target_return: f64,
+    },
+}
+
+pub struct Crew {
+    /// Behind the wrappers.
+    pub spec: Spec,
+    /// As the user named it, or else as it names itself.
+    pub env_id: String,
+    members: Vec<Member>,
+    max_steps: u64,
+    random_share: f64,
+    warnings: Vec<String>,
+}
+
+struct Member {
+    worker: Worker,
+    driver: Driver,
+    slots: usize,
+}
+
+pub struct Outcome {
+    pub episodes: Vec<Played>,
+    pub n_envs: u64,
+    pub threads: usize,
+    pub steps_per_s: f64,
+    pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    /// A policy that gave NaN has no return.
+    pub fn check_sound(&self, first_seed: u64) -> Result<()> {
+        self.episodes.iter().try_for_each(|played| check_sound(played, first_seed))
+    }
+}
+
+fn check_sound(played: &Played, first_seed: u64) -> Result<()> {
+    ensure!(
+        !played.is_broken,
+        "its action held NaN or infinity at step {} of seed {}; check its weights, and what the \
+         environment observes",
+        played.length,
+        first_seed.wrapping_add(played.index)
+    );
+    Ok(())
+}
+
+impl Crew {
+    /// Opens no more environments than `most_episodes`.
+    pub fn start(
+        job: &mut Job,
+        world: &World,
+        player: Player<'_>,
+        most_episodes: u64,
+    ) -> Result<Crew> {
+        let mut shares = world.shares(most_episodes);
+        let (mut runners, mut workers) = (Vec::new(), Vec::new());
+        if let Player::Policy { model, runner, .. } = player {
+            if model.graph().is_none() {
+                shares.fill(1);
+            }
+            let plan = plan_for(model, runner, shares[0]);
+            for _ in &shares {
+                runners.push(runner.copy(model, &plan, 1, &mut job.console)?);
+            }
+        } else {
+            workers =
+                shares.iter().map(|_| Worker::start(world.timeout())).collect::<Result<_>>()?;
+        }
+        job.console.progress("opening the environments");
+        let all = runners.iter_mut().map(|runner| &mut runner.backend.worker).chain(&mut workers);
+        let spec = open_environments(all.collect(), world, &shares)?;
+
+        let (mut warnings, mut random_share) = (Vec::new(), 0.0);
+        let driver = match player {
+            Player::Nobody => Driver::Nobody,
+            Player::Transformer { path, target_return } => {
+                Driver::Transformer { path: path.to_owned(), target_return }
+            }
+            Player::Policy { model, is_stochastic, .. } => {
+                runners[0].warnings.clear();
+                let (binding, share) = bind(&mut runners[0], model, &spec, is_stochastic)?;
+                (warnings, random_share) = (std::mem::take(&mut runners[0].warnings), share);
+                Driver::Policy(binding)
+            }
+        };
+        warnings.extend(spec.warnings.iter().cloned());
+        let workers = runners.into_iter().map(|runner| runner.backend.worker).chain(workers);
+        let member = |(worker, slots)| Member { worker, driver: driver.clone(), slots };
+        Ok(Crew {
+            members: workers.zip(shares).map(member).collect(),
+            env_id: world.name.clone().unwrap_or_else(|| spec.id.clone()),
+            max_steps: world.max_steps(spec.max_episode_steps),
+            spec,
+            random_share,
+            warnings,
+        })
+    }
+
+    pub fn play(
+        self,
+        job: &mut Job,
+        label: &str,
+        schedule: Schedule,
+        goal: Goal,
+    ) -> Result<Outcome> {
+        self.play_watching(job, label, schedule, goal, &mut |_, _| Ok(()))
+    }
+
+    /// `watch` is given each episode that counts, in order, as soon as it can be.
+    pub fn play_watching(
+        mut self,
+        job: &mut Job,
+        label: &str,
+        schedule: Schedule,
+        goal: Goal,
+        watch: &mut dyn FnMut(&mut Job, &mut Played) -> Result<()>,
+    ) -> Result<Outcome> {
+        let (n_envs, threads) = (self.begin(schedule)?, self.members.len());
+        let (began, mut tally, mut steps) = (Instant::now(), Tally::new(goal), 0);
+        let mut episodes = Vec::new();
+        let mut turns: std::collections::VecDeque<_> = self.members.iter_mut().collect();
+        let request = Request::Play { end: tally.end() };
+        turns.iter_mut().try_for_each(|member| member.worker.send(&request, &[]))?;
+        while let Some(member) = turns.pop_front() {
+            let (reply, kept) = member.worker.receive(&request)?;
+            let Reply::Played { episodes: finished, steps: taken, has_more } = reply else {
+                bail!(OUT_OF_TURN)
+            };
+            steps += taken;
+            for (played, kept) in finished.into_iter().zip(kept) {
+                tally.add(Played {
+                    kept: numbers(&vec![kept]).map(f64::from_bits).collect(),
+                    ..played
+                });
+            }
+            while let Some(mut played) = tally.release() {
+                watch(job, &mut played)?;
+                episodes.push(played);
+            }
+            // One NaN settles the matter.
+            if episodes.last().is_some_and(|played| played.is_broken) || tally.is_complete() {
+                break;
+            }
+            job.console.progress_bar(label, tally.share_done(steps), &format!("{steps} steps"));
+            if has_more {
+                member.worker.send(&Request::Play { end: tally.end() }, &[])?;
+                turns.push_back(member);
+            }
+        }
+        let steps_per_s = steps as f64 / began.elapsed().as_secs_f64();
+        self.members.iter_mut().for_each(|member| member.worker.hang_up());
+        self.warn_about(&episodes);
+        Ok(Outcome { episodes, n_envs, threads, steps_per_s, warnings: self.warnings })
+    }
+
+    /// Returns the number of environments.
+    fn begin(&mut self, mut schedule: Schedule) -> Result<u64> {
+        schedule.lanes = self.members.iter().map(|member| member.slots as u64).sum();
+        schedule.max_steps = self.max_steps;
+        schedule.random_share = schedule.random_share.max(self.random_share);
+        let mut requests = Vec::new();
+        for member in &mut self.members {
+            let driver = std::mem::replace(&mut member.driver, Driver::Nobody);
+            let request = Request::Begin { schedule: schedule.clone(), driver };
+            member.worker.send(&request, &[])?;
+            requests.push(request);
+            schedule.first_lane += member.slots as u64;
+        }
+        for (member, request) in self.members.iter_mut().zip(&requests) {
+            member.worker.receive(request)?;
+        }
+        Ok(schedule.lanes)
+    }
+
+    fn warn_about(&mut self, episodes: &[Played]) {
+        let cut = episodes.iter().filter(|played| played.was_cut).count();
+        if cut > 0 {
+            self.warnings.push(format!(
+                "{cut} of the episodes had not ended after {} steps, and were cut off there; \
+                 --max-episode-steps moves that",
+                self.max_steps
+            ));
+        }
+        let unbounded: u64 = episodes.iter().map(|played| played.unbounded_steps).sum();
+        if unbounded > 0 {
+            self.warnings.push(format!(
+                "{unbounded} actions were outside the environment's bounds, and were passed on as \
+                 they are; the export may lack its clip or its rescaling"
+            ));
+        }
+    }
+}
+
+/// A built-in backend has no cost for each call to spread over a batch. So it takes one row at a
+/// time, as on a robot, and its returns are the same bits whatever `--n-envs` is.
+fn plan_for(model: &ModelFile, runner: &Runner, slots: usize) -> Plan {
+    let is_free = model.graph().is_some_and(|graph| graph.signature.batch == Batch::Dynamic);
+    let gains = runner.backend.id.path.is_some() && !model.couples_rows();
+    // A dynamic axis can still have been frozen inside the graph.
+    let single = Plan { row_shapes: runner.plan.row_shapes.clone(), ..Plan::default() };
+    let batched = Plan { batch_size: Some(slots), ..single.clone() };
+    if is_free && gains && model.prepare(&batched).is_ok() { batched } else { single }
+}
+
+/// All at once, since Python is slow to start.
+fn open_environments(
+    mut workers: Vec<&mut Worker>,
+    world: &World,
+    shares: &[usize],
+) -> Result<Spec> {
+    let request = |count| Request::OpenEnvironments { setup: world.setup.clone().into(), count };
+    for (worker, &count) in workers.iter_mut().zip(shares) {
+        // The worker itself stops an environment that hangs, and knows better what to say.
+        worker.set_timeout(world.timeout() * 3 + Duration::from_secs(5))?;
+        worker.send(&request(count), &[])?;
+    }
+    let mut opened = Spec::default();
+    for worker in workers {
+        let (Reply::Environments(spec), _) = worker.receive(&request(0))? else {
+            bail!(OUT_OF_TURN)
+        };
+        opened = spec;
+    }
+    Ok(opened)
+}

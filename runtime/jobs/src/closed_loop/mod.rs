@@ -1,0 +1,14 @@
+//! What the commands that play episodes share.
+
+mod binding;
+mod crew;
+mod samples;
+mod tally;
+mod world;
+
+pub(crate) use binding::choice_for;
+pub(crate) use crew::{Crew, Outcome, Player};
+pub(crate) use samples::Samples;
+pub(crate) use tally::Goal;
+pub use world::EnvOptions;
+pub(crate) use world::World;

@@ -1,0 +1,132 @@
+//! Observations from many episodes, the same for the same seed.
+
+use anyhow::{Context, Result, ensure};
+use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_env::Spec;
+use rldb_measure::rollout::{Keep, Schedule};
+use rldb_onnx::signature::InputRole;
+use rldb_tensor::{DataType, Tensor};
+
+use super::binding::observed;
+use super::{Crew, Goal, Player, World};
+use crate::Job;
+use crate::observations::{ObservationFile, STARTS};
+use crate::runner::Runner;
+
+/// They are held as float64.
+const MAX_VALUES: usize = 1 << 28;
+
+pub struct Samples {
+    pub spec: Spec,
+    pub env_id: String,
+    /// Rows of the environment's observation, behind its wrappers.
+    values: Vec<f64>,
+    /// For each row, whether it is the first of its episode's.
+    starts: Vec<bool>,
+    /// Whether an episode's rows follow each other from its reset on.
+    is_ordered: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Samples {
+    /// A policy with state needs them `is_ordered`. Otherwise each step is as likely as any other
+    /// in its episode, and no episode gives more than its share.
+    pub fn collect(
+        job: &mut Job,
+        (world, player): (&World, Player<'_>),
+        count: usize,
+        is_ordered: bool,
+        mut schedule: Schedule,
+    ) -> Result<Samples> {
+        let episodes = match (is_ordered, world.setup.is_built_in()) {
+            (true, _) => (count / 200).clamp(5, 100),
+            (false, true) => (count / 10).clamp(50, 1000),
+            (false, false) => (count / 50).clamp(10, 100),
+        };
+        let share = count.div_ceil(episodes);
+        schedule.keep = if is_ordered { Keep::Opening(share) } else { Keep::Sample(share) };
+        let crew = Crew::start(job, world, player, episodes.min(count) as u64)?;
+        let (spec, env_id, seed) = (crew.spec.clone(), crew.env_id.clone(), schedule.first_seed);
+        let width = spec.observation_len();
+        ensure!(
+            (1..=MAX_VALUES).contains(&(count * width)),
+            "{count} observations of {width} values are over the limit of 2^28 values; ask for fewer"
+        );
+        let goal = Goal { kept_values: (count * width) as u64, ..Goal::NONE };
+        let outcome = crew.play(job, "collecting observations", schedule, goal)?;
+        outcome.check_sound(seed)?;
+        let (mut values, mut starts) = (Vec::new(), Vec::new());
+        for played in outcome.episodes {
+            starts.extend((0..played.kept.len() / width).map(|row| row == 0));
+            values.extend(played.kept);
+        }
+        values.truncate(count * width);
+        starts.truncate(count);
+        ensure!(
+            values.iter().all(|value| value.is_finite()),
+            "{env_id} observed NaN or infinity; mend the environment"
+        );
+        Ok(Samples { spec, env_id, values, starts, is_ordered, warnings: outcome.warnings })
+    }
+
+    pub fn episodes(&self) -> usize {
+        self.starts.iter().filter(|&&starts| starts).count()
+    }
+
+    /// Both come from one environment, behind the same wrappers.
+    pub fn append(&mut self, other: Samples) {
+        self.values.extend(other.values);
+        self.starts.extend(other.starts);
+    }
+
+    fn gather(&self, indices: &[u32], data_type: DataType, row: &[usize]) -> Result<Tensor> {
+        let rows = self.values.chunks(self.spec.observation_len());
+        let values = rows.flat_map(|row| indices.iter().map(|&index| row[index as usize]));
+        Tensor::from_f64(data_type, &[&[self.starts.len()], row].concat(), values)
+    }
+
+    fn with_starts(&self, mut arrays: Vec<(String, Tensor)>) -> Result<Vec<(String, Tensor)>> {
+        if self.is_ordered {
+            let flags = self.starts.iter().map(|&starts| u8::from(starts)).collect();
+            let starts = Tensor::from_bytes(DataType::Bool, vec![self.starts.len()], flags)?;
+            arrays.push((STARTS.to_owned(), starts));
+        }
+        Ok(arrays)
+    }
+
+    /// In the environment's own shapes and types.
+    pub fn as_observed(&self) -> Result<Vec<(String, Tensor)>> {
+        let (mut arrays, mut start) = (Vec::new(), 0);
+        for part in &self.spec.observation {
+            let data_type = DataType::ALL.iter().find(|known| known.name() == part.dtype);
+            let data_type = data_type.with_context(|| format!("{} cannot be saved", part.dtype))?;
+            let indices: Vec<u32> = (start..).take(part.element_count()).collect();
+            let key = part.key.as_ref().map_or(OBSERVATIONS.to_owned(), |key| format!("obs.{key}"));
+            arrays.push((key, self.gather(&indices, *data_type, &part.shape)?));
+            start += indices.len() as u32;
+        }
+        self.with_starts(arrays)
+    }
+
+    /// In the shapes and types of a model's inputs.
+    pub fn as_taken_by(&self, runner: &Runner) -> Result<Vec<(String, Tensor)>> {
+        let inputs = runner.signature.inputs.iter().enumerate();
+        let fed: Vec<usize> = inputs
+            .filter(|(_, input)| input.role == InputRole::Observation)
+            .map(|(at, _)| at)
+            .collect();
+        let mut arrays = Vec::new();
+        for &index in &fed {
+            let (info, indices) = (&runner.inputs[index], observed(runner, index, &self.spec)?);
+            let key =
+                if fed.len() == 1 { OBSERVATIONS.to_owned() } else { format!("obs.{}", info.name) };
+            arrays.push((key, self.gather(&indices, info.data_type, &runner.row_shape(index))?));
+        }
+        self.with_starts(arrays)
+    }
+
+    pub fn as_file_for(&self, runner: &Runner) -> Result<ObservationFile> {
+        let arrays = Arrays::from(self.as_taken_by(runner)?);
+        Ok(ObservationFile { path: self.env_id.clone().into(), arrays })
+    }
+}

@@ -1,0 +1,153 @@
+//! Two models' actions on the same observations.
+
+use anyhow::{Context, Result, ensure};
+use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_env::Space;
+use rldb_measure::judge::{Acted, action_error, saturation};
+use rldb_measure::rollout::Choice;
+use rldb_onnx::metadata;
+use rldb_onnx::signature::{InputRole, OutputRole};
+use rldb_record::ActionError;
+use rldb_tensor::{DataType, Tensor};
+use serde_json::Value;
+
+use super::Contender;
+use crate::closed_loop::choice_for;
+use crate::model_file::ModelFile;
+use crate::observations::{ObservationFile, STARTS};
+use crate::runner::Runner;
+
+/// A recurrent policy's state is reset this often in noise.
+const NOISE_EPISODE_STEPS: usize = 50;
+
+#[derive(Default)]
+pub struct Difference {
+    pub error: ActionError,
+    /// The reference's and the candidate's.
+    pub saturations: [Option<f64>; 2],
+}
+
+type Side<'a> = (&'a mut Contender, &'a ObservationFile);
+
+impl Difference {
+    /// On the first `rows` of each file. `space` is the environment's, if there is one.
+    pub fn of(
+        reference: Side<'_>,
+        candidate: Side<'_>,
+        space: Option<&Space>,
+        rows: usize,
+    ) -> Result<Difference> {
+        let stated =
+            [&reference, &candidate].iter().find_map(|(side, _)| stated_bounds(&side.model));
+        let mut both = [act(reference, space, rows)?, act(candidate, space, rows)?];
+        let [first, second] =
+            both.each_ref().map(|acted| (acted.actions[0].len(), acted.is_discrete));
+        // Where one ends at its argmax and the other before it, the second's outputs are scores.
+        for (acted, other) in both.iter_mut().zip([second, first]) {
+            if other == (1, true) && !acted.is_discrete && acted.actions[0].len() > 1 {
+                choose(acted, &best_of_all(acted));
+            }
+        }
+        let [reference, candidate] = &both;
+        let (width, other) = (reference.actions[0].len(), candidate.actions[0].len());
+        ensure!(
+            width == other,
+            "its action has {other} values, and the reference's {width}; compare two forms of one \
+             policy, or name the action with --action-output"
+        );
+        let bounds = space.map(|space| space.bounds().collect()).or(stated);
+        let bounds: Option<Vec<(f64, f64)>> = bounds.filter(|bounds: &Vec<(f64, f64)>| {
+            bounds.len() == width && bounds.iter().all(|(low, high)| (high - low).is_finite())
+        });
+        Ok(Difference {
+            error: action_error(reference, candidate, bounds.as_deref()),
+            saturations: both.each_ref().map(|acted| saturation(acted, bounds.as_ref()?)),
+        })
+    }
+}
+
+fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
+    let Contender { model, runner, .. } = side;
+    let results = file.run(runner, model).with_context(|| model.id.path.clone())?;
+    let rows_of = |role: OutputRole, key: &str| {
+        let mut rows: Vec<Vec<f64>> = Vec::new();
+        for output in runner.signature.outputs_with(role) {
+            let name = &output.port.name;
+            let keys = [key.to_owned(), format!("{key}.{name}"), format!("out.{name}")];
+            let values = &results.iter().find(|result| keys.contains(&result.key))?.values;
+            let (count, all) = (values.shape()[0], values.to_f64());
+            rows.resize(count, Vec::new());
+            rows.iter_mut()
+                .zip(all.chunks((all.len() / count).max(1)))
+                .for_each(|(row, part)| row.extend(part));
+        }
+        Some(rows).filter(|rows| rows.first().is_some_and(|row| !row.is_empty()))
+    };
+    let first_rows = |mut all: Vec<Vec<f64>>| {
+        all.truncate(rows);
+        all
+    };
+    let outputs = runner.output_indices(OutputRole::Action);
+    let mut acted = Acted {
+        actions: rows_of(OutputRole::Action, "actions")
+            .map(first_rows)
+            .context("its action is empty")?,
+        scores: None,
+        is_discrete: space.map_or_else(
+            || outputs.iter().all(|&index| !runner.outputs[index].data_type.is_float()),
+            |space| space.is_discrete,
+        ),
+    };
+    acted.scores =
+        rows_of(OutputRole::Scores, "scores").filter(|_| acted.is_discrete).map(first_rows);
+    let is_named_scores = runner.signature.outputs[outputs[0]].is_named_as_scores();
+    let choice = match space {
+        Some(space) => choice_for(runner, space)?,
+        None if is_named_scores && !acted.is_discrete && acted.actions[0].len() > 1 => {
+            best_of_all(&acted)
+        }
+        None => Choice::AsGiven,
+    };
+    if choice != Choice::AsGiven {
+        choose(&mut acted, &choice);
+    }
+    Ok(acted)
+}
+
+fn best_of_all(acted: &Acted) -> Choice {
+    Choice::Best(vec![(acted.actions[0].len(), 0.0)])
+}
+
+/// Takes the actions for scores.
+fn choose(acted: &mut Acted, choice: &Choice) {
+    let mut scores = acted.actions.clone();
+    scores
+        .iter_mut()
+        .zip(&mut acted.actions)
+        .for_each(|(row, action)| choice.apply(row, None, action));
+    (acted.scores, acted.is_discrete) = (Some(scores), true);
+}
+
+fn stated_bounds(model: &ModelFile) -> Option<Vec<(f64, f64)>> {
+    let space: Value = serde_json::from_str(model.metadata(metadata::ACTION_SPACE)?).ok()?;
+    let lengths = space["shape"].as_array()?.iter().filter_map(Value::as_u64);
+    let count = lengths.fold(1, u64::saturating_mul).min(1 << 20) as usize;
+    let bound = |end: &str, at: usize| space[end].as_f64().or(space[end][at].as_f64());
+    (0..count).map(|at| bound("low", at).zip(bound("high", at))).collect()
+}
+
+/// The main input's rows have no name, so that they fit a model that calls it otherwise.
+pub fn noise_for(runner: &Runner, count: usize, seed: u64) -> Result<ObservationFile> {
+    let starts = (0..count).map(|row| u8::from(row % NOISE_EPISODE_STEPS == 0)).collect();
+    let mut arrays =
+        vec![(STARTS.to_owned(), Tensor::from_bytes(DataType::Bool, vec![count], starts)?)];
+    for (index, input) in runner.signature.inputs.iter().enumerate() {
+        if input.role == InputRole::Observation {
+            let is_main = index == runner.signature.main_input;
+            let key =
+                if is_main { OBSERVATIONS.to_owned() } else { format!("obs.{}", input.port.name) };
+            arrays.push((key, runner.noise_rows(index, count, seed)?));
+        }
+    }
+    Ok(ObservationFile { path: "the reference's noise".into(), arrays: Arrays::from(arrays) })
+}

@@ -1,0 +1,53 @@
+//! Episodes in the form of Stable Baselines3's `monitor.csv`.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use rldb_measure::rollout::Played;
+use serde_json::json;
+
+use crate::output::{OutputFile, make_folder};
+
+pub struct MonitorLog {
+    file: OutputFile,
+    began: (SystemTime, Instant),
+    /// Return, length, seconds since the start, and success.
+    rows: Vec<(f64, u64, f64, Option<bool>)>,
+}
+
+impl MonitorLog {
+    pub fn new(path: &Path) -> Result<MonitorLog> {
+        let is_file = path.extension().is_some_and(|suffix| suffix == "csv");
+        if !is_file {
+            make_folder(path)?;
+        }
+        let file =
+            OutputFile::new(if is_file { path.to_owned() } else { path.join("monitor.csv") })?;
+        Ok(MonitorLog { file, began: (SystemTime::now(), Instant::now()), rows: Vec::new() })
+    }
+
+    /// Readers sort by the time, so each row gets a later one than the last.
+    pub fn add(&mut self, played: &Played) {
+        let earliest = self.rows.last().map_or(0.0, |row| row.2 + 2e-6);
+        let time = self.began.1.elapsed().as_secs_f64().max(earliest);
+        self.rows.push((played.reward, played.length, time, played.success));
+    }
+
+    pub fn write(&self, env_id: &str) -> Result<()> {
+        let t_start = self.began.0.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        let has_success = self.rows.iter().any(|row| row.3.is_some());
+        let mut text = format!("#{}\nr,l,t", json!({"t_start": t_start, "env_id": env_id}));
+        text.push_str(if has_success { ",is_success\n" } else { "\n" });
+        for (reward, length, time, success) in &self.rows {
+            let success = if *success == Some(true) { ",True" } else { ",False" };
+            writeln!(
+                text,
+                "{reward:.6},{length},{time:.6}{}",
+                if has_success { success } else { "" }
+            )?;
+        }
+        self.file.write(text.as_bytes())
+    }
+}

@@ -1,0 +1,37 @@
+//! Calibration data from the policy's own episodes.
+
+use anyhow::{Context, Result};
+use rldb_abi::TensorInfo;
+use rldb_measure::rollout::Schedule;
+
+use crate::Job;
+use crate::closed_loop::Samples;
+use crate::compare::Contender;
+use crate::observations::ObservationFile;
+
+/// Seeds this far apart belong to different purposes, so that no verdict sees an episode that a
+/// model was fitted to. All stay below 2^32, which older environments need.
+pub const SEED_BLOCK: u64 = 100_000_000;
+
+const USUAL_SAMPLES: usize = 8000;
+/// Images get fewer samples, down to this many.
+const FEWEST_SAMPLES: usize = 500;
+const USUAL_BYTES: usize = 16 << 20;
+
+pub fn calibration_in(
+    job: &mut Job,
+    policy: &Contender,
+    count: Option<usize>,
+    seed: u64,
+) -> Result<ObservationFile> {
+    let (world, runner) =
+        (policy.world.as_ref().context("there is no environment")?, &policy.runner);
+    let row_bytes =
+        runner.inputs.iter().map(TensorInfo::size_bytes).sum::<usize>() / runner.batch_size;
+    let count =
+        count.unwrap_or((USUAL_BYTES / row_bytes.max(1)).clamp(FEWEST_SAMPLES, USUAL_SAMPLES));
+    let schedule = Schedule { first_seed: seed.wrapping_add(SEED_BLOCK), ..Schedule::default() };
+    let is_ordered = runner.signature.is_recurrent();
+    Samples::collect(job, (world, policy.player()), count, is_ordered, schedule)?
+        .as_file_for(runner)
+}

@@ -1,0 +1,133 @@
+//! One form of the model on one backend, and the account of how it fared.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+use rldb_measure::judge::{grounds, short};
+use rldb_record::{Backend, Candidate, Verdict, fill};
+
+use super::Goal;
+use super::referee::Judgement;
+use crate::compare::Contender;
+use crate::model_file::ModelFile;
+
+/// A narrower form must be this much faster to be worth its rounding.
+const WORTHWHILE_SPEEDUP: f64 = 1.1;
+
+pub struct Form {
+    pub mode: &'static str,
+    pub bytes: Vec<u8>,
+    pub model: Rc<ModelFile>,
+    pub kept: Vec<String>,
+}
+
+impl Form {
+    pub fn new(
+        source: &ModelFile,
+        mode: &'static str,
+        bytes: Vec<u8>,
+        kept: Vec<String>,
+    ) -> Result<Form> {
+        let model = source.rewritten(Path::new(&format!("{mode}.onnx")), bytes.clone())?;
+        Ok(Form { mode, bytes, model: model.into(), kept })
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.mode == "fp32"
+    }
+}
+
+pub struct Entry {
+    pub form: Rc<Form>,
+    pub backend: Option<Backend>,
+    /// Until it is out, or has had its final verdict.
+    pub contender: Option<Contender>,
+    pub result: Candidate,
+}
+
+/// What the others are told of the winner.
+pub struct Standing {
+    p50_ms: f64,
+    size: usize,
+}
+
+impl Entry {
+    pub fn new(form: &Rc<Form>, backend: Option<Backend>, stage: &str) -> Entry {
+        let result = fill!(Candidate {
+            mode: form.mode.to_owned(),
+            kept_layers: form.kept.clone(),
+            size_bytes: Some(form.bytes.len() as u64).filter(|&size| size > 0),
+            stage: stage.to_owned(),
+        });
+        Entry { form: Rc::clone(form), backend, contender: None, result }
+    }
+
+    pub fn is_standing(&self) -> bool {
+        self.contender.is_some()
+    }
+
+    pub fn lose(&mut self, reason: String) {
+        (self.contender, self.result.reason) = (None, reason);
+    }
+
+    pub fn note(&mut self, judgement: &Judgement, keeps_returns: bool) {
+        let Judgement { verdict, reward, actions, .. } = judgement;
+        let result = &mut self.result;
+        (result.verdict, result.reward) = (Some(*verdict), reward.clone());
+        result.basis = Some(if judgement.is_by_reward { "reward" } else { "actions" }.to_owned());
+        (result.action_mse, result.action_agreement) =
+            (actions.action_mse, actions.action_agreement);
+        result.reason = match judgement.is_reference {
+            true => "it is the reference itself".to_owned(),
+            false => grounds(*verdict, reward.as_ref(), actions),
+        };
+        if let Some(reward) = result.reward.as_mut().filter(|_| !keeps_returns) {
+            (reward.reference_returns, reward.candidate_returns) = Default::default();
+        }
+        if *verdict != Verdict::Pass {
+            self.lose(self.result.reason.clone());
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        let p50_ms = self.result.latency.as_ref().map_or(f64::INFINITY, |latency| latency.p50_ms);
+        Standing { p50_ms, size: self.form.bytes.len() }
+    }
+
+    pub fn beats(&self, other: &Entry, goal: Goal) -> bool {
+        let key = |entry: &Entry| {
+            let Standing { p50_ms, size } = entry.standing();
+            let handicap = if entry.form.is_whole() { 1.0 } else { WORTHWHILE_SPEEDUP };
+            if goal == Goal::Size {
+                (size as f64, p50_ms)
+            } else {
+                (p50_ms * handicap, size as f64)
+            }
+        };
+        key(self) < key(other)
+    }
+
+    pub fn win(&mut self, goal: Goal) {
+        let best = if goal == Goal::Size { "smallest" } else { "best in latency" };
+        let met = if self.result.deadline.is_some() { " and meet the deadline" } else { "" };
+        let unchecked = if self.result.reward.is_none() { "; reward was not checked" } else { "" };
+        self.result.chosen = true;
+        self.result.reason =
+            format!("the {best} of those that pass{met}: {}{unchecked}", self.result.reason);
+    }
+
+    pub fn lose_to(&mut self, winner: &Standing, goal: Goal) {
+        let own = self.standing();
+        let slowness = own.p50_ms / winner.p50_ms;
+        self.lose(match (goal, own.size.cmp(&winner.size)) {
+            (Goal::Size, std::cmp::Ordering::Greater) => {
+                format!("larger than the chosen one by {} bytes", own.size - winner.size)
+            }
+            _ if slowness < 1.0 => {
+                "under 10% faster than FP32, which is not worth its rounding".to_owned()
+            }
+            _ => format!("takes {} times as long as the chosen one", short(slowness)),
+        });
+    }
+}

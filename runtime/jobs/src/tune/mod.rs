@@ -1,0 +1,189 @@
+//! `rldb tune`: the best form and backend that keep the reward and meet the deadline.
+//!
+//! Each form is searched on one backend, each survivor is timed on every backend, and then the
+//! best is judged on seeds that nothing has been chosen on. If it fails, the next best is.
+
+mod entry;
+mod referee;
+mod search;
+mod timing;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Result, bail, ensure};
+use rldb_record::{Body, Verdict};
+
+use self::entry::{Entry, Form};
+use self::referee::{Referee, Round};
+use crate::closed_loop::EnvOptions;
+use crate::compare::{Contender, Criteria};
+use crate::job::options;
+use crate::model_file::{ModelFile, resolve};
+use crate::observations::ObservationFile;
+use crate::output::OutputFile;
+use crate::{Backends, Job, ModelOptions, interrupt};
+
+pub struct Settings {
+    pub model: String,
+    pub model_options: ModelOptions,
+    pub backends: Backends,
+    /// `None` leaves reward out, even where the model names its environment.
+    pub env: Option<EnvOptions>,
+    pub observations: Option<PathBuf>,
+    pub criteria: Criteria,
+    pub goal: Goal,
+    pub rate_hz: Option<f64>,
+    pub deadline_ms: Option<f64>,
+    /// Of each candidate's timing.
+    pub duration_s: Option<f64>,
+    /// The share of the ticks that may miss the deadline, in percent.
+    pub max_miss_percent: f64,
+    /// By default the model's name with `_tuned`, in the current folder.
+    pub output_model: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Latency,
+    Size,
+    Energy,
+}
+
+impl Goal {
+    pub const ALL: [Goal; 3] = [Goal::Latency, Goal::Size, Goal::Energy];
+
+    pub fn name(self) -> &'static str {
+        ["latency", "size", "energy"][self as usize]
+    }
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    ensure!(
+        settings.goal != Goal::Energy,
+        "--goal energy needs a power sensor, and rldb reads none here; use latency or size"
+    );
+    let file = settings
+        .observations
+        .as_deref()
+        .map(|path| ObservationFile::read(job, path))
+        .transpose()?;
+    let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
+    let Some(graph) = source.graph() else {
+        bail!("only ONNX, SB3 zips and .d3 files can be tuned; convert it with `rldb export`");
+    };
+    let output = output_file(settings, &source)?;
+    let world = settings.env.as_ref().map(|env| env.find(&[&source])).transpose()?.flatten();
+    let Some(reference) = Contender::start(job, &source, &settings.backends, world, file.as_ref())?
+    else {
+        return Ok(());
+    };
+    interrupt::defer();
+    let mut referee = Referee::new(job, reference, file, settings.criteria)?;
+
+    let whole = Form::new(&source, "fp32", graph.model.encode(), Vec::new())?;
+    let mut entries = search::entries(job, &source, whole, &settings.backends, &mut referee)?;
+    timing::time_survivors(job, settings, &mut entries, &referee)?;
+    let winner = choose(job, settings.goal, &mut entries, &mut referee)?;
+    match winner.map(|index| &mut entries[index]) {
+        Some(winner) => {
+            output.write(&winner.form.bytes)?;
+            winner.result.output_model = Some(output.path().display().to_string());
+        }
+        None => {
+            job.console.line(
+                "no result",
+                "no candidate passes and meets the deadline, so nothing was written",
+            );
+            job.fail_gate();
+        }
+    }
+    job.model = Some(source.id.clone());
+    // The answer comes last, where a terminal and `tail` show it.
+    if let Some(index) = winner {
+        entries[index..].rotate_left(1);
+    }
+    entries.into_iter().try_for_each(|entry| emit(job, settings, &referee, entry))
+}
+
+fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
+    let path = settings.output_model.clone().unwrap_or_else(|| {
+        format!("{}_tuned.onnx", resolve(&settings.model).file_stem().unwrap_or_default().display())
+            .into()
+    });
+    let output = OutputFile::new(path)?;
+    source
+        .files
+        .iter()
+        .chain(&settings.observations)
+        .try_for_each(|input| output.refuse_to_replace(input))?;
+    output.require_suffix("onnx")?;
+    Ok(output)
+}
+
+/// Gives the final verdict to the best that is left, until one passes.
+fn choose(
+    job: &mut Job,
+    goal: Goal,
+    entries: &mut [Entry],
+    referee: &mut Referee,
+) -> Result<Option<usize>> {
+    referee.prepare(job, Round::Final)?;
+    loop {
+        let mut standing = (0..entries.len()).filter(|&index| entries[index].is_standing());
+        let Some(first) = standing.next() else { return Ok(None) };
+        let best = standing.fold(first, |best, other| {
+            if entries[other].beats(&entries[best], goal) { other } else { best }
+        });
+        let entry = &mut entries[best];
+        entry.result.stage = "final".to_owned();
+        let Some(mut contender) = entry.contender.take() else { continue };
+        let is_reference =
+            entry.form.is_whole() && contender.runner.backend.id.name == referee.backend_name();
+        let judged = if is_reference {
+            Ok(referee.judge_itself())
+        } else {
+            referee.judge(job, &mut contender, Round::Final)
+        };
+        interrupt::check()?;
+        match judged {
+            Ok(judgement) => entry.note(&judgement, true),
+            Err(error) => {
+                entry.lose(format!("{error:#}"));
+                continue;
+            }
+        }
+        if entry.result.verdict == Some(Verdict::Pass) {
+            entry.win(goal);
+            let chosen = entry.standing();
+            for other in entries.iter_mut().filter(|other| other.is_standing()) {
+                other.lose_to(&chosen, goal);
+            }
+            return Ok(Some(best));
+        }
+    }
+}
+
+fn emit(job: &mut Job, settings: &Settings, referee: &Referee, entry: Entry) -> Result<()> {
+    let number = |value: Option<f64>| value.map(|value| value.to_string());
+    let own = [
+        ("goal", Some(settings.goal.name().to_owned())),
+        ("rate", number(settings.rate_hz)),
+        ("deadline_ms", number(settings.deadline_ms)),
+        (
+            "max_miss_percent",
+            number(settings.rate_hz.or(settings.deadline_ms).and(Some(settings.max_miss_percent))),
+        ),
+    ];
+    let is_chosen = entry.result.chosen;
+    let mut record = job.record(Body::Candidate(entry.result.into()));
+    record.options = options([&own[..], &settings.criteria.as_options(referee.world())].concat());
+    (record.backend, record.seed) = (entry.backend, Some(settings.criteria.seed));
+    record.warnings = referee.warnings();
+    if is_chosen && settings.rate_hz.is_none() {
+        record
+            .warnings
+            .push("it was timed back to back, and a control loop is slower; add --rate".to_owned());
+    }
+    job.emit(&record)
+}

@@ -1,0 +1,130 @@
+//! Finds, for each mode, the narrowest form that keeps the reward, and loads it on each backend.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use rldb_record::{QuantizedLayer, Verdict};
+
+use super::entry::{Entry, Form};
+use super::referee::{Judgement, Referee, Round};
+use crate::compare::Contender;
+use crate::model_file::ModelFile;
+use crate::quantize::{Mode, Quantizer, Recipe};
+use crate::selection::Attempt;
+use crate::{Backends, Job, interrupt};
+
+const MODES: [Mode; 4] = [Mode::Fp16, Mode::Weights, Mode::Dynamic, Mode::Static];
+
+pub fn entries(
+    job: &mut Job,
+    source: &Rc<ModelFile>,
+    whole: Form,
+    backends: &Backends,
+    referee: &mut Referee,
+) -> Result<Vec<Entry>> {
+    referee.prepare(job, Round::Search)?;
+    let mut entries = on_each_backend(job, &whole.into(), backends, referee)?;
+    let own = backends.same_as(&referee.reference().runner);
+    let mut quantizer =
+        Quantizer::new(job, source, &own, referee.calibration.as_ref(), None, referee.seed());
+    for mode in MODES {
+        let found = match &mut quantizer {
+            Ok(quantizer) => narrowest(job, source, mode, quantizer, referee),
+            Err(error) => Err(anyhow::anyhow!("{error:#}")),
+        };
+        interrupt::check()?;
+        let backend = Some(referee.reference().runner.backend.id.clone());
+        match found {
+            Ok((form, judgement)) if judgement.is_safe => {
+                let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
+                loaded
+                    .iter_mut()
+                    .filter(|entry| entry.is_standing())
+                    .for_each(|entry| entry.note(&judgement, false));
+                entries.extend(loaded);
+            }
+            Ok((form, judgement)) => {
+                let mut entry = Entry::new(&form.into(), backend, "search");
+                entry.note(&judgement, false);
+                if judgement.verdict == Verdict::Pass {
+                    entry.lose(format!(
+                        "too narrow a pass to hold on other seeds: {}",
+                        entry.result.reason
+                    ));
+                }
+                entries.push(entry);
+            }
+            Err(error) => {
+                let none = Form {
+                    mode: mode.name(),
+                    bytes: Vec::new(),
+                    model: Rc::clone(source),
+                    kept: Vec::new(),
+                };
+                let mut entry = Entry::new(&none.into(), backend, "load");
+                entry.lose(format!("{error:#}"));
+                entries.push(entry);
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// Keeps ever more layers in FP32, those that do the most harm for their size first, until the
+/// form passes or only one layer is narrow.
+fn narrowest(
+    job: &mut Job,
+    source: &ModelFile,
+    mode: Mode,
+    quantizer: &mut Quantizer,
+    referee: &mut Referee,
+) -> Result<(Form, Judgement)> {
+    let mut recipe = Recipe { mode, ..Recipe::default() };
+    loop {
+        job.console.progress(&format!("quantizing: {}", mode.name()));
+        let quantized = quantizer.make(&recipe)?;
+        let form = Form::new(source, mode.name(), quantized.bytes, recipe.keep.clone())?;
+        let reference = &referee.reference().runner;
+        let runner = reference.copy(&form.model, &reference.plan, 1, &mut job.console)?;
+        let mut contender = Contender::new(&form.model, runner, referee.world().cloned());
+        let judgement = referee.judge(job, &mut contender, Round::Search)?;
+        let mut narrow = quantized.report.layers;
+        narrow.retain(|layer| layer.precision != "fp32");
+        if judgement.is_safe || narrow.len() < 2 {
+            return Ok((form, judgement));
+        }
+        // Half as many again each time, so that a deep network takes few tries.
+        for _ in 0..(recipe.keep.len() / 2).clamp(1, narrow.len() - 1) {
+            let worst =
+                (0..narrow.len()).max_by(|&a, &b| harm(&narrow[a]).total_cmp(&harm(&narrow[b])));
+            recipe.keep.extend(worst.map(|at| narrow.remove(at).name));
+        }
+    }
+}
+
+fn harm(layer: &QuantizedLayer) -> f64 {
+    let relative = layer.output_error.or(layer.weight_error).map(|error| error * error);
+    layer.action_mse.or(relative).unwrap_or(f64::INFINITY) / layer.bytes_saved.max(1) as f64
+}
+
+fn on_each_backend(
+    job: &mut Job,
+    form: &Rc<Form>,
+    backends: &Backends,
+    referee: &Referee,
+) -> Result<Vec<Entry>> {
+    let prepared = form.model.prepare(&referee.reference().runner.plan)?;
+    let enter = |attempt| match attempt {
+        Attempt::Running(runner) => {
+            let mut entry = Entry::new(form, Some(runner.backend.id.clone()), "timing");
+            entry.contender = Some(Contender::new(&form.model, *runner, referee.world().cloned()));
+            entry
+        }
+        Attempt::PassedOver(backend, why) | Attempt::Failed(backend, why) => {
+            let mut entry = Entry::new(form, Some(backend), "load");
+            entry.lose(format!("{why:#}"));
+            entry
+        }
+    };
+    Ok(backends.attempt(job, &form.model, &prepared)?.into_iter().map(enter).collect())
+}

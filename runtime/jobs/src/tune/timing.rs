@@ -1,0 +1,101 @@
+//! Times the candidates that are still in, and drops those that miss the deadline.
+
+use anyhow::Result;
+use rldb_record::{Benchmark, Deadline};
+
+use super::Settings;
+use super::entry::Entry;
+use super::referee::Referee;
+use crate::benchmark::{Entrant, Timing};
+use crate::{Job, interrupt};
+
+const BACK_TO_BACK_S: f64 = 0.25;
+const PACED_S: f64 = 0.75;
+const MIN_TICKS: f64 = 10.0;
+/// A second run is this many times as long as the first.
+const SECOND_RUN: f64 = 4.0;
+
+pub fn time_survivors(
+    job: &mut Job,
+    settings: &Settings,
+    entries: &mut [Entry],
+    referee: &Referee,
+) -> Result<()> {
+    let usual_s =
+        settings.rate_hz.map_or(BACK_TO_BACK_S, |rate_hz| PACED_S.max(MIN_TICKS / rate_hz));
+    let duration_s = settings.duration_s.unwrap_or(usual_s);
+    let is_met = |deadline: &Deadline| {
+        deadline.misses as f64 <= deadline.ticks as f64 * settings.max_miss_percent / 100.0
+    };
+    let mut standing: Vec<&mut Entry> =
+        entries.iter_mut().filter(|entry| entry.is_standing()).collect();
+    time(job, settings, duration_s, &mut standing, referee)?;
+
+    // In a short run, one stall of the machine can cost a candidate that has time to spare. Its
+    // misses still count, among more ticks.
+    let mut unlucky: Vec<&mut Entry> = standing.iter_mut().map(|entry| &mut **entry).collect();
+    unlucky.retain(|entry| {
+        let Some((deadline, latency)) =
+            entry.result.deadline.as_ref().zip(entry.result.latency.as_ref())
+        else {
+            return false;
+        };
+        !is_met(deadline)
+            && deadline.misses * 10 <= deadline.ticks
+            && Some(2.0 * latency.p90_ms) < deadline.deadline_ms
+    });
+    time(job, settings, SECOND_RUN * duration_s, &mut unlucky, referee)?;
+
+    for entry in standing {
+        if let Some(missed) = entry.result.deadline.clone().filter(|deadline| !is_met(deadline)) {
+            let (misses, ticks, ms) =
+                (missed.misses, missed.ticks, missed.deadline_ms.unwrap_or(0.0));
+            entry.lose(format!("it misses the deadline of {ms} ms on {misses} of {ticks} ticks"));
+        }
+    }
+    Ok(())
+}
+
+fn time(
+    job: &mut Job,
+    settings: &Settings,
+    duration_s: f64,
+    entries: &mut [&mut Entry],
+    referee: &Referee,
+) -> Result<()> {
+    let mut timing = Timing {
+        rate_hz: settings.rate_hz,
+        deadline_ms: settings.deadline_ms,
+        ..Timing::brief(duration_s)
+    };
+    if timing.rate_hz.is_some() {
+        timing.num_runs = None;
+    }
+    let mut entrants = Vec::new();
+    for contender in entries.iter().filter_map(|entry| entry.contender.as_ref()) {
+        let (model, runner) = (contender.model.clone(), &contender.runner);
+        let runner = runner.copy(&model, &runner.plan, runner.threads, &mut job.console)?;
+        entrants.push(Entrant { model, runner, observations: referee.calibration.as_ref() });
+    }
+    let results = timing.time(job, entrants);
+    interrupt::check()?;
+    for (entry, timed) in entries.iter_mut().filter(|entry| entry.is_standing()).zip(results) {
+        match timed {
+            Ok(Benchmark { latency, deadline, .. }) => {
+                entry.result.deadline = pooled(entry.result.deadline.take(), deadline);
+                entry.result.latency = Some(latency);
+            }
+            Err(error) => entry.lose(format!("{error:#}")),
+        }
+    }
+    Ok(())
+}
+
+fn pooled(earlier: Option<Deadline>, later: Option<Deadline>) -> Option<Deadline> {
+    let (earlier, mut all) = (earlier.unwrap_or_default(), later?);
+    (all.ticks, all.misses) = (all.ticks + earlier.ticks, all.misses + earlier.misses);
+    if earlier.worst_response_ms > all.worst_response_ms {
+        all.worst_response_ms = earlier.worst_response_ms;
+    }
+    Some(all)
+}

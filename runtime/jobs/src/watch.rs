@@ -1,0 +1,155 @@
+//! `rldb play` and `rldb record`: episodes to look at. `rldb-report` draws the built-in
+//! environments, and Gymnasium the others.
+
+use std::io::{IsTerminal, stderr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rldb_env::Spec;
+use rldb_env::gymnasium::Render;
+use rldb_measure::rollout::{Keep, Played, Schedule};
+use rldb_record::{Body, Episode, Record, Trace, fill};
+
+use crate::agent::{Agent, AgentOptions};
+use crate::closed_loop::{Crew, Goal};
+use crate::evaluate::describe;
+use crate::job::options;
+use crate::output::{make_folder, report};
+use crate::{Job, interrupt};
+
+pub struct Settings {
+    pub agent: AgentOptions,
+    pub n_episodes: u64,
+    pub seed: u64,
+    /// Without them, the episodes are shown live.
+    pub videos: Option<Videos>,
+}
+
+pub struct Videos {
+    pub folder: PathBuf,
+    /// `gif` or `mp4`.
+    pub suffix: String,
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    settings.agent.backends.require_one()?;
+    let agent = Agent::open(job, &settings.agent)?;
+    let Some(player) = agent.players().pop() else { return Ok(()) };
+    let mut world = agent.world.clone().alone();
+    let is_built_in = world.setup.is_built_in();
+    let mut warnings = Vec::new();
+    let painter = painter(settings, is_built_in, &mut warnings)?;
+    world.setup.gymnasium.render = match settings.videos {
+        _ if is_built_in || !warnings.is_empty() => Render::None,
+        Some(_) => Render::Frames,
+        None => Render::Window,
+    };
+    interrupt::defer();
+    let crew = Crew::start(job, &world, player, 1)?;
+    let (env_id, spec, first_seed) = (crew.env_id.clone(), crew.spec.clone(), settings.seed);
+    let videos =
+        settings.videos.as_ref().map(|videos| videos.paths(&env_id, settings)).transpose()?;
+    let videos = videos.unwrap_or_default();
+    let schedule = Schedule {
+        first_seed,
+        keep: if is_built_in { Keep::Trace } else { Keep::Nothing },
+        videos: if is_built_in { Vec::new() } else { videos.clone() },
+        ..Schedule::default()
+    };
+    let mut show = |job: &mut Job, played: &mut Played| {
+        if played.is_broken {
+            return Ok(());
+        }
+        let video = videos.get(played.index as usize).map(PathBuf::as_path);
+        let episode = fill!(Episode {
+            env_id: spec.id.clone(),
+            index: played.index,
+            reward: played.reward,
+            length: played.length,
+            success: played.success,
+            video: video
+                .filter(|_| is_built_in || !played.was_cut)
+                .map(|path| path.display().to_string()),
+            trace: is_built_in.then(|| trace(
+                &std::mem::take(&mut played.kept),
+                played.length,
+                &spec
+            )),
+        });
+        let mut record = player.record(job, Body::Episode(episode.into()));
+        (record.seed, record.warnings) = (Some(first_seed.wrapping_add(played.index)), Vec::new());
+        job.console.clear_progress();
+        painter.as_ref().map(|program| paint(program, &record, video)).transpose()?;
+        let score = format!("return {:.2} in {} steps", played.reward, played.length);
+        job.console.line(&format!("episode {}", played.index + 1), &score);
+        job.emit(&record)
+    };
+    let goal = Goal::episodes(settings.n_episodes);
+    let outcome = crew.play_watching(job, &env_id, schedule, goal, &mut show)?;
+    outcome.check_sound(first_seed)?;
+    let evaluation = describe(&outcome, first_seed, (&world, player), [env_id, spec.id]);
+    let mut record = player.record(job, Body::Evaluation(evaluation.into()));
+    (record.seed, record.options) = (Some(first_seed), options(world.as_options()));
+    record.warnings.extend([outcome.warnings, warnings].concat());
+    job.emit(&record)
+}
+
+/// The program that draws a built-in environment. A warning means that nothing can be shown.
+fn painter(
+    settings: &Settings,
+    is_built_in: bool,
+    warnings: &mut Vec<String>,
+) -> Result<Option<PathBuf>> {
+    let has_display = ["DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
+    let lacking = match &settings.videos {
+        Some(Videos { suffix, .. }) => {
+            anyhow::ensure!(
+                !is_built_in || suffix == "gif",
+                "a built-in environment is saved as GIF; drop --format"
+            );
+            None
+        }
+        None if is_built_in => (!stderr().is_terminal()).then_some("terminal"),
+        None => (!has_display).then_some("display"),
+    };
+    warnings.extend(lacking.map(|lacking| {
+        format!("there is no {lacking}, so the episodes were not shown; `rldb record` saves them")
+    }));
+    let find = || {
+        report::find().with_context(|| format!("{}, and it draws the episodes", report::MISSING))
+    };
+    (is_built_in && lacking.is_none()).then(find).transpose()
+}
+
+fn paint(program: &Path, episode: &Record, video: Option<&Path>) -> Result<()> {
+    let line = serde_json::to_vec(episode)?;
+    match video {
+        Some(_) => report::run(program, &line, video),
+        None => report::animate(program, &line),
+    }
+}
+
+impl Videos {
+    fn paths(&self, env_id: &str, settings: &Settings) -> Result<Vec<PathBuf>> {
+        make_folder(&self.folder)?;
+        let name = env_id.replace(|c: char| !(c.is_alphanumeric() || c == '-'), "_");
+        let seeds = (0..settings.n_episodes).map(|index| settings.seed.wrapping_add(index));
+        Ok(seeds
+            .map(|seed| self.folder.join(format!("{name}-seed-{seed}.{}", self.suffix)))
+            .collect())
+    }
+}
+
+fn trace(kept: &[f64], length: u64, spec: &Spec) -> Trace {
+    let mut trace = fill!(Trace { frames_per_s: spec.frames_per_s.unwrap_or(30.0) });
+    let kept: Vec<f32> = kept.iter().map(|&value| value as f32).collect();
+    for row in kept.chunks(kept.len() / length as usize) {
+        let (observation, rest) = row.split_at(row.len() - spec.action.element_count() - 1);
+        trace.observations.push(observation.to_vec());
+        trace.actions.push(rest[..rest.len() - 1].to_vec());
+        trace.rewards.push(rest[rest.len() - 1]);
+    }
+    trace
+}

@@ -1,0 +1,151 @@
+//! `rldb zoo`: every agent of an RL Zoo folder, as the zoo's `benchmark.md`.
+
+mod agents;
+mod store;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use rldb_onnx::metadata;
+use rldb_record::Body;
+
+use self::agents::ZooAgent;
+use self::store::Stored;
+use crate::agent::AgentOptions;
+use crate::benchmark::{Entrant, Timing};
+use crate::closed_loop::{Player, World};
+use crate::evaluate::{self, Lateness, Trial};
+use crate::model_file::{ModelFile, Plan};
+use crate::output::{OutputFile, make_folder, write_report};
+use crate::{Job, interrupt};
+
+const TABLE: &str = "benchmark.md";
+const LATENCY_S: f64 = 0.1;
+
+pub struct Settings {
+    /// For every agent. Its `model` is not used.
+    pub agent: AgentOptions,
+    pub log_dir: PathBuf,
+    pub benchmark_dir: PathBuf,
+    /// Empty for all.
+    pub algos: Vec<String>,
+    pub envs: Vec<String>,
+    pub n_timesteps: u64,
+    pub seed: u64,
+    /// One agent only, and no table in the current folder.
+    pub is_test: bool,
+    pub with_mujoco: bool,
+    pub uses_hub: bool,
+    pub is_verbose: bool,
+    /// This run's share, counted from 0, and the number of shares.
+    pub shard: (usize, usize),
+}
+
+pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    settings.agent.backends.require_one()?;
+    let mut agents = agents::list(job, settings)?;
+    if settings.is_test {
+        let needs_little = |agent: &ZooAgent| {
+            agent.on_hub.is_none() && rldb_env::classic::Task::named(&agent.env_id).is_some()
+        };
+        let local = agents
+            .iter()
+            .position(needs_little)
+            .or(agents.iter().position(|agent| agent.on_hub.is_none()));
+        agents = vec![agents.swap_remove(local.unwrap_or(0))];
+    }
+    make_folder(&settings.benchmark_dir)?;
+    let mut tables = vec![OutputFile::new(settings.benchmark_dir.join(TABLE))?];
+    if !settings.is_test {
+        tables.push(OutputFile::new(TABLE.into())?);
+    }
+    interrupt::defer();
+    let (shard, shards) = settings.shard;
+    let mut lines = Vec::new();
+    for (number, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards == shard)
+    {
+        job.model = None;
+        if settings.is_verbose {
+            job.console.line(&format!("{} of {}", number + 1, agents.len()), &agent.run);
+        }
+        match result_of(job, settings, agent).with_context(|| agent.run.clone()) {
+            Ok(line) => lines.extend(line),
+            Err(error) => job.fail(&error, None, None)?,
+        }
+    }
+    // Whichever shard ends last writes the whole table.
+    for (_, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards != shard) {
+        let opened = open(job, settings, agent).ok();
+        lines.extend(
+            opened
+                .and_then(|(_, model, _)| Stored::of(agent, &model, settings).read())
+                .unwrap_or_default(),
+        );
+    }
+    job.model = None;
+    tables
+        .iter()
+        .filter(|_| !lines.is_empty())
+        .try_for_each(|table| write_report(table, &lines, &mut job.console))
+}
+
+fn open(
+    job: &mut Job,
+    settings: &Settings,
+    agent: &ZooAgent,
+) -> Result<(AgentOptions, Rc<ModelFile>, World)> {
+    let mut options = settings.agent.clone();
+    options.model = agent.zip(&settings.log_dir).display().to_string();
+    let model = options.open_model(job)?;
+    if model.metadata(metadata::ENV_ID).is_none() && !agent.env_id.contains(':') {
+        options.env.id = Some(agent.env_id.clone());
+    }
+    let world = options.env.require(&[&model])?;
+    // The zoo's own table samples Atari actions, since a greedy agent can stall for ever.
+    options.is_stochastic |= world.setup.gymnasium.atari.is_some();
+    Ok((options, model, world))
+}
+
+/// Emits the agent's record, and returns it as a line. That is empty where its backend failed.
+fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec<u8>> {
+    if let Some(remote) = &agent.on_hub {
+        job.console.progress(&format!("downloading {}", remote.repository));
+        let (env, folder) = (&settings.agent.env, settings.log_dir.join(&agent.run));
+        rldb_python::hub::download(
+            env.python.as_deref(),
+            env.timeout.as_secs_f64(),
+            remote,
+            &folder,
+        )?;
+    }
+    let (options, model, world) = open(job, settings, agent)?;
+    let stored = Stored::of(agent, &model, settings);
+    if let Some(line) = stored.read() {
+        job.console.line("unchanged", &format!("{} keeps its earlier result", agent.run));
+        return job.output.write_line(&line, true, &mut job.console).map(|()| line);
+    }
+    let Some(mut runner) = options.backends.start(job, &model, &Plan::default())?.pop() else {
+        return Ok(Vec::new());
+    };
+    runner.drop_wrapper_warning();
+    let player =
+        Player::Policy { model: &model, runner: &runner, is_stochastic: options.is_stochastic };
+    let evaluation = evaluate::Settings {
+        agent: options,
+        n_episodes: None,
+        n_timesteps: Some(settings.n_timesteps),
+        seed: settings.seed,
+        lateness: Lateness::None,
+        reward_log: None,
+    };
+    let mut record = Trial::on_time(&evaluation, &world, player).run(job, None)?;
+    let entrant = Entrant { model, runner, observations: None };
+    let timed = Timing::brief(LATENCY_S).time(job, vec![entrant]).swap_remove(0)?;
+    if let Body::Evaluation(evaluation) = &mut record.body {
+        (evaluation.algo, evaluation.zoo_run) = (Some(agent.algo.clone()), Some(agent.run.clone()));
+        evaluation.latency = Some(timed.latency);
+    }
+    let line = stored.write(&mut record)?;
+    job.emit(&record).map(|()| line)
+}
