@@ -7,6 +7,7 @@ use rldb_tests::models::{self, floats};
 use rldb_tests::{Sandbox, files_under, in_repository, reference_data};
 use serde_json::{Value as Json, json};
 
+const ALL: &str = "--backend native --backend ort --backend tract";
 const MODES: [&str; 4] = ["dynamic", "static", "weights", "fp16"];
 
 /// Evenly spread from -1 to 1.
@@ -139,6 +140,9 @@ fn a_named_layer_is_kept_and_a_wrong_name_lists_the_layers() {
     sandbox.run("rldb quantize net.onnx --keep fc9").exits(2).says(&["fc9", "fc0, fc1, fc2"]);
     let all = "rldb quantize net.onnx --keep fc0 --keep fc1 --keep fc2";
     sandbox.run(all).exits(2).says(&["leaves no layer"]);
+    sandbox.model("net.onnx", &mlp(&[4, 64, 64, 2]));
+    let report = quantize(&sandbox, "--keep fc1");
+    assert_eq!(of_layers(&report, "precision"), json!(["int8", "fp32", "int8"]));
 }
 
 #[test]
@@ -153,6 +157,16 @@ fn a_percentile_range_ignores_an_outlier_and_samples_are_spread_over_the_file() 
             },
         );
     assert!(percentile.max(without) < minmax.min(with) / 100.0);
+}
+
+#[test]
+fn whole_number_observations_get_the_same_static_levels_on_every_backend() {
+    let pixels = Tensor::from_i64(F32, &[1, 255], 0..255).unwrap();
+    let sandbox = sandbox_with(&mlp(&[255, 8]), pixels);
+    quantize(&sandbox, "-m static --calibration-file rows.npz");
+    sandbox
+        .run(&format!("rldb verify out.onnx --observations rows.npz --atol 0.001 {ALL}"))
+        .exits(0);
 }
 
 #[test]
@@ -249,8 +263,7 @@ fn reference_data_robots_are_quantized_in_every_mode_and_run_on_every_backend() 
                 format!("rldb quantize {model} -m {mode} -o out.onnx --calibration-file {golden}");
             sandbox.run(&line).exits(0);
             let atol = if mode == "fp16" { 0.1 } else { 1e-3 };
-            let backends = "--backend native --backend ort --backend tract";
-            let line = format!("rldb verify out.onnx --num-samples 2 --atol {atol} {backends}");
+            let line = format!("rldb verify out.onnx --num-samples 2 --atol {atol} {ALL}");
             sandbox.run(&line).exits(0);
         }
     }

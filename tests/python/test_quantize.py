@@ -223,6 +223,22 @@ def test_a_quantized_graph_is_standard_and_acts_like_its_source_everywhere(form,
     rldb("verify", result, "--golden", tmp_path / "golden.npz", "--atol", atol, *backends)
 
 
+@pytest.mark.parametrize("form", [gemm_forms, no_batch_axis, convolutions, lstm_and_grus])
+def test_calibration_halves_the_held_out_error_when_observations_are_correlated(form, tmp_path):
+    model, source = form(), tmp_path / "source.onnx"
+    onnx.save(model, source)
+    patterns = noise(model, 2, seed=1)["obs"]
+    mixes = np.random.default_rng(2).normal(size=(600, 2)).astype(np.float32)
+    rows = 1 + np.tensordot(mixes, patterns, axes=1) / 4
+    compensated, _ = quantize(source, tmp_path, "weights", {"obs": rows[:500]})
+    rldb("quantize", source, "--mode", "weights", "--output", tmp_path / "nearest.onnx")
+    exact, *others = (
+        act(path, {"obs": rows[500:]}) for path in (source, compensated, tmp_path / "nearest.onnx")
+    )
+    with_data, without = (np.mean((actions - exact) ** 2) for actions in others)
+    assert with_data < without / 2
+
+
 def test_static_graphs_have_the_form_that_tensorrt_takes(tmp_path):
     model = convolutions()
     onnx.save(model, tmp_path / "source.onnx")

@@ -9,6 +9,10 @@ use crate::{Calibrated, Network, Ranges};
 /// Well within 2^31, since a percentile range has smaller steps.
 const MAX_BIAS_STEPS: f32 = (1 << 26) as f32;
 
+/// Pixels and other round inputs would otherwise fall halfway between two levels, where backends
+/// round differently.
+const OFF_THE_TIES: f32 = 1.00005;
+
 pub(crate) struct Levels {
     pub rounded: Rounded,
     /// One for each channel.
@@ -23,7 +27,7 @@ impl Calibrated {
 
     pub(crate) fn input_scale(&self, layer: usize, ranges: Ranges) -> f32 {
         let percent = if let Ranges::Percentile(percent) = ranges { percent } else { 100.0 };
-        scale_for(self.inputs[layer][0].magnitudes.percentile(percent))
+        scale_for(self.inputs[layer][0].magnitudes.percentile(percent)) * OFF_THE_TIES
     }
 
     /// A channel whose weights have all but vanished gets a scale at which its bias still fits a

@@ -11,6 +11,7 @@ mod layer;
 mod levels;
 mod network;
 mod statistics;
+mod thin;
 mod upgrade;
 mod windows;
 

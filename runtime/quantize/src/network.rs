@@ -1,4 +1,4 @@
-//! A model's layers, and which of them are worth narrowing.
+//! A model's layers, and how they lie in its graph.
 
 use std::collections::HashSet;
 
@@ -9,23 +9,10 @@ use rldb_onnx::{Model, metadata};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::Precision;
-use crate::layer::{Kind, Layer, Matrix};
+use crate::edit::is_among;
+use crate::layer::{Layer, Matrix};
 
-/// A first or last dense layer with at most this many inputs or outputs is thin.
-const THIN_WIDTH: usize = 32;
-
-/// Thin layers stay FP32 while together they add at most this share of the source to the result,
-const THIN_SHARE: f64 = 0.03;
-/// and leave it this many times smaller than the source,
-const WANTED_SHRINK: f64 = 3.35;
-/// or while they add at most this much.
-const THIN_BYTES: f64 = 1536.0;
-
-/// A model that cannot shrink this much is mostly not layers, and no thin layer would change that.
-const USUAL_SHRINK: f64 = 3.0;
-
-/// About what the nodes around a narrowed layer add to a file.
-const NODE_BYTES: f64 = 250.0;
+const NESTED: &str = "the layers inside its If, Loop or Scan nodes cannot be quantized";
 
 pub struct Network {
     pub(crate) source: Source,
@@ -34,7 +21,7 @@ pub struct Network {
     /// For each node, whether it is a layer or lies between two. The others normalise the
     /// observation or shape the action.
     pub(crate) is_inner: Vec<bool>,
-    is_thin: Vec<bool>,
+    pub(crate) is_thin: Vec<bool>,
     size_bytes: usize,
 }
 
@@ -104,6 +91,10 @@ impl Network {
             bail!("it has no layer to quantize ('{name}': {why}); export it in FP32");
         }
         ensure!(
+            !layers.is_empty() || !has_nested_layers(&source.model),
+            "{NESTED}; export it without control flow"
+        );
+        ensure!(
             !layers.is_empty(),
             "it has no layer to quantize: no dense, convolution or recurrent node has constant \
              weights; use it as it is"
@@ -126,10 +117,24 @@ impl Network {
         self.size_bytes
     }
 
-    /// Why a layer stays FP32 even when nobody asks for that.
-    pub fn reason_to_keep(&self, layer: usize) -> Option<&'static str> {
-        let thin = self.is_thin[layer].then_some("it is too thin to save much");
-        self.layers[layer].obstacle.or(thin)
+    /// For each layer, why it stays FP32 if the layers `named` are to.
+    pub fn reasons_to_keep(&self, named: &[String]) -> Result<Vec<Option<&'static str>>> {
+        let names: Vec<&str> = self.layers.iter().map(|layer| layer.name.as_str()).collect();
+        if let Some(unknown) = named.iter().find(|name| !names.contains(&name.as_str())) {
+            bail!("--keep {unknown} names no layer; the layers are {}", names.join(", "));
+        }
+        let reason = |layer: &Layer| named.contains(&layer.name).then_some("it was asked for");
+        let firm: Vec<_> = self.layers.iter().map(|l| reason(l).or(l.obstacle)).collect();
+        ensure!(firm.contains(&None), "--keep leaves no layer to quantize; keep fewer");
+        let mut reasons = firm.clone();
+        for (reason, _) in reasons.iter_mut().zip(&self.is_thin).filter(|(_, thin)| **thin) {
+            reason.get_or_insert("it is too thin to save much");
+        }
+        Ok(if reasons.contains(&None) { reasons } else { firm })
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        has_nested_layers(&self.source.model).then(|| format!("{NESTED}, and stay FP32"))
     }
 
     /// How much less a layer's weights and their scales take. Shared weights count once.
@@ -188,36 +193,12 @@ impl Network {
         }
         touches
     }
+}
 
-    /// The thin first and last layers hold few of the bytes, and cause much of the error.
-    fn mark_thin(&mut self) {
-        let count = self.layers.len();
-        let saving = |layer| self.bytes_saved(layer, Precision::Int8) as f64 - NODE_BYTES;
-        let savings: Vec<f64> = (0..count).map(saving).collect();
-        let usable = (0..count).filter(|&layer| self.layers[layer].obstacle.is_none());
-        let size = self.size_bytes as f64;
-        let smallest = size - usable.clone().map(|layer| savings[layer]).sum::<f64>();
-        let room =
-            if smallest > size / USUAL_SHRINK { size } else { size / WANTED_SHRINK - smallest };
-        let mut allowed = room.min(size * THIN_SHARE).max(THIN_BYTES);
-        let largest = usable.clone().max_by_key(|&layer| self.layers[layer].weights);
-        let could_be_thin = |&index: &usize| {
-            let layer = &self.layers[index];
-            let matrix = &self.matrices[layer.products[0].matrix];
-            matches!(layer.kind, Kind::Dense | Kind::LeftDense)
-                && !self.is_inner[layer.node]
-                && matrix.depth.min(matrix.outputs()) <= THIN_WIDTH
-                && !self.is_shared(layer.products[0].matrix)
-                && Some(index) != largest
-        };
-        let mut candidates: Vec<usize> = usable.filter(could_be_thin).collect();
-        while let Some(at) = (0..candidates.len()).min_by_key(|&at| savings[candidates[at]] as i64)
-        {
-            let layer = candidates.remove(at);
-            allowed -= savings[layer].max(0.0);
-            self.is_thin[layer] = allowed >= 0.0;
-        }
-    }
+fn has_nested_layers(model: &Model) -> bool {
+    let inner = model.graph().nodes.iter().flat_map(Node::subgraphs);
+    let mut nodes = inner.flat_map(|graph| graph.all_nodes());
+    nodes.any(|node| is_among(&node.op_type, "Gemm MatMul Conv LSTM GRU RNN"))
 }
 
 fn refuse_unless_plain(model: &Model) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `rldb quantize`: a policy with narrower layers, and what that did to it.
 
 mod actions;
+mod advice;
 mod quantizer;
 mod rollouts;
 mod samples;

@@ -1,14 +1,13 @@
 //! Calibrates a model once, and then narrows it by any number of recipes.
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_abi::TensorInfo;
 use rldb_onnx::Model;
 use rldb_quantize::{Calibrated, Mode, Network, Precision, Ranges};
 use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, fill};
-use rldb_tensor::DataType;
 
 use super::Recipe;
 use super::actions::Reference;
+use super::advice::{lack_of_data, not_worth_it};
 use super::samples::{Samples, spread};
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
@@ -25,13 +24,6 @@ const CHECKED_SAMPLES: usize = 2000;
 /// and each layer's own harm is measured on this many, unless there are more layers than this.
 const HARM_SAMPLES: usize = 256;
 const HARM_LAYERS: usize = 32;
-
-/// Activations come from the backend in portions of about this size.
-const PORTION_BYTES: usize = 8 << 20;
-
-/// A file that is not this many times smaller, or not by this much, gains little.
-const WORTHWHILE_SHRINK: f64 = 1.3;
-const WORTHWHILE_BYTES: u64 = 32 << 10;
 
 pub struct Quantizer {
     calibrated: Calibrated,
@@ -77,6 +69,7 @@ impl Quantizer {
         let own_size = source.id.size_bytes.filter(|_| source.id.path.ends_with(".onnx"));
         let size_before_bytes = own_size.unwrap_or(network.size_bytes() as u64);
         let mut runner = start(job, backends, &source.with_graph(network.probe())?, &plan)?;
+        runner.warnings.extend(network.warning());
         let samples = match calibration {
             Some(file) => Samples::of_file(file, &mut runner)?,
             None => Samples::of_noise(&runner, max_samples.unwrap_or(NOISE_SAMPLES), seed)?,
@@ -86,7 +79,7 @@ impl Quantizer {
         let shapes: Vec<_> = runner.outputs.iter().map(|o| (&*o.name, &*o.shape)).collect();
         let mut calibrated =
             Calibrated::new(network, &shapes, wanted.len(), calibration.is_some())?;
-        observe(&mut calibrated, &mut runner, &samples, &wanted)?;
+        samples.show(&wanted, &mut runner, &mut calibrated)?;
 
         runner.reload(source, &plan, false, &mut job.console)?;
         let checked = Reference::new(&mut runner, samples.subset(&wanted, CHECKED_SAMPLES)?)?;
@@ -116,7 +109,7 @@ impl Quantizer {
     }
 
     pub fn make(&mut self, recipe: &Recipe) -> Result<Quantized> {
-        let (mode, kept) = (recipe.mode, self.reasons_to_keep(recipe)?);
+        let (mode, kept) = (recipe.mode, self.calibrated.network.reasons_to_keep(&recipe.keep)?);
         let chosen: Vec<bool> = kept.iter().map(Option::is_none).collect();
         let is_compensated = mode != Mode::Fp16 && self.calibrated.compensates();
         let mut report = fill!(Quantization {
@@ -162,25 +155,6 @@ impl Quantizer {
         let mut warnings = self.warnings.clone();
         warnings.extend(self.calibration.is_none().then(|| lack_of_data(mode).to_owned()));
         Ok(Quantized { bytes: narrowed.bytes, report, warnings })
-    }
-
-    /// One for each layer.
-    fn reasons_to_keep(&self, recipe: &Recipe) -> Result<Vec<Option<&'static str>>> {
-        let network = &self.calibrated.network;
-        let names: Vec<&str> = network.layers().iter().map(|layer| layer.name.as_str()).collect();
-        if let Some(unknown) = recipe.keep.iter().find(|name| !names.contains(&name.as_str())) {
-            bail!("--keep {unknown} names no layer; the layers are {}", names.join(", "));
-        }
-        let reason = |(index, name): (usize, &&str)| {
-            let is_named = recipe.keep.iter().any(|kept| kept == name);
-            is_named.then_some("it was asked for").or(network.reason_to_keep(index))
-        };
-        let reasons: Vec<_> = names.iter().enumerate().map(reason).collect();
-        ensure!(
-            reasons.contains(&None),
-            "--keep leaves no layer that is worth quantizing; keep fewer, or use the model as it is"
-        );
-        Ok(reasons)
     }
 
     fn load(&mut self, bytes: Vec<u8>) -> Result<()> {
@@ -239,57 +213,4 @@ fn start(job: &mut Job, backends: &Backends, probe: &ModelFile, plan: &Plan) -> 
         }
     }
     bail!("quantizing has to run it, and no backend can. {}", reasons.join(". "))
-}
-
-fn observe(
-    calibrated: &mut Calibrated,
-    runner: &mut Runner,
-    samples: &Samples,
-    wanted: &[usize],
-) -> Result<()> {
-    let call_bytes: usize = runner.outputs.iter().map(TensorInfo::size_bytes).sum();
-    for calls in samples.leading_to(wanted).chunks((PORTION_BYTES / call_bytes.max(1)).max(1)) {
-        let outputs = samples.run(runner, calls)?;
-        for (place, _) in calls.iter().enumerate().filter(|(_, c)| wanted.binary_search(c).is_ok())
-        {
-            let own = outputs.iter().zip(&runner.outputs).map(|(all, info)| {
-                let size = if info.data_type == DataType::F32 { info.size_bytes() } else { 0 };
-                &all.bytes()[place * size..][..size]
-            });
-            calibrated.observe(&own.collect::<Vec<_>>())?;
-        }
-    }
-    Ok(())
-}
-
-fn lack_of_data(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Static => {
-            "the ranges were calibrated on noise, so real observations may be clipped or lose \
-             their detail; pass --calibration-file"
-        }
-        Mode::Fp16 => {
-            "without calibration data, overflow was looked for only on noise; pass \
-             --calibration-file"
-        }
-        Mode::Dynamic | Mode::Weights => {
-            "without calibration data, weights were rounded to the nearest level; with \
-             --calibration-file the rounding makes up for its own error"
-        }
-    }
-}
-
-fn not_worth_it(before: u64, after: u64) -> Option<String> {
-    let finding = if after >= before {
-        "the file is no smaller".to_owned()
-    } else if (before as f64) < WORTHWHILE_SHRINK * after as f64 {
-        format!("the file is only {}% smaller", (before - after) * 100 / before)
-    } else if before - after < WORTHWHILE_BYTES {
-        format!("the weights are so few that it saves only {} bytes", before - after)
-    } else {
-        return None;
-    };
-    Some(format!(
-        "Quantizing is hardly worth it: {finding}. Keep FP32 unless `rldb benchmark` shows a gain."
-    ))
 }

@@ -1,8 +1,10 @@
 //! The calls that a model is calibrated and checked with.
 
 use anyhow::{Result, ensure};
+use rldb_abi::TensorInfo;
 use rldb_onnx::signature::InputRole;
-use rldb_tensor::{Tensor, all_finite};
+use rldb_quantize::Calibrated;
+use rldb_tensor::{DataType, Tensor, all_finite};
 
 use crate::observations::ObservationFile;
 use crate::rows::Rows;
@@ -10,6 +12,9 @@ use crate::runner::Runner;
 
 /// Made-up episodes are this long.
 const NOISE_EPISODE: usize = 32;
+
+/// Activations come from the backend in portions of about this size.
+const PORTION_BYTES: usize = 8 << 20;
 
 pub struct Samples {
     /// Each input's tensors, stacked on a new first axis.
@@ -61,12 +66,31 @@ impl Samples {
         self.resets.len()
     }
 
-    /// The calls that must be made in order to see the `wanted` ones.
-    pub fn leading_to(&self, wanted: &[usize]) -> Vec<usize> {
-        match wanted.last() {
+    /// Shows `calibrated` the `wanted` calls of the probe that `runner` holds.
+    pub fn show(
+        &self,
+        wanted: &[usize],
+        runner: &mut Runner,
+        calibrated: &mut Calibrated,
+    ) -> Result<()> {
+        let all_calls = match wanted.last() {
             Some(&last) if self.carries_state => (0..=last).collect(),
             _ => wanted.to_vec(),
+        };
+        let call_bytes: usize = runner.outputs.iter().map(TensorInfo::size_bytes).sum();
+        for calls in all_calls.chunks((PORTION_BYTES / call_bytes.max(1)).max(1)) {
+            let outputs = self.run(runner, calls)?;
+            for (place, _) in
+                calls.iter().enumerate().filter(|(_, c)| wanted.binary_search(c).is_ok())
+            {
+                let own = outputs.iter().zip(&runner.outputs).map(|(all, info)| {
+                    let size = if info.data_type == DataType::F32 { info.size_bytes() } else { 0 };
+                    &all.bytes()[place * size..][..size]
+                });
+                calibrated.observe(&own.collect::<Vec<_>>())?;
+            }
         }
+        Ok(())
     }
 
     /// At most `count` of the `wanted` calls or, where state is carried, the first `count` calls.
