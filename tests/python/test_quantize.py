@@ -123,7 +123,9 @@ def recurrent(kinds):
 
 def lstm_and_grus():
     both_ways = {"direction": "bidirectional"}
-    return recurrent([("LSTM", 2, both_ways), ("GRU", 1, {}), ("GRU", 1, {"linear_before_reset": 1})])
+    return recurrent(
+        [("LSTM", 2, both_ways), ("GRU", 1, {}), ("GRU", 1, {"linear_before_reset": 1})]
+    )
 
 
 def plain_rnn():
@@ -175,7 +177,8 @@ def noise(model, count, seed):
 
 
 def each_call(calls):
-    return (dict(zip(calls, values)) for values in zip(*calls.values()))
+    count = len(next(iter(calls.values())))
+    return ({name: values[at] for name, values in calls.items()} for at in range(count))
 
 
 def act(path, calls, optimized=False):
@@ -189,7 +192,7 @@ def act(path, calls, optimized=False):
 
 
 def quantize(source, folder, mode, calls):
-    np.savez(folder / "calls.npz", **{f"in.{name}": all for name, all in calls.items()})
+    np.savez(folder / "calls.npz", **{f"in.{name}": values for name, values in calls.items()})
     result = folder / "result.onnx"
     flags = ["--mode", mode, "--output", result, "--calibration-file", folder / "calls.npz"]
     report = rldb("quantize", source, *flags)["quantization"]
