@@ -2,6 +2,8 @@
 
 mod backends;
 mod benchmark;
+mod calibrate;
+mod evaluate;
 mod export;
 mod infer;
 mod inspect;
@@ -13,3 +15,5 @@ mod reference_data;
 mod report;
 mod sampling;
 mod verify;
+mod watch;
+mod zoo;

@@ -101,6 +101,7 @@ impl Gymnasium {
         }
         message.extend(slots.iter().map(|slot| match slot.order {
             Order::Rest => 0,
+            Order::Step if slot.is_last_step => 3,
             Order::Step => 1,
             Order::Reset { .. } => 2,
         }));

@@ -17,7 +17,7 @@ pub enum Order {
     Step,
 }
 
-/// One environment's place in a batch. The caller fills the first three fields.
+/// One environment's place in a batch. The caller fills the first four fields.
 ///
 /// Every value is an `f64`, which holds each element type of a space exactly.
 #[derive(Debug, Clone, Default)]
@@ -28,6 +28,8 @@ pub struct Slot {
     /// For a reset: the file for this episode's pictures, one after each step. It appears whole
     /// when the episode ends. Only Gymnasium draws.
     pub video: Option<PathBuf>,
+    /// For a step: the episode is cut off after it, so its video ends there.
+    pub is_last_step: bool,
 
     /// Each part's values in row-major order, end to end.
     pub observation: Vec<f64>,

@@ -84,6 +84,14 @@ impl AgentOptions {
         options.import.stochastic = self.is_stochastic;
         ModelFile::open(job, &self.model, &options).map(Rc::new)
     }
+
+    /// The settings that change a return, for a record's `options`.
+    pub(crate) fn as_options(&self, world: &World) -> Vec<(&'static str, Option<String>)> {
+        let mut all = world.as_options();
+        all.push(("stochastic", Some(self.is_stochastic.to_string())));
+        all.push(("target_return", self.target_return.map(|target| target.to_string())));
+        all
+    }
 }
 
 impl<'a> Player<'a> {

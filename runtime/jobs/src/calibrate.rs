@@ -160,6 +160,11 @@ fn from_minari(job: &mut Job, settings: &Settings, id: &str) -> Result<Collected
         settings.model.is_none() && settings.strategy.is_none(),
         "a dataset has its own actions; drop --model and --strategy"
     );
+    ensure!(
+        !settings.env.changes_observations(),
+        "a dataset's observations are taken as they were saved; drop the wrappers, --env-header \
+         and --env-kwargs"
+    );
     job.console.progress(&format!("reading {id}"));
     let (python, timeout) = (settings.env.python.as_deref(), settings.env.timeout.as_secs_f64());
     let sampled = rldb_python::minari::observations(

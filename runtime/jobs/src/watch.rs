@@ -1,7 +1,7 @@
 //! `rldb play` and `rldb record`: episodes to look at. `rldb-report` draws the built-in
 //! environments, and Gymnasium the others.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -67,9 +67,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             reward: played.reward,
             length: played.length,
             success: played.success,
-            video: video
-                .filter(|_| is_built_in || !played.was_cut)
-                .map(|path| path.display().to_string()),
+            video: video.map(|path| path.display().to_string()),
             trace: is_built_in.then(|| trace(
                 &std::mem::take(&mut played.kept),
                 played.length,
@@ -77,11 +75,16 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             )),
         });
         let mut record = player.record(job, Body::Episode(episode.into()));
-        (record.seed, record.warnings) = (Some(first_seed.wrapping_add(played.index)), Vec::new());
+        let seed = first_seed.wrapping_add(played.index);
+        (record.seed, record.warnings) = (Some(seed), Vec::new());
         job.console.clear_progress();
         painter.as_ref().map(|program| paint(program, &record, video)).transpose()?;
-        let score = format!("return {:.2} in {} steps", played.reward, played.length);
-        job.console.line(&format!("episode {}", played.index + 1), &score);
+        // An animation ends with its score, and a terminal gets a table of the videos.
+        let is_told = if video.is_some() { stdout().is_terminal() } else { painter.is_some() };
+        if !is_told {
+            let score = format!("return {:.2} in {} steps", played.reward, played.length);
+            job.console.line(&format!("episode {} (seed {seed})", played.index), &score);
+        }
         job.emit(&record)
     };
     let goal = Goal::episodes(settings.n_episodes);
@@ -89,7 +92,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     outcome.check_sound(first_seed)?;
     let evaluation = describe(&outcome, first_seed, (&world, player), [env_id, spec.id]);
     let mut record = player.record(job, Body::Evaluation(evaluation.into()));
-    (record.seed, record.options) = (Some(first_seed), options(world.as_options()));
+    (record.seed, record.options) = (Some(first_seed), options(settings.agent.as_options(&world)));
     record.warnings.extend([outcome.warnings, warnings].concat());
     job.emit(&record)
 }

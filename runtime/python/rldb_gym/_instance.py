@@ -108,9 +108,13 @@ class Instance:
         if self._video:
             self._video.add(_display.draw(self.env if self._game else self._player))
             if not self._steps_left:
-                self._video.finish()
-                self._video = None
+                self.finish_video()
         return answer
+
+    def finish_video(self) -> None:
+        if self._video:
+            self._video.finish()
+            self._video = None
 
     def _mask(self, info: dict[str, Any]) -> bytes:
         mask = self._ask_masks() if self._ask_masks else info.get("action_mask")

@@ -46,8 +46,9 @@ def _sample(dataset: Any, count: int, seed: int, link: Link) -> tuple[dict[str, 
     for episode in dataset.storage.get_episode_metadata(dataset.episode_indices):
         lengths.append(int(episode["total_steps"]))
         link.report_progress()
-    if not 0 < count <= sum(lengths):
-        raise Refusal(f"the dataset has {sum(lengths)} steps, so it cannot give {count} samples")
+    count = min(count, sum(lengths))
+    if count == 0:
+        raise Refusal("the dataset has no steps; name another")
     steps = np.random.default_rng(seed).choice(sum(lengths), count, replace=False)
     starts = np.cumsum([0, *lengths])
     owners = np.searchsorted(starts, steps, side="right") - 1

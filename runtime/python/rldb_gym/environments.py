@@ -31,7 +31,7 @@ from rldb_gym._errors import Fault, Refusal
 from rldb_gym._instance import Instance
 from rldb_gym._link import Link
 
-STEP, RESET = 1, 2
+STEP, RESET, LAST_STEP = 1, 2, 3
 COUNT = struct.Struct("<Q")
 RESET_HEAD = struct.Struct("<QI")
 USUAL_FRAMES_PER_S = 30.0
@@ -99,8 +99,11 @@ class Batch:
                     resets_at += RESET_HEAD.size + length
                     video = self._start_video(message[resets_at - length : resets_at])
                     answers.append(instance.reset(seed, video))
+                elif order == LAST_STEP:
+                    answers.append(instance.step(action))
+                    instance.finish_video()
         except BaseException as error:
-            during = "step" if order == STEP else "reset"
+            during = "reset" if order == RESET else "step"
             raise Fault(f"in a {during}, {self.spec['id']}") from error
         if self._pace:
             self._pace.wait()

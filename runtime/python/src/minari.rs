@@ -18,7 +18,7 @@ pub struct Sampled {
     pub episodes: u64,
 }
 
-/// Draws `count` observations, none twice. Nothing is downloaded.
+/// Draws up to `count` observations, none twice. Nothing is downloaded.
 pub fn observations(
     python: Option<&Path>,
     timeout_s: f64,

@@ -84,7 +84,6 @@ def test_minari_samples_repeat_by_seed_and_come_from_many_episodes(make_dataset)
 
     everything = {tuple(row[:2]) for row in sample(75, seed=0)[1]["observations"]}
     assert everything == {(n, step) for n in range(10) for step in range(n + 3)}
-    assert "has 75 steps" in refusal(datasets, ["fake/counts-v0", 76, 0])
     assert "minari download fake/absent-v0" in refusal(datasets, ["fake/absent-v0", 1, 0])
 
 

@@ -15,9 +15,10 @@ const MAX_COUNT: u64 = 1_000_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Wrapper {
-    /// Grey, and resized to a square.
+    /// Grey, and resized.
     Warp {
-        size: usize,
+        height: usize,
+        width: usize,
     },
     /// `max_steps` serves where the environment has no limit. A frozen feature is always 1.
     TimeFeature {
@@ -54,7 +55,7 @@ pub enum Padding {
 }
 
 impl Wrapper {
-    pub const WARP: Wrapper = Wrapper::Warp { size: 84 };
+    pub const WARP: Wrapper = Wrapper::Warp { height: 84, width: 84 };
     pub const TIME_FEATURE: Wrapper = Wrapper::TimeFeature { max_steps: 1000, is_frozen: false };
 
     /// As Stable Baselines3's `VecFrameStack`.
@@ -67,7 +68,7 @@ impl Wrapper {
 impl fmt::Display for Wrapper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Wrapper::Warp { size } => write!(f, "grey {size}x{size}"),
+            Wrapper::Warp { height, width } => write!(f, "grey {height}x{width}"),
             Wrapper::TimeFeature { .. } => f.write_str("time feature"),
             Wrapper::Stack(stacking) => write!(f, "frame stack {}", stacking.count),
             Wrapper::Scale => f.write_str("pixel scaling"),
@@ -103,7 +104,11 @@ impl Setup {
             "FrameStack" | "FrameStackObservation" => gymnasium_stack(&mut given)?,
             "AtariWrapper" => {
                 self.gymnasium.atari = Some(atari(&mut given)?);
-                Wrapper::Warp { size: given.count("screen_size", 1)?.unwrap_or(84) as usize }
+                let side = given.side("screen_size")?;
+                Wrapper::Warp { height: side, width: side }
+            }
+            "WarpFrame" => {
+                Wrapper::Warp { height: given.side("height")?, width: given.side("width")? }
             }
             _ => bail!("it is not one that rldb has"),
         };
@@ -177,6 +182,10 @@ impl Arguments {
 
     fn count(&mut self, key: &str, least: u64) -> Result<Option<u64>> {
         self.take(key, |value| value.as_u64().filter(|count| (least..=MAX_COUNT).contains(count)))
+    }
+
+    fn side(&mut self, key: &str) -> Result<usize> {
+        Ok(self.count(key, 1)?.unwrap_or(84) as usize)
     }
 
     fn flag(&mut self, key: &str) -> Result<Option<bool>> {

@@ -99,8 +99,8 @@ impl Environments for Wrapped {
 /// Changes `spec` to what comes out of the stage.
 fn stage(wrapper: &Wrapper, spec: &mut Spec) -> Result<Stage> {
     Ok(match wrapper {
-        Wrapper::Warp { size } => {
-            let mut warp = Warp::new(spec, *size)?;
+        Wrapper::Warp { height, width } => {
+            let mut warp = Warp::new(spec, *height, *width)?;
             Box::new(move |_, frame, output| warp.apply(frame, output))
         }
         Wrapper::Stack(stacking) => {

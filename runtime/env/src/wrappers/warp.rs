@@ -1,4 +1,4 @@
-//! A colour frame to a small grey square, as Stable Baselines3's `WarpFrame` makes it.
+//! A colour frame to a small grey one, as Stable Baselines3's `WarpFrame` makes it.
 
 use anyhow::{Result, bail, ensure};
 
@@ -14,7 +14,7 @@ pub struct Warp {
 }
 
 impl Warp {
-    pub fn new(spec: &mut Spec, size: usize) -> Result<Warp> {
+    pub fn new(spec: &mut Spec, rows: usize, columns: usize) -> Result<Warp> {
         let (shape, height, width) = match &mut spec.observation[..] {
             [Part { dtype, shape, .. }] if dtype == "uint8" && matches!(shape[..], [_, _, 3]) => {
                 let (height, width) = (shape[0], shape[1]);
@@ -22,9 +22,12 @@ impl Warp {
             }
             _ => bail!("it needs RGB frames, of shape [height, width, 3]"),
         };
-        ensure!(size <= height.min(width), "frames of {height}x{width} cannot be enlarged");
-        *shape = vec![size, size, 1];
-        let (down, across) = (AreaWeights::new(height, size), AreaWeights::new(width, size));
+        ensure!(
+            rows <= height && columns <= width,
+            "frames of {height}x{width} cannot be enlarged"
+        );
+        *shape = vec![rows, columns, 1];
+        let (down, across) = (AreaWeights::new(height, rows), AreaWeights::new(width, columns));
         Ok(Warp { width, down, across, grey: Vec::new(), row: vec![0; width] })
     }
 

@@ -114,7 +114,7 @@ impl Crew {
                 Driver::Policy(binding)
             }
         };
-        warnings.extend(spec.warnings.iter().cloned());
+        warnings.extend([&world.warnings[..], &spec.warnings].concat());
         let workers = runners.into_iter().map(|runner| runner.backend.worker).chain(workers);
         let member = |(worker, slots)| Member { worker, driver: driver.clone(), slots };
         Ok(Crew {

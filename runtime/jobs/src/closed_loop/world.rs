@@ -45,6 +45,7 @@ pub struct World {
     /// As the user or the model gave it. A header has none.
     pub name: Option<String>,
     pub setup: Setup,
+    pub(super) warnings: Vec<String>,
     options: EnvOptions,
 }
 
@@ -66,7 +67,18 @@ impl EnvOptions {
             );
         }
         let mut setup = Setup::default();
-        let stored = naming.filter(|_| id == named).and_then(|m| m.metadata(metadata::ENV_KWARGS));
+        let holder = naming.or(models.first());
+        let mut stored = holder.and_then(|model| model.metadata(metadata::ENV_KWARGS));
+        // Another environment may not know them.
+        let is_another =
+            self.header.is_some() || (named.is_some() && id.map(family) != named.map(family));
+        let left_out = stored.take_if(|_| is_another).filter(|_| self.kwargs.is_none());
+        let warnings = Vec::from_iter(left_out.map(|kwargs| {
+            format!(
+                "it was trained with the arguments {kwargs}, which this environment was not \
+                 given; pass those that apply in --env-kwargs, or in the header"
+            )
+        }));
         for text in stored.into_iter().chain(self.kwargs.as_deref()) {
             let kwargs = serde_json::from_str(text).ok().and_then(into_object);
             setup.gymnasium.kwargs.extend(kwargs.with_context(|| {
@@ -83,7 +95,7 @@ impl EnvOptions {
             graph.signature.inputs.iter().any(|input| input.role == InputRole::Mask)
         });
         self.add_wrappers(&mut setup, models)?;
-        Ok(Some(World { name: id.map(String::from), setup, options: self.clone() }))
+        Ok(Some(World { name: id.map(String::from), setup, warnings, options: self.clone() }))
     }
 
     pub(crate) fn require(&self, models: &[&ModelFile]) -> Result<World> {
@@ -96,12 +108,18 @@ impl EnvOptions {
         })
     }
 
+    pub(crate) fn changes_observations(&self) -> bool {
+        let wraps = self.atari || self.time_feature || self.scale_pixels;
+        wraps || self.frame_stack.is_some() || self.header.is_some() || self.kwargs.is_some()
+    }
+
     fn add_wrappers(&self, setup: &mut Setup, models: &[&ModelFile]) -> Result<()> {
         let listed = models.iter().find_map(|model| model.metadata(metadata::WRAPPERS));
         if let Some(listed) = listed.filter(|_| !self.ignores_listed_wrappers) {
             setup.add_listed_wrappers(listed).map_err(|error| {
                 anyhow::anyhow!(
-                    "{error:#}; apply the wrappers yourself in --env-header, and add --no-wrappers"
+                    "{error:#}; apply the wrappers yourself, as in `rldb evaluate --no-wrappers \
+                     --env-header CODE`"
                 )
             })?;
         }
@@ -126,6 +144,11 @@ impl EnvOptions {
         }
         Ok(())
     }
+}
+
+/// An id without its version.
+fn family(id: &str) -> &str {
+    id.rsplit_once("-v").map_or(id, |(family, _)| family)
 }
 
 fn into_object(value: Value) -> Option<Map<String, Value>> {

@@ -26,10 +26,13 @@ pub struct Measured {
 pub fn read(path: &Path, model: Option<&ModelId>) -> Result<Vec<Measured>> {
     let read = || {
         let bytes = Model::read_bytes(path)?;
-        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        // Files that were joined each bring their own byte order mark.
+        let text = String::from_utf8_lossy(&bytes).replace('\u{feff}', "");
         let mut records = Vec::new();
-        for value in serde_json::Deserializer::from_slice(text).into_iter() {
-            match value.context("it is not JSON records; save those of `rldb benchmark`")? {
+        for value in serde_json::Deserializer::from_slice(text.as_bytes()).into_iter() {
+            match value
+                .context("it is not JSON records in UTF-8; save those of `rldb benchmark`")?
+            {
                 Value::Array(listed) => records.extend(listed),
                 record => records.push(record),
             }

@@ -123,11 +123,9 @@ impl<'a> Trial<'a> {
             ("n_timesteps", limit(goal.steps)),
             ("n_envs", Some(outcome.n_envs.to_string())),
             ("threads", Some(outcome.threads.to_string())),
-            ("stochastic", Some(self.settings.agent.is_stochastic.to_string())),
-            ("target_return", self.settings.agent.target_return.map(|target| target.to_string())),
         ];
         let mut record = self.player.record(job, Body::Evaluation(evaluation.into()));
-        record.options = options([&own[..], &self.world.as_options()].concat());
+        record.options = options([&own[..], &self.settings.agent.as_options(self.world)].concat());
         record.seed = Some(first_seed);
         record.warnings.extend([outcome.warnings, warnings].concat());
         Ok(record)

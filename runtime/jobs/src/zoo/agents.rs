@@ -76,7 +76,9 @@ pub fn list(job: &mut Job, settings: &Settings) -> Result<Vec<ZooAgent>> {
 fn on_disk(log_dir: &Path) -> BTreeMap<String, ZooAgent> {
     let folders = |parent: &Path| -> Vec<String> {
         let entries = parent.read_dir().into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        // A download that is under way is in a hidden folder.
+        names.filter(|name| !name.starts_with('.')).collect()
     };
     let mut agents = BTreeMap::new();
     for algo in folders(log_dir) {

@@ -3,10 +3,11 @@
 mod agents;
 mod store;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rldb_onnx::metadata;
 use rldb_record::Body;
 
@@ -58,7 +59,13 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     make_folder(&settings.benchmark_dir)?;
     let mut tables = vec![OutputFile::new(settings.benchmark_dir.join(TABLE))?];
     if !settings.is_test {
-        tables.push(OutputFile::new(TABLE.into())?);
+        match OutputFile::new(TABLE.into()) {
+            Ok(table) => tables.push(table),
+            Err(_) => job.console.warn(&format!(
+                "{TABLE} cannot be written in the current folder, so it is in {} alone",
+                settings.benchmark_dir.display()
+            )),
+        }
     }
     interrupt::defer();
     let (shard, shards) = settings.shard;
@@ -69,12 +76,17 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         if settings.is_verbose {
             job.console.line(&format!("{} of {}", number + 1, agents.len()), &agent.run);
         }
-        match result_of(job, settings, agent).with_context(|| agent.run.clone()) {
+        match result_of(job, settings, agent) {
             Ok(line) => lines.extend(line),
+            // Once its file is open, errors name that.
+            Err(error) if job.model.is_none() => {
+                job.fail(&error.context(agent.run.clone()), None, None)?
+            }
             Err(error) => job.fail(&error, None, None)?,
         }
     }
-    // Whichever shard ends last writes the whole table.
+    // Whichever shard ends last writes the whole table, so they take turns where a lock works.
+    let _turn = File::open(&settings.benchmark_dir).inspect(|folder| drop(folder.lock()));
     for (_, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards != shard) {
         let opened = open(job, settings, agent).ok();
         lines.extend(

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rldb_onnx::metadata;
 use rldb_record::Record;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -24,18 +23,19 @@ impl Stored {
     /// The fingerprint covers all that changes a result, and not the folders or the threads.
     pub fn of(agent: &ZooAgent, model: &ModelFile, settings: &Settings) -> Stored {
         let options = &settings.agent;
-        let mut parts = vec![
+        let parts = [
             model.id.sha256.clone().unwrap_or_default(),
             format!("{} {} {:?}", settings.n_timesteps, settings.seed, options.env.n_envs),
             format!("{} {:?}", options.is_stochastic, options.env.max_episode_steps),
             options.env.packages.join(" "),
             options.backends.to_string(),
         ];
-        let keys = [metadata::ENV_ID, metadata::ENV_KWARGS, metadata::WRAPPERS, metadata::BUILT_IN];
-        parts.extend(keys.map(|key| model.metadata(key).unwrap_or_default().to_owned()));
+        // The graph holds the normalisation statistics, the environment and its wrappers.
+        let graph = model.graph().map(|graph| graph.model.encode()).unwrap_or_default();
+        let hash = Sha256::new_with_prefix(parts.join("\0")).chain_update(graph);
         Stored {
             file: settings.benchmark_dir.join(format!("{}.jsonl", agent.run)),
-            fingerprint: format!("{:x}", Sha256::digest(parts.join("\0"))),
+            fingerprint: format!("{:x}", hash.finalize()),
         }
     }
 

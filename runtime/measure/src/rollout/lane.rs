@@ -127,6 +127,7 @@ impl Lane {
         let step = self.played.length;
         let is_late = self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action);
         self.played.late_steps += u64::from(is_late);
+        slot.is_last_step = step + 1 >= schedule.max_steps;
         Ok(())
     }
 
@@ -144,7 +145,7 @@ impl Lane {
         if schedule.keep == Keep::Trace {
             played.kept.extend([bare, &slot.action, &[slot.reward]].concat());
         }
-        if slot.is_over() || played.length >= schedule.max_steps {
+        if slot.is_over() || slot.is_last_step {
             (played.success, played.was_cut) = (slot.success, !slot.is_over());
             self.phase = Phase::Over;
         }

@@ -50,6 +50,11 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     }
     candidate::add(&mut document, candidates);
     zoo::add(&mut document, agents);
+    // `play` has given each score already, and its evaluation sums them up.
+    episodes.retain(|(record, episode)| {
+        let is_its = |own: &Record| !own.command.is_empty() && own.command == record.command;
+        episode.video.is_some() || !evaluations.iter().any(|(own, _)| is_its(own))
+    });
     evaluation::add(&mut document, label(evaluations));
     evaluation::add_episodes(&mut document, label(episodes));
     verification::add(&mut document, &label(verifications));
