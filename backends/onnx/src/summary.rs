@@ -1,6 +1,6 @@
 //! Counts and traits of a graph, for `inspect` and for records.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rldb_tensor::DataType;
 
@@ -20,10 +20,9 @@ pub fn operator_counts(model: &Model) -> BTreeMap<String, usize> {
 pub fn sampling_operators(model: &Model) -> Vec<String> {
     let nodes = model.graph().all_nodes().into_iter();
     let sampling = nodes.filter(|node| node.samples() && node.subgraphs().next().is_none());
-    let mut names: Vec<String> = sampling.map(Node::qualified_op).collect();
-    names.sort();
-    names.dedup();
-    names
+    let mut names = BTreeSet::new();
+    names.extend(sampling.map(Node::qualified_op));
+    names.into_iter().collect()
 }
 
 /// Whether one row's result depends on the others in its batch: dynamic quantization takes its

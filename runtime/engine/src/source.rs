@@ -49,7 +49,7 @@ impl Source {
                 .map(|entry| entry.path())
                 .filter(|path| plugin_name(path).is_some())
                 .collect();
-            plugins.sort();
+            plugins.sort_unstable();
             sources.extend(plugins.into_iter().map(Source::Plugin));
         }
         sources.extend(SHIPPED.iter().map(|&name| Source::Missing(name.to_owned())));

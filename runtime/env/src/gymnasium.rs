@@ -24,6 +24,7 @@ pub struct Request {
     pub id: Option<String>,
     /// Python code that sets `env`. It takes the place of `id` and `kwargs`.
     pub header: Option<String>,
+    #[serde(with = "crate::json_text")]
     pub kwargs: serde_json::Map<String, serde_json::Value>,
     /// Imported first, so that they register their environments.
     pub packages: Vec<String>,

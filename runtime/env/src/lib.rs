@@ -4,6 +4,7 @@
 
 pub mod classic;
 pub mod gymnasium;
+mod json_text;
 pub mod pixels;
 mod setup;
 mod slot;

@@ -1,6 +1,5 @@
 //! `rldb export`: one ONNX file from a trained policy, from raw observation to final action.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -252,7 +251,7 @@ fn write(
     let inputs =
         inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     record.options =
-        BTreeMap::from_iter((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
+        crate::job::map_of((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
     record.warnings = warnings;
     job.emit(&record)
 }

@@ -1,6 +1,5 @@
 //! `rldb infer`: the actions for a file of observations.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +7,7 @@ use rldb_onnx::Port;
 use rldb_record::{Body, Inference, fill};
 use rldb_tensor::{Tensor, all_finite};
 
+use crate::job::map_of;
 use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
@@ -70,9 +70,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         arrays: arrays.iter().map(describe).collect(),
         values: output
             .is_none()
-            .then(|| arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))).collect()),
+            .then(|| map_of(arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))))),
     });
-    let options = BTreeMap::from([("batch_size".to_owned(), runner.batch_size.to_string())]);
+    let options = map_of([("batch_size".to_owned(), runner.batch_size.to_string())]);
     job.emit(&runner.record(job, Body::Inference(inference.into()), options))
 }
 

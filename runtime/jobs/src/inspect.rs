@@ -85,7 +85,7 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
         model.metadata(metadata::BUILT_IN).and_then(|list| serde_json::from_str(list).ok());
     described.built_in = built_in.unwrap_or_default();
     described.metadata =
-        proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())).collect();
+        crate::job::map_of(proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())));
     if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {
         match summary::multiply_adds(&graph) {
             Ok(count) => {

@@ -109,11 +109,14 @@ impl Job {
 
 /// A record's `options`, less those that have no value.
 pub(crate) fn options(all: Vec<(&str, Option<String>)>) -> BTreeMap<String, String> {
-    let mut options = BTreeMap::new();
-    for (key, value) in all {
-        value.map(|value| options.insert(key.to_owned(), value));
-    }
-    options
+    map_of(all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))))
+}
+
+/// `collect` would sort first, which adds 5 KB of code for each place that uses it.
+pub(crate) fn map_of<V>(pairs: impl IntoIterator<Item = (String, V)>) -> BTreeMap<String, V> {
+    let mut map = BTreeMap::new();
+    map.extend(pairs);
+    map
 }
 
 fn platform(machine: Machine) -> Platform {

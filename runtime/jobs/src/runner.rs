@@ -231,7 +231,7 @@ impl LoadOn<'_> {
             true
         })?;
         let Reply::Loaded { inputs, outputs, settings, ns } = reply else { bail!(OUT_OF_TURN) };
-        backend.id.options = self.options.iter().cloned().chain(settings).collect();
+        backend.id.options = crate::job::map_of(self.options.iter().cloned().chain(settings));
         let infos = |all: Vec<Described>| {
             all.into_iter()
                 .map(Described::into_info)

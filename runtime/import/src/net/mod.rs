@@ -63,7 +63,10 @@ impl<'a> Net<'a> {
             self.metadata(metadata::IMAGES, self.images.join("\n"));
         }
         // State is declared before the action is known, and the action comes first.
-        self.builder.proto.graph.outputs.sort_by_key(|output| output.name != "action");
+        let outputs = &mut self.builder.proto.graph.outputs;
+        if let Some(action) = outputs.iter().position(|output| output.name == "action") {
+            outputs[..=action].rotate_right(1);
+        }
         let graph = &self.builder.proto.graph;
         let mut names = HashSet::new();
         for port in graph.inputs.iter().chain(&graph.outputs) {

@@ -38,7 +38,9 @@ impl<'a> Weights<'a> {
     pub fn children(&self, module: &str) -> Vec<usize> {
         let numbers =
             self.under(module).filter_map(|rest| rest.split('.').next()?.parse::<u32>().ok());
-        numbers.map(|number| number as usize).collect::<BTreeSet<_>>().into_iter().collect()
+        let mut sorted = BTreeSet::new();
+        sorted.extend(numbers.map(|number| number as usize));
+        sorted.into_iter().collect()
     }
 
     pub fn take(&mut self, name: &str) -> Result<Tensor> {

@@ -59,18 +59,24 @@ impl Timing {
         })
     }
 
-    /// As `benchmark` does, and without the samples. The results are in the entrants' order.
+    /// The entrants take turns, in a control loop too, so that drift in the machine favours none.
+    /// The results are in their order, and without the samples.
     pub(crate) fn time(self, job: &mut Job, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
         let enter = |Entrant { model, runner, observations }| {
             Candidate::new(runner, model, self, observations)
         };
         let mut candidates: Vec<Result<Candidate>> = entrants.into_iter().map(enter).collect();
-        for round in 1..=if self.rate_hz.is_some() { 1 } else { ROUNDS } {
+        for round in 1..=ROUNDS {
             for entry in &mut candidates {
                 let Ok(candidate) = entry else { continue };
                 job.console.progress(&format!("timing {}", candidate.label()));
                 let ran = match self.pace() {
-                    Some(pace) => candidate.run_paced(pace, &mut job.console),
+                    Some(pace) => {
+                        match pace.ticks * round / ROUNDS - pace.ticks * (round - 1) / ROUNDS {
+                            0 => Ok(()),
+                            ticks => candidate.run_paced(Pace { ticks, ..pace }, &mut job.console),
+                        }
+                    }
                     None => candidate.run_round(round),
                 };
                 if let Err(error) = ran {

@@ -1,6 +1,7 @@
 //! Times the candidates that are still in, and drops those that miss the deadline.
 
 use anyhow::Result;
+use rldb_measure::judge::short;
 use rldb_record::{Benchmark, Deadline};
 
 use super::Settings;
@@ -46,11 +47,19 @@ pub fn time_survivors(
     });
     time(job, settings, SECOND_RUN * duration_s, &mut unlucky, referee)?;
 
+    let period_ms = settings.rate_hz.map_or(f64::INFINITY, |rate_hz| 1e3 / rate_hz);
     for entry in standing {
+        // Turns are too short to show a queue that grows slowly towards a late deadline.
+        if entry.result.latency.as_ref().is_some_and(|latency| latency.mean_ms > period_ms) {
+            entry.lose(format!("it takes longer than the period of {} ms", short(period_ms)));
+        }
         if let Some(missed) = entry.result.deadline.clone().filter(|deadline| !is_met(deadline)) {
             let (misses, ticks, ms) =
                 (missed.misses, missed.ticks, missed.deadline_ms.unwrap_or(0.0));
-            entry.lose(format!("it misses the deadline of {ms} ms on {misses} of {ticks} ticks"));
+            entry.lose(format!(
+                "it misses the deadline of {} ms on {misses} of {ticks} ticks",
+                short(ms)
+            ));
         }
     }
     Ok(())

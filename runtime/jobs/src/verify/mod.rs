@@ -3,7 +3,6 @@
 mod consistency;
 mod golden;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -76,7 +75,7 @@ fn emit(
     let options = [("atol", absolute), ("rtol", relative)]
         .map(|(key, value)| (key.to_owned(), value.to_string()));
     let mut record =
-        runner.record(job, Body::Verification(verification.into()), BTreeMap::from(options));
+        runner.record(job, Body::Verification(verification.into()), crate::job::map_of(options));
     record.options.insert("batch_size".to_owned(), runner.batch_size.to_string());
     record.seed = seed;
     job.emit(&record)

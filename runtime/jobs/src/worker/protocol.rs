@@ -1,4 +1,4 @@
-//! What a worker and its parent say to each other: JSON, followed by any number of byte strings.
+//! What a worker and its parent say to each other: a message, and any number of byte strings.
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -144,8 +144,8 @@ impl Described {
 pub type Attachments = Vec<Vec<u8>>;
 
 pub fn send(mut to: impl Write, message: &impl Serialize, attachments: &[&[u8]]) -> io::Result<()> {
-    let json = serde_json::to_vec(message)?;
-    let parts = || std::iter::once(&json[..]).chain(attachments.iter().copied());
+    let encoded = postcard::to_allocvec(message).map_err(io::Error::other)?;
+    let parts = || std::iter::once(&encoded[..]).chain(attachments.iter().copied());
     let lengths = std::iter::once(parts().count()).chain(parts().map(<[u8]>::len));
     to.write_all(&lengths.flat_map(|length| (length as u64).to_le_bytes()).collect::<Vec<u8>>())?;
     parts().try_for_each(|part| to.write_all(part))
@@ -168,7 +168,8 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(T, Attac
             Err(io::Error::from(io::ErrorKind::UnexpectedEof))
         }
     });
-    let message = serde_json::from_slice(&parts.next().transpose()?.unwrap_or_default())?;
+    let encoded = parts.next().transpose()?.unwrap_or_default();
+    let message = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
     Ok((message, parts.collect::<io::Result<_>>()?))
 }
 
