@@ -62,6 +62,7 @@ impl Job {
         record.time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         record.command = self.arguments.clone();
         record.platform = Some(self.platform.clone());
+        record.device = std::env::var("RLDB_DEVICE").ok().filter(|name| !name.is_empty());
         record.model = self.model.clone();
         record
     }

@@ -63,6 +63,8 @@ pub struct Record {
     #[serde(default)]
     pub command: Vec<String>,
     pub platform: Option<Platform>,
+    /// What the user calls the machine, from `RLDB_DEVICE`. Boards often share a hostname.
+    pub device: Option<String>,
     pub model: Option<ModelId>,
     pub backend: Option<Backend>,
     /// The command's settings, defaults included.
@@ -83,6 +85,7 @@ impl Record {
             time: None,
             command: Vec::new(),
             platform: None,
+            device: None,
             model: None,
             backend: None,
             options: BTreeMap::new(),
@@ -160,4 +163,6 @@ pub struct Failure {
     /// The command that was being tried, such as `benchmark`.
     pub tried: Option<String>,
     pub batch_size: Option<usize>,
+    /// True when `cross/deploy.sh` could not log in to the record's `device`.
+    pub unreachable: Option<bool>,
 }

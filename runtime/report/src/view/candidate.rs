@@ -3,15 +3,14 @@
 use rldb_record::{Candidate, Record};
 
 use super::comparison::{reward_finding, verdict};
-use super::labels::{Row, label};
+use super::labels::{Row, host, label};
 use super::{add_warnings, grouped};
 use crate::document::{Document, TableOf};
 use crate::units::{bytes, count, figure, interval, share, time};
 
 pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) {
     let runs = grouped(all, |&(record, _)| {
-        let host = record.platform.as_ref().map(|platform| &platform.hostname);
-        (&record.command, host, record.model.as_ref().map(|model| &model.path))
+        (&record.command, host(record), record.model.as_ref().map(|model| &model.path))
     });
     for mut run in runs {
         run.sort_by_key(|(_, candidate)| !candidate.chosen);
@@ -40,7 +39,8 @@ fn form(candidate: &Candidate) -> String {
 
 fn add_choice(document: &mut Document, first: &Row<'_, Candidate>) {
     let model = first.record.model.as_ref().map(|model| format!(" for {}", model.path));
-    let (model, chosen) = (model.unwrap_or_default(), first.body);
+    let device = first.record.device.as_ref().map(|device| format!(" on {device}"));
+    let (model, chosen) = (model.unwrap_or_default() + &device.unwrap_or_default(), first.body);
     if !chosen.chosen {
         return document.heading(format!("No candidate was chosen{model}"));
     }

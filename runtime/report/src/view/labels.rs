@@ -40,8 +40,8 @@ pub fn label<'a, T>(items: Vec<(&'a Record, &'a T)>) -> Vec<Row<'a, T>> {
     items.iter().zip(models.into_iter().zip(backends)).map(row).collect()
 }
 
-fn host(record: &Record) -> Option<&str> {
-    record.platform.as_ref()?.hostname.as_deref()
+pub fn host(record: &Record) -> Option<&str> {
+    record.device.as_deref().or_else(|| record.platform.as_ref()?.hostname.as_deref())
 }
 
 /// The file's name; its path where names clash; and its hash where a file changed between runs.

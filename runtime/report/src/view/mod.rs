@@ -4,6 +4,7 @@ mod benchmark;
 mod candidate;
 mod comparison;
 mod evaluation;
+mod fleet;
 mod labels;
 mod model;
 mod platform;
@@ -22,11 +23,12 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
         (Vec::new(), Vec::new(), Vec::new(), 0);
     let (mut evaluations, mut agents, mut episodes, mut candidates) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    fleet::add(&mut document, records);
     for record in records {
         match &record.body {
             Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
             Body::Verification(verification) => verifications.push((record, &**verification)),
-            Body::Error(failure) => errors.push(failure.message.clone()),
+            Body::Error(failure) => errors.push(fleet::on_device(record, &failure.message)),
             Body::Platform(info) => platform::add(&mut document, info),
             Body::Installation(installation) => {
                 platform::add_installation(&mut document, installation)
