@@ -101,7 +101,8 @@ impl Source {
         }
         ensure!(
             !cfg!(target_feature = "crt-static"),
-            "this rldb is fully static and cannot load plugins; use the usual build"
+            "this rldb is fully static, so it has only the native backend and cannot load \
+             plugins; use the package without 'static' in its name, or the usual build"
         );
         match self.path() {
             Some(path) => open_plugin(path),
