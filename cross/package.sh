@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Sets up the cross toolchain, and builds and checks the packages.
+set -euo pipefail
+caller=$PWD
+cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
+source cross/toolchain.sh
+source cross/archive.sh
+
+usage() {
+    cat <<'END'
+Usage: cross/package.sh [--arch NAME]... [--no-tract] [--no-static] [--output FOLDER]
+
+Writes rldb-VERSION-ARCH.tar.gz, rldb-VERSION-ARCH-static.tar.gz and SHA256SUMS.
+
+  --arch NAME      aarch64 or x86_64; repeatable (default: both)
+  --no-tract       leave out the tract plugin, which takes 12 CPU-minutes or more for each
+  --no-static      do not build the fully static core
+  --output FOLDER  where the tarballs go (default: dist)
+
+The toolchain and the builds are kept in RLDB_CROSS_DIR (default: ~/.cache/rldb/cross).
+END
+}
+
+architectures=() with_tract=true with_static=true output=$PWD/dist
+while (($#)); do
+    case $1 in
+    -h | --help) usage && exit ;;
+    --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
+    --arch)
+        case ${2:-} in
+        aarch64 | arm64) architectures+=(aarch64) ;;
+        x86_64 | x86-64 | amd64) architectures+=(x86_64) ;;
+        *) fail "--arch takes aarch64 or x86_64" ;;
+        esac
+        shift
+        ;;
+    --output)
+        [[ -n ${2:-} ]] || fail "--output needs a folder"
+        output=$(cd "$caller" && realpath --canonicalize-missing -- "$2")
+        shift
+        ;;
+    --no-tract) with_tract=false ;;
+    --no-static) with_static=false ;;
+    *) fail "'$1' is not an option; add --help for usage" ;;
+    esac
+    shift
+done
+((${#architectures[@]})) || architectures=(aarch64 x86_64)
+
+finish_package() {
+    check_size "$1/bin/rldb"
+    check_anonymous "$1" "$HOME" "$PWD" "$cross_dir" "${CARGO_HOME:-}"
+    write_tarball "$1" "$output"
+}
+
+package_usual() {
+    local tree=$scratch/rldb-$version-$1 built=$cross_dir/target/$1-unknown-linux-gnu file
+    local files=("$built"/release/{rldb,rldb-report,librldb_native.so,librldb_ort.so})
+    build_for "$1" --release --package rldb --package rldb-report --package rldb-native --package rldb-ort
+    if $with_tract; then
+        # Alone, so that the other crates' features never make cargo compile tract again.
+        build_for "$1" --profile quick --package rldb-tract
+        files+=("$built/quick/librldb_tract.so")
+    fi
+    lay_out "$tree" "${files[@]}"
+    for file in "$tree"/bin/* "$tree"/lib/rldb/*; do
+        check_glibc "$file" "$oldest_glibc"
+        check_needs_only_libc "$file"
+    done
+    finish_package "$tree"
+}
+
+package_static() {
+    local tree=$scratch/rldb-$version-$1-static
+    # NVML is loaded as a plugin is, so it is left out.
+    build_static_for "$1" --release --package rldb --no-default-features
+    lay_out "$tree" "$cross_dir/static-target/$1-unknown-linux-gnu/release/rldb"
+    check_static "$tree/bin/rldb"
+    finish_package "$tree"
+}
+
+need cargo "install Rust 1.94 or later with rustup"
+need readelf "install binutils"
+for arch in "${architectures[@]}"; do
+    ! $with_static || need_gcc_for "$arch"
+done
+mkdir -p "$output" || fail "cannot make $output; choose another folder with --output"
+set_up_zig
+scratch=$(mktemp --directory)
+trap 'rm -rf "$scratch"' EXIT
+for arch in "${architectures[@]}"; do
+    # In a subshell, because one architecture may need another Rust than the next.
+    (
+        set_up_rust "$arch"
+        package_usual "$arch"
+        ! $with_static || package_static "$arch"
+    )
+done

@@ -1,0 +1,50 @@
+"""The checks that keep a bad package from being written."""
+
+import os
+import tarfile
+
+from support import REPOSITORY, InFolder, given
+
+
+class Checks(InFolder):
+    def check(self, *call: object, status: int = 0) -> str:
+        script = 'set -euo pipefail; cd "$0"; . cross/toolchain.sh; . cross/archive.sh; "$@"'
+        return self.execute("bash", "-c", script, REPOSITORY, *call, status=status).stderr
+
+    def program(self, source: str, *flags: str) -> os.PathLike:
+        self.write("main.c", source.encode())
+        self.execute("cc", "main.c", "-o", "program", *flags)
+        return self.folder / "program"
+
+    def test_a_newer_glibc_is_refused(self) -> None:
+        program = self.program("int gettid(void); int main() { return gettid(); }")
+        self.assertIn("needs glibc 2.3", self.check("check_glibc", program, "2.27", status=2))
+        self.check("check_glibc", program, "2.100")
+
+    def test_libgcc_s_is_refused_and_rldb_does_without_it(self) -> None:
+        program = self.program("int main() {}", "-Wl,--no-as-needed", "-lgcc_s")
+        self.assertIn("libgcc_s", self.check("check_needs_only_libc", program, status=2))
+        self.check("check_needs_only_libc", given("RLDB_TEST_AARCH64"))
+
+    def test_only_a_static_program_passes_as_one(self) -> None:
+        self.check("check_static", self.program("int main() {}"), status=2)
+        self.check("check_static", self.program("int main() {}", "-static"))
+
+    def test_one_byte_over_the_limit_is_refused(self) -> None:
+        self.check("check_size", self.write("rldb", bytes(4_000_000)))
+        self.check("check_size", self.write("rldb", bytes(4_000_001)), status=2)
+
+    def test_a_path_of_the_build_machine_is_refused(self) -> None:
+        self.write("tree/bin/rldb", b"\0panicked at/home/ada/.cargo/registry/src/lib.rs\0")
+        self.check("check_anonymous", self.folder / "tree", "/home/ada", status=2)
+        self.check("check_anonymous", self.folder / "tree", "/home/bob", "/src", "")
+
+    def test_a_tarball_has_its_checksum_and_names_no_user(self) -> None:
+        packages = given("RLDB_TEST_PACKAGES")
+        listed = self.execute("sh", "-c", 'cd "$0" && sha256sum --check SHA256SUMS', packages)
+        self.assertIn(".tar.gz: OK", listed.stdout)
+        for tarball in packages.glob("*.tar.gz"):
+            self.assertIn(f"{tarball.name}: OK", listed.stdout)
+            with tarfile.open(tarball) as archive:
+                owners = {(file.uid, file.gid, file.uname, file.gname) for file in archive}
+            self.assertEqual(owners, {(0, 0, "", "")})

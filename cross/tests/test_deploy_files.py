@@ -1,0 +1,132 @@
+"""Which files go to a device, and which come back."""
+
+import hashlib
+import shutil
+import struct
+
+from devices import WithDevices
+from support import AGENTS, given, records
+
+
+def field(number: int, value: int | str | bytes) -> bytes:
+    """One field of a protobuf message."""
+
+    def varint(rest: int) -> bytes:
+        return bytes([rest]) if rest < 128 else bytes([rest & 127 | 128]) + varint(rest >> 7)
+
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def onnx_with_weights_in(location: str) -> bytes:
+    """action = observation @ weights, with the 2 by 2 weights in another file."""
+    shape = field(1, field(1, 1)) + field(1, field(1, 2))
+    tensor_type = field(2, field(1, field(1, 1) + field(2, shape)))
+    node = field(1, "observation") + field(1, "weights") + field(2, "action") + field(4, "MatMul")
+    weights = field(1, 2) + field(1, 2) + field(2, 1) + field(8, "weights")
+    weights += field(13, field(1, "location") + field(2, location)) + field(14, 1)
+    graph = field(1, node) + field(5, weights)
+    graph += field(11, field(1, "observation") + tensor_type)
+    graph += field(12, field(1, "action") + tensor_type)
+    return field(1, 8) + field(7, graph) + field(8, field(2, 17))
+
+
+class Files(WithDevices):
+    def test_only_what_the_device_lacks_is_copied(self) -> None:
+        self.empty("packages")
+        verify = ("verify", "pendulum.onnx", "--golden=pendulum.golden.npz")
+        first = self.deploy(*verify)
+        self.assertRegex(first.stderr, r"copying rldb-.*\.tar\.gz and 2 of 2 input files")
+        self.assertTrue(records(first)[0]["passed"])
+
+        shutil.move(self.folder / "pendulum.onnx", self.folder / "renamed.onnx")
+        verify = ("verify", "renamed.onnx", *verify[2:])
+        self.assertNotIn("copying", self.deploy(*verify).stderr)
+
+        damaged = self.store / "files" / hashlib.sha256(self.read("renamed.onnx")).hexdigest()
+        damaged.chmod(0o644)
+        damaged.write_bytes(b"half")
+        self.assertIn("copying 1 of 2 input files", self.deploy(*verify).stderr)
+        self.assertEqual(self.kept("runs") + self.kept("incoming"), [])
+
+    def test_arguments_and_file_names_stay_text(self) -> None:
+        names = ['it\'s a "b" $(touch x) `y` & \\ é\n*.onnx', "-rf.onnx"]
+        for name in names:
+            self.write(name, self.read("pendulum.onnx"))
+        arguments = ["benchmark", "--num-runs", "5", "--", *names]
+        ran = records(self.deploy(*arguments))
+        self.assertEqual([record["model"]["path"] for record in ran], names)
+        self.assertEqual(ran[0]["command"], arguments)
+
+    def test_a_file_outside_the_current_folder_is_found_and_written(self) -> None:
+        outside = f"../{self.folder.name}/pendulum.zip"
+        self.deploy("export", outside, self.folder / "new/policy.onnx")
+        self.assertEqual(self.read("new/policy.onnx"), self.read("pendulum.onnx"))
+
+    def test_external_weights_go_with_their_model(self) -> None:
+        location = "parts/" + "w" * 130 + ".bin"
+        self.write("net/model.onnx", onnx_with_weights_in(location))
+        self.write(f"net/{location}", struct.pack("<4f", 1, 2, 3, 4))
+        self.write("rows.csv", b"1,10\n")
+        done = self.deploy("infer", "net/model.onnx", "--observations", "rows.csv")
+        self.assertEqual(records(done)[0]["values"]["actions"], [[31, 42]])
+
+    def test_a_model_cannot_name_a_file_outside_its_folder(self) -> None:
+        self.write("private.bin", bytes(16))
+        self.write("net/up.onnx", onnx_with_weights_in("../private.bin"))
+        self.write("net/linked.onnx", onnx_with_weights_in("link.bin"))
+        (self.folder / "net/link.bin").symlink_to("../private.bin")
+        self.deploy("benchmark", "net/up.onnx", "net/linked.onnx", status=2)
+        self.assertEqual(len(self.kept("files")), 2)
+
+    def test_an_agent_takes_its_statistics_and_the_zoos_settings(self) -> None:
+        agent = (AGENTS / "ppo_vecnormalize.zip").read_bytes()
+        statistics = (AGENTS / "ppo_vecnormalize.vecnormalize.pkl").read_bytes()
+        for name in ("beside/ppo.zip", "zoo/Pendulum-v1.zip", "zoo/best_model.zip"):
+            self.write(name, agent)
+        self.write("beside/vecnormalize.pkl", statistics)
+        self.write("zoo/Pendulum-v1/vecnormalize.pkl", statistics)
+        self.write("zoo/Pendulum-v1/config.yml", b"normalize: true\n")
+        self.write("zoo/Pendulum-v1/args.yml", b"env: Pendulum-v1\n")
+        for name in ("beside/ppo.zip", "zoo/Pendulum-v1", "zoo/best_model.zip"):
+            with self.subTest(name):
+                self.execute(given("RLDB_TEST_BUILD") / "rldb", "export", name, "-o", "here.onnx")
+                self.deploy("export", name, "-o", "there.onnx")
+                self.assertEqual(self.read("there.onnx"), self.read("here.onnx"))
+
+        self.write("beside/other.zip", b"another agent")
+        refusal = records(self.deploy("inspect", "beside/ppo.zip", status=2))[0]
+        self.assertIn("may belong to any of the 2 zips", refusal["message"])
+
+    def test_an_output_that_no_argument_names_goes_to_the_devices_folder(self) -> None:
+        mine = self.write("pendulum.onnx", b"mine")
+        done = self.deploy("export", "pendulum.zip")
+        self.assertIn("fetched rldb-output/nano/pendulum.onnx", done.stderr)
+        self.assertGreater(len(self.read("rldb-output/nano/pendulum.onnx")), 1000)
+        self.assertEqual(mine.read_bytes(), b"mine")
+        self.assertEqual(self.kept("runs"), [])
+
+    def test_an_output_never_replaces_an_input(self) -> None:
+        done = self.deploy(
+            "quantize", "pendulum.onnx", f"--output={self.folder}/pendulum.onnx", status=2
+        )
+        self.assertIn("is an input", records(done)[0]["message"])
+
+    def test_an_output_that_cannot_be_written_here_stays_on_the_device(self) -> None:
+        done = self.deploy("export", "pendulum.zip", "-o", "pendulum.onnx/new.onnx", status=2)
+        (run,) = self.kept("runs")
+        self.assertIn(f"still there, in {run}", records(done)[-1]["message"])
+        self.assertTrue((run / "pendulum.onnx/new.onnx").is_file())
+
+    def test_a_copy_that_was_cut_short_is_never_used(self) -> None:
+        self.empty("packages")
+        head, tar = shutil.which("head"), shutil.which("tar")
+        self.sshd.fake_tool("tar", f'{head} -c 600000 | {tar} "$@"; exit 0')
+        done = self.deploy("inspect", "pendulum.onnx", status=2)
+        self.assertIn("cut short", records(done)[0]["message"])
+        self.assertEqual(self.kept("packages") + self.kept("incoming"), [])
+
+        self.sshd.fake_tool("tar", f'exec {tar} "$@"')
+        self.assertEqual(records(self.deploy("inspect", "pendulum.onnx"))[0]["kind"], "model")
