@@ -150,6 +150,9 @@ pub struct Candidate {
     /// At `--rate` if there is one, without its samples.
     pub latency: Option<Latency>,
     pub deadline: Option<Deadline>,
+    /// With `--goal energy`: all that the sensor saw, idle included.
+    pub energy_per_action_mj: Option<f64>,
+    pub energy: Option<crate::Energy>,
     /// Where the chosen one was written.
     pub output_model: Option<String>,
 }

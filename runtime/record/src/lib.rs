@@ -9,6 +9,7 @@ mod benchmark;
 mod comparison;
 mod evaluation;
 mod model;
+mod monitoring;
 mod platform;
 mod quantization;
 mod verification;
@@ -21,7 +22,8 @@ pub use evaluation::{
     ArrayStatistics, Calibration, Delay, Episode, Evaluation, SeededReturn, Trace,
 };
 pub use model::{Inference, Model, Tensor};
-pub use platform::{BackendStatus, Info, Platform, System};
+pub use monitoring::{Energy, System};
+pub use platform::{BackendStatus, Gpu, Info, Platform};
 pub use quantization::{KeptNode, Quantization, QuantizedLayer};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -109,6 +111,7 @@ pub enum Body {
     Calibration(Box<Calibration>),
     Comparison(Box<Comparison>),
     Candidate(Box<Candidate>),
+    Sample(Box<System>),
     Installation(Box<Installation>),
     Error(Box<Failure>),
     /// A kind from a later version.

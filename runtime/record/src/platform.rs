@@ -1,4 +1,4 @@
-//! The machine, and its load.
+//! The machine.
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -23,8 +23,30 @@ pub struct Platform {
     pub is_jetson: bool,
     pub gpu_name: Option<String>,
     pub gpu_count: usize,
-    /// Where a benchmark's `system` readings come from.
+    /// Each NVIDIA GPU. NVML's order is that of `--gpu-index`.
+    pub gpus: Option<Vec<Gpu>>,
+    /// Where a benchmark's `system` readings come from: `cpu`, `jetson` or `nvidia`.
     pub monitor: String,
+    /// A Jetson's chip, such as `tegra234`.
+    pub soc: Option<String>,
+    /// The release of Jetson Linux, such as `36.4.3`.
+    pub l4t: Option<String>,
+    /// Looked up from `l4t`. Only the major version, for a release that rldb does not know.
+    pub jetpack: Option<String>,
+    /// nvpmodel's name for the mode, or else its number.
+    pub power_mode: Option<String>,
+    /// On a Jetson: whether no CPU or GPU clock is free to vary, as after `jetson_clocks`.
+    pub clocks_pinned: Option<bool>,
+    /// Several are separated by commas.
+    pub cpu_governor: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gpu {
+    pub index: usize,
+    pub name: Option<String>,
 }
 
 /// Kind `platform`.
@@ -51,18 +73,4 @@ pub struct BackendStatus {
     pub url_schemes: Option<Vec<String>>,
     pub precisions: Option<Vec<String>>,
     pub option_keys: Option<Vec<String>>,
-}
-
-/// The machine's load while one candidate was being timed. A megabyte is 2^20 bytes.
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct System {
-    /// Percent of all CPUs, every process counted.
-    pub cpu_utilization: Option<f64>,
-    /// Percent of one CPU, for the backend's process alone.
-    pub process_cpu_utilization: Option<f64>,
-    /// The most that the whole machine used.
-    pub cpu_memory_used_mb: Option<f64>,
-    pub cpu_memory_total_mb: Option<f64>,
 }
