@@ -151,7 +151,10 @@ impl Controller for BoundPolicy {
 
     fn restart(&mut self, slot: usize) -> Result<()> {
         self.memories[slot].states.iter_mut().for_each(|state| state.fill(0));
-        Ok(self.binding.resets_backend.then(|| self.session.reset()).unwrap_or(Ok(()))?)
+        if self.binding.resets_backend {
+            self.session.reset()?;
+        }
+        Ok(())
     }
 
     fn act(&mut self, slots: &mut [Slot], wanted: &[usize]) -> Result<()> {
