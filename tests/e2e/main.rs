@@ -3,6 +3,7 @@
 mod backends;
 mod benchmark;
 mod calibrate;
+mod compare;
 mod evaluate;
 mod export;
 mod infer;
@@ -14,6 +15,7 @@ mod quantize;
 mod reference_data;
 mod report;
 mod sampling;
+mod tune;
 mod verify;
 mod watch;
 mod zoo;
