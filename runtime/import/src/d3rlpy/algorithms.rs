@@ -14,8 +14,8 @@ pub fn check_is_exportable(algorithm: &str) -> Result<()> {
     match algorithm {
         "decision_transformer" | "discrete_decision_transformer" | "tacr" => bail!(
             "it is a Decision Transformer ({algorithm}), which acts on a history and a target \
-             return, \
-             not on one observation. d3rlpy does not export those either; run it in d3rlpy"
+             return, not on one observation. d3rlpy does not export those either; `evaluate`, \
+             `play` and `record` run it in d3rlpy, with --target-return"
         ),
         "bcq" | "bear" | "crr" => bail!(
             "{algorithm} draws candidate actions at random and lets its critic choose, so no \

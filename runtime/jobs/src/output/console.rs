@@ -44,7 +44,8 @@ impl Console {
         if self.warned.insert(format!("{model}: {text}")) {
             let name = model.rsplit('/').next().unwrap_or(model);
             let backend = backend.map_or(String::new(), |backend| format!(" on {backend}"));
-            self.warn(&format!("{name}{backend}: {text}"));
+            let colon = if name.is_empty() && backend.is_empty() { "" } else { ": " };
+            self.warn(&format!("{name}{backend}{colon}{text}"));
         }
     }
 

@@ -22,13 +22,15 @@ pub fn diagnose(
     let columns = |rows| (0..reference[0].len()).map(|at| column(rows, at)).collect::<Vec<_>>();
     let (expected, actual) = (&columns(reference)[..], &columns(candidate)[..]);
     let error = total_error(expected, actual);
-    let variance: f64 = expected.iter().map(|values| deviation(values).powi(2)).sum();
-    if reference.len() < MIN_SAMPLES || variance == 0.0 || error <= NOTICEABLE * variance {
+    let spread = variance(expected);
+    if reference.len() < MIN_SAMPLES || spread == 0.0 || error <= NOTICEABLE * spread {
         return None;
     }
     // A candidate that stands still is no scaled copy, though a scale of zero fits it.
-    let moves = actual.iter().any(|values| deviation(values) > 0.0);
-    let explains = |a: &Columns, b: &Columns| moves && total_error(a, b) <= UNEXPLAINED * error;
+    // Nor may a large offset excuse actions that have nothing else in common.
+    let explains = |fitted: &Columns, seen: &Columns| {
+        total_error(fitted, seen) < UNEXPLAINED * error.min(variance(seen))
+    };
     if is_discrete {
         return reordering(expected, actual, &explains).or_else(|| relabelling(expected, actual));
     }
@@ -38,6 +40,10 @@ pub fn diagnose(
 }
 
 type Explains<'a> = &'a dyn Fn(&Columns, &Columns) -> bool;
+
+fn variance(columns: &Columns) -> f64 {
+    columns.iter().map(|values| deviation(values).powi(2)).sum()
+}
 
 fn total_error(a: &Columns, b: &Columns) -> f64 {
     a.iter().zip(b).map(|(a, b)| mean_square_error(a, b)).sum()
@@ -84,10 +90,6 @@ fn scaling(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opti
         let scale = if spread > 0.0 { covariance / x.len() as f64 / spread.powi(2) } else { 1.0 };
         let offset = y_mean - scale * x_mean;
         let line: Vec<f64> = x.iter().map(|x| scale * x + offset).collect();
-        // A large offset would otherwise excuse actions that have nothing else in common.
-        if spread > 0.0 && mean_square_error(&line, y) >= UNEXPLAINED * deviation(y).powi(2) {
-            return None;
-        }
         scales.push(scale);
         offsets.push(if offset.abs() > 0.002 * spread * scale.abs() { offset } else { 0.0 });
         fitted.push(line);
