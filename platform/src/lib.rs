@@ -1,17 +1,35 @@
-//! What machine this is, how loaded it is, and how a process is scheduled on it.
+//! What machine this is, what its sensors read, and how a process is scheduled on it.
 //!
 //! Internal to rldb. Whatever reads `/proc` or `/sys` takes their root, so that tests can fake it.
 
+mod files;
 mod home;
+mod jetson;
 mod machine;
 mod monitor;
+#[cfg_attr(any(not(feature = "nvml"), target_feature = "crt-static"), path = "no_nvml.rs")]
+mod nvml;
+mod patience;
+mod reading;
+mod recorder;
+mod sampler;
 mod scheduling;
+mod sensors;
+mod tegrastats;
 mod usage;
 
+pub use files::override_warnings;
 pub use home::private_venv;
+pub use jetson::Jetson;
 pub use machine::Machine;
 pub use monitor::Monitor;
+pub use nvml::exit_if_nvml_is_stuck;
+pub use reading::{Quantity, Reading, Sample};
+pub use recorder::{Log, Recorder, Stretch};
+pub use sampler::Sampler;
 pub use scheduling::{Scheduling, Unscheduled};
+pub use sensors::{Sensors, Source};
+pub use tegrastats::TegrastatsLine;
 pub use usage::{Usage, peak_rss_bytes};
 
 #[cfg(test)]

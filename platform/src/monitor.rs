@@ -1,4 +1,4 @@
-//! Watches the machine's load from a thread of its own, so that reading it never delays a run.
+//! Counts CPU time and memory over exactly each turn, from a thread that never delays a run.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -57,11 +57,11 @@ fn serve(root: &Path, commands: &Receiver<Command>) {
         match command {
             Ok(Command::Watch(next)) => {
                 if let Some((pid, Some(start))) = turn
-                    && let Some(end) = Ticks::read(root, pid)
+                    && let Some(end) = Ticks::read(root, Some(pid))
                 {
                     usages.entry(pid).or_default().add_stretch(start, end);
                 }
-                turn = next.map(|pid| (pid, Ticks::read(root, pid)));
+                turn = next.map(|pid| (pid, Ticks::read(root, Some(pid))));
             }
             Ok(Command::Report(pid, reply)) => {
                 let _ = reply.send(usages.remove(&pid).unwrap_or_default());

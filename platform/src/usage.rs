@@ -11,7 +11,7 @@ const MIN_TICKS_PER_CPU: u64 = 10;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Memory {
     pub total_bytes: u64,
-    used_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
 }
 
 pub(crate) fn memory(root: &Path) -> Option<Memory> {
@@ -42,19 +42,28 @@ pub(crate) struct Ticks {
 }
 
 impl Ticks {
-    pub fn read(root: &Path, pid: u32) -> Option<Ticks> {
+    pub fn read(root: &Path, pid: Option<u32>) -> Option<Ticks> {
         let stats = KernelStats::from_file(root.join("proc/stat"), procfs::current_system_info());
         let (cpu, cpu_count) =
             stats.ok().map(|stats| (stats.total, stats.cpu_time.len() as u64))?;
         let interrupted = [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
         let busy = cpu.user + cpu.nice + cpu.system + interrupted;
-        let process = Stat::from_file(root.join(format!("proc/{pid}/stat"))).ok();
+        let process =
+            pid.and_then(|pid| Stat::from_file(root.join(format!("proc/{pid}/stat"))).ok());
         Some(Ticks {
             busy,
             total: busy + cpu.idle + cpu.iowait.unwrap_or(0),
             process: process.map(|stat| stat.utime + stat.stime),
             cpu_count,
         })
+    }
+
+    /// Of all CPUs together. One sample among many may be coarser than a summary.
+    pub fn percent_since(self, start: Ticks) -> Option<f64> {
+        let total = self.total.saturating_sub(start.total);
+        let busy = self.busy.saturating_sub(start.busy).min(total);
+        let is_enough = 2 * total >= MIN_TICKS_PER_CPU * self.cpu_count.max(1);
+        is_enough.then(|| 100.0 * busy as f64 / total as f64)
     }
 }
 
@@ -109,7 +118,7 @@ mod tests {
         let cpu = format!("{user} 0 0 {idle} 0 0 0 0 0 0");
         let stat = format!("cpu  {cpu}\ncpu0 {cpu}\ncpu1 {cpu}\nctxt 1\nbtime 1\nprocesses 1\n");
         let process = format!("7 (a b) R{} {process}{}\n", " 0".repeat(10), " 0".repeat(38));
-        Ticks::read(fake_root(&[("proc/stat", &stat), ("proc/7/stat", &process)]).path(), 7)
+        Ticks::read(fake_root(&[("proc/stat", &stat), ("proc/7/stat", &process)]).path(), Some(7))
             .unwrap()
     }
 

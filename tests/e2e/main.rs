@@ -9,6 +9,7 @@ mod export;
 mod infer;
 mod inspect;
 mod model_files;
+mod monitor;
 mod output;
 mod pictures;
 mod quantize;

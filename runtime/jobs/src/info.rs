@@ -30,8 +30,11 @@ pub fn run(job: &mut Job, named: &[String], timeout: Duration) -> Result<()> {
         }
     };
     let backends = sources.iter().map(status).collect();
-    let info = fill!(Info { platform: job.platform.clone(), backends });
-    job.emit(&job.record(Body::Platform(info.into())))
+    let warning = job.machine.confirm_gpus();
+    let info = fill!(Info { platform: job.platform(), backends });
+    let mut record = job.record(Body::Platform(info.into()));
+    record.warnings.extend(warning);
+    job.emit(&record)
 }
 
 pub(crate) fn backend_status(backend: &Backend, obstacle: Option<&Error>) -> BackendStatus {

@@ -1,12 +1,12 @@
 //! What every command shares: where its records go, what they say of their origin, and how it ends.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Error, Result};
-use rldb_platform::Machine;
-use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, Verdict, fill};
+use rldb_platform::{Machine, Source, exit_if_nvml_is_stuck, override_warnings};
+use rldb_record::{Backend, Body, Failure, Gpu, ModelId, Platform, Record, Verdict, fill};
 
 use crate::interrupt;
 use crate::output::{Console, Output};
@@ -21,7 +21,7 @@ pub enum Status {
 
 pub struct Job {
     pub(crate) console: Console,
-    pub(crate) platform: Platform,
+    pub(crate) machine: Machine,
     pub(crate) output: Output,
     arguments: Vec<String>,
     status: Status,
@@ -34,7 +34,7 @@ impl Job {
     pub fn run(arguments: Vec<String>, work: impl FnOnce(&mut Job) -> Result<()>) -> Status {
         let mut job = Job {
             console: Console::default(),
-            platform: platform(Machine::detect(Path::new("/"))),
+            machine: Machine::detect(),
             output: Output::new(),
             arguments,
             status: Status::Done,
@@ -48,6 +48,7 @@ impl Job {
             job.status = Status::Error;
         }
         interrupt::deliver();
+        exit_if_nvml_is_stuck(job.status as i32);
         job.status
     }
 
@@ -56,12 +57,16 @@ impl Job {
         path.map_or(Ok(()), |path| self.output.keep_in(path))
     }
 
+    pub(crate) fn platform(&self) -> Platform {
+        platform(self.machine.clone())
+    }
+
     pub(crate) fn record(&self, body: Body) -> Record {
         let mut record = Record::new(body);
         record.rldb_version = Some(env!("CARGO_PKG_VERSION").to_owned());
         record.time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         record.command = self.arguments.clone();
-        record.platform = Some(self.platform.clone());
+        record.platform = Some(self.platform());
         record.device = std::env::var("RLDB_DEVICE").ok().filter(|name| !name.is_empty());
         record.model = self.model.clone();
         record
@@ -78,7 +83,13 @@ impl Job {
             Body::Model(model) if model.passed == Some(false) => self.fail_gate(),
             _ => {}
         }
-        self.output.write(record, &mut self.console)
+        let overrides = if record.platform.is_some() { override_warnings() } else { Vec::new() };
+        if overrides.is_empty() {
+            return self.output.write(record, &mut self.console);
+        }
+        let mut record = record.clone();
+        record.warnings.extend(overrides);
+        self.output.write(&record, &mut self.console)
     }
 
     pub(crate) fn fail_gate(&mut self) {
@@ -121,6 +132,11 @@ pub(crate) fn map_of<V>(pairs: impl IntoIterator<Item = (String, V)>) -> BTreeMa
 }
 
 fn platform(machine: Machine) -> Platform {
+    let is_jetson = machine.jetson.is_some();
+    let jetson = machine.jetson.unwrap_or_default();
+    let gpus = machine.nvidia_gpus.iter().cloned().enumerate();
+    let gpus: Vec<Gpu> = gpus.map(|(index, name)| fill!(Gpu { index, name })).collect();
+    let source = if machine.source == Source::Tegrastats { Source::Jetson } else { machine.source };
     fill!(Platform {
         os: std::env::consts::OS.to_owned(),
         arch: std::env::consts::ARCH.to_owned(),
@@ -131,9 +147,16 @@ fn platform(machine: Machine) -> Platform {
         cpu_count: machine.cpu_count,
         total_memory_gb: machine.memory_bytes.map(|bytes| bytes as f64 / f64::from(1 << 30)),
         has_nvidia_gpu: !machine.nvidia_gpus.is_empty(),
-        is_jetson: machine.is_jetson,
+        is_jetson,
         gpu_name: machine.nvidia_gpus.first().cloned().flatten(),
         gpu_count: machine.nvidia_gpus.len(),
-        monitor: "cpu".to_owned(),
+        gpus: Some(gpus).filter(|gpus| !gpus.is_empty()),
+        monitor: source.name().to_owned(),
+        soc: jetson.soc,
+        l4t: jetson.l4t,
+        jetpack: jetson.jetpack,
+        power_mode: jetson.power_mode,
+        clocks_pinned: jetson.clocks_pinned,
+        cpu_governor: machine.cpu_governor,
     })
 }

@@ -11,6 +11,7 @@ pub mod infer;
 pub mod info;
 pub mod inspect;
 pub mod install;
+pub mod monitor;
 pub mod quantize;
 pub mod tune;
 pub mod verify;

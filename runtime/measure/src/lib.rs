@@ -6,6 +6,7 @@ mod clock;
 mod deadlines;
 mod difference;
 mod distribution;
+pub mod energy;
 pub mod judge;
 mod length;
 mod loops;

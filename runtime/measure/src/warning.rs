@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rldb_record::Benchmark;
+use rldb_record::{Benchmark, System};
 
 /// The fewest samples among which, with 99% confidence, one lies beyond the percentile:
 /// ln(0.01) / ln(p), rounded up (Wilks, 1941).
@@ -18,6 +18,8 @@ pub enum Warning {
     Unstable { ratio: f64 },
     MissedDeadlines { misses: u64, ticks: u64, backend_is_too_slow: bool },
     NonFiniteActions { runs: u64 },
+    Throttled { causes: String },
+    UnreliableEnergy { reason: String },
 }
 
 impl Warning {
@@ -44,6 +46,17 @@ impl Warning {
         }
         if runs < SAMPLES_FOR_P999 {
             warnings.push(Warning::TooFewSamples { runs });
+        }
+        warnings
+    }
+
+    pub fn all_for_system(system: &System) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        if let Some(causes) = system.throttling.as_ref().filter(|causes| !causes.is_empty()) {
+            warnings.push(Warning::Throttled { causes: causes.join(", ") });
+        }
+        if let Some(reason) = system.energy.as_ref().and_then(|energy| energy.reason.clone()) {
+            warnings.push(Warning::UnreliableEnergy { reason });
         }
         warnings
     }
@@ -81,6 +94,14 @@ impl fmt::Display for Warning {
                 "{runs} runs gave NaN or infinite actions, which can change the timing; pass real \
                  inputs with --observations, and check the model with `rldb verify`"
             ),
+            Warning::Throttled { ref causes } => write!(
+                f,
+                "the machine was throttled during the run ({causes}), so the timing may not \
+                 repeat; check its cooling, its power supply and its power mode"
+            ),
+            Warning::UnreliableEnergy { ref reason } => {
+                write!(f, "energy per action is unreliable: {reason}")
+            }
         }
     }
 }

@@ -48,7 +48,7 @@ pub struct System {
     pub throttling: Option<Vec<String>>,
     /// All that the sensor saw, idle included. A run makes as many actions as its batch size.
     pub energy_per_action_mj: Option<f64>,
-    /// Absent unless the power rose above idle.
+    /// Absent unless the power rose by more than 1%.
     pub energy_per_action_above_idle_mj: Option<f64>,
     pub energy: Option<Energy>,
     /// A summary's samples in order. In a long run, neighbours are merged to keep it short.

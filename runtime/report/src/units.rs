@@ -15,6 +15,14 @@ pub fn time(ms: f64) -> String {
     }
 }
 
+pub fn energy(mj: f64) -> String {
+    match mj.abs() {
+        ..0.9995 => format!("{} µJ", figure(mj * 1e3)),
+        ..999.5 => format!("{} mJ", significant(mj)),
+        _ => format!("{} J", significant(mj / 1e3)),
+    }
+}
+
 pub fn bytes(count: u64) -> String {
     match count {
         ..1024 => format!("{count} B"),

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::ensure;
+use rldb_jobs::monitor::{Monitoring, Source};
 use rldb_jobs::{Backends, Choice, Job, Scheduling, benchmark};
 
 use crate::flags::model_command;
@@ -52,13 +54,25 @@ model_command! {
         #[argh(switch)]
         profile: bool,
 
-        /// record CPU and memory use (the default)
+        /// record load, temperatures, power and energy (the default)
         #[argh(switch)]
         monitor: bool,
 
-        /// do not record CPU and memory use
+        /// read no sensor
         #[argh(switch)]
         no_monitor: bool,
+
+        /// auto (default), cpu, jetson, tegrastats or nvidia
+        #[argh(option, arg_name = "name", from_str_fn(values::monitor_source))]
+        monitor_source: Option<Source>,
+
+        /// the NVIDIA GPU to monitor, as `rldb info` numbers them (default 0)
+        #[argh(option, arg_name = "n", from_str_fn(values::gpu_index))]
+        gpu_index: Option<u32>,
+
+        /// the time between the monitor's samples (default 100)
+        #[argh(option, arg_name = "ms", from_str_fn(values::interval))]
+        interval_ms: Option<Duration>,
 
         /// pin the backend to these CPUs, such as 3 or 2,3
         #[argh(option, arg_name = "n", from_str_fn(values::cpus))]
@@ -82,6 +96,15 @@ impl Benchmark {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
         ensure!(!self.models.is_empty(), "name a model, as in `rldb benchmark policy.onnx`");
         ensure!(!(self.monitor && self.no_monitor), "give --monitor or --no-monitor, not both");
+        ensure!(
+            !(self.no_monitor && self.monitor_source.is_some()),
+            "give --monitor-source or --no-monitor, not both"
+        );
+        let monitoring = Monitoring {
+            source: self.monitor_source.unwrap_or_default(),
+            gpu_index: self.gpu_index,
+            interval: self.interval_ms.unwrap_or(Monitoring::default().interval),
+        };
         job.keep_records_in(self.output.clone())?;
         let cpus = self.cpu.clone().unwrap_or_default();
         let scheduling =
@@ -100,7 +123,7 @@ impl Benchmark {
                 seed: self.seed,
             },
             observations: self.observations,
-            monitor: !self.no_monitor,
+            monitor: (!self.no_monitor).then_some(monitoring),
             profile: self.profile,
         };
         benchmark::run(job, &settings)

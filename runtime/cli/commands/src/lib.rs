@@ -13,6 +13,7 @@ mod infer;
 mod info;
 mod inspect;
 mod install;
+mod monitor;
 mod play;
 mod quantize;
 mod record;
@@ -54,6 +55,7 @@ enum Command {
     Infer(infer::Infer),
     Verify(verify::Verify),
     Benchmark(benchmark::Benchmark),
+    Monitor(monitor::Monitor),
     Quantize(quantize::Quantize),
     Evaluate(evaluate::Evaluate),
     Calibrate(calibrate::Calibrate),
@@ -74,6 +76,7 @@ impl Command {
             Command::Infer(command) => command.run(job),
             Command::Verify(command) => command.run(job),
             Command::Benchmark(command) => command.run(job),
+            Command::Monitor(command) => command.run(job),
             Command::Quantize(command) => command.run(job),
             Command::Evaluate(command) => command.run(job),
             Command::Calibrate(command) => command.run(job),

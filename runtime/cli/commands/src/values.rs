@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use rldb_jobs::calibrate::Strategy;
+use rldb_jobs::monitor::Source;
 use rldb_jobs::{BackendOption, Choice, RewardTolerance, Statistics};
 
 type Parsed<T> = Result<T, String>;
@@ -74,6 +75,19 @@ pub fn reward_tolerance(text: &str) -> Parsed<RewardTolerance> {
 pub fn strategy(text: &str) -> Parsed<Strategy> {
     let named = Strategy::ALL.into_iter().find(|strategy| strategy.name() == text);
     named.ok_or_else(|| "expected random, policy or mixed".to_owned())
+}
+
+pub fn monitor_source(text: &str) -> Parsed<Source> {
+    let named = Source::ALL.into_iter().find(|source| source.name() == text);
+    named.ok_or_else(|| "expected auto, cpu, jetson, tegrastats or nvidia".to_owned())
+}
+
+pub fn gpu_index(text: &str) -> Parsed<u32> {
+    within::<u64>(text, 0, 1023).map(|index| index as u32)
+}
+
+pub fn interval(text: &str) -> Parsed<Duration> {
+    within(text, 1, 600_000).map(Duration::from_millis)
 }
 
 pub fn video(text: &str) -> Parsed<String> {

@@ -5,13 +5,16 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, bail};
+use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick, Warning, to_ms};
-use rldb_platform::{Usage, peak_rss_bytes};
+use rldb_platform::peak_rss_bytes;
 use rldb_record::{Benchmark, Body, OperatorTime, System, fill};
 
+use super::watch::{Metered, Watch};
 use super::{Settings, Timing, supply};
 use crate::Job;
 use crate::model_file::ModelFile;
+use crate::monitor::to_mb;
 use crate::observations::ObservationFile;
 use crate::output::Console;
 use crate::rows::Rows;
@@ -30,6 +33,7 @@ pub struct Candidate {
     done: Length,
     samples: Rounds,
     deadlines: Option<Deadlines>,
+    metered: Option<Metered>,
 }
 
 impl Candidate {
@@ -49,6 +53,7 @@ impl Candidate {
             done: Length::default(),
             samples: Rounds::default(),
             deadlines: timing.deadline_ns().map(Deadlines::new),
+            metered: None,
         };
         candidate.first_action_ns =
             candidate.supply_and_run(timing.num_warmup.saturating_add(1))?;
@@ -126,6 +131,48 @@ impl Candidate {
         Ok(())
     }
 
+    pub fn run_paced_metered(
+        &mut self,
+        pace: Pace,
+        watch: &Watch,
+        console: &mut Console,
+    ) -> Result<()> {
+        let metered = watch.meter(self.pid(), &mut || {
+            self.run_paced(pace, console)?;
+            Ok(self.samples.count() * self.runner.batch_size as u64)
+        })?;
+        self.metered = Some(metered);
+        Ok(())
+    }
+
+    /// Turns are too short for a power sensor, so it gets runs of its own, after [`Self::summarise`].
+    pub fn run_for_energy(&mut self, watch: &Watch, console: &mut Console) -> Result<()> {
+        if self.metered.is_some() || !watch.has_power_sensor() {
+            return Ok(());
+        }
+        console.progress(&format!("measuring energy: {}", self.label()));
+        let timing = Timing { num_runs: Some(1), duration_s: Some(STRETCH_S), ..self.timing };
+        if let Some(pace) = (Timing { num_runs: None, ..timing }).pace() {
+            return self.run_paced_metered(pace, watch, console);
+        }
+        let metered = watch.meter(self.pid(), &mut || {
+            let (began, mut runs) = (Instant::now(), 0);
+            while let Some(ns) = timing.length().ns.checked_sub(began.elapsed().as_nanos() as u64) {
+                let request = Request::Time { rewarm_runs: 0, runs: 1, ns };
+                runs += numbers(&self.runner.backend.worker.ask(&request, &[])?.1).count();
+            }
+            Ok((runs * self.runner.batch_size) as u64)
+        })?;
+        self.metered = Some(metered);
+        Ok(())
+    }
+
+    pub fn system(&mut self, watch: &Watch) -> System {
+        let (system, warnings) = watch.report(self.pid(), self.metered.take());
+        self.runner.warnings.extend(warnings);
+        system
+    }
+
     pub fn fail(&self, job: &mut Job, error: &Error) -> Result<()> {
         job.model = Some(self.model.id.clone());
         job.fail(error, Some(&self.runner.backend.id), Some(self.runner.batch_size))
@@ -135,15 +182,22 @@ impl Candidate {
         mut self,
         job: &mut Job,
         settings: &Settings,
-        usage: Option<Usage>,
+        watch: Option<&Watch>,
     ) -> Result<()> {
         let mut benchmark = match self.summarise() {
             Ok(benchmark) => benchmark,
             Err(error) => return self.fail(job, &error),
         };
-        benchmark.system = usage.map(system);
+        if let Some(watch) = watch {
+            // The timings stand even if this fails.
+            if let Err(error) = self.run_for_energy(watch, &mut job.console) {
+                self.fail(job, &error.context("measuring energy failed"))?;
+            }
+            benchmark.system = Some(self.system(watch));
+        }
         job.model = Some(self.model.id.clone());
-        let mut record = self.runner.record(job, Body::Unknown, settings.as_options());
+        let mut record =
+            self.runner.record(job, Body::Unknown, settings.as_options(self.timing, watch));
         if settings.profile && !self.runner.backend.abilities.can_profile {
             record
                 .warnings
@@ -206,17 +260,4 @@ impl Candidate {
         times.sort_by(|a, b| b.mean_ms.total_cmp(&a.mean_ms));
         Ok(times)
     }
-}
-
-fn system(usage: Usage) -> System {
-    fill!(System {
-        cpu_utilization: usage.cpu_percent(),
-        process_cpu_utilization: usage.process_cpu_percent(),
-        cpu_memory_used_mb: usage.peak_memory_used_bytes.map(to_mb),
-        cpu_memory_total_mb: usage.memory_total_bytes.map(to_mb),
-    })
-}
-
-fn to_mb(bytes: u64) -> f64 {
-    bytes as f64 / f64::from(1 << 20)
 }

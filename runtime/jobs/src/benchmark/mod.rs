@@ -3,6 +3,7 @@
 mod candidate;
 mod supply;
 mod timing;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,12 +11,13 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::{Pace, ROUNDS};
-use rldb_platform::Monitor;
 
 use self::candidate::Candidate;
 pub(crate) use self::timing::Entrant;
 pub use self::timing::Timing;
+pub(crate) use self::watch::Watch;
 use crate::model_file::{ModelFile, Plan};
+use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions, interrupt};
 
@@ -27,26 +29,29 @@ pub struct Settings {
     pub batch_sizes: Vec<usize>,
     pub timing: Timing,
     pub observations: Option<PathBuf>,
-    pub monitor: bool,
+    /// `None` reads no sensor.
+    pub monitor: Option<Monitoring>,
     pub profile: bool,
 }
 
 impl Settings {
-    fn as_options(&self) -> BTreeMap<String, String> {
+    fn as_options(&self, timing: Timing, watch: Option<&Watch>) -> BTreeMap<String, String> {
         let scheduling = &self.backends.scheduling;
         let cpus: Vec<String> = scheduling.cpus.iter().map(usize::to_string).collect();
         let options = [
-            ("min_runs", Some(self.timing.length().runs.to_string())),
-            ("min_duration_s", Some((self.timing.length().ns as f64 / 1e9).to_string())),
-            ("num_warmup", Some(self.timing.num_warmup.to_string())),
+            ("min_runs", Some(timing.length().runs.to_string())),
+            ("min_duration_s", Some((timing.length().ns as f64 / 1e9).to_string())),
+            ("num_warmup", Some(timing.num_warmup.to_string())),
             ("threads", Some(self.backends.threads.to_string())),
             ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
-            ("monitor", Some(self.monitor.to_string())),
+            ("monitor", Some(watch.is_some().to_string())),
             ("cpu", Some(cpus.join(",")).filter(|cpus| !cpus.is_empty())),
             ("priority", scheduling.priority.map(|priority| priority.to_string())),
             ("lock_memory", Some(scheduling.lock_memory.to_string())),
         ];
-        crate::job::options(options.into())
+        let mut options = Vec::from(options);
+        options.extend(watch.into_iter().flat_map(|watch| watch.monitoring.as_options()));
+        crate::job::options(options)
     }
 }
 
@@ -55,14 +60,16 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.backends.scheduling.check()?;
     let observations = settings.observations.as_deref();
     let observations = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
-    let monitor = settings.monitor.then(|| Monitor::start("/".into())).transpose()?;
-    let mut bench = Bench { job, settings, observations, monitor, candidates: Vec::new() };
+    let watch = settings.monitor.map(|monitoring| Watch::start(job, monitoring)).transpose()?;
+    let has_power_sensor = watch.as_ref().is_some_and(Watch::has_power_sensor);
+    let timing = if has_power_sensor { settings.timing.fit_for_energy() } else { settings.timing };
+    let mut bench = Bench { job, settings, timing, observations, watch, candidates: Vec::new() };
     interrupt::defer();
     for location in &settings.models {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
         // A control loop has the machine to itself, so its worker need not wait for the others.
-        if let Some(pace) = settings.timing.pace() {
+        if let Some(pace) = timing.pace() {
             bench.run_paced(pace)?;
         }
     }
@@ -72,8 +79,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 struct Bench<'a> {
     job: &'a mut Job,
     settings: &'a Settings,
+    timing: Timing,
     observations: Option<ObservationFile>,
-    monitor: Option<Monitor>,
+    watch: Option<Watch>,
     candidates: Vec<Candidate>,
 }
 
@@ -99,7 +107,7 @@ impl Bench<'_> {
         let plan = Plan { batch_size, row_shapes, all_outputs: false };
         for runner in self.settings.backends.start(self.job, model, &plan)? {
             let backend = runner.backend.id.clone();
-            match Candidate::new(runner, Rc::clone(model), self.settings.timing, file) {
+            match Candidate::new(runner, Rc::clone(model), self.timing, file) {
                 Ok(candidate) => self.candidates.push(candidate),
                 Err(error) => self.job.fail(&error, Some(&backend), batch_size)?,
             }
@@ -112,10 +120,12 @@ impl Bench<'_> {
             if self.job.output.is_unread() {
                 break;
             }
-            let ran = self.turn(&mut candidate, |candidate, job| {
-                candidate.run_paced(pace, &mut job.console)
-            })?;
-            if ran {
+            let console = &mut self.job.console;
+            let result = match &self.watch {
+                Some(watch) => candidate.run_paced_metered(pace, watch, console),
+                None => candidate.run_paced(pace, console),
+            };
+            if self.survives(&candidate, result)? {
                 self.finish(candidate)?;
             }
         }
@@ -129,7 +139,13 @@ impl Bench<'_> {
                 self.job
                     .console
                     .progress(&format!("round {round} of {ROUNDS}: {}", candidate.label()));
-                if self.turn(&mut candidate, |candidate, _| candidate.run_round(round))? {
+                let result = match &self.watch {
+                    Some(watch) => {
+                        watch.during(candidate.pid(), &mut || candidate.run_round(round))
+                    }
+                    None => candidate.run_round(round),
+                };
+                if self.survives(&candidate, result)? {
                     self.candidates.push(candidate);
                 }
             }
@@ -139,22 +155,12 @@ impl Bench<'_> {
             .try_for_each(|candidate| self.finish(candidate))
     }
 
-    /// Returns whether the candidate is still in the running.
-    fn turn(
-        &mut self,
-        candidate: &mut Candidate,
-        work: impl FnOnce(&mut Candidate, &mut Job) -> Result<()>,
-    ) -> Result<bool> {
-        let result = match &self.monitor {
-            Some(monitor) => monitor.during(candidate.pid(), || work(candidate, self.job)),
-            None => work(candidate, self.job),
-        };
+    fn survives(&mut self, candidate: &Candidate, result: Result<()>) -> Result<bool> {
         result.as_ref().err().map(|error| candidate.fail(self.job, error)).transpose()?;
         Ok(result.is_ok())
     }
 
     fn finish(&mut self, candidate: Candidate) -> Result<()> {
-        let usage = self.monitor.as_ref().and_then(|monitor| monitor.usage(candidate.pid()));
-        candidate.finish(self.job, self.settings, usage)
+        candidate.finish(self.job, self.settings, self.watch.as_ref())
     }
 }

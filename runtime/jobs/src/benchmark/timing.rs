@@ -3,9 +3,11 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Length, Pace, ROUNDS};
 use rldb_record::Benchmark;
 
+use super::Watch;
 use super::candidate::Candidate;
 use crate::Job;
 use crate::model_file::ModelFile;
@@ -43,6 +45,14 @@ impl Timing {
         Length::requested(self.num_runs, self.duration_s)
     }
 
+    /// A control loop whose length was left open goes on for as long as a power sensor needs.
+    pub(super) fn fit_for_energy(self) -> Timing {
+        if self.rate_hz.is_none() || self.num_runs.is_some() || self.duration_s.is_some() {
+            return self;
+        }
+        Timing { num_runs: Some(self.length().runs), duration_s: Some(STRETCH_S), ..self }
+    }
+
     /// In a control loop it is the period, unless it is given.
     pub(super) fn deadline_ns(&self) -> Option<u64> {
         let period_ms = self.rate_hz.map(|rate_hz| 1e3 / rate_hz);
@@ -62,6 +72,16 @@ impl Timing {
     /// The entrants take turns, in a control loop too, so that drift in the machine favours none.
     /// The results are in their order, and without the samples.
     pub(crate) fn time(self, job: &mut Job, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
+        self.time_and_meter(job, entrants, None)
+    }
+
+    /// With a `watch` that has a power sensor, each result's `system` has its energy per action.
+    pub(crate) fn time_and_meter(
+        self,
+        job: &mut Job,
+        entrants: Vec<Entrant<'_>>,
+        watch: Option<&Watch>,
+    ) -> Vec<Result<Benchmark>> {
         let enter = |Entrant { model, runner, observations }| {
             Candidate::new(runner, model, self, observations)
         };
@@ -85,7 +105,12 @@ impl Timing {
             }
         }
         let summarise = |entry: Result<Candidate>| {
-            let mut benchmark = entry?.summarise()?;
+            let mut candidate = entry?;
+            let mut benchmark = candidate.summarise()?;
+            if let Some(watch) = watch {
+                candidate.run_for_energy(watch, &mut job.console)?;
+                benchmark.system = Some(candidate.system(watch));
+            }
             (benchmark.latency.latencies_ms, benchmark.latency.histogram) = (None, None);
             Ok(benchmark)
         };

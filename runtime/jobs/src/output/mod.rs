@@ -19,6 +19,9 @@ pub struct Output {
     lines: Vec<u8>,
     has_result: bool,
     pipe_is_closed: bool,
+    /// On a terminal, what the next record is shown as.
+    live_line: Option<String>,
+    is_live: bool,
 }
 
 enum Form {
@@ -35,6 +38,8 @@ impl Output {
             lines: Vec::new(),
             has_result: false,
             pipe_is_closed: false,
+            live_line: None,
+            is_live: false,
         }
     }
 
@@ -55,6 +60,13 @@ impl Output {
     pub fn protect(&mut self, input: &Path) -> Result<()> {
         let clash = self.file.take_if(|(file, _)| file.is_same_file_as(input));
         clash.map_or(Ok(()), |(file, _)| file.refuse_to_replace(input))
+    }
+
+    /// Makes a terminal show the next record at once as this line, and no table at the end.
+    pub fn show_next_as(&mut self, line: &dyn Fn() -> String) {
+        if stdout().is_terminal() {
+            (self.live_line, self.is_live, self.table_program) = (Some(line() + "\n"), true, None);
+        }
     }
 
     pub fn write(&mut self, record: &Record, console: &mut Console) -> Result<()> {
@@ -82,6 +94,8 @@ impl Output {
         }
         console.clear_progress();
         let mut stdout = stdout().lock();
+        let live_line = self.live_line.take();
+        let line = live_line.as_ref().map_or(line, String::as_bytes);
         match stdout.write_all(line).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                 self.pipe_is_closed = true;
@@ -112,7 +126,7 @@ impl Output {
                 stdout().write_all(&self.lines)?;
                 Err(error.context("no table could be made, so the records stay JSON"))
             })?,
-            None if stdout().is_terminal() => {
+            None if stdout().is_terminal() && !self.is_live => {
                 console.warn(&format!("{}, so the records stay JSON", report::MISSING))
             }
             None => {}

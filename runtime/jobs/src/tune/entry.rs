@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::judge::{grounds, short};
-use rldb_record::{Backend, Candidate, Verdict, fill};
+use rldb_record::{Backend, Candidate, System, Verdict, fill};
 
 use super::Goal;
 use super::referee::Judgement;
@@ -49,6 +49,7 @@ pub struct Entry {
 /// What the others are told of the winner.
 pub struct Standing {
     p50_ms: f64,
+    energy_mj: f64,
     size: usize,
 }
 
@@ -90,26 +91,35 @@ impl Entry {
         }
     }
 
+    pub fn note_energy(&mut self, system: System) {
+        self.result.energy_per_action_mj = system.energy_per_action_mj;
+        if let Some(reason) = system.energy.as_ref().and_then(|energy| energy.reason.as_ref()) {
+            self.lose(format!("its energy per action is unreliable: {reason}"));
+        }
+        self.result.energy = system.energy;
+    }
+
     pub fn standing(&self) -> Standing {
         let p50_ms = self.result.latency.as_ref().map_or(f64::INFINITY, |latency| latency.p50_ms);
-        Standing { p50_ms, size: self.form.bytes.len() }
+        let energy_mj = self.result.energy_per_action_mj.unwrap_or(f64::INFINITY);
+        Standing { p50_ms, energy_mj, size: self.form.bytes.len() }
     }
 
     pub fn beats(&self, other: &Entry, goal: Goal) -> bool {
         let key = |entry: &Entry| {
-            let Standing { p50_ms, size } = entry.standing();
+            let Standing { p50_ms, energy_mj, size } = entry.standing();
             let handicap = if entry.form.is_whole() { 1.0 } else { WORTHWHILE_SPEEDUP };
-            if goal == Goal::Size {
-                (size as f64, p50_ms)
-            } else {
-                (p50_ms * handicap, size as f64)
+            match goal {
+                Goal::Latency => (p50_ms * handicap, size as f64),
+                Goal::Size => (size as f64, p50_ms),
+                Goal::Energy => (energy_mj * handicap, p50_ms),
             }
         };
         key(self) < key(other)
     }
 
     pub fn win(&mut self, goal: Goal) {
-        let best = if goal == Goal::Size { "smallest" } else { "best in latency" };
+        let best = ["best in latency", "smallest", "best in energy"][goal as usize];
         let met = if self.result.deadline.is_some() { " and meet the deadline" } else { "" };
         let unchecked = if self.result.reward.is_none() { "; reward was not checked" } else { "" };
         self.result.chosen = true;
@@ -123,6 +133,15 @@ impl Entry {
         self.lose(match (goal, own.size.cmp(&winner.size)) {
             (Goal::Size, std::cmp::Ordering::Greater) => {
                 format!("larger than the chosen one by {} bytes", own.size - winner.size)
+            }
+            (Goal::Energy, _) if own.energy_mj < winner.energy_mj => {
+                "saves under 10% of FP32's energy, which is not worth its rounding".to_owned()
+            }
+            (Goal::Energy, _) => {
+                format!(
+                    "takes {} times the energy of the chosen one",
+                    short(own.energy_mj / winner.energy_mj)
+                )
             }
             _ if slowness < 1.0 => {
                 "under 10% faster than FP32, which is not worth its rounding".to_owned()

@@ -16,6 +16,7 @@ use rldb_record::{Body, Verdict};
 
 use self::entry::{Entry, Form};
 use self::referee::{Referee, Round};
+use crate::benchmark::Watch;
 use crate::closed_loop::EnvOptions;
 use crate::compare::{Contender, Criteria};
 use crate::job::options;
@@ -59,8 +60,10 @@ impl Goal {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    let watch = (settings.goal == Goal::Energy).then(|| Watch::start(job, Default::default()));
+    let watch = watch.transpose()?;
     ensure!(
-        settings.goal != Goal::Energy,
+        watch.as_ref().is_none_or(Watch::has_power_sensor),
         "--goal energy needs a power sensor, and rldb reads none here; use latency or size"
     );
     let file = settings
@@ -83,7 +86,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 
     let whole = Form::new(&source, "fp32", graph.model.encode(), Vec::new())?;
     let mut entries = search::entries(job, &source, whole, &settings.backends, &mut referee)?;
-    timing::time_survivors(job, settings, &mut entries, &referee)?;
+    timing::time_survivors(job, settings, &mut entries, &referee, watch.as_ref())?;
     let winner = choose(job, settings.goal, &mut entries, &mut referee)?;
     match winner.map(|index| &mut entries[index]) {
         Some(winner) => {

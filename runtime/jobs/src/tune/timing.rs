@@ -7,7 +7,7 @@ use rldb_record::{Benchmark, Deadline};
 use super::Settings;
 use super::entry::Entry;
 use super::referee::Referee;
-use crate::benchmark::{Entrant, Timing};
+use crate::benchmark::{Entrant, Timing, Watch};
 use crate::{Job, interrupt};
 
 const BACK_TO_BACK_S: f64 = 0.25;
@@ -21,6 +21,7 @@ pub fn time_survivors(
     settings: &Settings,
     entries: &mut [Entry],
     referee: &Referee,
+    watch: Option<&Watch>,
 ) -> Result<()> {
     let usual_s =
         settings.rate_hz.map_or(BACK_TO_BACK_S, |rate_hz| PACED_S.max(MIN_TICKS / rate_hz));
@@ -30,7 +31,7 @@ pub fn time_survivors(
     };
     let mut standing: Vec<&mut Entry> =
         entries.iter_mut().filter(|entry| entry.is_standing()).collect();
-    time(job, settings, duration_s, &mut standing, referee)?;
+    time(job, settings, duration_s, &mut standing, referee, watch)?;
 
     // In a short run, one stall of the machine can cost a candidate that has time to spare. Its
     // misses still count, among more ticks.
@@ -45,7 +46,7 @@ pub fn time_survivors(
             && deadline.misses * 10 <= deadline.ticks
             && Some(2.0 * latency.p90_ms) < deadline.deadline_ms
     });
-    time(job, settings, SECOND_RUN * duration_s, &mut unlucky, referee)?;
+    time(job, settings, SECOND_RUN * duration_s, &mut unlucky, referee, None)?;
 
     let period_ms = settings.rate_hz.map_or(f64::INFINITY, |rate_hz| 1e3 / rate_hz);
     for entry in standing {
@@ -71,6 +72,7 @@ fn time(
     duration_s: f64,
     entries: &mut [&mut Entry],
     referee: &Referee,
+    watch: Option<&Watch>,
 ) -> Result<()> {
     let mut timing = Timing {
         rate_hz: settings.rate_hz,
@@ -86,13 +88,16 @@ fn time(
         let runner = runner.copy(&model, &runner.plan, runner.threads, &mut job.console)?;
         entrants.push(Entrant { model, runner, observations: referee.calibration.as_ref() });
     }
-    let results = timing.time(job, entrants);
+    let results = timing.time_and_meter(job, entrants, watch);
     interrupt::check()?;
     for (entry, timed) in entries.iter_mut().filter(|entry| entry.is_standing()).zip(results) {
         match timed {
-            Ok(Benchmark { latency, deadline, .. }) => {
+            Ok(Benchmark { latency, deadline, system, .. }) => {
                 entry.result.deadline = pooled(entry.result.deadline.take(), deadline);
                 entry.result.latency = Some(latency);
+                if let Some(system) = system {
+                    entry.note_energy(system);
+                }
             }
             Err(error) => entry.lose(format!("{error:#}")),
         }

@@ -1,12 +1,12 @@
 //! Benchmarks: a section for each way of running, since only like can be compared with like.
 
-use rldb_record::{Benchmark, Deadline, OperatorTime};
+use rldb_record::{Benchmark, Deadline, OperatorTime, System};
 
 use super::labels::{self, table_of};
 use super::{add_warnings, grouped, platform};
 use crate::document::{Document, TableOf};
 use crate::ratio::Ratio;
-use crate::units::{count, megabytes, percent, rate, time};
+use crate::units::{count, energy, megabytes, percent, rate, significant, time};
 
 type Row<'a> = labels::Row<'a, Benchmark>;
 
@@ -25,6 +25,7 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_>>) {
         add_latency(document, rows);
         add_deadlines(document, rows);
         add_costs(document, rows);
+        add_power(document, rows);
         add_warnings(document, rows);
         rows.iter().for_each(|row| add_profile(document, row));
     }
@@ -98,8 +99,39 @@ fn add_costs(document: &mut Document, rows: &[Row<'_>]) {
             .number("peak memory", |row| row.body.peak_rss_mb.map(megabytes))
             .number("own CPU", |row| row.body.system.as_ref()?.process_cpu_utilization.map(percent))
             .number("machine CPU", |row| row.body.system.as_ref()?.cpu_utilization.map(percent))
+            .number("GPU", |row| row.body.system.as_ref()?.gpu_utilization.map(percent))
+            .number("hottest", |row| {
+                let zones = row.body.system.as_ref()?.temperatures_c.as_ref()?;
+                Some(format!("{:.0} °C", zones.values().copied().reduce(f64::max)?))
+            })
             .text("parts of a run", phases),
     );
+}
+
+fn add_power(document: &mut Document, rows: &[Row<'_>]) {
+    let of = |cell: fn(&System) -> Option<String>| {
+        move |row: &Row<'_>| row.body.system.as_ref().and_then(cell)
+    };
+    fn watts(watts: f64) -> String {
+        format!("{} W", significant(watts))
+    }
+    if rows.iter().filter_map(|row| row.body.system.as_ref()).any(|it| it.energy.is_some()) {
+        document.table(
+            table_of(rows)
+                .number("energy/action", of(|it| it.energy_per_action_mj.map(energy)))
+                .number("above idle", of(|it| it.energy_per_action_above_idle_mj.map(energy)))
+                .number("power", of(|it| it.energy.as_ref()?.power_w.map(watts)))
+                .number("idle", of(|it| it.energy.as_ref()?.idle_power_w.map(watts)))
+                .text(
+                    "sensor",
+                    of(|it| {
+                        let energy = it.energy.as_ref()?;
+                        let doubt = if energy.reliable { "" } else { " (unreliable)" };
+                        Some(format!("{}{doubt}", energy.sensor))
+                    }),
+                ),
+        );
+    }
 }
 
 fn add_profile(document: &mut Document, row: &Row<'_>) {

@@ -6,7 +6,7 @@ use super::comparison::{reward_finding, verdict};
 use super::labels::{Row, host, label};
 use super::{add_warnings, grouped};
 use crate::document::{Document, TableOf};
-use crate::units::{bytes, count, figure, interval, share, time};
+use crate::units::{bytes, count, energy, figure, interval, share, time};
 
 pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) {
     let runs = grouped(all, |&(record, _)| {
@@ -79,6 +79,7 @@ fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
             .number("size", |row| row.body.size_bytes.map(bytes))
             .number("p50", |row| Some(time(row.body.latency.as_ref()?.p50_ms)))
             .number("p99", |row| Some(time(row.body.latency.as_ref()?.p99_ms)))
+            .number("energy", |row| row.body.energy_per_action_mj.map(energy))
             .number("missed", missed),
     );
 }

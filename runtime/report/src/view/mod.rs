@@ -9,6 +9,7 @@ mod labels;
 mod model;
 mod platform;
 mod quantization;
+mod sample;
 mod verification;
 mod zoo;
 
@@ -23,13 +24,15 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
         (Vec::new(), Vec::new(), Vec::new(), 0);
     let (mut evaluations, mut agents, mut episodes, mut candidates) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut samples = Vec::new();
     fleet::add(&mut document, records);
     for record in records {
         match &record.body {
             Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
             Body::Verification(verification) => verifications.push((record, &**verification)),
             Body::Error(failure) => errors.push(fleet::on_device(record, &failure.message)),
-            Body::Platform(info) => platform::add(&mut document, info),
+            Body::Sample(sample) => samples.push((record, &**sample)),
+            Body::Platform(info) => platform::add(&mut document, info, &record.warnings),
             Body::Installation(installation) => {
                 platform::add_installation(&mut document, installation)
             }
@@ -61,6 +64,7 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     evaluation::add_episodes(&mut document, label(episodes));
     verification::add(&mut document, &label(verifications));
     benchmark::add(&mut document, label(benchmarks));
+    sample::add(&mut document, samples);
     if !errors.is_empty() {
         document.heading("Errors");
         document.list(errors);

@@ -5,13 +5,16 @@ use rldb_record::{BackendStatus, Info, Installation, Platform, Record};
 use crate::document::{Document, TableOf};
 use crate::units::significant;
 
-pub fn add(document: &mut Document, info: &Info) {
+pub fn add(document: &mut Document, info: &Info, warnings: &[String]) {
     document.heading("Platform");
     document.paragraph(format!(
         "{}. Monitor: {}.",
         describe(&info.platform),
         info.platform.monitor
     ));
+    let gpus = info.platform.gpus.iter().flatten();
+    let gpus = gpus.filter_map(|gpu| Some(format!("GPU {}: {}", gpu.index, gpu.name.as_ref()?)));
+    document.list(gpus.chain(warnings.iter().map(|warning| format!("Warning: {warning}"))));
     add_backends(document, &info.backends, "available");
 }
 
@@ -48,7 +51,10 @@ pub fn origin(record: &Record) -> Option<String> {
 }
 
 fn describe(platform: &Platform) -> String {
-    let gpu = platform.gpu_name.as_deref().unwrap_or("NVIDIA GPU");
+    let are_alike = platform.gpus.iter().flatten().all(|gpu| gpu.name == platform.gpu_name);
+    let gpu = platform.gpu_name.as_deref().filter(|_| are_alike).unwrap_or("NVIDIA GPU");
+    let labelled = |label, value: &Option<String>| Some(format!("{label} {}", value.as_ref()?));
+    let clocks = |are_pinned| if are_pinned { "clocks pinned" } else { "clocks not pinned" };
     let parts = [
         platform.hostname.clone(),
         platform.board.clone(),
@@ -57,6 +63,11 @@ fn describe(platform: &Platform) -> String {
         platform.total_memory_gb.map(|gb| format!("{} GB", significant(gb))),
         platform.has_nvidia_gpu.then(|| format!("{} × {gpu}", platform.gpu_count)),
         Some(format!("{} {}", platform.os, platform.arch)),
+        labelled("L4T", &platform.l4t),
+        labelled("JetPack", &platform.jetpack),
+        labelled("power mode", &platform.power_mode),
+        platform.clocks_pinned.map(|are_pinned| clocks(are_pinned).to_owned()),
+        labelled("governor", &platform.cpu_governor),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
