@@ -138,32 +138,41 @@ take_output() {
     [[ ! -d $1 ]] || folders+=("$place")
 }
 
+is_output_flag() {
+    [[ $1 =~ ^(-o|--output|--output-model|--out|--reward-log|--benchmark-dir)$ ]]
+}
+
 # $1 is the flag that the word $2 belongs to, if any.
 take_value() {
-    case $1 in
-    -o | --output | --output-model | --out | --reward-log | --benchmark-dir) take_output "$2" ;;
-    --log-dir) take_folder "$2" ;;
-    --python) value=$2 ;;
-    *) take_input "$2" ;;
-    esac
+    if is_output_flag "$1"; then
+        take_output "$2"
+    elif [[ $1 == --log-dir ]]; then
+        take_folder "$2"
+    elif [[ $1 == --python ]]; then
+        value=$2
+    else
+        take_input "$2"
+    fi
 }
 
 plan_run() {
     local command=$1 word flag='' positionals=0 flags_ended=false
     remote_arguments=("$command")
     for word in "${@:2}"; do
-        if ! $flags_ended && [[ $word == --*=* ]]; then
-            take_value "${word%%=*}" "${word#*=}"
-            value=${word%%=*}=$value flag=
-        elif ! $flags_ended && [[ $word == -* && $flag != -o && $flag != --output ]]; then
-            value=$word flag=$word
-            [[ $word != -- ]] || flags_ended=true flag=
-            # export's only switch, which matters because its second positional is an output.
-            [[ $word != --allow-code ]] || flag=
-        else
+        # Every flag of export but one takes a value, which may be negative.
+        if $flags_ended || [[ $word != -* || -f $word ]] || is_output_flag "$flag" ||
+            [[ $command == export && -n $flag ]]; then
+            # Its second positional is an output.
             [[ -n $flag || $command != export ]] || ((++positionals != 2)) || flag=--output
             take_value "$flag" "$word"
             flag=
+        elif [[ $word == --*=* ]]; then
+            take_value "${word%%=*}" "${word#*=}"
+            value=${word%%=*}=$value flag=
+        else
+            value=$word flag=$word
+            [[ $word != -- ]] || flags_ended=true
+            [[ $word != -- && $word != --allow-code ]] || flag=
         fi
         remote_arguments+=("$value")
     done

@@ -143,3 +143,8 @@ class Fleet(WithDevices):
             self.assertRegex(report, rf"\| {device} +\| ran ")
             self.assertRegex(report, rf"\| {device} +\| pendulum.onnx +\| native +\| +200 ")
         self.assertRegex(report, r"\| unplugged +\| unreachable ")
+
+    def test_a_section_that_is_about_one_device_names_it(self) -> None:
+        info = self.deploy("info", options=("--name", "left arm", "nano"))
+        report = self.execute(given("RLDB_TEST_BUILD") / "rldb-report", stdin=info.stdout)
+        self.assertIn("On left arm", report.stdout)

@@ -55,7 +55,8 @@ class Files(WithDevices):
         names = ['it\'s a "b" $(touch x) `y` & \\ é\n*.onnx', "-rf.onnx"]
         for name in names:
             self.write(name, self.read("pendulum.onnx"))
-        arguments = ["benchmark", "--num-runs", "5", "--", *names]
+        self.write("-rows.csv", b"1,0,0\n")
+        arguments = ["benchmark", "--num-runs", "5", "--observations", "-rows.csv", "--", *names]
         ran = records(self.deploy(*arguments))
         self.assertEqual([record["model"]["path"] for record in ran], names)
         self.assertEqual(ran[0]["command"], arguments)
@@ -107,6 +108,11 @@ class Files(WithDevices):
         self.assertGreater(len(self.read("rldb-output/nano/pendulum.onnx")), 1000)
         self.assertEqual(mine.read_bytes(), b"mine")
         self.assertEqual(self.kept("runs"), [])
+
+    def test_a_zoo_is_copied_and_its_results_are_fetched(self) -> None:
+        self.write("agents/td3/Pendulum-v1_1/Pendulum-v1.zip", self.read("pendulum.zip"))
+        self.deploy("zoo", "--log-dir=agents", "--benchmark-dir", "logs/", "--no-hub", "-n", "200")
+        self.assertIn(b"Pendulum-v1", self.read("logs/benchmark.md"))
 
     def test_an_output_never_replaces_an_input(self) -> None:
         done = self.deploy(

@@ -25,6 +25,22 @@ pub fn add(document: &mut Document, records: &[Record]) {
     );
 }
 
+/// A record that gets a section of its own has no column to name its device in.
+pub fn introduce(document: &mut Document, record: &Record) {
+    let stands_alone = matches!(
+        record.body,
+        Body::Platform(_)
+            | Body::Installation(_)
+            | Body::Model(_)
+            | Body::Inference(_)
+            | Body::Calibration(_)
+            | Body::Comparison(_)
+    );
+    if let Some(device) = record.device.as_ref().filter(|_| stands_alone) {
+        document.heading(format!("On {device}"));
+    }
+}
+
 pub fn on_device(record: &Record, message: &str) -> String {
     match &record.device {
         Some(device) if !message.starts_with(&format!("{device}: ")) => {

@@ -27,6 +27,7 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     let mut samples = Vec::new();
     fleet::add(&mut document, records);
     for record in records {
+        fleet::introduce(&mut document, record);
         match &record.body {
             Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
             Body::Verification(verification) => verifications.push((record, &**verification)),
