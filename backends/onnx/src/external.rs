@@ -38,8 +38,8 @@ fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
 fn locate(location: &str, model_path: &Path) -> Result<PathBuf> {
     let outside = || {
         format!(
-            "its weights file '{location}' is outside the model's folder; \
-             save the model again with its weights beside it"
+            "its weights file '{location}' is outside the model's folder; save the model again \
+             with its weights beside it"
         )
     };
     let plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);

@@ -66,8 +66,8 @@ impl Port {
         let data_type = tensor.and_then(|tensor| DataType::from_code(tensor.data_type));
         let data_type = data_type.with_context(|| {
             format!(
-                "'{name}' is not a tensor of floats, integers or bools; \
-                 export the policy with plain tensors as its inputs and outputs"
+                "'{name}' is not a tensor of floats, integers or bools; export the policy with \
+                 plain tensors as its inputs and outputs"
             )
         })?;
         // Some exporters write an open axis as -1.

@@ -71,8 +71,7 @@ pub fn builder(runtime: &Runtime, settings: &Settings, threads: usize) -> Result
     builder.with_execution_providers([provider.error_on_failure()]).map_err(|error| {
         anyhow!(
             "the {name} provider is not available in {}: {}; install onnxruntime-gpu and the \
-             NVIDIA \
-             libraries that it needs, or use provider=cpu",
+             NVIDIA libraries that it needs, or use provider=cpu",
             runtime.library.display(),
             error.to_string().trim_end().trim_end_matches('.')
         )

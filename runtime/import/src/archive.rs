@@ -21,9 +21,8 @@ impl Budget {
     pub fn spend(&self, bytes: usize) -> Result<()> {
         let left = self.0.get().checked_sub(bytes).with_context(|| {
             format!(
-                "it would unpack to more than 32 MB plus {MAX_EXPANSION} times its own size, \
-                 which no \
-                 real model does; get the file again from a source that you trust"
+                "it would unpack to more than 32 MB plus {MAX_EXPANSION} times its own size, which \
+                 no real model does; get the file again from a source that you trust"
             )
         })?;
         self.0.set(left);

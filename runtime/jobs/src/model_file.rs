@@ -287,8 +287,8 @@ fn check_batch_is_free(
                 let cause = facts.first_gap.context("a shape does not fit")?;
                 bail!(
                     "the batch size of output '{name}' was frozen at export: a batch of {size} \
-                     fails \
-                     at {cause}; use --batch-size 1, or export it again with a dynamic batch axis"
+                     fails at {cause}; use --batch-size 1, or export it again with a dynamic batch \
+                     axis"
                 );
             }
         }

@@ -104,8 +104,7 @@ impl ObservationFile {
                 let keys: Vec<&str> = self.arrays.keys().collect();
                 bail!(
                     "it has none of the arrays 'observations', 'obs.<input>' and 'in.<input>', \
-                     only \
-                     [{}]; save the observations under one of those names",
+                     only [{}]; save the observations under one of those names",
                     keys.join(", ")
                 );
             };

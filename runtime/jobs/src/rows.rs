@@ -26,8 +26,7 @@ pub fn output_batch_axis(
     axis.filter(|&axis| shape.get(axis) == Some(&size)).map(Some).with_context(|| {
         format!(
             "the batch size of output '{name}' was frozen at export: it is {shape:?} for a batch \
-             of \
-             {size}; use --batch-size 1, or export it again with a dynamic batch axis"
+             of {size}; use --batch-size 1, or export it again with a dynamic batch axis"
         )
     })
 }

@@ -75,10 +75,8 @@ impl fmt::Display for Warning {
             Warning::Unstable { ratio } => write!(
                 f,
                 "timing is unstable: the median of the slowest round is {ratio:.2} times that of \
-                 the \
-                 fastest. Other programs or a changing CPU clock are the usual cause; stop them, \
-                 fix \
-                 the clock, or pin a core with --cpu"
+                 the fastest. Other programs or a changing CPU clock are the usual cause; stop \
+                 them, fix the clock, or pin a core with --cpu"
             ),
             Warning::MissedDeadlines { misses, ticks, backend_is_too_slow } => {
                 write!(f, "{misses} of {ticks} deadlines were missed. ")?;

@@ -103,8 +103,7 @@ pub fn install(name: &str, python: &Path) -> Result<Installed> {
         run(isolated(python).args(["-m", "venv"]).arg(&venv)).with_context(|| {
             format!(
                 "cannot make a virtual environment in {} (install python3-venv, name an \
-                 interpreter \
-                 with --python, or set RLDB_HOME to a folder that you can write to)",
+                 interpreter with --python, or set RLDB_HOME to a folder that you can write to)",
                 venv.display()
             )
         })?;

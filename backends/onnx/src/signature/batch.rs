@@ -164,8 +164,7 @@ impl Input {
             let shape = self.port.shape.as_deref().map_or("of no stated shape".into(), shape_text);
             format!(
                 "input '{0}' is {shape}, which leaves more than the batch size open; give the \
-                 shape \
-                 of one observation, as in --obs-shape {0}=3,84,84",
+                 shape of one observation, as in --obs-shape {0}=3,84,84",
                 self.port.name
             )
         })

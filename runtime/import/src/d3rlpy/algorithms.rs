@@ -18,9 +18,8 @@ pub fn check_is_exportable(algorithm: &str) -> Result<()> {
              `play` and `record` run it in d3rlpy, with --target-return"
         ),
         "bcq" | "bear" | "crr" => bail!(
-            "{algorithm} draws candidate actions at random and lets its critic choose, so no \
-             graph gives \
-             the same actions; use d3rlpy's own export, whose graph samples too"
+            "{algorithm} draws candidate actions at random and lets its critic choose, so no graph \
+             gives the same actions; use d3rlpy's own export, whose graph samples too"
         ),
         _ => Ok(()),
     }

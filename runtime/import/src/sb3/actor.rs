@@ -153,8 +153,7 @@ impl Actor<'_, '_, '_> {
         if !space.starts_at_zero() {
             self.net.warnings.push(
                 "its action space does not start at 0, but its actions do, as Stable Baselines3's \
-                 predict \
-                 gives them; add the space's start if the environment needs it"
+                 predict gives them; add the space's start if the environment needs it"
                     .to_owned(),
             );
         }

@@ -70,8 +70,7 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         ensure!(
             fits,
             "{} has statistics of shape {:?} for '{}', which the agent does not observe; pass its \
-             own \
-             with --vecnormalize",
+             own with --vecnormalize",
             statistics.path.display(),
             moments.mean.shape(),
             key.as_deref().unwrap_or("observation")
@@ -90,8 +89,7 @@ fn preprocess(
     if !space.starts_at_zero() {
         net.warnings.push(format!(
             "the space of '{name}' does not start at 0. Stable Baselines3 ignores that, and so \
-             does this \
-             export: give it values from 0"
+             does this export: give it values from 0"
         ));
     }
     let shape = space.shape();

@@ -70,8 +70,9 @@ impl SideFiles {
         found.metadata.extend(env_id.map(|id| (metadata::ENV_ID, id.to_owned())));
         let kwargs =
             [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
-        let mut kwargs: Settings =
-            kwargs.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+        let listed = kwargs.flatten().map(|(key, value)| (key.clone(), value.clone()));
+        let mut kwargs = Settings::new();
+        kwargs.extend(listed);
         if kwargs.is_empty() && !config.is_empty() {
             kwargs = found.read_settings(folder.as_deref(), "env_kwargs.yml")?;
             // How the agent is shown is for whoever runs it to choose.
@@ -122,16 +123,15 @@ impl SideFiles {
                 path.display()
             ),
             (None, Some(Normalised::Observations), _) => bail!(
-                "{} asks for normalised observations, but vecnormalize.pkl is missing, and \
-                 without it \
-                 the actions would be wrong; put it beside that file, or pass --vecnormalize FILE",
+                "{} asks for normalised observations, but vecnormalize.pkl is missing, and without \
+                 it the actions would be wrong; put it beside that file, or pass --vecnormalize \
+                 FILE",
                 self.settings_files[0].display()
             ),
             (Some(_), ..) | (None, Some(Normalised::Rewards), _) | (None, _, Some(false)) => {}
             (None, _, Some(true)) => self.warnings.push(format!(
                 "it was trained under VecNormalize, and no statistics were found. If observations \
-                 were \
-                 normalised, its actions will be wrong: {CHOOSE}"
+                 were normalised, its actions will be wrong: {CHOOSE}"
             )),
             (None, _, None) => self.warnings.extend(unclaimed_statistics(agent).map(|path| {
                 let path = path.display();
@@ -225,8 +225,7 @@ fn search_statistics(agent: &Path, folder: Option<&Path>) -> Result<Option<PathB
     match beside {
         Some(path) if agents > 1 => bail!(
             "{} may belong to any of the {agents} zips in its folder; pass it with --vecnormalize \
-             if it is this \
-             one's, or pass --vecnormalize none",
+             if it is this one's, or pass --vecnormalize none",
             path.display()
         ),
         beside => Ok(beside),

@@ -67,7 +67,9 @@ impl Reader<'_> {
             Event::MappingStart(anchor, _) => {
                 let mut items = self.items(depth)?.into_iter();
                 let key = |key: Value| key.as_str().map_or_else(|| key.to_string(), String::from);
-                (std::iter::from_fn(|| Some((key(items.next()?), items.next()?))).collect(), anchor)
+                let mut mapping = Map::new();
+                mapping.extend(std::iter::from_fn(|| Some((key(items.next()?), items.next()?))));
+                (mapping.into(), anchor)
             }
         };
         if anchor > 0 {

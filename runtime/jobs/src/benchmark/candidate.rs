@@ -239,7 +239,7 @@ impl Candidate {
             computed_outputs: Some(
                 self.runner.outputs.iter().map(|output| output.name.clone()).collect()
             ),
-            phases_ms: (!phases_ns.is_empty()).then(|| phases_ms.collect()),
+            phases_ms: (!phases_ns.is_empty()).then(|| crate::job::map_of(phases_ms)),
         });
         self.runner
             .warnings
@@ -257,7 +257,7 @@ impl Candidate {
         else {
             bail!(OUT_OF_TURN)
         };
-        times.sort_by(|a, b| b.mean_ms.total_cmp(&a.mean_ms));
+        times.sort_unstable_by(|a, b| b.mean_ms.total_cmp(&a.mean_ms));
         Ok(times)
     }
 }

@@ -152,9 +152,8 @@ impl Subject {
         if model.couples_rows() {
             self.runner.warnings.push(
                 "a batch was not compared with its single rows: dynamic INT8 \
-                 (DynamicQuantizeLinear) takes its \
-                 scale from the whole batch, so they differ by design. Run this model one row at \
-                 a time"
+                 (DynamicQuantizeLinear) takes its scale from the whole batch, so they differ by \
+                 design. Run this model one row at a time"
                     .to_owned(),
             );
             return Ok(());

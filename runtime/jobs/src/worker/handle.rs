@@ -140,8 +140,7 @@ impl Worker {
             self.stop(GRACE).map_or("it stopped answering".to_owned(), |end| end.to_string());
         Error::new(Lost(format!(
             "the backend crashed while {doing} ({ending}); use another backend, check that there \
-             is \
-             memory enough, or report this to the backend's authors"
+             is memory enough, or report this to the backend's authors"
         )))
     }
 
