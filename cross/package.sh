@@ -48,7 +48,6 @@ done
 ((${#architectures[@]})) || architectures=(aarch64 x86_64)
 
 finish_package() {
-    check_size "$1/bin/rldb"
     check_anonymous "$1" "$HOME" "$PWD" "$cross_dir" "${CARGO_HOME:-}"
     write_tarball "$1" "$output"
 }
@@ -67,9 +66,11 @@ package_usual() {
         check_glibc "$file" "$oldest_glibc"
         check_needs_only_libc "$file"
     done
+    check_size "$tree/bin/rldb"
     finish_package "$tree"
 }
 
+# The size limit is not for this one, which holds glibc as well.
 package_static() {
     local tree=$scratch/rldb-$version-$1-static
     # NVML is loaded as a plugin is, so it is left out.
