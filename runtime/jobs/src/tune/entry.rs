@@ -43,6 +43,8 @@ pub struct Entry {
     pub backend: Option<Backend>,
     /// Until it is out, or has had its final verdict.
     pub contender: Option<Contender>,
+    /// What `--goal energy` ranks it by.
+    energy_mj: f64,
     pub result: Candidate,
 }
 
@@ -61,7 +63,7 @@ impl Entry {
             size_bytes: Some(form.bytes.len() as u64).filter(|&size| size > 0),
             stage: stage.to_owned(),
         });
-        Entry { form: Rc::clone(form), backend, contender: None, result }
+        Entry { form: Rc::clone(form), backend, contender: None, energy_mj: f64::INFINITY, result }
     }
 
     pub fn is_standing(&self) -> bool {
@@ -93,6 +95,12 @@ impl Entry {
 
     pub fn note_energy(&mut self, system: System) {
         self.result.energy_per_action_mj = system.energy_per_action_mj;
+        // At a rate, nearly all of the whole is the idle machine's, and the same for any candidate.
+        let is_paced = self.result.deadline.as_ref().is_some_and(|deadline| deadline.rate_hz.is_some());
+        self.energy_mj = match system.energy_per_action_mj {
+            Some(_) if is_paced => system.energy_per_action_above_idle_mj.unwrap_or(0.0),
+            whole => whole.unwrap_or(f64::INFINITY),
+        };
         if let Some(reason) = system.energy.as_ref().and_then(|energy| energy.reason.as_ref()) {
             self.lose(format!("its energy per action is unreliable: {reason}"));
         }
@@ -101,8 +109,7 @@ impl Entry {
 
     pub fn standing(&self) -> Standing {
         let p50_ms = self.result.latency.as_ref().map_or(f64::INFINITY, |latency| latency.p50_ms);
-        let energy_mj = self.result.energy_per_action_mj.unwrap_or(f64::INFINITY);
-        Standing { p50_ms, energy_mj, size: self.form.bytes.len() }
+        Standing { p50_ms, energy_mj: self.energy_mj, size: self.form.bytes.len() }
     }
 
     pub fn beats(&self, other: &Entry, goal: Goal) -> bool {
@@ -112,7 +119,7 @@ impl Entry {
             match goal {
                 Goal::Latency => (p50_ms * handicap, size as f64),
                 Goal::Size => (size as f64, p50_ms),
-                Goal::Energy => (energy_mj * handicap, p50_ms),
+                Goal::Energy => (energy_mj * handicap, p50_ms * handicap),
             }
         };
         key(self) < key(other)
@@ -137,7 +144,10 @@ impl Entry {
             (Goal::Energy, _) if own.energy_mj < winner.energy_mj => {
                 "saves under 10% of FP32's energy, which is not worth its rounding".to_owned()
             }
-            (Goal::Energy, _) => {
+            (Goal::Energy, _) if winner.energy_mj == 0.0 && own.energy_mj > 0.0 => {
+                "it raises the power above idle, and the chosen one does not".to_owned()
+            }
+            (Goal::Energy, _) if own.energy_mj > winner.energy_mj => {
                 format!(
                     "takes {} times the energy of the chosen one",
                     short(own.energy_mj / winner.energy_mj)
