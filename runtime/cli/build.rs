@@ -1,4 +1,4 @@
-//! Links the unwinder statically, so that `rldb` needs only libc's own libraries.
+//! Links `rldb` so that it needs only libc's own libraries, and fits its limit of 4 MB.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,12 @@ fn main() -> std::io::Result<()> {
         let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
         std::fs::write(folder.join("libgcc_s.so"), "GROUP(-lgcc_eh -lgcc)\n")?;
         println!("cargo::rustc-link-search=native={}", folder.display());
+    }
+    let is = |name, value| env::var(name).is_ok_and(|own| own.split(',').any(|part| part == value));
+    if is("TARGET", "x86_64-unknown-linux-gnu") && !is("CARGO_CFG_TARGET_FEATURE", "crt-static") {
+        // The relocations of a position-independent program take over 100 KB, which x86-64 has no
+        // room for. Its heap, its stack and every library still get random addresses.
+        println!("cargo::rustc-link-arg-bins=-no-pie");
     }
     Ok(())
 }

@@ -107,6 +107,32 @@ fn a_candidate_that_gives_nan_fails_with_or_without_an_environment() {
 }
 
 #[test]
+fn a_reference_that_gives_nan_is_an_error_and_is_never_tuned() {
+    let sandbox = Sandbox::default();
+    sandbox.model("nan.onnx", &dense(&[&[f64::NAN], &[0.0], &[0.0]], "action"));
+    for command in ["compare nan.onnx pendulum.onnx", "tune nan.onnx --backend native"] {
+        let run = sandbox.run(&format!("rldb {command} --no-env"));
+        run.exits(2).says(&["the reference nan.onnx gives NaN"]);
+    }
+}
+
+#[test]
+fn a_candidate_that_ignores_its_mask_fails() {
+    let sandbox = Sandbox::default();
+    for (name, forbidden) in [("obeys.onnx", Some(-1e8)), ("ignores.onnx", None)] {
+        let mut graph = Builder::new(17);
+        let scores = graph.input("obs", DataType::F32, dims("batch,3"));
+        let mask = graph.input("action_masks", DataType::Bool, dims("batch,3"));
+        let other = forbidden.map_or(scores.clone(), |score| graph.weight(&floats(&[], &[score])));
+        graph.node("Where", &[&mask, &scores, &other], &["scores"], &[]);
+        graph.output("scores", DataType::F32, dims("batch,3"));
+        sandbox.model(name, &graph);
+    }
+    sandbox.run("rldb compare obeys.onnx obeys.onnx").exits(0);
+    sandbox.run("rldb compare obeys.onnx ignores.onnx").exits(1);
+}
+
+#[test]
 fn policies_with_other_actions_are_refused() {
     let sandbox = Sandbox::default();
     sandbox.model("two.onnx", &linear("batch,"));

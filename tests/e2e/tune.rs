@@ -33,7 +33,8 @@ fn every_form_is_tried_on_every_backend_and_the_smallest_that_passes_is_written(
         winner["size_bytes"].as_u64()
     );
     assert_eq!(winner["size_bytes"], sandbox.read("best.onnx").len());
-    let searched = all.iter().find(|one| one["mode"] == "fp16").unwrap();
+    let searched =
+        all.iter().find(|one| one["mode"] == "fp16" && one["backend"]["name"] == "native").unwrap();
     assert_ne!(searched["reward"]["first_seed"], winner["reward"]["first_seed"]);
     let fresh =
         sandbox.run("rldb compare pendulum.onnx best.onnx --env Pendulum-v1 --n-episodes 200");
@@ -98,6 +99,18 @@ fn a_sensitive_layer_is_kept_wide_judged_on_a_held_out_part_of_a_log() {
         (&["fragile"].into(), &"pass".into())
     );
     assert!(chosen(&run)["reason"].as_str().unwrap().contains("reward was not checked"));
+}
+
+#[test]
+fn a_log_that_does_not_fit_is_an_error_and_a_short_one_a_warning() {
+    let sandbox = Sandbox::default();
+    sandbox.write("narrow.csv", "1,2\n".repeat(40));
+    sandbox.write("short.csv", "1,0,0.5\n0,1,2\n".repeat(20));
+    let tune = |log| {
+        sandbox.run(&format!("rldb tune pendulum.onnx --no-env --observations {log} {QUICK}"))
+    };
+    tune("narrow.csv").exits(2).says(&["narrow.csv"]);
+    tune("short.csv").exits(0).says(&["only 10 observations"]);
 }
 
 #[test]

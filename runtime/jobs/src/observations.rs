@@ -12,7 +12,7 @@ use crate::model_file::{ModelFile, Plan};
 use crate::rows::{Rows, convert};
 use crate::runner::Runner;
 
-const MASKS: &str = "action_masks";
+pub const MASKS: &str = "action_masks";
 pub const STARTS: &str = "episode_starts";
 
 pub struct ObservationFile {
@@ -40,7 +40,7 @@ impl ObservationFile {
     }
 
     /// Whether it holds whole, independent calls as `in.<name>`, and not rows.
-    fn holds_calls(&self) -> bool {
+    pub fn holds_calls(&self) -> bool {
         self.arrays.keys().any(|key| key.starts_with("in."))
     }
 

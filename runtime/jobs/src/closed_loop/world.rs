@@ -173,6 +173,16 @@ impl World {
         if self.setup.is_built_in() { BUILT_IN_EPISODES } else { OTHER_EPISODES }
     }
 
+    /// For a verdict in an environment that the user did not ask for.
+    pub fn with_way_out(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.options.id.is_none() && self.options.header.is_none() {
+            true => {
+                anyhow::anyhow!("{error:#} (--no-env leaves out the environment that it names)")
+            }
+            false => error,
+        }
+    }
+
     /// One environment at a time, as for something that is watched.
     pub fn alone(mut self) -> World {
         self.options.n_envs = Some(1);

@@ -1,6 +1,8 @@
 //! Two models' actions on the same observations.
 
 use anyhow::{Context, Result, ensure};
+use rand::{RngCore, SeedableRng};
+use rand_pcg::Pcg64;
 use rldb_arrays::{Arrays, OBSERVATIONS};
 use rldb_env::Space;
 use rldb_measure::judge::{Acted, action_error, saturation};
@@ -14,11 +16,12 @@ use serde_json::Value;
 use super::Contender;
 use crate::closed_loop::choice_for;
 use crate::model_file::ModelFile;
-use crate::observations::{ObservationFile, STARTS};
+use crate::observations::{MASKS, ObservationFile, STARTS};
 use crate::runner::Runner;
 
 /// A recurrent policy's state is reset this often in noise.
 const NOISE_EPISODE_STEPS: usize = 50;
+const FEW_ROWS: usize = 100;
 
 #[derive(Default)]
 pub struct Difference {
@@ -39,13 +42,18 @@ impl Difference {
     ) -> Result<Difference> {
         let stated =
             [&reference, &candidate].iter().find_map(|(side, _)| stated_bounds(&side.model));
-        let mut both = [act(reference, space, rows)?, act(candidate, space, rows)?];
+        let counts =
+            [&reference, &candidate].iter().find_map(|(side, _)| stated_counts(&side.model));
+        let mut both = [act_soundly(reference, space, rows)?, act(candidate, space, rows)?];
         let [first, second] =
             both.each_ref().map(|acted| (acted.actions[0].len(), acted.is_discrete));
         // Where one ends at its argmax and the other before it, the second's outputs are scores.
         for (acted, other) in both.iter_mut().zip([second, first]) {
-            if other == (1, true) && !acted.is_discrete && acted.actions[0].len() > 1 {
-                choose(acted, &best_of_all(acted));
+            let width = acted.actions[0].len();
+            let counts = counts.clone().unwrap_or(vec![width]);
+            let fits = other == (counts.len(), true) && counts.iter().sum::<usize>() == width;
+            if fits && !acted.is_discrete && width > counts.len() {
+                choose(acted, &Choice::Best(counts.iter().map(|&count| (count, 0.0)).collect()));
             }
         }
         let [reference, candidate] = &both;
@@ -66,14 +74,56 @@ impl Difference {
     }
 }
 
+/// Nothing can be judged against a reference that gives NaN.
+pub fn act_soundly(side: Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
+    let (model, file) = (side.0.model.id.path.clone(), side.1.path.display().to_string());
+    let acted = act(side, space, rows)?;
+    let mut scores = acted.scores.iter().flatten().flatten();
+    ensure!(
+        acted.actions.concat().iter().all(|value| value.is_finite()) && !scores.any(|s| s.is_nan()),
+        "the reference {model} gives NaN or infinity on {file}; check its weights and the observations"
+    );
+    Ok(acted)
+}
+
+/// What a verdict on the actions for a file cannot show.
+pub fn blind_spots(runner: &Runner, file: &ObservationFile, rows: usize) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if rows < FEW_ROWS {
+        warnings.push(format!(
+            "the actions were judged on only {rows} observations, which shows little; log more"
+        ));
+    }
+    if file.holds_calls() && runner.signature.is_recurrent() {
+        warnings.push(
+            "the file holds single calls, so an error in the recurrent state goes unseen; give \
+             consecutive observations"
+                .to_owned(),
+        );
+    }
+    warnings
+}
+
 fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
     let Contender { model, runner, .. } = side;
+    ensure!(
+        space.is_some() || !runner.signature.outputs_with(OutputRole::Action).any(|o| o.is_sampled),
+        "{} samples its action, so only reward can judge it; add --env, or export the \
+         deterministic policy",
+        model.id.path
+    );
     let results = file.run(runner, model).with_context(|| model.id.path.clone())?;
+    // With masks in the file, the actions that obey them count. They come without their scores.
+    let set = if file.arrays.keys().any(|key| key == MASKS) && !file.holds_calls() {
+        "masked_"
+    } else {
+        ""
+    };
     let rows_of = |role: OutputRole, key: &str| {
         let mut rows: Vec<Vec<f64>> = Vec::new();
         for output in runner.signature.outputs_with(role) {
             let name = &output.port.name;
-            let keys = [key.to_owned(), format!("{key}.{name}"), format!("out.{name}")];
+            let keys = [format!("{set}{key}"), format!("{set}{key}.{name}"), format!("out.{name}")];
             let values = &results.iter().find(|result| keys.contains(&result.key))?.values;
             let (count, all) = (values.shape()[0], values.to_f64());
             rows.resize(count, Vec::new());
@@ -128,6 +178,16 @@ fn choose(acted: &mut Acted, choice: &Choice) {
     (acted.scores, acted.is_discrete) = (Some(scores), true);
 }
 
+/// The choices in each part of a `MultiDiscrete` action.
+fn stated_counts(model: &ModelFile) -> Option<Vec<usize>> {
+    let space: Value = serde_json::from_str(model.metadata(metadata::ACTION_SPACE)?).ok()?;
+    space["nvec"]
+        .as_array()?
+        .iter()
+        .map(|count| Some(count.as_u64()?.min(1 << 30) as usize))
+        .collect()
+}
+
 fn stated_bounds(model: &ModelFile) -> Option<Vec<(f64, f64)>> {
     let space: Value = serde_json::from_str(model.metadata(metadata::ACTION_SPACE)?).ok()?;
     let lengths = space["shape"].as_array()?.iter().filter_map(Value::as_u64);
@@ -147,6 +207,15 @@ pub fn noise_for(runner: &Runner, count: usize, seed: u64) -> Result<Observation
             let key =
                 if is_main { OBSERVATIONS.to_owned() } else { format!("obs.{}", input.port.name) };
             arrays.push((key, runner.noise_rows(index, count, seed)?));
+        } else if input.role == InputRole::Mask {
+            let shape = [&[count], &runner.row_shape(index)[..]].concat();
+            let mut random = Pcg64::seed_from_u64(seed);
+            let allowed =
+                (0..shape.iter().product()).map(|_: usize| u8::from(random.next_u32() % 4 > 0));
+            arrays.push((
+                MASKS.to_owned(),
+                Tensor::from_bytes(DataType::Bool, shape.clone(), allowed.collect())?,
+            ));
         }
     }
     Ok(ObservationFile { path: "the reference's noise".into(), arrays: Arrays::from(arrays) })

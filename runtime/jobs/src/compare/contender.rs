@@ -58,7 +58,8 @@ impl Contender {
         job.model = Some(self.model.id.clone());
         let world = self.world.as_ref().context("there is no environment")?;
         let goal = Goal::episodes(criteria.episodes_in(world));
-        let crew = Crew::start(job, world, self.player(), goal.episodes)?;
+        let crew = Crew::start(job, world, self.player(), goal.episodes)
+            .map_err(|error| world.with_way_out(error))?;
         let (env_id, space) = (crew.env_id.clone(), crew.spec.action.clone());
         let name = self.model.id.path.rsplit('/').next().unwrap_or_default();
         let label = format!("{name} on {}", self.runner.backend.id.name);

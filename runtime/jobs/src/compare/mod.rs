@@ -13,7 +13,7 @@ use rldb_measure::judge::{self, RewardTolerance};
 use rldb_measure::rollout::Schedule;
 use rldb_record::{ActionError, Body, Comparison, Record, RewardComparison, Side, Verdict, fill};
 
-pub(crate) use self::acting::{Difference, noise_for};
+pub(crate) use self::acting::{Difference, act_soundly, blind_spots, noise_for};
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{EnvOptions, Samples, World};
 use crate::job::options;
@@ -128,6 +128,10 @@ pub(crate) fn compare(
         let rows = criteria.num_samples.unwrap_or(usize::MAX);
         difference = Difference::of((reference, first), (candidate, second), space.as_ref(), rows)?;
         difference.error.observations = Some(source);
+        if space.is_none() {
+            let rows = difference.error.num_samples.unwrap_or(0) as usize;
+            warnings.extend(blind_spots(&reference.runner, first, rows));
+        }
     }
     let Difference { error: mut actions, saturations } = difference;
     if has_broken {

@@ -32,6 +32,7 @@ pub fn calibration_in(
         count.unwrap_or((USUAL_BYTES / row_bytes.max(1)).clamp(FEWEST_SAMPLES, USUAL_SAMPLES));
     let schedule = Schedule { first_seed: seed.wrapping_add(SEED_BLOCK), ..Schedule::default() };
     let is_ordered = runner.signature.is_recurrent();
-    Samples::collect(job, (world, policy.player()), count, is_ordered, schedule)?
+    Samples::collect(job, (world, policy.player()), count, is_ordered, schedule)
+        .map_err(|error| world.with_way_out(error))?
         .as_file_for(runner)
 }

@@ -96,7 +96,8 @@ impl Entry {
     pub fn note_energy(&mut self, system: System) {
         self.result.energy_per_action_mj = system.energy_per_action_mj;
         // At a rate, nearly all of the whole is the idle machine's, and the same for any candidate.
-        let is_paced = self.result.deadline.as_ref().is_some_and(|deadline| deadline.rate_hz.is_some());
+        let is_paced =
+            self.result.deadline.as_ref().is_some_and(|deadline| deadline.rate_hz.is_some());
         self.energy_mj = match system.energy_per_action_mj {
             Some(_) if is_paced => system.energy_per_action_above_idle_mj.unwrap_or(0.0),
             whole => whole.unwrap_or(f64::INFINITY),

@@ -171,6 +171,7 @@ fn emit(job: &mut Job, settings: &Settings, referee: &Referee, entry: Entry) -> 
     let number = |value: Option<f64>| value.map(|value| value.to_string());
     let own = [
         ("goal", Some(settings.goal.name().to_owned())),
+        ("observations", settings.observations.as_ref().map(|path| path.display().to_string())),
         ("rate", number(settings.rate_hz)),
         ("deadline_ms", number(settings.deadline_ms)),
         (

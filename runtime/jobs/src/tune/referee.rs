@@ -8,8 +8,10 @@ use rldb_record::{ActionError, RewardComparison, Verdict, fill};
 
 use crate::Job;
 use crate::closed_loop::World;
-use crate::compare::{Contender, Criteria, Difference, Season, noise_for, verdict};
-use crate::observations::ObservationFile;
+use crate::compare::{
+    Contender, Criteria, Difference, Season, act_soundly, blind_spots, noise_for, verdict,
+};
+use crate::observations::{MASKS, ObservationFile, STARTS};
 use crate::quantize::{SEED_BLOCK, calibration_in};
 
 const NOISE_ROWS: usize = 1000;
@@ -46,7 +48,7 @@ pub struct Referee {
 impl Referee {
     pub fn new(
         job: &mut Job,
-        reference: Contender,
+        mut reference: Contender,
         file: Option<ObservationFile>,
         criteria: Criteria,
     ) -> Result<Referee> {
@@ -71,6 +73,18 @@ impl Referee {
                 (None, vec![noise(Round::Search)?, noise(Round::Final)?])
             }
         };
+        ensure!(
+            reference.world.is_some() || criteria.n_episodes.is_none(),
+            "--n-episodes needs an environment; add --env"
+        );
+        // A file that does not fit is the user's to mend, and no candidate's fault.
+        if let Some(file) = &calibration {
+            file.as_calls(&mut reference.runner)?;
+        }
+        if let Some(file) = held_out.last() {
+            let rows = act_soundly((&mut reference, file), None, usize::MAX)?.actions.len();
+            warnings.extend(blind_spots(&reference.runner, file, rows));
+        }
         Ok(Referee { reference, criteria, calibration, held_out, seasons: [None, None], warnings })
     }
 
@@ -161,7 +175,7 @@ fn seed_of(round: Round, criteria: &Criteria) -> u64 {
 fn quarters(file: &ObservationFile, from: usize, to: usize) -> Result<ObservationFile> {
     let mut arrays = Vec::new();
     for key in file.arrays.keys() {
-        let is_input = ["obs", "in.", "episode_starts"].iter().any(|start| key.starts_with(start));
+        let is_input = ["obs", "in.", STARTS, MASKS].iter().any(|start| key.starts_with(start));
         let Some(all) = is_input.then(|| file.arrays.get(key)).transpose()?.flatten() else {
             continue;
         };

@@ -37,9 +37,16 @@ pub fn entries(
         match found {
             Ok((form, judgement)) if judgement.is_safe => {
                 let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
+                // The other backends get a verdict only if they come to the final.
                 loaded
                     .iter_mut()
-                    .filter(|entry| entry.is_standing())
+                    .filter(|entry| {
+                        entry.is_standing()
+                            && entry
+                                .backend
+                                .as_ref()
+                                .is_some_and(|own| own.name == referee.backend_name())
+                    })
                     .for_each(|entry| entry.note(&judgement, false));
                 entries.extend(loaded);
             }

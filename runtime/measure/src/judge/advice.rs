@@ -42,8 +42,11 @@ fn speed(comparison: &Comparison) -> (Option<String>, bool) {
         Some([low, _]) if low > 1.0 && ratio > NOTICEABLE_RATIO => {
             (Some(format!("{} times faster", short(ratio))), true)
         }
-        _ if ratio < 1.0 / NOTICEABLE_RATIO => {
+        Some([_, high]) if high < 1.0 && ratio < 1.0 / NOTICEABLE_RATIO => {
             (Some(format!("{} times slower", short(1.0 / ratio))), false)
+        }
+        _ if ratio < 1.0 / NOTICEABLE_RATIO => {
+            (Some(format!("{} times slower, though that may be noise", short(1.0 / ratio))), false)
         }
         _ => (Some("of the same speed, within the noise".to_owned()), false),
     }

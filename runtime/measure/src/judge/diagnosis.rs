@@ -35,8 +35,9 @@ pub fn diagnose(
         return reordering(expected, actual, &explains).or_else(|| relabelling(expected, actual));
     }
     (reordering(expected, actual, &explains))
-        .or_else(|| clipping(expected, actual, &explains))
         .or_else(|| scaling(expected, actual, &explains))
+        .or_else(|| clipping(expected, actual, &explains))
+        .or_else(|| scaling_under_a_clip(expected, actual, &explains))
 }
 
 type Explains<'a> = &'a dyn Fn(&Columns, &Columns) -> bool;
@@ -67,9 +68,11 @@ fn clipping(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opt
             let (low, high) = extent(narrow);
             wide.iter().map(|value| value.clamp(low, high)).collect()
         };
-        let (low, high) = extent(&narrow.concat());
         let clipped: Vec<Vec<f64>> = wide.iter().zip(narrow).map(clip).collect();
-        explains(&clipped, narrow).then(|| format!("[{}, {}]", short(low), short(high)))
+        let changed = (0..wide.len()).filter(|&at| clipped[at] != wide[at]);
+        let (lows, highs): (Vec<f64>, Vec<f64>) = changed.map(|at| extent(&narrow[at])).unzip();
+        (!lows.is_empty() && explains(&clipped, narrow))
+            .then(|| format!("[{}, {}]", listed(&lows), listed(&highs)))
     };
     match (range_if_clipped(expected, actual), range_if_clipped(actual, expected)) {
         (Some(range), _) => {
@@ -102,6 +105,36 @@ fn scaling(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opti
     (!changes.is_empty() && explains(&fitted, actual)).then(|| {
         format!("the candidate's actions are the reference's with {}", changes.join(" and "))
     })
+}
+
+/// A clip on either side hides the line, so it is looked for among the rows that no clip touches.
+fn scaling_under_a_clip(
+    expected: &Columns,
+    actual: &Columns,
+    explains: Explains<'_>,
+) -> Option<String> {
+    let mut is_free = vec![true; expected[0].len()];
+    for values in expected.iter().chain(actual) {
+        let (low, high) = extent(values);
+        is_free
+            .iter_mut()
+            .zip(values)
+            .for_each(|(free, &value)| *free &= low < value && value < high);
+    }
+    let free = |columns: &Columns| -> Vec<Vec<f64>> {
+        let kept = |values: &Vec<f64>| {
+            values.iter().zip(&is_free).filter(|row| *row.1).map(|row| *row.0).collect()
+        };
+        columns.iter().map(kept).collect()
+    };
+    let (expected, actual) = (free(expected), free(actual));
+    let error = total_error(&expected, &actual);
+    let is_line = |fitted: &Columns, seen: &Columns| {
+        explains(fitted, seen) && total_error(fitted, seen) < UNEXPLAINED * error
+    };
+    let found =
+        (expected[0].len() >= MIN_SAMPLES).then(|| scaling(&expected, &actual, &is_line))??;
+    Some(found + ", where neither is clipped")
 }
 
 /// Whether each discrete action always stands for one other.
@@ -158,6 +191,8 @@ mod tests {
         assert!(of(|a, b| [a + 1.0, b]).ends_with("with an offset of [1, 0]"));
         assert!(of(|a, b| [-a + 3.0, -b + 3.0]).ends_with("a scale of -1 and an offset of 3"));
         assert!(of(|a, b| [a.clamp(-1.0, 1.0), b]).ends_with("clipped to [-1, 1]"));
+        assert!(of(|a, b| [(2.0 * a).clamp(-2.0, 2.0), 2.0 * b]).contains("scale of 2, where"));
+        assert!(of(|a, _| [a, 0.0]).ends_with("with a scale of [1, 0]"));
         assert!(of(|a, b| [b, a]).ends_with("reordered as [1, 0]"));
     }
 
