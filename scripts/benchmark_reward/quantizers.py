@@ -1,9 +1,8 @@
-"""Each zoo agent's mean return after rldb's quantizer and ONNX Runtime's, and after `tune`."""
+"""Each zoo agent's mean return after rldb's quantizer and ONNX Runtime's."""
 
 import logging
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -65,35 +64,29 @@ def judged(source: Path, candidate: Path) -> str:
 
 
 def measure(agent: Path, folder: Path) -> None:
-    source, calibration, tuned = (folder / name for name in ("fp32.onnx", "rows.npz", "tuned.onnx"))
+    source, calibration = folder / "fp32.onnx", folder / "rows.npz"
     rldb("export", agent, source)
     rldb(
         "calibrate", "--model", source, "-n", SAMPLES, "--seed", CALIBRATION_SEED, "-o", calibration
     )
     quantized = [*by_onnx_runtime(source, calibration), *by_rldb(source, calibration)]
-    began = time.perf_counter()
-    chosen = rldb("tune", source, "--goal", "size", "--output-model", tuned)[-1]
-    seconds = time.perf_counter() - began
     print_row(
         f"{agent.parts[-3]} {agent.stem}",
         f"{rldb('evaluate', source)[0]['mean_reward']:.1f}",
-        *(judged(source, path) for path in [*quantized, tuned]),
-        chosen["mode"],
-        f"{source.stat().st_size / tuned.stat().st_size:.2f}",
-        f"{seconds:.0f}",
+        *(judged(source, path) for path in quantized),
     )
+
+
+def built_in_agents(zoo: Path) -> list[Path]:
+    return [agent for agent in sorted(zoo.glob("*/*/*.zip")) if agent.stem in BUILT_IN]
 
 
 def main(zoo: Path) -> None:
     logging.disable(logging.WARNING)
-    print_header(
-        *("Agent", "FP32", "ORT dynamic", "ORT static", "dynamic", "static", "weights"),
-        *("tuned", "Its mode", "Times smaller", "Seconds"),
-    )
-    for agent in sorted(zoo.glob("*/*/*.zip")):
-        if agent.stem in BUILT_IN:
-            with tempfile.TemporaryDirectory() as folder:
-                measure(agent, Path(folder))
+    print_header("Agent", "FP32", "ORT dynamic", "ORT static", "dynamic", "static", "weights")
+    for agent in built_in_agents(zoo):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(agent, Path(folder))
 
 
 if __name__ == "__main__":

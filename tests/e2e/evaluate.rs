@@ -123,7 +123,7 @@ fn what_does_not_fit_is_refused_with_the_reason() {
 /// Signals `$1` once the environment hangs, and waits for its processes and the workers to end.
 const STOP: &str = r#"
 set -m
-rldb evaluate dqn.d3 --env fake_envs:FakeHangs-v0 --env-kwargs '{"pids": "pids"}' &
+env --default-signal=INT rldb evaluate dqn.d3 --env fake_envs:FakeHangs-v0 --env-kwargs '{"pids": "pids"}' &
 until [ -e pids.hangs ]; do kill -0 $! || exit 9; sleep 0.02; done
 cat /proc/$!/task/*/children >>pids
 kill $1$!
