@@ -49,12 +49,12 @@ pub struct Sample {
 const TOTALS: [&[&str]; 5] = [
     &["POM_5V_IN"],
     &["VDD_IN"],
-    // Thor.
-    &["VIN"],
     // AGX Orin. Its VDDQ_VDD2_1V8AO is a part of VIN_SYS_5V0.
     &["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"],
     // AGX Xavier.
     &["GPU", "CPU", "SOC", "CV", "VDDRQ", "SYS5V"],
+    // Thor. It is last, since another board's carrier may have a rail of so plain a name.
+    &["VIN"],
 ];
 const GPU_RAILS: [&str; 4] = ["POM_5V_GPU", "VDD_GPU", "VDD_SYS_GPU", "GPU"];
 const CPU_RAILS: [&str; 4] = ["POM_5V_CPU", "VDD_CPU", "VDD_SYS_CPU", "CPU"];
@@ -93,13 +93,17 @@ impl Sample {
         }
     }
 
-    /// Needs all of a set, since a part of one would flatter the board.
+    /// Needs all of a set, since a part of one would flatter the board. So would a total of
+    /// zero, which is a failed reading.
     pub(crate) fn add_up_rails(&mut self) {
         for names in TOTALS {
             let rails = names.iter().map(|name| self.find(Quantity::RailWatts, name));
             if let Some(rails) = rails.collect::<Option<Vec<_>>>() {
-                let (watts, span_s) = (rails.iter().map(|rail| rail.value).sum(), rails[0].span_s);
-                return self.put_over(Quantity::BoardWatts, &names.join(" + "), watts, span_s);
+                let watts: f64 = rails.iter().map(|rail| rail.value).sum();
+                if watts > 0.0 {
+                    self.put_over(Quantity::BoardWatts, &names.join(" + "), watts, rails[0].span_s);
+                }
+                return;
             }
         }
     }

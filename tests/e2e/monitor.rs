@@ -57,6 +57,24 @@ fn each_generation_of_jetson_is_read_without_adding_a_rail_to_its_container() {
 }
 
 #[test]
+fn neither_a_robots_own_meter_nor_a_reading_of_zero_is_the_boards_power() {
+    let sandbox = boards::agx_orin();
+    let meters = "7-0044/name ina238
+        7-0044/hwmon/hwmon5/name ina238
+        7-0044/hwmon/hwmon5/power1_input 90000000
+        7-0045/name ina238
+        7-0045/hwmon/hwmon6/label VIN
+        7-0045/hwmon/hwmon6/power1_input 80000000";
+    boards::put(&sandbox, "sys/bus/i2c/devices", meters);
+    let sample = sandbox.run(ONE_SAMPLE).exits(0).only("sample");
+    assert_eq!((&sample["board_power_w"], &sample["rails_w"]["VIN"]), (&json!(6.0), &json!(80.0)));
+
+    let sandbox = boards::orin_nano();
+    sandbox.write(boards::ORIN_NANO_INPUT, "0\n");
+    check(&sandbox.run(ONE_SAMPLE).exits(0).only("sample"), json!({"board_power_w": null}));
+}
+
+#[test]
 fn a_jetson_is_described_in_every_record_and_in_the_report() {
     let sandbox = boards::agx_orin();
     boards::put(&sandbox, "sys/class/devfreq/17000000.ga10b", "min_freq 612000000");

@@ -43,6 +43,8 @@ pub(super) fn add(sensors: &mut Vec<Sensor>, root: &Path) {
             if power.exists() {
                 let labels = ["label", "power1_label", "in1_label", "name"];
                 let name = labels.iter().map(|file| folder.join(file)).find(|file| file.exists());
+                // Without a label it is on Thor's input, but on a robot it may be the battery's.
+                let name = name.filter(|name| is_thor(root) || !name.ends_with("name"));
                 sensors.extend(name.and_then(|name| rail(&chip, name, vec![power], 1e6)));
                 continue;
             }
@@ -76,7 +78,6 @@ fn rail(chip: &Path, name: PathBuf, factors: Vec<PathBuf>, units_per_watt: f64) 
         is_ours = is_ours || text(&chip_name)?.starts_with("ina");
         if is_ours {
             let product: Option<f64> = factors.iter().map(|file| number(file)).product();
-            // An INA238 without a label is on Thor's input.
             let name = if name == "ina238" { "VIN" } else { name };
             sample.put(Quantity::RailWatts, name, product? / units_per_watt);
         }

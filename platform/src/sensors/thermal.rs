@@ -55,7 +55,8 @@ pub(super) fn add_throttling(sensors: &mut Vec<Sensor>, root: &Path) {
 
 /// A fan or a warning of a hot surface is a cooling device too, and slows nothing.
 fn caps_a_clock(device: &str) -> bool {
-    ["cpufreq", "devfreq", "-throttle-alert", "-balanced"].iter().any(|part| device.contains(part))
+    let parts = ["cpufreq", "devfreq", "-throttle-alert", "-balanced", "Processor", "powerclamp"];
+    parts.iter().any(|part| device.contains(part))
 }
 
 /// The count is since boot, so only its rise says anything of the run.
