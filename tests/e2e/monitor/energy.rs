@@ -66,6 +66,8 @@ fn a_control_loop_is_lengthened_for_the_gpus_energy_counter() {
     let expected = json!({"sensor": "GPU: NVML", "method": "counter", "actions": 1500});
     check(energy, expected);
     assert!((100.0..200.0).contains(&number(&energy["power_w"])), "{energy}");
+    // The fake GPU is as busy before the run as during it, so it is not what runs the policy.
+    check(energy, json!({"reliable": false}));
 }
 
 #[test]
@@ -90,8 +92,10 @@ fn without_a_power_sensor_there_is_no_energy_and_tune_says_so() {
     sandbox.set("RLDB_NVML_LIBRARY", "./missing.so");
     let cooler = "type devfreq-gpu\ncur_state 1";
     boards::put(&sandbox, "sys/class/thermal/cooling_device0", cooler);
+    boards::put(&sandbox, "sys/class/thermal/cooling_device1", "type Processor\ncur_state 2");
     let record =
         sandbox.run("rldb benchmark pendulum.onnx --num-runs 5").exits(0).only("benchmark");
-    check(&record["system"], json!({"energy": null, "throttling": ["thermal devfreq-gpu"]}));
+    let causes = ["thermal devfreq-gpu", "thermal Processor"];
+    check(&record["system"], json!({"energy": null, "throttling": causes}));
     sandbox.run("rldb tune pendulum.onnx --goal energy").exits(2).says(&["needs a power sensor"]);
 }

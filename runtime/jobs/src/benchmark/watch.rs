@@ -6,12 +6,16 @@ use anyhow::Result;
 use rldb_measure::Warning;
 use rldb_measure::energy::{Draw, SETTLING_S};
 use rldb_platform::{Monitor, Quantity, Recorder, Sample, Stretch};
-use rldb_record::System;
+use rldb_record::{Energy, System, fill};
 
 use crate::Job;
 use crate::monitor::{Monitoring, point, summary, to_mb};
 
-const IDLE_S: f64 = SETTLING_S + 1.0;
+/// Once it has settled, idle lasts this many intervals, within these seconds.
+const IDLE_INTERVALS: f64 = 7.0;
+const IDLE_S: (f64, f64) = (1.0, 10.0);
+/// A GPU that drives a screen is a little busy at all times.
+const MIN_GPU_RISE_PERCENT: f64 = 0.5;
 
 pub struct Watch {
     /// With the source that was found.
@@ -39,7 +43,9 @@ impl Watch {
         let idle = has_power_sensor.then(|| {
             job.console.progress("measuring idle power");
             recorder.begin_stretch(Duration::from_secs_f64(SETTLING_S));
-            std::thread::sleep(Duration::from_secs_f64(IDLE_S));
+            let idle_s = IDLE_INTERVALS * monitoring.interval.as_secs_f64();
+            let idle_s = SETTLING_S + idle_s.max(IDLE_S.0).min(IDLE_S.1);
+            std::thread::sleep(Duration::from_secs_f64(idle_s));
             recorder.end_stretch()
         });
         let usage = Monitor::start("/".into())?;
@@ -109,30 +115,35 @@ fn draw(metered: &Metered, idle: &Stretch) -> Draw {
     let gpu = seen(Quantity::GpuCounterWatts).or(seen(Quantity::GpuWatts));
     let cpu = seen(Quantity::CpuCounterWatts);
     let parts = if board.is_some() { [board, None] } else { [cpu, gpu] };
+    let gpu_percent = |stretch: &Stretch| stretch.settled.value(Quantity::GpuPercent);
+    let gpu_rise = gpu_percent(stretch).zip(gpu_percent(idle)).map(|(busy, idle)| busy - idle);
     let mut draw = Draw {
-        power_w: Some(0.0),
-        idle_power_w: parts.iter().any(Option::is_some).then_some(0.0),
-        duration_s: *duration_s,
-        actions: *actions,
+        energy: fill!(Energy {
+            power_w: Some(0.0),
+            idle_power_w: parts.iter().any(Option::is_some).then_some(0.0),
+            duration_s: *duration_s,
+            actions: *actions,
+        }),
         covered_s: *duration_s,
+        sampled_readings: None,
         misses_the_work: board.or(cpu).is_none()
-            && stretch.settled.value(Quantity::GpuPercent).is_none_or(|percent| percent < 0.5),
-        ..Draw::default()
+            && gpu_rise.is_none_or(|rise| rise < MIN_GPU_RISE_PERCENT),
     };
+    let energy = &mut draw.energy;
     for part in parts.into_iter().flatten() {
         let (sensor, is_counter) = match part.quantity {
             Quantity::BoardWatts => (format!("board: {}", part.name), false),
             Quantity::CpuCounterWatts => ("CPU: RAPL".to_owned(), true),
             quantity => ("GPU: NVML".to_owned(), quantity == Quantity::GpuCounterWatts),
         };
-        let joint = if draw.sensor.is_empty() { "" } else { " + " };
-        draw.sensor.extend([joint, &sensor]);
-        draw.method.extend([joint, if is_counter { "counter" } else { "sampled power" }]);
+        let joint = if energy.sensor.is_empty() { "" } else { " + " };
+        energy.sensor.extend([joint, &sensor]);
+        energy.method.extend([joint, if is_counter { "counter" } else { "sampled power" }]);
         let settled = stretch.settled.get(part.quantity);
         let busy_w = settled.or(stretch.all.get(part.quantity)).map(|reading| reading.value);
         let add = |sum: Option<f64>, watts: Option<f64>| Some(sum? + watts?);
-        draw.power_w = add(draw.power_w, busy_w);
-        draw.idle_power_w = add(draw.idle_power_w, idle.settled.value(part.quantity));
+        energy.power_w = add(energy.power_w, busy_w);
+        energy.idle_power_w = add(energy.idle_power_w, idle.settled.value(part.quantity));
         draw.covered_s = draw.covered_s.min(settled.map_or(0.0, |reading| reading.span_s));
         if !is_counter {
             draw.sampled_readings = Some(settled.map_or(0, |reading| reading.count));
