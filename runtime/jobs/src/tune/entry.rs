@@ -4,16 +4,18 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_measure::judge::{grounds, short};
-use rldb_record::{Backend, Candidate, System, Verdict, fill};
+use rldb_measure::Warning;
+use rldb_measure::judge::grounds;
+use rldb_record::{Backend, Candidate, Energy, System, Verdict, fill};
 
 use super::Goal;
+use super::ranking::Standing;
 use super::referee::Judgement;
 use crate::compare::Contender;
 use crate::model_file::ModelFile;
 
-/// A narrower form must be this much faster to be worth its rounding.
-const WORTHWHILE_SPEEDUP: f64 = 1.1;
+/// Runs that take this many times their median were held up by something.
+const DISTURBED: f64 = 1.25;
 
 pub struct Form {
     pub mode: &'static str,
@@ -43,16 +45,10 @@ pub struct Entry {
     pub backend: Option<Backend>,
     /// Until it is out, or has had its final verdict.
     pub contender: Option<Contender>,
-    /// What `--goal energy` ranks it by.
-    energy_mj: f64,
+    /// The part of its energy per action that another form could save.
+    avoidable_mj: f64,
+    pub warnings: Vec<String>,
     pub result: Candidate,
-}
-
-/// What the others are told of the winner.
-pub struct Standing {
-    p50_ms: f64,
-    energy_mj: f64,
-    size: usize,
 }
 
 impl Entry {
@@ -63,7 +59,8 @@ impl Entry {
             size_bytes: Some(form.bytes.len() as u64).filter(|&size| size > 0),
             stage: stage.to_owned(),
         });
-        Entry { form: Rc::clone(form), backend, contender: None, energy_mj: f64::INFINITY, result }
+        let form = Rc::clone(form);
+        Entry { form, backend, contender: None, avoidable_mj: 0.0, warnings: Vec::new(), result }
     }
 
     pub fn is_standing(&self) -> bool {
@@ -98,10 +95,21 @@ impl Entry {
         // At a rate, nearly all of the whole is the idle machine's, and the same for any candidate.
         let is_paced =
             self.result.deadline.as_ref().is_some_and(|deadline| deadline.rate_hz.is_some());
-        self.energy_mj = match system.energy_per_action_mj {
-            Some(_) if is_paced => system.energy_per_action_above_idle_mj.unwrap_or(0.0),
-            whole => whole.unwrap_or(f64::INFINITY),
+        let knows_idle = system.energy.as_ref().is_some_and(|energy| energy.idle_power_w.is_some());
+        let avoidable_mj = match is_paced && knows_idle {
+            true => system.energy_per_action_above_idle_mj,
+            false => system.energy_per_action_mj,
         };
+        self.avoidable_mj = avoidable_mj.unwrap_or(0.0);
+        self.warnings = Warning::all_for_system(&system).iter().map(Warning::to_string).collect();
+        let p50_ms = self.standing().p50_ms;
+        if !is_paced && system.energy.as_ref().is_some_and(|it| was_disturbed(it, p50_ms)) {
+            self.warnings.push(
+                "a candidate ran well below its usual speed while its energy was measured, so the \
+                 ranking may be wrong; repeat on a quiet machine"
+                    .to_owned(),
+            );
+        }
         if let Some(reason) = system.energy.as_ref().and_then(|energy| energy.reason.as_ref()) {
             self.lose(format!("its energy per action is unreliable: {reason}"));
         }
@@ -109,55 +117,41 @@ impl Entry {
     }
 
     pub fn standing(&self) -> Standing {
-        let p50_ms = self.result.latency.as_ref().map_or(f64::INFINITY, |latency| latency.p50_ms);
-        Standing { p50_ms, energy_mj: self.energy_mj, size: self.form.bytes.len() }
-    }
-
-    pub fn beats(&self, other: &Entry, goal: Goal) -> bool {
-        let key = |entry: &Entry| {
-            let Standing { p50_ms, energy_mj, size } = entry.standing();
-            let handicap = if entry.form.is_whole() { 1.0 } else { WORTHWHILE_SPEEDUP };
-            match goal {
-                Goal::Latency => (p50_ms * handicap, size as f64),
-                Goal::Size => (size as f64, p50_ms),
-                Goal::Energy => (energy_mj * handicap, p50_ms * handicap),
-            }
-        };
-        key(self) < key(other)
+        Standing {
+            is_whole: self.form.is_whole(),
+            p50_ms: self.result.latency.as_ref().map_or(f64::INFINITY, |latency| latency.p50_ms),
+            energy_mj: self.result.energy_per_action_mj.unwrap_or(f64::INFINITY),
+            avoidable_mj: self.avoidable_mj,
+            size: self.form.bytes.len(),
+        }
     }
 
     pub fn win(&mut self, goal: Goal) {
-        let best = ["best in latency", "smallest", "best in energy"][goal as usize];
+        let best = match goal {
+            Goal::Latency => "best in latency",
+            Goal::Size => "smallest",
+            Goal::Energy => "best in energy (or latency, where the sensor sees no difference)",
+        };
         let met = if self.result.deadline.is_some() { " and meet the deadline" } else { "" };
         let unchecked = if self.result.reward.is_none() { "; reward was not checked" } else { "" };
         self.result.chosen = true;
         self.result.reason =
             format!("the {best} of those that pass{met}: {}{unchecked}", self.result.reason);
     }
+}
 
-    pub fn lose_to(&mut self, winner: &Standing, goal: Goal) {
-        let own = self.standing();
-        let slowness = own.p50_ms / winner.p50_ms;
-        self.lose(match (goal, own.size.cmp(&winner.size)) {
-            (Goal::Size, std::cmp::Ordering::Greater) => {
-                format!("larger than the chosen one by {} bytes", own.size - winner.size)
-            }
-            (Goal::Energy, _) if own.energy_mj < winner.energy_mj => {
-                "saves under 10% of FP32's energy, which is not worth its rounding".to_owned()
-            }
-            (Goal::Energy, _) if winner.energy_mj == 0.0 && own.energy_mj > 0.0 => {
-                "it raises the power above idle, and the chosen one does not".to_owned()
-            }
-            (Goal::Energy, _) if own.energy_mj > winner.energy_mj => {
-                format!(
-                    "takes {} times the energy of the chosen one",
-                    short(own.energy_mj / winner.energy_mj)
-                )
-            }
-            _ if slowness < 1.0 => {
-                "under 10% faster than FP32, which is not worth its rounding".to_owned()
-            }
-            _ => format!("takes {} times as long as the chosen one", short(slowness)),
-        });
+/// Unlike their timings, the candidates' energies are not taken in turns, so a stall hits only one.
+fn was_disturbed(energy: &Energy, p50_ms: f64) -> bool {
+    energy.duration_s * 1e3 > DISTURBED * p50_ms * energy.actions as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_with_half_the_actions_that_the_median_promises_was_disturbed() {
+        let made = |actions| fill!(Energy { duration_s: 3.0, actions });
+        assert!(was_disturbed(&made(1500), 1.0) && !was_disturbed(&made(2900), 1.0));
     }
 }

@@ -4,6 +4,7 @@
 //! best is judged on seeds that nothing has been chosen on. If it fails, the next best is.
 
 mod entry;
+mod ranking;
 mod referee;
 mod search;
 mod timing;
@@ -15,6 +16,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_record::{Body, Verdict};
 
 use self::entry::{Entry, Form};
+use self::ranking::Ranking;
 use self::referee::{Referee, Round};
 use crate::benchmark::Watch;
 use crate::closed_loop::EnvOptions;
@@ -64,7 +66,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let watch = watch.transpose()?;
     ensure!(
         watch.as_ref().is_none_or(Watch::has_power_sensor),
-        "--goal energy needs a power sensor, and rldb reads none here; use latency or size"
+        "--goal energy needs a power sensor, and rldb reads none here; use latency or size, or \
+         run as root, which RAPL and JetPack 4's rails often need"
     );
     let file = settings
         .observations
@@ -133,11 +136,10 @@ fn choose(
 ) -> Result<Option<usize>> {
     referee.prepare(job, Round::Final)?;
     loop {
-        let mut standing = (0..entries.len()).filter(|&index| entries[index].is_standing());
-        let Some(first) = standing.next() else { return Ok(None) };
-        let best = standing.fold(first, |best, other| {
-            if entries[other].beats(&entries[best], goal) { other } else { best }
-        });
+        let standings: Vec<_> =
+            entries.iter().map(|entry| entry.is_standing().then(|| entry.standing())).collect();
+        let ranking = Ranking::new(goal, &standings);
+        let Some(best) = ranking.best() else { return Ok(None) };
         let entry = &mut entries[best];
         entry.result.stage = "final".to_owned();
         let Some(mut contender) = entry.contender.take() else { continue };
@@ -160,7 +162,7 @@ fn choose(
             entry.win(goal);
             let chosen = entry.standing();
             for other in entries.iter_mut().filter(|other| other.is_standing()) {
-                other.lose_to(&chosen, goal);
+                other.lose(ranking.why_worse(&other.standing(), &chosen));
             }
             return Ok(Some(best));
         }
@@ -184,6 +186,7 @@ fn emit(job: &mut Job, settings: &Settings, referee: &Referee, entry: Entry) -> 
     record.options = options([&own[..], &settings.criteria.as_options(referee.world())].concat());
     (record.backend, record.seed) = (entry.backend, Some(settings.criteria.seed));
     record.warnings = referee.warnings();
+    record.warnings.extend(entry.warnings);
     if is_chosen && settings.rate_hz.is_none() {
         record
             .warnings

@@ -1,0 +1,126 @@
+//! Which of the candidates that are left is the best, and why each other one is not.
+
+use rldb_measure::energy::NOISE;
+use rldb_measure::judge::short;
+
+use super::Goal;
+
+/// A narrower form must gain this share to be worth its rounding.
+const WORTHWHILE_GAIN: f64 = 0.1;
+
+pub struct Standing {
+    pub is_whole: bool,
+    pub p50_ms: f64,
+    /// Per action, idle included, so that an idle power that was misread cannot hide a difference.
+    pub energy_mj: f64,
+    /// The part of it that another form could save.
+    pub avoidable_mj: f64,
+    pub size: usize,
+}
+
+impl Standing {
+    fn handicap(&self) -> f64 {
+        if self.is_whole { 0.0 } else { WORTHWHILE_GAIN }
+    }
+
+    fn cost_mj(&self) -> f64 {
+        self.energy_mj + self.handicap() * self.avoidable_mj
+    }
+}
+
+pub struct Ranking<'a> {
+    goal: Goal,
+    /// `None` for those that are out.
+    standings: &'a [Option<Standing>],
+    /// No sensor tells a cost up to this from the least.
+    tied_mj: f64,
+}
+
+impl<'a> Ranking<'a> {
+    pub fn new(goal: Goal, standings: &'a [Option<Standing>]) -> Ranking<'a> {
+        let costs = standings.iter().flatten().map(Standing::cost_mj);
+        Ranking { goal, standings, tied_mj: costs.fold(f64::INFINITY, f64::min) * (1.0 + NOISE) }
+    }
+
+    fn key(&self, own: &Standing) -> (f64, f64) {
+        let time_ms = own.p50_ms * (1.0 + own.handicap());
+        match self.goal {
+            Goal::Latency => (time_ms, own.size as f64),
+            Goal::Size => (own.size as f64, own.p50_ms),
+            Goal::Energy => (own.cost_mj().max(self.tied_mj), time_ms),
+        }
+    }
+
+    pub fn best(&self) -> Option<usize> {
+        let keys = self.standings.iter().enumerate();
+        let keys = keys.filter_map(|(index, own)| Some((self.key(own.as_ref()?), index)));
+        keys.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|best| best.1)
+    }
+
+    pub fn why_worse(&self, own: &Standing, chosen: &Standing) -> String {
+        let (slowness, extra_mj) = (own.p50_ms / chosen.p50_ms, own.energy_mj - chosen.energy_mj);
+        let is_tied = own.cost_mj() <= self.tied_mj;
+        let tie = if self.goal == Goal::Energy { "too close to call in energy, and " } else { "" };
+        match self.goal {
+            Goal::Size if own.size > chosen.size => {
+                format!("larger than the chosen one by {} bytes", own.size - chosen.size)
+            }
+            Goal::Energy if !is_tied && extra_mj > 0.0 => {
+                format!("takes {} mJ more for each action than the chosen one", short(extra_mj))
+            }
+            Goal::Energy if !is_tied => {
+                "saves under 10% of FP32's energy, which is not worth its rounding".to_owned()
+            }
+            _ if slowness < 1.0 => {
+                format!("{tie}under 10% faster than FP32, which is not worth its rounding")
+            }
+            _ => format!("{tie}takes {} times as long as the chosen one", short(slowness)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each is its median and its energy. The first is FP32. Returns what each is told.
+    fn ranked(idle_mj: f64, figures: &[(f64, f64)]) -> Vec<String> {
+        let standing = |(index, &(p50_ms, energy_mj)): (usize, &(f64, f64))| {
+            let avoidable_mj = (energy_mj - idle_mj).max(0.0);
+            Some(Standing { is_whole: index == 0, p50_ms, energy_mj, avoidable_mj, size: 1 })
+        };
+        let standings: Vec<_> = figures.iter().enumerate().map(standing).collect();
+        let ranking = Ranking::new(Goal::Energy, &standings);
+        let chosen = standings[ranking.best().unwrap()].as_ref().unwrap();
+        let told = |own: &Standing| match std::ptr::eq(own, chosen) {
+            true => "chosen".to_owned(),
+            false => ranking.why_worse(own, chosen),
+        };
+        standings.iter().flatten().map(told).collect()
+    }
+
+    #[test]
+    fn the_least_energy_wins_over_speed_if_it_is_worth_its_rounding() {
+        let told = ranked(0.0, &[(1.0, 10.0), (2.0, 8.0)]);
+        assert_eq!(told, ["takes 2 mJ more for each action than the chosen one", "chosen"]);
+        assert!(ranked(0.0, &[(1.0, 10.0), (0.5, 9.5)])[1].starts_with("saves under 10%"));
+    }
+
+    #[test]
+    fn at_a_rate_the_gain_is_that_above_idle() {
+        assert_eq!(ranked(90.0, &[(1.0, 100.0), (2.0, 95.0)])[1], "chosen");
+    }
+
+    #[test]
+    fn latency_decides_only_among_those_that_a_sensor_cannot_tell_from_the_least() {
+        let told = ranked(100.0, &[(2.0, 101.1), (4.0, 100.9), (1.0, 101.4), (0.1, 102.2)]);
+        assert_eq!(told[2], "chosen");
+        assert!(told[1].starts_with("too close to call in energy, and takes 4 times"), "{told:?}");
+        assert!(told[3].starts_with("takes 0.8 mJ more"), "{told:?}");
+    }
+
+    #[test]
+    fn a_machine_that_was_busy_when_it_should_have_been_idle_hides_no_difference() {
+        assert_eq!(ranked(200.0, &[(1.0, 150.0), (2.0, 110.0)])[1], "chosen");
+    }
+}
