@@ -55,13 +55,15 @@ finish_package() {
 package_usual() {
     local tree=$scratch/rldb-$version-$1 built=$cross_dir/target/$1-unknown-linux-gnu file
     local files=("$built"/release/{rldb,rldb-report,librldb_native.so,librldb_ort.so})
-    build_for "$1" --release --package rldb --package rldb-report --package rldb-native --package rldb-ort
+    local crates=(--package rldb --package rldb-report --package rldb-native --package rldb-ort)
+    build_for "$1" --release "${crates[@]}"
     if $with_tract; then
         # Alone, so that the other crates' features never make cargo compile tract again.
         build_for "$1" --profile quick --package rldb-tract
-        files+=("$built/quick/librldb_tract.so")
+        files+=("$built/quick/librldb_tract.so") crates+=(--package rldb-tract)
     fi
     lay_out "$tree" "${files[@]}"
+    python3 cross/notices.py --arch "$1" "${crates[@]}" >"$tree/THIRD-PARTY-NOTICES"
     for file in "$tree"/bin/* "$tree"/lib/rldb/*; do
         check_glibc "$file" "$oldest_glibc"
         check_needs_only_libc "$file"
@@ -74,8 +76,11 @@ package_usual() {
 package_static() {
     local tree=$scratch/rldb-$version-$1-static
     # NVML is loaded as a plugin is, so it is left out.
-    build_static_for "$1" --release --package rldb --no-default-features
+    local crates=(--package rldb --no-default-features)
+    build_static_for "$1" --release "${crates[@]}"
     lay_out "$tree" "$cross_dir/static-target/$1-unknown-linux-gnu/release/rldb"
+    python3 cross/notices.py --arch "$1" --static-with "$(gcc_for "$1")" "${crates[@]}" \
+        >"$tree/THIRD-PARTY-NOTICES"
     check_static "$tree/bin/rldb"
     finish_package "$tree"
 }

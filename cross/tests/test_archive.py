@@ -1,7 +1,9 @@
-"""The checks that keep a bad package from being written."""
+"""The checks that keep a bad package from being written, and its third-party notices."""
 
 import os
+import sys
 import tarfile
+from pathlib import Path
 
 from support import REPOSITORY, InFolder, given
 
@@ -48,3 +50,30 @@ class Checks(InFolder):
             with tarfile.open(tarball) as archive:
                 owners = {(file.uid, file.gid, file.uname, file.gname) for file in archive}
             self.assertEqual(owners, {(0, 0, "", "")})
+
+
+class Notices(InFolder):
+    def notices(self, *flags: str) -> str:
+        script = REPOSITORY / "cross/notices.py"
+        return self.execute(sys.executable, script, "--arch", "aarch64", *flags).stdout
+
+    def test_only_the_linked_crates_are_named_each_with_its_own_licence(self) -> None:
+        text = self.notices("--package", "rldb")
+        self.assertRegex(text, r"\nargh [\d.]+: BSD-3-Clause\n")
+        self.assertRegex(text, r"\n== argh [^\n]*\n\nCopyright 2019 The Fuchsia Authors")
+        self.assertIn("\nnvml-wrapper ", text)
+        for absent in ("tiny-skia", "tract", "serde_derive", "rldb-jobs", "glibc"):
+            self.assertNotIn(f"\n{absent}", text)
+        self.assertEqual(text, self.notices("--package", "rldb"))
+        more = self.notices("--package", "rldb", "--package", "rldb-report")
+        self.assertIn("\ntiny-skia ", more)
+        self.assertIn("SIL Open Font License", more)
+        for folder in (REPOSITORY, Path.home()):
+            self.assertNotIn(f"{folder}/", more)
+
+    def test_the_static_core_names_its_glibc_and_carries_the_lgpl(self) -> None:
+        static = ("--static-with", "aarch64-linux-gnu-gcc")
+        text = self.notices(*static, "--package", "rldb", "--no-default-features")
+        self.assertRegex(text, r"\(glibc\) 2\.\d+")
+        self.assertIn("GNU LESSER GENERAL PUBLIC LICENSE", text)
+        self.assertNotIn("nvml-wrapper", text)

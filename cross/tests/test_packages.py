@@ -11,7 +11,10 @@ class Installed(InFolder):
     def unpack(self, kind: str) -> Path:
         (tarball,) = given("RLDB_TEST_PACKAGES").glob(f"rldb-*-{kind}.tar.gz")
         self.execute("tar", "-xzf", tarball)
-        return self.folder / tarball.name.removesuffix(".tar.gz")
+        package = self.folder / tarball.name.removesuffix(".tar.gz")
+        notices = (package / "THIRD-PARTY-NOTICES").read_bytes()
+        self.assertEqual(b"(glibc)" in notices, kind.endswith("static"))
+        return package
 
     def run_main_job(self, programs: Path, examples: Path, backends: list[str]) -> None:
         """With nothing on the PATH but the two programs, and an empty home."""
