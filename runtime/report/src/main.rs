@@ -1,5 +1,6 @@
 //! `rldb-report`: records in, tables and pictures out. It runs no model.
 
+mod commands;
 mod document;
 mod form;
 mod picture;
@@ -24,6 +25,11 @@ use crate::form::Form;
 #[argh(
     help_triggers("-h", "--help"),
     example = "rldb benchmark policy.onnx --backend all | {command_name} --output report.md",
+    note = "These commands have a --help of their own:",
+    note = "  {command_name} check --baseline OLD NEW   fail when results have become worse",
+    note = "  {command_name} stats PATH                 sum up a training log",
+    note = "  {command_name} plot PATH...               draw training logs",
+    note = "  {command_name} plot-all DIR               draw every metric of a training run",
     error_code(2, "An error. Whatever could be read is still shown.")
 )]
 struct Report {
@@ -50,6 +56,9 @@ struct Report {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = commands::run() {
+        return status;
+    }
     let errors = run().unwrap_or_else(|error| vec![format!("{error:#}")]);
     for error in &errors {
         let _ = writeln!(std::io::stderr(), "error: {}", render::printable(error));
