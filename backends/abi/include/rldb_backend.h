@@ -15,7 +15,7 @@
  * may leave a function of the table, or a callback. After an error from run the outputs are
  * unspecified, and the model can still be unloaded.
  *
- * Threads. probe, load and free_message may be called from any thread at any time. The other
+ * Threads. probe, load and free_message may be called from any thread at any time. Most other
  * functions take a model: calls on one model must not overlap, though they may come from
  * different threads. Different models are independent. Callbacks are made on the calling thread,
  * before the call returns.
@@ -121,6 +121,7 @@ typedef void (*rldb_setting_fn)(void *context, const char *key, const char *valu
 typedef void (*rldb_operator_time_fn)(void *context, const char *node, const char *op_type,
                                       double mean_ns);
 typedef void (*rldb_phase_time_fn)(void *context, const char *phase, uint64_t ns);
+typedef void (*rldb_file_fn)(void *context, const uint8_t *bytes, size_t size);
 
 typedef struct rldb_backend {
     uint32_t abi_version; /* RLDB_ABI_VERSION; the first field in every version */
@@ -163,7 +164,8 @@ typedef struct rldb_backend {
     /* Each entry from here on may be NULL. */
 
     /* Reports the settings in force, defaults included, so that a result can be repeated. A
-     * backend that uses fewer threads than it was allowed reports "threads". */
+     * backend that uses fewer threads than it was allowed reports "threads", and one that runs
+     * on a GPU its name as "gpu". Each "warning" is no setting, but a sentence for the user. */
     char *(*settings)(const rldb_model *model, rldb_setting_fn report, void *context);
 
     /* Starts a new episode, for a backend that keeps state out of the host's sight. */
@@ -178,6 +180,18 @@ typedef struct rldb_backend {
 
     /* Reports the parts of the last run, such as "copy", "compute" or "server". */
     char *(*split_time)(const rldb_model *model, rldb_phase_time_fn report, void *context);
+
+    /* Builds the request's graph without loading it, so it may work where probe fails. It
+     * delivers, once, the contents of a file that load accepts, and reports the settings that it
+     * was built with and the backend's "version". Unless max_batch_size is 0, the graph leaves
+     * its batch axis open, and the file is to take batches of 1 to that, best those of the
+     * request's batch_size. It may be called from any thread at any time. */
+    char *(*compile)(const rldb_load_request *request, size_t max_batch_size, rldb_file_fn deliver,
+                     rldb_setting_fn report, void *context);
+
+    /* A static list of the values of the option "precision" that the backend reaches from an FP32
+     * graph by itself. For "fp16", rldb converts the graph if it is not among them. */
+    const char *lowers_to;
 } rldb_backend;
 
 /* Returns a table that lives as long as the process. It does nothing else, and cannot fail. */

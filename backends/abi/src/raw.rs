@@ -16,6 +16,9 @@ pub type ProgressFn = unsafe extern "C" fn(*mut c_void, *const c_char, f64);
 pub type SettingFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
 pub type OperatorTimeFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char, f64);
 pub type PhaseTimeFn = unsafe extern "C" fn(*mut c_void, *const c_char, u64);
+pub type FileFn = unsafe extern "C" fn(*mut c_void, *const u8, usize);
+pub type CompileFn =
+    unsafe extern "C" fn(*const LoadRequest, usize, FileFn, SettingFn, *mut c_void) -> Message;
 pub type BindFn =
     unsafe extern "C" fn(*mut Model, *const Buffer, usize, *const Buffer, usize) -> Message;
 
@@ -87,6 +90,8 @@ pub struct Table {
     pub save: Option<unsafe extern "C" fn(*mut Model, *const c_char) -> Message>,
     pub profile: Option<unsafe extern "C" fn(*mut Model, OperatorTimeFn, *mut c_void) -> Message>,
     pub split_time: Option<unsafe extern "C" fn(*const Model, PhaseTimeFn, *mut c_void) -> Message>,
+    pub compile: Option<CompileFn>,
+    pub lowers_to: *const c_char,
 }
 
 /// A table may stop here: the entries that follow are optional.

@@ -1,10 +1,12 @@
 //! Calling a backend: a [`Backend`] loads a [`Model`], which binds into a [`Session`].
 
+mod compile;
 mod model;
 mod session;
 
 use std::ffi::{CString, c_char, c_void};
 
+pub use compile::Compiled;
 pub use model::Model;
 pub use session::Session;
 
@@ -23,6 +25,9 @@ pub struct Capabilities {
     pub option_keys: Vec<String>,
     pub can_profile: bool,
     pub can_save: bool,
+    pub can_compile: bool,
+    /// The precisions that it reaches from an FP32 graph by itself.
+    pub lowers_to: Vec<String>,
 }
 
 /// Whether `key` matches one of a backend's [`Capabilities::option_keys`].
@@ -106,6 +111,8 @@ impl Backend {
             option_keys: list(self.table.option_keys),
             can_profile: self.table.profile.is_some(),
             can_save: self.table.save.is_some(),
+            can_compile: self.table.compile.is_some(),
+            lowers_to: list(self.table.lowers_to),
         }
     }
 
@@ -120,35 +127,11 @@ impl Backend {
     }
 
     pub fn load(&self, request: &LoadRequest<'_>) -> Result<Model> {
-        unsafe extern "C" fn progress(context: *mut c_void, stage: *const c_char, fraction: f64) {
-            // SAFETY: the context is the request, which outlives the load; `stage` ends in NUL.
-            let (request, stage) = unsafe { (&*context.cast::<LoadRequest>(), string_from(stage)) };
-            (request.progress)(&stage, (fraction >= 0.0).then_some(fraction));
-        }
-        let location = c_string(&request.location);
-        let strings: Vec<(CString, CString)> =
-            request.options.iter().map(|(key, value)| (c_string(key), c_string(value))).collect();
-        let options: Vec<_> = (strings.iter())
-            .map(|(key, value)| raw::KeyValue { key: key.as_ptr(), value: value.as_ptr() })
-            .collect();
-        let raw_request = raw::LoadRequest {
-            struct_size: size_of::<raw::LoadRequest>() as u32,
-            flags: if request.profile { raw::LOAD_PROFILE } else { 0 },
-            location: location.as_ptr(),
-            graph: request.graph.map_or(std::ptr::null(), <[u8]>::as_ptr),
-            graph_size: request.graph.map_or(0, <[u8]>::len),
-            batch_size: request.batch_size,
-            threads: request.threads,
-            options: options.as_ptr(),
-            option_count: options.len(),
-            progress: Some(progress),
-            progress_context: std::ptr::from_ref(request).cast_mut().cast(),
-        };
         let mut model = std::ptr::null_mut();
-        // SAFETY: all that the request points to outlives the call, and a model from a
-        // successful load is ours to unload.
+        // SAFETY: the request is valid during the call, and a model from a successful load is
+        // ours to unload.
         unsafe {
-            self.check((self.load)(&raw_request, &mut model))?;
+            self.check(with_raw(request, &mut |request| (self.load)(request, &mut model)))?;
             Model::adopt(*self, model)
         }
     }
@@ -167,4 +150,36 @@ impl Backend {
             Err(error)
         }
     }
+}
+
+/// Lends the request's C form to `call`.
+fn with_raw(
+    request: &LoadRequest<'_>,
+    call: &mut dyn FnMut(&raw::LoadRequest) -> Message,
+) -> Message {
+    unsafe extern "C" fn progress(context: *mut c_void, stage: *const c_char, fraction: f64) {
+        // SAFETY: the context is the request, which outlives the load; `stage` ends in NUL.
+        let (request, stage) = unsafe { (&*context.cast::<LoadRequest>(), string_from(stage)) };
+        (request.progress)(&stage, (fraction >= 0.0).then_some(fraction));
+    }
+    let location = c_string(&request.location);
+    let strings: Vec<(CString, CString)> =
+        request.options.iter().map(|(key, value)| (c_string(key), c_string(value))).collect();
+    let options: Vec<_> = (strings.iter())
+        .map(|(key, value)| raw::KeyValue { key: key.as_ptr(), value: value.as_ptr() })
+        .collect();
+    let raw_request = raw::LoadRequest {
+        struct_size: size_of::<raw::LoadRequest>() as u32,
+        flags: if request.profile { raw::LOAD_PROFILE } else { 0 },
+        location: location.as_ptr(),
+        graph: request.graph.map_or(std::ptr::null(), <[u8]>::as_ptr),
+        graph_size: request.graph.map_or(0, <[u8]>::len),
+        batch_size: request.batch_size,
+        threads: request.threads,
+        options: options.as_ptr(),
+        option_count: options.len(),
+        progress: Some(progress),
+        progress_context: std::ptr::from_ref(request).cast_mut().cast(),
+    };
+    call(&raw_request)
 }

@@ -35,6 +35,8 @@ pub const fn table<B: Backend>() -> raw::Table {
         save: if B::Model::CAN_SAVE { Some(save::<B::Model>) } else { None },
         profile: if B::Model::CAN_PROFILE { Some(profile::<B::Model>) } else { None },
         split_time: if B::Model::CAN_SPLIT_TIME { Some(split_time::<B::Model>) } else { None },
+        compile: None,
+        lowers_to: std::ptr::null(),
     }
 }
 
