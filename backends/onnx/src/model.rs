@@ -11,7 +11,7 @@ use prost::bytes::Bytes;
 use rldb_tensor::DataType;
 
 use crate::proto::{Entry, Graph, ModelProto, TensorProto};
-use crate::{Port, build, external, functions};
+use crate::{Dim, Port, build, external, functions};
 
 /// Protocol Buffers cannot hold more.
 pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
@@ -185,6 +185,17 @@ impl Model {
         graph.outputs = model.outputs.iter().map(Port::to_proto).collect();
         graph.prune();
         Ok(model)
+    }
+
+    /// Opens an axis of some of a prepared model's inputs again, as the batch axis.
+    pub fn with_open_batch(mut self, axes: &[Option<usize>]) -> Model {
+        for (port, axis) in self.inputs.iter_mut().zip(axes) {
+            if let Some(dim) = axis.and_then(|axis| port.shape.as_mut()?.get_mut(axis)) {
+                *dim = Dim::Open("batch".to_owned());
+            }
+        }
+        self.proto.graph.inputs = self.inputs.iter().map(Port::to_proto).collect();
+        self
     }
 
     /// Gives an output that the file lists twice its second place back, as a copy. A program that

@@ -13,7 +13,10 @@ type Constructor = fn() -> rldb_abi::Result<Backend>;
 const BUILT_IN: &[(&str, Constructor)] = &[("native", Backend::built_in::<rldb_native::Native>)];
 
 /// The plugins that come with rldb, which are worth a mention when they are missing.
-const SHIPPED: &[&str] = &["ort", "tract"];
+const SHIPPED: &[&str] = &["ort", "tract", TENSORRT];
+
+/// It ships as source, to be compiled against the device's own TensorRT.
+pub const TENSORRT: &str = "tensorrt";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
@@ -31,6 +34,13 @@ pub fn search_path() -> Vec<PathBuf> {
     let executable = env::current_exe().unwrap_or_default();
     let installed = executable.ancestors().nth(2).map(|prefix| prefix.join("lib/rldb"));
     listed.chain(executable.parent().map(Path::to_owned)).chain(installed).collect()
+}
+
+/// In a package, the script that compiles the TensorRT plugin.
+pub fn tensorrt_build_script() -> Option<PathBuf> {
+    let executable = env::current_exe().ok()?;
+    let script = executable.ancestors().nth(2)?.join("share/rldb/tensorrt/build.sh");
+    script.is_file().then_some(script)
 }
 
 fn plugin_name(path: &Path) -> Option<&str> {
@@ -114,7 +124,9 @@ impl Source {
 fn not_found(name: &str) -> String {
     let folders = search_path();
     let searched: Vec<String> = folders.iter().map(|folder| folder.display().to_string()).collect();
-    let remedy = if SHIPPED.contains(&name) {
+    let remedy = if name == TENSORRT && tensorrt_build_script().is_some() {
+        "on a machine that has TensorRT, compile it with `rldb install tensorrt`".to_owned()
+    } else if SHIPPED.contains(&name) {
         format!("build it with `scripts/build {name}`, or add its folder to RLDB_PLUGIN_PATH")
     } else {
         "`rldb info` lists the backends, and RLDB_PLUGIN_PATH adds folders".to_owned()
@@ -152,8 +164,8 @@ mod tests {
             std::fs::write(second.path().join(file), "").unwrap();
         }
         let found = Source::discover(&[first.path().to_owned(), second.path().to_owned()]);
-        let expected =
-            [Source::Plugin(first.path().join("librldb_ort.so")), Source::Missing("tract".into())];
+        let [tract, tensorrt] = ["tract", TENSORRT].map(|name| Source::Missing(name.into()));
+        let expected = [Source::Plugin(first.path().join("librldb_ort.so")), tract, tensorrt];
         assert_eq!(found[BUILT_IN.len()..], expected);
     }
 }

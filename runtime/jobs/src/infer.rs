@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rldb_onnx::Port;
 use rldb_record::{Body, Inference, fill};
 use rldb_tensor::{Tensor, all_finite};
@@ -11,7 +11,7 @@ use crate::job::map_of;
 use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
-use crate::{Backends, Choice, Job, ModelOptions, inspect};
+use crate::{Backends, Job, ModelOptions, inspect};
 
 pub struct Settings {
     pub model: String,
@@ -24,8 +24,7 @@ pub struct Settings {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let is_one = matches!(settings.backends.choices[..], [Choice::Auto | Choice::Named(_)]);
-    ensure!(is_one, "infer runs on one backend; to compare several, use `rldb verify`");
+    settings.backends.require_one()?;
     let output = settings.output.clone().map(OutputFile::new).transpose()?;
     let observations = ObservationFile::read(job, &settings.observations)?;
     let model = ModelFile::open(job, &settings.model, &settings.model_options)?;

@@ -8,7 +8,7 @@ use rldb_platform::Scheduling;
 use rldb_record::{Backend, BackendStatus, Body, Info, fill};
 
 use crate::Job;
-use crate::runner::OpenBackend;
+use crate::open_backend::OpenBackend;
 use crate::selection::identity;
 
 /// `named` are names or paths to report on. Without any, it is every backend that can be found.

@@ -1,6 +1,6 @@
 //! `rldb inspect`: what a model is, and which backends run it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use rldb_onnx::signature::{Batch, InputRole, OutputRole, Signature};
 use rldb_onnx::{Dim, Port, metadata, shape_text, summary};
 use rldb_record::{self as record, Body, fill};
@@ -51,10 +51,16 @@ pub fn run(
         };
         model.backends.push(backend_status(&backend, obstacle.as_ref()));
     }
-    ensure!(
-        !model.inputs.is_empty(),
-        "it is not ONNX, and no backend opens it; convert it with `rldb export`"
-    );
+    if model.inputs.is_empty() {
+        let reasons = model
+            .backends
+            .iter()
+            .filter_map(|b| Some(format!("{}: {}", b.name, b.reason.as_ref()?)));
+        bail!(
+            "it is not ONNX, and no backend opens it. {}",
+            reasons.collect::<Vec<_>>().join(". ")
+        );
+    }
     let mut record = job.record(Body::Model(model.into()));
     record.warnings = warnings;
     job.emit(&record)
@@ -69,6 +75,11 @@ fn act_once(runner: &mut Runner) -> Result<()> {
 pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::Model {
     let mut described =
         fill!(record::Model { path: file.id.path.clone(), size_bytes: file.id.size_bytes });
+    described.algo = file.metadata(metadata::ALGO).map(String::from);
+    described.env_id = file.metadata(metadata::ENV_ID).map(String::from);
+    let built_in =
+        file.metadata(metadata::BUILT_IN).and_then(|list| serde_json::from_str(list).ok());
+    described.built_in = built_in.unwrap_or_default();
     let Some(Graph { model, signature }) = file.graph() else { return described };
     let proto = model.proto();
     let producer = format!("{} {}", proto.producer_name, proto.producer_version);
@@ -79,11 +90,6 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
     described.operators = summary::operator_counts(model);
     described.sampling_operators = summary::sampling_operators(model);
     described.samples = Some(!described.sampling_operators.is_empty());
-    described.algo = model.metadata(metadata::ALGO).map(String::from);
-    described.env_id = model.metadata(metadata::ENV_ID).map(String::from);
-    let built_in =
-        model.metadata(metadata::BUILT_IN).and_then(|list| serde_json::from_str(list).ok());
-    described.built_in = built_in.unwrap_or_default();
     described.metadata =
         crate::job::map_of(proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())));
     if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {
@@ -100,6 +106,22 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
         }
     }
     described
+}
+
+/// For an engine that was built from a graph with a dynamic batch, at one size.
+pub(crate) fn fix_batch(model: &mut record::Model, size: usize) {
+    if model.batch.as_deref() != Some("dynamic") {
+        return;
+    }
+    model.batch = Some("fixed".to_owned());
+    for tensor in model.inputs.iter_mut().chain(&mut model.outputs) {
+        let Some(shape) = &mut tensor.shape else { continue };
+        if let Some(axis) = tensor.batch_axis.or(shape.iter().position(Option::is_none)) {
+            shape[axis] = Some(size);
+        }
+        let dims = shape.iter().map(|length| length.map_or(Dim::Open(String::new()), Dim::Fixed));
+        tensor.shape_text = Some(shape_text(&dims.collect::<Vec<_>>()));
+    }
 }
 
 fn add_signature(model: &mut record::Model, signature: &Signature) {

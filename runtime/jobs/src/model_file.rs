@@ -6,13 +6,17 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use rldb_import::{Format, Imported};
 use rldb_onnx::facts::Facts;
-use rldb_onnx::signature::{Batch, Output, OutputRole, Overrides, Signature};
-use rldb_onnx::{Model, NotOnnx, summary};
+use rldb_onnx::signature::{Batch, InputRole, Output, OutputRole, Overrides, Signature};
+use rldb_onnx::{Model, NotOnnx, Port, summary};
 use rldb_record::{ModelId, fill};
 use sha2::{Digest, Sha256};
 
 use crate::Job;
+use crate::label::Label;
 use crate::rows::output_batch_axis;
+
+/// What TensorRT's engines are called.
+pub const ENGINE_SUFFIXES: &[&str] = &["engine", "plan", "trt"];
 
 /// What the user says about a model's tensors.
 #[derive(Debug, Clone, Default)]
@@ -39,6 +43,7 @@ pub enum Content {
     /// Goes to its backend untouched.
     File {
         suffix: String,
+        label: Option<Label>,
     },
     Address {
         scheme: String,
@@ -88,7 +93,11 @@ impl ModelFile {
             _ => {
                 job.output.protect(&path)?;
                 let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
-                let file = ModelFile::from_bytes(&path, bytes?, options)?;
+                let mut file = ModelFile::from_bytes(&path, bytes?, options)?;
+                if let Content::File { label, .. } = &mut file.content {
+                    *label = Label::read(&path, &file.id)?;
+                    file.files.extend(label.is_some().then(|| Label::path_for(&path)));
+                }
                 ModelFile { read_ns: file.read_ns + read_ns, ..file }
             }
         };
@@ -142,7 +151,7 @@ impl ModelFile {
         let (decoded, read_ns) = timed(|| decode(path, bytes, &options.import));
         let mut file = ModelFile::new(
             &path.display().to_string(),
-            Content::File { suffix: suffix.clone() },
+            Content::File { suffix: suffix.clone(), label: None },
             options,
         );
         (file.files, file.is_imported, file.read_ns) =
@@ -176,7 +185,27 @@ impl ModelFile {
     }
 
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.graph()?.model.metadata(key)
+        match self.graph() {
+            Some(graph) => graph.model.metadata(key),
+            None => self.label()?.metadata(key),
+        }
+    }
+
+    pub fn label(&self) -> Option<&Label> {
+        if let Content::File { label, .. } = &self.content { label.as_ref() } else { None }
+    }
+
+    pub fn takes_masks(&self) -> bool {
+        let mut inputs = self.graph().into_iter().flat_map(|graph| &graph.signature.inputs);
+        inputs.any(|input| input.role == InputRole::Mask)
+            || self.label().is_some_and(Label::takes_masks)
+    }
+
+    /// The roles of the tensors that a backend describes, where the graph does not give them.
+    pub fn signature_of(&self, inputs: &[Port], outputs: &[Port]) -> Result<Signature> {
+        let mut overrides = self.options.overrides.clone();
+        self.label().inspect(|label| label.add_roles(&mut overrides));
+        Signature::of_ports(inputs, outputs, &|key| self.metadata(key), &overrides)
     }
 
     /// What would be deployed: an SB3 zip also holds critics and optimisers.
@@ -194,7 +223,18 @@ impl ModelFile {
 
     /// What the user should know about the model, whatever is done with it.
     pub fn warnings(&self) -> Vec<String> {
-        let Some(Graph { model, signature }) = self.graph() else { return Vec::new() };
+        let Some(Graph { model, signature }) = self.graph() else {
+            return match &self.content {
+                Content::File { label: Some(label), .. } => label.warnings(),
+                Content::File { suffix, .. } if ENGINE_SUFFIXES.contains(&suffix.as_str()) => {
+                    vec![format!(
+                        "there is no {}.json, so its precision and its wrappers are not known, and its tensors' roles go by their names",
+                        self.id.path
+                    )]
+                }
+                _ => Vec::new(),
+            };
+        };
         let mut warnings = [&self.import_warnings[..], &signature.doubts].concat();
         if signature.outputs_with(OutputRole::Action).any(|action| action.is_sampled) {
             warnings.push(format!(

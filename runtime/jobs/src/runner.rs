@@ -1,7 +1,6 @@
 //! A model that is loaded in a worker.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
@@ -10,45 +9,21 @@ use rldb_measure::to_ms;
 use rldb_onnx::Port;
 use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_platform::Scheduling;
-use rldb_record::{Backend, Body, LoadParts, Record, fill};
+use rldb_record::{Body, LoadParts, Record, fill};
 use rldb_tensor::Tensor;
 
 use crate::Job;
+use crate::label::Label;
 use crate::model_file::{ModelFile, Plan, Prepared};
+use crate::open_backend::{Delivery, OpenBackend};
 use crate::output::Console;
 use crate::rows::output_batch_axis;
-use crate::selection::identity;
-use crate::worker::Worker;
-use crate::worker::protocol::{Described, Opened, Reply, Request};
+use crate::worker::protocol::{Described, Reply, Request};
 
 /// Calls go to a worker in portions of about this much input and output.
 const PORTION_BYTES: usize = 1 << 20;
 
 pub const OUT_OF_TURN: &str = "the backend's process answered out of turn";
-
-/// A worker whose backend works on this machine.
-pub struct OpenBackend {
-    pub worker: Worker,
-    pub id: Backend,
-    pub abilities: Opened,
-}
-
-impl OpenBackend {
-    pub fn start(
-        source: &Source,
-        timeout: Duration,
-        scheduling: &Scheduling,
-    ) -> Result<OpenBackend> {
-        let mut worker = Worker::start(timeout)?;
-        let Scheduling { cpus, priority, lock_memory } = scheduling.clone();
-        let path = source.path().map(Into::into);
-        let request = Request::Open { name: source.name(), path, cpus, priority, lock_memory };
-        let (Reply::Opened(abilities), _) = worker.ask(&request, &[])? else { bail!(OUT_OF_TURN) };
-        let mut id = identity(source);
-        (id.name, id.version) = (abilities.name.clone(), Some(abilities.version.clone()));
-        Ok(OpenBackend { worker, id, abilities })
-    }
-}
 
 pub struct Runner {
     pub backend: OpenBackend,
@@ -77,7 +52,7 @@ impl Runner {
         let request = LoadOn { model, prepared, options: &options, threads, profile: false };
         let loaded = request.send(&mut backend, console)?;
         let mut warnings = model.warnings();
-        warnings.extend(loaded.warning);
+        warnings.extend(loaded.warnings);
         let used = backend.id.options.get("threads").and_then(|used| used.parse().ok());
         let used = used.unwrap_or(threads);
         if used < threads {
@@ -211,7 +186,7 @@ struct Loaded {
     outputs: Vec<TensorInfo>,
     batch_size: usize,
     ns: u64,
-    warning: Option<String>,
+    warnings: Vec<String>,
 }
 
 impl LoadOn<'_> {
@@ -223,15 +198,14 @@ impl LoadOn<'_> {
             options: self.options.to_vec(),
             profile: self.profile,
         };
-        let graph = self.prepared.encoded.as_deref();
-        let (reply, _) = backend.worker.ask_watching(&request, graph.as_slice(), |reply, _| {
-            if let Reply::Working(Some(stage)) = reply {
-                console.progress(&format!("{}: {stage}", backend.id.name));
-            }
-            true
-        })?;
-        let Reply::Loaded { inputs, outputs, settings, ns } = reply else { bail!(OUT_OF_TURN) };
-        backend.id.options = crate::job::map_of(self.options.iter().cloned().chain(settings));
+        let graph = self.prepared.graph.as_ref().zip(self.prepared.encoded.as_deref());
+        let graph = graph.map(|(graph, encoded)| Delivery { graph, encoded, pinned: graph });
+        let mut warnings = Vec::new();
+        let (reply, _) = backend.deliver(&request, self.options, graph, &mut warnings, console)?;
+        let Reply::Loaded { inputs, outputs, ns, .. } = reply else { bail!(OUT_OF_TURN) };
+        for (key, value) in self.model.label().into_iter().flat_map(Label::build_settings) {
+            backend.id.options.entry(key.to_owned()).or_insert(value.to_owned());
+        }
         let infos = |all: Vec<Described>| {
             all.into_iter()
                 .map(Described::into_info)
@@ -244,6 +218,7 @@ impl LoadOn<'_> {
             bail!(OUT_OF_TURN)
         };
         loaded.ns = ns + bind_ns;
+        loaded.warnings.extend(warnings);
         Ok(loaded)
     }
 
@@ -262,8 +237,7 @@ impl LoadOn<'_> {
                         .map(|info| Port::fixed(&info.name, info.data_type, &info.shape))
                         .collect()
                 };
-                let overrides = &self.model.options.overrides;
-                let signature = Signature::of_ports(&ports(&inputs), &ports(&outputs), overrides)?;
+                let signature = self.model.signature_of(&ports(&inputs), &ports(&outputs))?;
                 let batch_size =
                     self.prepared.batch_size.or(signature.batch.only_size()).unwrap_or(1);
                 self.model.input_shapes(&signature, batch_size, &Plan::default())?;
@@ -278,7 +252,14 @@ impl LoadOn<'_> {
                 output_batch_axis(&signature, &info.name, &info.shape, batch_size)?;
             }
         }
-        Ok(Loaded { signature, inputs, outputs, batch_size, ns: 0, warning })
+        Ok(Loaded {
+            signature,
+            inputs,
+            outputs,
+            batch_size,
+            ns: 0,
+            warnings: Vec::from_iter(warning),
+        })
     }
 
     /// The graph's own signature, less the pruned outputs, if the backend agrees with it.

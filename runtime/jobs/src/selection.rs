@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use rldb_abi::host::knows_option;
-use rldb_engine::{Source, search_path};
+use rldb_engine::{Source, TENSORRT, search_path};
 use rldb_platform::Scheduling;
 use rldb_record::{Backend, fill};
 
 use crate::Job;
-use crate::model_file::{Content, ModelFile, Plan, Prepared};
-use crate::runner::{OpenBackend, Runner};
+use crate::model_file::{Content, ENGINE_SUFFIXES, ModelFile, Plan, Prepared};
+use crate::open_backend::OpenBackend;
+use crate::runner::Runner;
 use crate::worker::Lost;
+
+const GPU_INDEX: &str = "gpu_index";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Choice {
@@ -36,6 +39,8 @@ pub struct BackendOption {
 pub struct Backends {
     pub choices: Vec<Choice>,
     pub options: Vec<BackendOption>,
+    /// For those that have the option `gpu_index`.
+    pub gpu_index: Option<u32>,
     pub threads: usize,
     /// How long a backend may stay silent before it counts as hung.
     pub timeout: Duration,
@@ -69,6 +74,17 @@ impl std::fmt::Display for Backends {
 }
 
 impl Backends {
+    /// The GPU that was named, by its own flag or as a backend's option.
+    pub fn chosen_gpu(&self) -> Result<Option<u32>> {
+        let option = self.options.iter().rfind(|option| option.key == GPU_INDEX);
+        let as_option = option.and_then(|option| option.value.parse().ok());
+        ensure!(
+            self.gpu_index.zip(as_option).is_none_or(|(flag, option)| flag == option),
+            "--gpu-index and the option gpu_index name different GPUs; drop one"
+        );
+        Ok(self.gpu_index.or(as_option.filter(|&index| index > 0)))
+    }
+
     pub(crate) fn require_one(&self) -> Result<()> {
         let is_one = matches!(self.choices[..], [Choice::Auto | Choice::Named(_)]);
         ensure!(is_one, "this command runs on one backend; name one with --backend");
@@ -104,7 +120,11 @@ impl Backends {
         model: &ModelFile,
         prepared: &Prepared,
     ) -> Result<Vec<Attempt>> {
-        let discovered = Source::discover(&search_path());
+        let mut discovered = Source::discover(&search_path());
+        // Where it could be of no use, its absence is not worth a warning.
+        if job.machine.nvidia_gpus.is_empty() && model.graph().is_some() {
+            discovered.retain(|source| *source != Source::Missing(TENSORRT.to_owned()));
+        }
         let sources_of = |choice: &Choice| match choice {
             Choice::Named(text) => vec![Source::named(text, &discovered)],
             Choice::Auto | Choice::All => discovered.clone(),
@@ -231,6 +251,10 @@ impl Search<'_> {
                 lacking = Some(key);
             }
         }
+        if knows_option(&open.abilities.option_keys, GPU_INDEX) {
+            let index = self.backends.gpu_index.map(|index| index.to_string());
+            options.extend(index.map(|index| (GPU_INDEX.to_owned(), index)));
+        }
         match lacking {
             Some(key) => {
                 let known = open.abilities.option_keys.join(", ");
@@ -261,7 +285,10 @@ fn check_takes(open: &OpenBackend, content: &Content) -> Result<()> {
         Content::Onnx(_) => {
             ensure!(suffixes.iter().any(|s| s == "onnx"), "it does not take ONNX models")
         }
-        Content::File { suffix } => ensure!(
+        Content::File { suffix, .. } if ENGINE_SUFFIXES.contains(&suffix.as_str()) => {
+            ensure!(suffixes.contains(suffix), "it does not take TensorRT engines")
+        }
+        Content::File { suffix, .. } => ensure!(
             suffixes.contains(suffix),
             "it does not take .{suffix} files, and this one is not ONNX; convert it with `rldb \
              export`"

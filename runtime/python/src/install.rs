@@ -94,7 +94,10 @@ pub fn install(name: &str, python: &Path) -> Result<Installed> {
     );
     let extra = EXTRAS.iter().find(|extra| extra.name == name).with_context(|| {
         let names: Vec<&str> = EXTRAS.iter().map(|extra| extra.name).collect();
-        format!("there is nothing named '{name}' to install; choose from {}", names.join(", "))
+        format!(
+            "there is nothing named '{name}' to install; choose from {}, tensorrt",
+            names.join(", ")
+        )
     })?;
     let venv = rldb_platform::private_venv().context("there is no home folder; set RLDB_HOME")?;
     let inside = venv.join("bin/python");

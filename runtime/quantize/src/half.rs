@@ -10,7 +10,7 @@ use rldb_tensor::DataType;
 
 use crate::edit::{Editor, is_among};
 use crate::network::Source;
-use crate::{Calibrated, Narrowed, Precision, floats};
+use crate::{Narrowed, Network, Precision, floats};
 
 const LARGEST: f32 = 65504.0;
 /// Below this, FP16 loses digits, and some hardware takes the value for zero.
@@ -25,13 +25,25 @@ const SAFE: &str = "Relu LeakyRelu Elu Tanh Sigmoid Add Sub Mul Concat Split Sli
 /// Their results are in range whatever they are given.
 const BOUNDED: &str = "Softmax Tanh Sigmoid LayerNormalization";
 
+impl Network {
+    /// As a backend's own FP16 flag would: with no word on how large the activations get.
+    pub fn in_fp16(&self) -> Result<Narrowed> {
+        let chosen: Vec<bool> = self.layers.iter().map(|layer| layer.obstacle.is_none()).collect();
+        let (mut proto, mut narrowed) = (self.source.model.proto().clone(), Narrowed::new(self));
+        narrow(self, &[], &chosen, &mut proto, &mut narrowed)?;
+        Ok(Narrowed { bytes: proto.to_bytes(), ..narrowed })
+    }
+}
+
+/// `peaks` are the largest magnitudes of the activations that have been seen, by name.
 pub(crate) fn narrow(
-    calibrated: &Calibrated,
+    network: &Network,
+    peaks: &[(String, f32)],
     chosen: &[bool],
     proto: &mut ModelProto,
     narrowed: &mut Narrowed,
 ) -> Result<()> {
-    let (network, source) = (&calibrated.network, &calibrated.network.source);
+    let source = &network.source;
     let mut writer = Writer { editor: Editor::new(&proto.graph), source, halves: Vec::new() };
     // The values that a constant out of range has gone into since the last layer.
     let mut suspects = HashSet::new();
@@ -49,7 +61,7 @@ pub(crate) fn narrow(
             suspects.extend(node.outputs.iter().map(String::as_str).filter(|v| !v.is_empty()));
         }
         let is_inner = network.is_inner[at];
-        let of_activations = activation_out_of_range(calibrated, node).filter(|_| is_inner);
+        let of_activations = activation_out_of_range(peaks, node).filter(|_| is_inner);
         let mut values = node.inputs.iter().chain(&node.outputs);
         let can_compute = of_activations.is_none()
             && !lacks_initial_state(node)
@@ -117,9 +129,9 @@ fn constant_out_of_range(source: &Source, node: &Node, is_layer: bool) -> Option
     None
 }
 
-fn activation_out_of_range(calibrated: &Calibrated, node: &Node) -> Option<String> {
+fn activation_out_of_range(peaks: &[(String, f32)], node: &Node) -> Option<String> {
     let is_own = |name: &String| node.inputs.contains(name) || node.outputs.contains(name);
-    let mut peaks = calibrated.peaks.iter().filter(|(name, _)| is_own(name));
+    let mut peaks = peaks.iter().filter(|(name, _)| is_own(name));
     peaks.find_map(|&(_, peak)| match peak {
         _ if peak > LARGEST / HEADROOM => {
             Some(format!("values reach {peak:.1e}, and could overflow"))

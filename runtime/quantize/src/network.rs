@@ -34,6 +34,14 @@ pub struct Narrowed {
     pub out_of_range: Vec<(String, String)>,
 }
 
+impl Narrowed {
+    /// With nothing narrowed yet.
+    pub(crate) fn new(network: &Network) -> Narrowed {
+        let precisions = vec![Precision::Fp32; network.layers.len()];
+        Narrowed { bytes: Vec::new(), precisions, out_of_range: Vec::new() }
+    }
+}
+
 /// The graph, and what is known of its values.
 pub(crate) struct Source {
     pub model: Model,

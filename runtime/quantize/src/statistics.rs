@@ -8,7 +8,7 @@ use rldb_rounding::{Magnitudes, Moments, peak};
 use crate::levels::Levels;
 use crate::network::{Narrowed, Network};
 use crate::windows::Rows;
-use crate::{Mode, Precision, Ranges, floats, half, integer};
+use crate::{Mode, Ranges, floats, half, integer};
 
 /// A convolution has many rows an observation, and about this many of them are enough.
 const WANTED_ROWS: usize = 16_000;
@@ -25,7 +25,7 @@ const SCATTER: usize = 1_000_003;
 pub struct Calibrated {
     pub network: Network,
     /// The name and the largest magnitude of each output of the probe.
-    pub(crate) peaks: Vec<(String, f32)>,
+    peaks: Vec<(String, f32)>,
     /// For each layer, one for each product.
     pub(crate) inputs: Vec<Vec<Inputs>>,
     /// For each matrix, one for each group. Made-up observations give none.
@@ -138,10 +138,9 @@ impl Calibrated {
         note: &str,
     ) -> Result<Narrowed> {
         let mut proto = self.network.source.model.proto_as_listed();
-        let precisions = vec![Precision::Fp32; chosen.len()];
-        let mut narrowed = Narrowed { bytes: Vec::new(), precisions, out_of_range: Vec::new() };
+        let mut narrowed = Narrowed::new(&self.network);
         if mode == Mode::Fp16 {
-            half::narrow(self, chosen, &mut proto, &mut narrowed)?;
+            half::narrow(&self.network, &self.peaks, chosen, &mut proto, &mut narrowed)?;
         } else {
             self.round(chosen);
             integer::narrow(self, mode, ranges, chosen, &mut proto, &mut narrowed)?;

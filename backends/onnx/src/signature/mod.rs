@@ -81,8 +81,13 @@ impl Signature {
     }
 
     /// For a model whose graph cannot be seen, such as an engine file.
-    pub fn of_ports(inputs: &[Port], outputs: &[Port], overrides: &Overrides) -> Result<Signature> {
-        roles::infer(inputs, outputs, &traces::Traces::default(), overrides)
+    pub fn of_ports<'a>(
+        inputs: &[Port],
+        outputs: &[Port],
+        metadata: &dyn Fn(&str) -> Option<&'a str>,
+        overrides: &Overrides,
+    ) -> Result<Signature> {
+        roles::infer(inputs, outputs, &traces::Traces::of_metadata(metadata), overrides)
     }
 
     pub fn outputs_with(&self, role: OutputRole) -> impl Iterator<Item = &Output> {

@@ -35,19 +35,22 @@ const REARRANGING: &[&str] = &[
 const INDEX_ARITHMETIC: &[&str] = &["Clip", "Min", "Max", "Add", "Sub", "Floor", "Round"];
 
 impl<'a> Traces<'a> {
+    pub fn of_metadata(value_of: &dyn Fn(&str) -> Option<&'a str>) -> Traces<'a> {
+        let listed = |key| value_of(key).into_iter().flat_map(str::lines).collect();
+        let (images, observed) = (listed(metadata::IMAGES), listed(metadata::OBSERVATION_KEYS));
+        Traces { images, observed, ..Traces::default() }
+    }
+
     pub fn of(model: &'a Model) -> Traces<'a> {
         let graph = model.graph();
         let producers = graph.producers();
         let outputs = || model.outputs().iter().map(|port| port.name.as_str());
         let inputs = model.inputs().iter().map(|port| port.name.as_str());
         let varying = graph.downstream(inputs, |node, reached| reached || node.samples());
-        let listed = |key| model.metadata(key).into_iter().flat_map(str::lines).collect();
         let mut traces = Traces {
             constant_outputs: outputs().filter(|name| !varying.contains(name)).collect(),
             sampled: graph.downstream([], |node, reached| reached || node.samples()),
-            images: listed(metadata::IMAGES),
-            observed: listed(metadata::OBSERVATION_KEYS),
-            ..Traces::default()
+            ..Traces::of_metadata(&|key| model.metadata(key))
         };
         for node in &graph.nodes {
             let source = |index, through| Some(origin(node.input(index)?, &producers, through));

@@ -66,7 +66,7 @@ model_command! {
         #[argh(option, arg_name = "name", from_str_fn(values::monitor_source))]
         monitor_source: Option<Source>,
 
-        /// the NVIDIA GPU to monitor, as `rldb info` numbers them (default 0)
+        /// the NVIDIA GPU to monitor, and for tensorrt to use, as `rldb info` numbers them (default 0)
         #[argh(option, arg_name = "n", from_str_fn(values::gpu_index))]
         gpu_index: Option<u32>,
 
@@ -100,9 +100,10 @@ impl Benchmark {
             !(self.no_monitor && self.monitor_source.is_some()),
             "give --monitor-source or --no-monitor, not both"
         );
+        let backends = Backends { gpu_index: self.gpu_index, ..self.backends(Choice::Auto) };
         let monitoring = Monitoring {
             source: self.monitor_source.unwrap_or_default(),
-            gpu_index: self.gpu_index,
+            gpu_index: backends.chosen_gpu()?,
             interval: self.interval_ms.unwrap_or(Monitoring::default().interval),
         };
         job.keep_records_in(self.output.clone())?;
@@ -111,7 +112,7 @@ impl Benchmark {
             Scheduling { cpus, priority: self.priority, lock_memory: self.lock_memory };
         let settings = benchmark::Settings {
             model_options: self.model_options(),
-            backends: Backends { scheduling, ..self.backends(Choice::Auto) },
+            backends: Backends { scheduling, ..backends },
             models: self.models,
             batch_sizes: self.batch_size.concat(),
             timing: benchmark::Timing {

@@ -1,18 +1,20 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::ensure;
 use argh::FromArgs;
-use rldb_jobs::{ImportOptions, Job, ModelOptions, Statistics, export};
+use rldb_jobs::{BackendOption, ImportOptions, Job, ModelOptions, Statistics, export};
 
 use crate::values;
 
-/// Write a trained policy as one ONNX file, from raw observation to final action.
+/// Write a trained policy as one ONNX file or TensorRT engine, from raw observation to final action.
 #[derive(FromArgs)]
 #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
 #[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
 #[argh(example = "{command_name} policy.pt --obs-shape 48")]
+#[argh(example = "{command_name} model.onnx --output model.engine --precision fp16")]
 pub struct Export {
-    /// an SB3 zip, a d3rlpy .d3 file, a TorchScript or torch.export file, or module:factory
+    /// an SB3 zip, a d3rlpy .d3 file, a TorchScript, torch.export or ONNX file, or module:factory
     #[argh(positional)]
     file: String,
 
@@ -20,7 +22,8 @@ pub struct Export {
     #[argh(positional)]
     out: Option<PathBuf>,
 
-    /// the file to write: .onnx, or .pt for TorchScript (default: the source's name with .onnx)
+    /// the file to write: .onnx, .engine for TensorRT, or .pt for TorchScript (default: the
+    /// source's name with .onnx)
     #[argh(option, short = 'o', arg_name = "file")]
     output: Option<PathBuf>,
 
@@ -68,6 +71,36 @@ pub struct Export {
     /// the interpreter that has PyTorch (default: RLDB_PYTHON, else rldb's own, else python3)
     #[argh(option, arg_name = "path")]
     python: Option<PathBuf>,
+
+    /// an engine's precision: fp32, fp16, or int8 for a statically quantized model (default: the
+    /// model's own)
+    #[argh(option, arg_name = "name")]
+    precision: Option<String>,
+
+    /// the batch size that an engine is built for (default 1)
+    #[argh(option, arg_name = "n", from_str_fn(values::size))]
+    batch_size: Option<usize>,
+
+    /// let the engine also take any other batch size up to this
+    #[argh(option, arg_name = "n", from_str_fn(values::size))]
+    max_batch_size: Option<usize>,
+
+    /// the name or path of the backend that builds an engine (default tensorrt)
+    #[argh(option, arg_name = "name")]
+    backend: Option<String>,
+
+    /// an option for that backend, such as workspace_mb=256 or dla_core=0; repeatable
+    #[argh(option, arg_name = "key=value", from_str_fn(values::backend_option))]
+    backend_option: Vec<BackendOption>,
+
+    /// seconds that the backend may stay silent before it is stopped (default 120)
+    #[argh(
+        option,
+        arg_name = "s",
+        default = "values::DEFAULT_TIMEOUT",
+        from_str_fn(values::timeout)
+    )]
+    timeout: Duration,
 }
 
 fn frame_size(text: &str) -> Result<[usize; 2], String> {
@@ -99,6 +132,14 @@ impl Export {
             checkpoint: self.checkpoint,
             allow_code: self.allow_code,
             python: self.python,
+            engine: export::EngineSettings {
+                backend: self.backend,
+                options: self.backend_option,
+                precision: self.precision,
+                batch_size: self.batch_size,
+                max_batch_size: self.max_batch_size,
+                timeout: self.timeout,
+            },
         };
         export::run(job, &settings)
     }

@@ -79,6 +79,7 @@ macro_rules! model_command {
                 rldb_jobs::Backends {
                     choices: if choices.is_empty() { vec![default] } else { choices },
                     options: self.backend_option.clone(),
+                    gpu_index: None,
                     threads: self.threads.unwrap_or(1),
                     timeout: self.timeout,
                     scheduling: rldb_jobs::Scheduling::default(),

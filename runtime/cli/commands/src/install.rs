@@ -3,11 +3,12 @@ use std::path::PathBuf;
 use argh::FromArgs;
 use rldb_jobs::{Job, install};
 
-/// Install an optional part with pip, into rldb's own virtual environment.
+/// Install an optional part with pip, into rldb's own virtual environment, or compile the
+/// TensorRT plugin.
 #[derive(FromArgs)]
 #[argh(subcommand, name = "install", help_triggers("-h", "--help"), example = "{command_name} ort")]
 pub struct Install {
-    /// what to install: ort, gymnasium, box2d, mujoco, atari, torch, d3rlpy or minari
+    /// what to install: ort, gymnasium, box2d, mujoco, atari, torch, d3rlpy, minari or tensorrt
     #[argh(positional)]
     name: String,
 

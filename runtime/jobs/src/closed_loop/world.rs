@@ -8,7 +8,6 @@ use rldb_env::classic::Task;
 use rldb_env::gymnasium::Atari;
 use rldb_env::{Padding, Setup, StackAxis, Wrapper};
 use rldb_onnx::metadata;
-use rldb_onnx::signature::InputRole;
 use serde_json::{Map, Value};
 
 use crate::model_file::ModelFile;
@@ -91,9 +90,7 @@ impl EnvOptions {
         (request.id, request.header) = (id.map(String::from), self.header.clone());
         (request.packages, request.python) = (self.packages.clone(), self.python.clone());
         request.timeout_s = self.timeout.as_secs_f64();
-        request.wants_masks = models.first().and_then(|model| model.graph()).is_some_and(|graph| {
-            graph.signature.inputs.iter().any(|input| input.role == InputRole::Mask)
-        });
+        request.wants_masks = models.first().is_some_and(|model| model.takes_masks());
         self.add_wrappers(&mut setup, models)?;
         Ok(Some(World { name: id.map(String::from), setup, warnings, options: self.clone() }))
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_record::{QuantizedLayer, Verdict};
+use rldb_record::{Backend, QuantizedLayer, Verdict};
 
 use super::entry::{Entry, Form};
 use super::referee::{Judgement, Referee, Round};
@@ -33,9 +33,8 @@ pub fn entries(
             Err(error) => Err(anyhow::anyhow!("{error:#}")),
         };
         interrupt::check()?;
-        let backend = Some(referee.reference().runner.backend.id.clone());
         match found {
-            Ok((form, judgement)) if judgement.is_safe => {
+            Ok((form, _, judgement)) if judgement.is_safe => {
                 let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
                 // The other backends get a verdict only if they come to the final.
                 loaded
@@ -50,8 +49,8 @@ pub fn entries(
                     .for_each(|entry| entry.note(&judgement, false));
                 entries.extend(loaded);
             }
-            Ok((form, judgement)) => {
-                let mut entry = Entry::new(&form.into(), backend, "search");
+            Ok((form, backend, judgement)) => {
+                let mut entry = Entry::new(&form.into(), Some(backend), "search");
                 entry.note(&judgement, false);
                 if judgement.verdict == Verdict::Pass {
                     entry.lose(format!(
@@ -68,7 +67,10 @@ pub fn entries(
                     model: Rc::clone(source),
                     kept: Vec::new(),
                 };
-                let mut entry = Entry::new(&none.into(), backend, "load");
+                // The reference's settings, such as its precision, are not this form's.
+                let mut backend = referee.reference().runner.backend.id.clone();
+                backend.options.clear();
+                let mut entry = Entry::new(&none.into(), Some(backend), "load");
                 entry.lose(format!("{error:#}"));
                 entries.push(entry);
             }
@@ -85,7 +87,7 @@ fn narrowest(
     mode: Mode,
     quantizer: &mut Quantizer,
     referee: &mut Referee,
-) -> Result<(Form, Judgement)> {
+) -> Result<(Form, Backend, Judgement)> {
     let mut recipe = Recipe { mode, ..Recipe::default() };
     loop {
         job.console.progress(&format!("quantizing: {}", mode.name()));
@@ -98,7 +100,7 @@ fn narrowest(
         let mut narrow = quantized.report.layers;
         narrow.retain(|layer| layer.precision != "fp32");
         if judgement.is_safe || narrow.len() < 2 {
-            return Ok((form, judgement));
+            return Ok((form, contender.runner.backend.id, judgement));
         }
         // Half as many again each time, so that a deep network takes few tries.
         for _ in 0..(recipe.keep.len() / 2).clamp(1, narrow.len() - 1) {

@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use rldb_engine::{Source, search_path};
 use rldb_measure::{Tolerance, compare};
 use rldb_onnx::signature::{Batch, OutputRole};
 use rldb_record::Check;
 use rldb_tensor::Tensor;
 
 use super::{Settings, emit, failed, labelled};
-use crate::Job;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
 use crate::rows::Rows;
 use crate::runner::Runner;
+use crate::selection::Attempt;
 use crate::worker::Lost;
+use crate::{Choice, Job};
 
 /// Odd and not small, so that it is unlikely to equal another axis, and leaves a remainder in a
 /// blocked kernel.
@@ -68,13 +70,19 @@ pub fn run(
             Err(error) => job.fail(&error, Some(&backend), None)?,
         }
     }
+    // A GPU that agrees with itself has shown little.
+    let is_all_gpu =
+        !subjects.is_empty() && subjects.iter().all(|s| s.runner.backend.runs_on_gpu());
+    let witness = if is_all_gpu { start_witness(job, settings, model, &plan)? } else { None };
+    let witness =
+        witness.map(|runner| Subject::new(runner, file.as_ref(), samples, seed)).transpose()?;
     for index in 0..subjects.len() {
         let mut subject = subjects.remove(index);
-        for other in &subjects {
+        for other in subjects.iter().chain(&witness) {
             let checks = compare_all(&subject.outputs, &other.outputs, settings.tolerance);
             subject.add(checks, "backend", &other.runner.backend.id.name);
         }
-        if subjects.is_empty() {
+        if subjects.is_empty() && witness.is_none() {
             let alone = "only one backend ran, so it was checked against itself alone; add \
                          another, or pass --golden";
             subject.runner.warnings.push(alone.to_owned());
@@ -83,6 +91,26 @@ pub fn run(
         subjects.insert(index, subject);
     }
     Ok(())
+}
+
+/// The first backend that runs the model on the CPU.
+fn start_witness(
+    job: &mut Job,
+    settings: &Settings,
+    model: &ModelFile,
+    plan: &Plan,
+) -> Result<Option<Runner>> {
+    let prepared = model.prepare(plan)?;
+    for source in Source::discover(&search_path()).iter().filter(|_| model.graph().is_some()) {
+        let mut plain = settings.backends.only(Choice::Named(source.name()));
+        plain.options.clear();
+        if let Some(Attempt::Running(runner)) = plain.attempt(job, model, &prepared)?.pop()
+            && !runner.backend.runs_on_gpu()
+        {
+            return Ok(Some(*runner));
+        }
+    }
+    Ok(None)
 }
 
 impl Subject {

@@ -74,32 +74,31 @@ impl State {
     ) -> Result<Reply> {
         let began = Instant::now();
         let elapsed_ns = || began.elapsed().as_nanos() as u64;
+        let progress = |stage: &str, fraction: Option<f64>| {
+            let share = fraction.map_or(String::new(), |done| format!(" {:.0}%", done * 100.0));
+            let _ =
+                protocol::send(&self.socket, &Reply::Working(Some(format!("{stage}{share}"))), &[]);
+        };
+        let request_for = |location, batch_size, options| {
+            let mut request = LoadRequest::new(location);
+            (request.graph, request.progress) = (attached.first().map(Vec::as_slice), &progress);
+            (request.batch_size, request.options) = (batch_size, options);
+            request
+        };
         Ok(match request {
-            Request::Open { name, path, cpus, priority, lock_memory } => {
+            Request::Open { name, path, cpus, priority, lock_memory, is_to_run } => {
                 // First, so that the backend's own threads inherit it.
                 let unscheduled = Scheduling { cpus, priority, lock_memory }.apply()?;
                 let backend = Source::from_parts(name, path).open()?;
-                let version = backend.probe()?;
+                let version = if is_to_run { backend.probe()? } else { String::new() };
                 self.opened = Some((backend, unscheduled));
                 Reply::Opened(describe_backend(&backend, version, elapsed_ns()))
             }
             Request::Load { location, batch_size, threads, options, profile } => {
                 (self.model, self.rig) = (None, None);
                 let (backend, _) = self.opened.context("no backend is open")?;
-                let progress = |stage: &str, fraction: Option<f64>| {
-                    let share =
-                        fraction.map_or(String::new(), |done| format!(" {:.0}%", done * 100.0));
-                    let _ = protocol::send(
-                        &self.socket,
-                        &Reply::Working(Some(format!("{stage}{share}"))),
-                        &[],
-                    );
-                };
-                let mut request = LoadRequest::new(location);
-                request.graph = attached.first().map(Vec::as_slice);
-                (request.batch_size, request.threads) = (batch_size, threads);
-                (request.options, request.profile, request.progress) =
-                    (options, profile, &progress);
+                let mut request = request_for(location, batch_size, options);
+                (request.threads, request.profile) = (threads, profile);
                 let model = self.model.insert(backend.load(&request)?);
                 Reply::Loaded {
                     ns: elapsed_ns(),
@@ -107,6 +106,14 @@ impl State {
                     outputs: model.outputs().iter().map(Described::new).collect(),
                     settings: model.settings()?,
                 }
+            }
+            Request::Compile { location, batch_size, max_batch_size, options } => {
+                let (backend, _) = self.opened.context("no backend is open")?;
+                let compiled =
+                    backend.compile(&request_for(location, batch_size, options), max_batch_size)?;
+                out.push(compiled.bytes);
+                let (inputs, outputs) = (Vec::new(), Vec::new());
+                Reply::Loaded { inputs, outputs, settings: compiled.settings, ns: elapsed_ns() }
             }
             Request::Bind { states, actions } => {
                 let model = self.model.take().context("no model is loaded")?;
@@ -187,7 +194,9 @@ fn describe_backend(backend: &Backend, version: String, start_ns: u64) -> Opened
         url_schemes: capabilities.url_schemes,
         precisions: capabilities.precisions,
         option_keys: capabilities.option_keys,
+        lowers_to: capabilities.lowers_to,
         can_profile: capabilities.can_profile,
+        can_compile: capabilities.can_compile,
         start_ns,
     }
 }

@@ -43,6 +43,11 @@ impl Worker {
         words.push(env::current_exe()?.into_os_string());
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).arg(super::COMMAND).env("ORT_DISABLE_TELEMETRY", "1");
+        // CUDA then numbers the GPUs as NVML does, so that the monitor watches the one in use.
+        command.env(
+            "CUDA_DEVICE_ORDER",
+            env::var_os("CUDA_DEVICE_ORDER").unwrap_or("PCI_BUS_ID".into()),
+        );
         // Whatever a backend prints must not end up among the records.
         command.stdin(OwnedFd::from(theirs)).stdout(io::stderr());
         let child =
@@ -126,6 +131,7 @@ impl Worker {
         let doing = match request {
             Request::Open { .. } => "starting",
             Request::Load { .. } | Request::Bind { .. } => "loading the model",
+            Request::Compile { .. } => "building the model",
             _ => "running the model",
         };
         if matches!(cause, ErrorKind::WouldBlock | ErrorKind::TimedOut) {

@@ -19,6 +19,8 @@ pub enum Request {
         cpus: Vec<usize>,
         priority: Option<u8>,
         lock_memory: bool,
+        /// Otherwise it is not probed, and has no version.
+        is_to_run: bool,
     },
     /// Replaces the loaded model. Carries the prepared graph, if there is one.
     Load {
@@ -27,6 +29,13 @@ pub enum Request {
         threads: usize,
         options: Vec<(String, String)>,
         profile: bool,
+    },
+    /// Carries the graph. The reply is `Loaded` without tensors, and carries the compiled file.
+    Compile {
+        location: String,
+        batch_size: usize,
+        max_batch_size: Option<usize>,
+        options: Vec<(String, String)>,
     },
     Bind {
         states: Vec<(usize, usize)>,
@@ -123,7 +132,9 @@ pub struct Opened {
     pub url_schemes: Vec<String>,
     pub precisions: Vec<String>,
     pub option_keys: Vec<String>,
+    pub lowers_to: Vec<String>,
     pub can_profile: bool,
+    pub can_compile: bool,
     pub start_ns: u64,
 }
 

@@ -1,4 +1,6 @@
-//! `rldb export`: one ONNX file from a trained policy, from raw observation to final action.
+//! `rldb export`: one file from a trained policy, from raw observation to final action.
+
+mod engine;
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +13,12 @@ use rldb_onnx::{Model, metadata};
 use rldb_python::TorchExport;
 use rldb_record::{self as record, Body, ModelId, fill};
 use rldb_tensor::Tensor;
+use sha2::{Digest, Sha256};
 
-use crate::model_file::{ModelFile, resolve};
+pub use self::engine::EngineSettings;
+use crate::label::Label;
+use crate::model_file::{ENGINE_SUFFIXES, ModelFile, resolve};
+use crate::open_backend::OpenBackend;
 use crate::output::OutputFile;
 use crate::{Job, ModelOptions, inspect};
 
@@ -32,6 +38,7 @@ pub struct Settings {
     pub checkpoint: Option<PathBuf>,
     pub allow_code: bool,
     pub python: Option<PathBuf>,
+    pub engine: EngineSettings,
 }
 
 /// A converted policy, before it is written.
@@ -49,15 +56,21 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let output = OutputFile::new(
         settings.output.clone().unwrap_or_else(|| default_output(&settings.source)),
     )?;
-    let to_torchscript = match suffix(output.path()) {
-        "onnx" => false,
-        "pt" => true,
-        _ => bail!(
-            "the format of {} is not known; end its name in .onnx or .pt",
-            output.path().display()
-        ),
-    };
+    let wanted = suffix(output.path());
+    let (to_torchscript, to_engine) = (wanted == "pt", ENGINE_SUFFIXES.contains(&wanted));
+    ensure!(
+        to_torchscript || to_engine || wanted == "onnx",
+        "the format of {} is not known; end its name in .onnx, .pt or .engine",
+        output.path().display()
+    );
+    ensure!(
+        to_engine || !settings.engine.are_given(),
+        "--precision, the batch sizes and the backend's flags are for an engine; end the output in \
+         .engine, or narrow an ONNX file with `rldb quantize`"
+    );
     output.refuse_to_replace(&source)?;
+    // Before the conversion, which can be slow.
+    let builder = to_engine.then(|| settings.engine.start_backend(wanted)).transpose()?;
     // This reads the whole file, so it is asked only where the answer changes the route.
     let format = || Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
     let is_factory = settings.source.contains(':') && !source.exists();
@@ -86,7 +99,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             converted => converted?,
         }
     };
-    write(job, settings, &output, converted)
+    write(job, settings, &output, converted, builder)
 }
 
 fn suffix(path: &Path) -> &str {
@@ -218,16 +231,34 @@ fn write(
     settings: &Settings,
     output: &OutputFile,
     converted: Converted,
+    mut builder: Option<OpenBackend>,
 ) -> Result<()> {
-    let Converted { bytes, inputs, mut warnings, checked } = converted;
+    let Converted { mut bytes, inputs, mut warnings, checked } = converted;
     let golden =
         checked.as_ref().map(|_| golden_beside(output.path(), &mut warnings)).transpose()?;
+    let label =
+        builder.as_ref().map(|_| OutputFile::new(Label::path_for(output.path()))).transpose()?;
     for input in &inputs {
-        golden.iter().chain([output]).try_for_each(|file| file.refuse_to_replace(input))?;
+        golden
+            .iter()
+            .chain(&label)
+            .chain([output])
+            .try_for_each(|file| file.refuse_to_replace(input))?;
     }
     let passed = checked.as_ref().is_none_or(|checked| checked.passed);
-    let file = ModelFile::of_export(output.path(), bytes.clone())?;
+    let mut file = ModelFile::of_export(output.path(), bytes.clone())?;
     let mut described: record::Model = inspect::describe(&file, &mut warnings);
+    if let Some(builder) = builder.as_mut().filter(|_| passed) {
+        file.options.import.obs_shapes = settings.model_options.import.obs_shapes.clone();
+        bytes = settings.engine.build(job, builder, &file, &mut warnings)?;
+        warnings.extend(file.warnings());
+        file.id.sha256 = Some(format!("{:x}", Sha256::digest(&bytes)));
+        file.id.size_bytes = Some(bytes.len() as u64);
+        described.size_bytes = file.id.size_bytes;
+        if settings.engine.max_batch_size.is_none() {
+            inspect::fix_batch(&mut described, settings.engine.batch_size.unwrap_or(1));
+        }
+    }
     described.exported_from = Some(settings.source.clone());
     if let Some((checked, golden)) = checked.zip(golden) {
         (described.passed, described.built_in) = (Some(passed), checked.built_in);
@@ -243,15 +274,19 @@ fn write(
             );
         }
     }
-    if passed {
-        output.write(&bytes)?;
-    }
     job.model = Some(file.id);
     let mut record = job.record(Body::Model(described.into()));
     let inputs =
         inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     record.options =
         crate::job::map_of((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
-    record.warnings = warnings;
+    (record.backend, record.warnings) = (builder.map(|builder| builder.id), warnings);
+    if passed {
+        // The label first: a crash between the two then shows as an engine that does not match it.
+        if let Some(label) = label {
+            label.write(&[serde_json::to_vec(&record)?, vec![b'\n']].concat())?;
+        }
+        output.write(&bytes)?;
+    }
     job.emit(&record)
 }

@@ -1,0 +1,85 @@
+//! What an engine file cannot hold: its tensors' roles, its metadata and how it was built.
+//!
+//! The engine stays a plain one that any program loads. Its export's record lies beside it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rldb_onnx::Model;
+use rldb_onnx::signature::Overrides;
+use rldb_record::ModelId;
+use serde_json::Value;
+
+/// The settings that an engine keeps from its build.
+const BUILD_SETTINGS: &[&str] =
+    &["precision", "fp16_by", "tf32", "batch_profile", "dla_core", "gpu_fallback"];
+
+/// As a `Value`, since reading the record's own types would add too much code to rldb.
+pub struct Label(Value);
+
+impl Label {
+    pub fn path_for(engine: &Path) -> PathBuf {
+        engine.with_added_extension("json")
+    }
+
+    /// Another program's file of that name is no label.
+    pub fn read(engine: &Path, id: &ModelId) -> Result<Option<Label>> {
+        let path = Label::path_for(engine);
+        if !path.is_file() {
+            return Ok(None);
+        }
+        let shown = path.display();
+        let record =
+            Model::read_bytes(&path).and_then(|bytes| Ok(serde_json::from_slice::<Value>(&bytes)?));
+        let record = record.ok().with_context(|| {
+            format!("{shown}, which describes it, is damaged; export it again, or delete that file")
+        })?;
+        if record["kind"].as_str() != Some("model") {
+            return Ok(None);
+        }
+        ensure!(
+            record["model"]["sha256"].as_str() == id.sha256.as_deref(),
+            "it is damaged or was replaced, for it is not the file that {shown} describes; export \
+             it again, or delete that description"
+        );
+        Ok(Some(Label(record)))
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self.0[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.0["metadata"][key].as_str()
+    }
+
+    pub fn takes_masks(&self) -> bool {
+        self.list("inputs").iter().any(|input| input["role"].as_str() == Some("mask"))
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.list("warnings").iter().filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    pub fn build_settings(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let settings = &self.0["backend"]["options"];
+        BUILD_SETTINGS.iter().filter_map(|&key| Some((key, settings[key].as_str()?)))
+    }
+
+    /// Adds the roles that the graph showed, where the user has not given others.
+    pub fn add_roles(&self, overrides: &mut Overrides) {
+        let text = |value: &Value| value.as_str().map(String::from);
+        let mut actions =
+            self.list("outputs").iter().filter(|output| output["role"].as_str() == Some("action"));
+        // An action in several parts is found by their names alone.
+        if let (Some(only), None, None) = (actions.next(), actions.next(), &overrides.action_output)
+        {
+            overrides.action_output = text(&only["name"]);
+        }
+        if overrides.states.is_empty() && overrides.input_name.is_none() {
+            for input in self.list("inputs") {
+                overrides.states.extend(text(&input["name"]).zip(text(&input["fed_from"])));
+            }
+        }
+    }
+}
