@@ -17,6 +17,11 @@ lay_out() {
     install -D --mode 644 --target-directory "$tree" LICENSE README.md
     install -D --mode 644 --target-directory "$tree/include" backends/abi/include/*.h
     install -D --mode 644 --target-directory "$tree/examples" examples/pendulum.* backends/native/examples/*.c
+    # The TensorRT plugin is compiled on the device. A static rldb could not load it.
+    if [[ $tree != *-static ]]; then
+        install -D --target-directory "$tree/share/rldb/tensorrt" backends/tensorrt/build.sh
+        install -D --mode 644 --target-directory "$tree/share/rldb/tensorrt/src" backends/tensorrt/src/*
+    fi
     cp -R docs "$tree/"
 }
 

@@ -98,6 +98,11 @@ add_side_files() {
     done
 }
 
+# It has a description beside it.
+is_engine() {
+    [[ $1 =~ \.(engine|plan|trt)$ ]]
+}
+
 # Sets $value to what the device is given for the word $1. What names no file here stays as it is.
 take_input() {
     local file=$1 rest=
@@ -113,6 +118,8 @@ take_input() {
     add_file "$place" "$file"
     if [[ $file != *.npz && $(head -c 2 <"$file" | tr -d '\0') == PK ]]; then
         add_side_files "$place" "$file"
+    elif is_engine "$file"; then
+        [[ ! -f $file.json ]] || add_file "$place.json" "$file.json"
     else
         add_external_weights "$place" "$file"
     fi
@@ -134,6 +141,7 @@ take_output() {
     value=$place
     find_key "$place"
     outputs[${key:-.}]=$1
+    ! is_engine "$1" || outputs[$key.json]=$1.json
     folders+=("$(dirname -- "$place")")
     [[ ! -d $1 ]] || folders+=("$place")
 }

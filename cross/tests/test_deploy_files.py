@@ -74,6 +74,12 @@ class Files(WithDevices):
         done = self.deploy("infer", "net/model.onnx", "--observations", "rows.csv")
         self.assertEqual(records(done)[0]["values"]["actions"], [[31, 42]])
 
+    def test_an_engine_takes_its_description(self) -> None:
+        self.write("a.engine", b"ftrt")
+        self.write("a.engine.json", b'{"kind": "model"}')
+        done = self.deploy("benchmark", "a.engine", status=2)
+        self.assertIn("not the file that a.engine.json describes", done.stderr)
+
     def test_a_model_cannot_name_a_file_outside_its_folder(self) -> None:
         self.write("private.bin", bytes(16))
         self.write("net/up.onnx", onnx_with_weights_in("../private.bin"))

@@ -1,0 +1,14 @@
+// Reading and writing a file whole.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace rldb {
+
+std::string read_file(const std::string &path);
+
+// A reader sees the old file or the new one, never a part, even after a loss of power.
+void write_file(const std::string &path, std::string_view bytes);
+
+} // namespace rldb

@@ -1,0 +1,29 @@
+// What the plugin must know of an ONNX graph, and TensorRT's parser does not tell in every version.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rldb {
+
+struct Outline {
+    struct Node {
+        std::string name, op_type;
+        std::vector<std::string> inputs;
+    };
+
+    std::vector<Node> nodes;
+    // In the graph's order, which an engine need not keep.
+    std::vector<std::string> inputs, outputs;
+    bool has_fp16 = false;
+    bool has_fp64 = false;
+    bool quantizes_activations = false;
+    bool dequantizes = false;
+    // The name of a node that quantizes to UINT8 or from it, if there is one.
+    std::string unsigned_node;
+};
+
+Outline read_outline(std::string_view onnx);
+
+} // namespace rldb

@@ -1,0 +1,65 @@
+#include "recipe.h"
+
+namespace rldb {
+namespace {
+
+void check_precision(const std::string &asked, const std::string &own) {
+    if (asked == own || (asked == "fp16" && own == "fp32" && RLDB_TRT_HAS_PRECISION_FLAGS)) {
+        return;
+    }
+    std::string refusal = "the graph is " + own + ", and cannot be built in " + asked;
+    if (own != "fp32") {
+        fail(refusal + "; start from the FP32 model, or leave the precision out");
+    }
+    if (asked == "int8") {
+        fail(refusal + " without calibrated ranges; run `rldb quantize --mode static` first");
+    }
+    fail(refusal + " by a TensorRT that has no FP16 flag; run `rldb quantize --mode fp16` first");
+}
+
+} // namespace
+
+Recipe make_recipe(const Options &options, const Outline &outline, size_t batch_size,
+                   size_t max_batch_size) {
+    // TensorRT would only warn, and take the values for signed ones.
+    if (!outline.unsigned_node.empty()) {
+        fail("node '" + outline.unsigned_node + "' (DequantizeLinear) takes UINT8, and TensorRT " +
+             "quantizes only to INT8; quantize the FP32 model with `rldb quantize --mode static`");
+    }
+    std::string own = outline.quantizes_activations ? "int8" : outline.has_fp16 ? "fp16" : "fp32";
+    std::string precision = options.precision.empty() ? own : options.precision;
+    check_precision(precision, own);
+    if (options.dla_core && precision == "fp32") {
+        fail("a DLA computes only in FP16 or INT8; ask for the precision fp16");
+    }
+    return {precision,
+            precision != own,
+            outline.has_fp16,
+            outline.dequantizes,
+            options.workspace_mb,
+            options.dla_core,
+            options.gpu_fallback,
+            batch_size,
+            max_batch_size};
+}
+
+Settings Recipe::settings() const {
+    Settings all{{"precision", precision}, {"tf32", "0"}};
+    if (lowers_to_fp16) {
+        all.emplace_back("fp16_by", "builder flag");
+    }
+    if (workspace_mb) {
+        all.emplace_back("workspace_mb", std::to_string(*workspace_mb));
+    }
+    if (dla_core) {
+        all.emplace_back("dla_core", std::to_string(*dla_core));
+        all.emplace_back("gpu_fallback", gpu_fallback ? "1" : "0");
+    }
+    if (max_batch_size > 0) {
+        all.emplace_back("batch_profile",
+                         "1," + std::to_string(batch_size) + "," + std::to_string(max_batch_size));
+    }
+    return all;
+}
+
+} // namespace rldb
