@@ -1,5 +1,7 @@
 //! A report, before it has a format. All of its text is plain, and each format escapes it.
 
+use crate::chart::Chart;
+
 #[derive(Debug, Default)]
 pub struct Document {
     pub title: Option<String>,
@@ -12,6 +14,33 @@ pub enum Block {
     Paragraph(String),
     List(Vec<String>),
     Table(Table),
+    Answer(Answer),
+    Warnings(Vec<String>),
+    /// Lines for a shell.
+    Commands(Vec<String>),
+    /// A grid. Only a page shows it, so no fact may be in a chart alone.
+    Charts(Vec<Chart>),
+}
+
+/// A conclusion, for the reader who reads nothing else.
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub tone: Tone,
+    pub headline: String,
+    pub reason: String,
+    /// A few figures of the tables, each with its name, which a page shows large.
+    pub figures: Vec<(&'static str, String)>,
+    pub facts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Doubtful,
+    Good,
+    #[default]
+    Neutral,
 }
 
 #[derive(Debug)]
@@ -82,6 +111,17 @@ impl Document {
     pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
         let items: Vec<String> = items.into_iter().collect();
         self.blocks.extend((!items.is_empty()).then_some(Block::List(items)));
+    }
+
+    pub fn warnings(&mut self, items: impl IntoIterator<Item = String>) {
+        let items: Vec<String> = items.into_iter().collect();
+        self.blocks.extend((!items.is_empty()).then_some(Block::Warnings(items)));
+    }
+
+    /// A chart with nothing to draw is left out.
+    pub fn charts(&mut self, charts: impl IntoIterator<Item = Chart>) {
+        let charts: Vec<Chart> = charts.into_iter().filter(Chart::has_points).collect();
+        self.blocks.extend((!charts.is_empty()).then_some(Block::Charts(charts)));
     }
 
     pub fn table<T>(&mut self, table: TableOf<'_, T>) {

@@ -1,5 +1,6 @@
 //! `rldb-report`: records in, tables and pictures out. It runs no model.
 
+mod chart;
 mod commands;
 mod document;
 mod form;

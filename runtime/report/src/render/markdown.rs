@@ -1,20 +1,28 @@
 //! GitHub's Markdown.
 
-use super::{aligned_lines, printable};
+use super::{aligned_lines, joined, plain_parts, printable};
 use crate::document::{Block, Document};
 
 pub fn render(document: &Document) -> String {
     let title = document.title.iter().map(|title| format!("# {}\n", escape(title)));
-    title.chain(document.blocks.iter().map(block)).collect::<Vec<_>>().join("\n")
+    joined(title.chain(document.blocks.iter().map(block)))
 }
 
 fn block(block: &Block) -> String {
     match block {
         Block::Heading(text) => format!("## {}\n", escape(text)),
         Block::Paragraph(text) => format!("{}\n", escape_line(text)),
-        Block::List(items) => {
+        Block::List(items) | Block::Warnings(items) => {
             items.iter().map(|item| format!("- {}\n", escape_line(item))).collect()
         }
+        Block::Answer(answer) => joined(plain_parts(answer).iter().map(self::block)),
+        Block::Commands(lines) => {
+            let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
+            let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let fence = "`".repeat(longest.max(2) + 1);
+            format!("{fence}sh\n{text}{fence}\n")
+        }
+        Block::Charts(_) => String::new(),
         Block::Table(table) => {
             let rule =
                 |width, is_numeric| "-".repeat(width - 1) + if is_numeric { ":" } else { "-" };

@@ -6,7 +6,7 @@ mod terminal;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::document::{Document, Table};
+use crate::document::{Answer, Block, Document, Table};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Format {
@@ -31,6 +31,19 @@ pub fn printable(text: &str) -> String {
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'),
         " ",
     )
+}
+
+fn joined(blocks: impl Iterator<Item = String>) -> String {
+    blocks.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// An answer, for a format that has only text.
+fn plain_parts(answer: &Answer) -> [Block; 3] {
+    [
+        Block::Heading(answer.headline.clone()),
+        Block::Paragraph(answer.reason.clone()),
+        Block::List([&answer.facts[..], &answer.warnings].concat()),
+    ]
 }
 
 /// A table's lines as cells that line up: the titles, a `rule` for each column, then the rows.

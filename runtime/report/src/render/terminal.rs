@@ -2,21 +2,26 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{aligned_lines, printable};
+use super::{aligned_lines, joined, plain_parts, printable};
 use crate::document::{Block, Document};
 
 const TEXT_WIDTH: usize = 100;
 
 pub fn render(document: &Document) -> String {
     let title = document.title.iter().map(|title| underlined(title, "━"));
-    title.chain(document.blocks.iter().map(block)).collect::<Vec<_>>().join("\n")
+    joined(title.chain(document.blocks.iter().map(block)))
 }
 
 fn block(block: &Block) -> String {
     match block {
         Block::Heading(text) => underlined(text, "═"),
         Block::Paragraph(text) => wrapped(text, "", ""),
-        Block::List(items) => items.iter().map(|item| wrapped(item, "- ", "  ")).collect(),
+        Block::List(items) | Block::Warnings(items) => {
+            items.iter().map(|item| wrapped(item, "- ", "  ")).collect()
+        }
+        Block::Answer(answer) => joined(plain_parts(answer).iter().map(self::block)),
+        // Whoever reads a terminal has just typed the commands.
+        Block::Commands(_) | Block::Charts(_) => String::new(),
         Block::Table(table) => {
             let lines = aligned_lines(table, printable, |width, _| "─".repeat(width));
             lines.iter().map(|cells| cells.join("  ").trim_end().to_owned() + "\n").collect()

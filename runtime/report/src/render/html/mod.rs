@@ -1,0 +1,150 @@
+//! One page that holds all that it needs, and is not allowed to fetch anything.
+
+mod figure;
+
+use super::printable;
+use crate::chart::Chart;
+use crate::document::{Answer, Block, Column, Document, Table, Tone};
+
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:";
+/// A longer table scrolls in a box of its own.
+const TABLE_ROWS: usize = 40;
+/// A longer list is folded after so many items.
+const LIST_ITEMS: usize = 8;
+const LINKED_SECTIONS: std::ops::RangeInclusive<usize> = 4..=24;
+
+pub fn render(document: &Document) -> String {
+    let title = escape(document.title.as_deref().unwrap_or("rldb report"));
+    let mut body = String::new();
+    let first_heading = document.blocks.iter().position(|part| matches!(part, Block::Heading(_)));
+    for (at, part) in document.blocks.iter().enumerate() {
+        if Some(at) == first_heading {
+            body += &contents(document);
+        }
+        body += &(block(at, part) + "\n");
+    }
+    let has_charts = document.blocks.iter().any(|part| matches!(part, Block::Charts(_)));
+    // The scripts come last, so that the answer shows while they load.
+    let scripts = if has_charts { scripts() } else { String::new() };
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <link rel=\"icon\" href=\"data:,\">\n<title>{title}</title>\n<style>\n{}</style>\n\
+         <main>\n<h1>{title}</h1>\n{body}</main>\n{scripts}</html>\n",
+        include_str!("page.css")
+    )
+}
+
+fn scripts() -> String {
+    // The crate gives plotly.js and then MathJax, which would read a name with `$` as a formula.
+    let both = plotly::Plot::offline_js_sources();
+    let library = both.split_inclusive("</script>").next().unwrap_or_default();
+    format!("{library}\n<script>\n{}</script>\n", include_str!("page.js"))
+}
+
+fn contents(document: &Document) -> String {
+    let link = |(at, part): (usize, &Block)| match part {
+        Block::Heading(text) => Some(format!("<a href=\"#s{at}\">{}</a>", escape(text))),
+        _ => None,
+    };
+    let links: Vec<String> = document.blocks.iter().enumerate().filter_map(link).collect();
+    if LINKED_SECTIONS.contains(&links.len()) {
+        format!("<nav>{}</nav>\n", links.concat())
+    } else {
+        String::new()
+    }
+}
+
+fn block(at: usize, block: &Block) -> String {
+    match block {
+        Block::Heading(text) => format!("<h2 id=\"s{at}\">{}</h2>", escape(text)),
+        Block::Paragraph(text) => element("p", text),
+        Block::List(items) => list("facts", items),
+        Block::Warnings(items) => list("warnings", items),
+        Block::Table(contents) => table(contents),
+        Block::Answer(contents) => answer(contents),
+        Block::Commands(lines) => {
+            let lines: String = lines.iter().map(|line| element("code", line)).collect();
+            format!("<div class=\"commands\">{lines}</div>")
+        }
+        Block::Charts(charts) => {
+            let class = if charts.len() > 6 { "charts many" } else { "charts" };
+            format!("<div class=\"{class}\">{}</div>", charts.iter().map(chart).collect::<String>())
+        }
+    }
+}
+
+fn list(class: &str, items: &[String]) -> String {
+    let whole = |items: &[String]| {
+        let items: String = items.iter().map(|item| element("li", item)).collect();
+        format!("<ul class=\"{class}\">{items}</ul>")
+    };
+    match items.len() {
+        0 => String::new(),
+        count if count <= 2 * LIST_ITEMS => whole(items),
+        count => format!(
+            "{}<details><summary>{} more</summary>{}</details>",
+            whole(&items[..LIST_ITEMS]),
+            count - LIST_ITEMS,
+            whole(&items[LIST_ITEMS..])
+        ),
+    }
+}
+
+fn answer(answer: &Answer) -> String {
+    let tone = match answer.tone {
+        Tone::Bad => "bad",
+        Tone::Doubtful => "doubtful",
+        Tone::Good => "good",
+        Tone::Neutral => "neutral",
+    };
+    let figure = |(name, value): &(&str, String)| {
+        format!("<div>{}{}</div>", element("dt", name), element("dd", value))
+    };
+    format!(
+        "<section class=\"answer {tone}\">{}{}<dl>{}</dl>{}{}</section>",
+        element("h2", &answer.headline),
+        element("p", &answer.reason),
+        answer.figures.iter().map(figure).collect::<String>(),
+        list("facts", &answer.facts),
+        list("warnings", &answer.warnings)
+    )
+}
+
+fn chart(chart: &Chart) -> String {
+    // JSON has `<` only inside strings, where this escape means the same.
+    let data = figure::of(chart).to_string().replace('<', "\\u003c");
+    format!(
+        "<figure>{}<div class=\"chart\"></div>\
+         <script type=\"application/json\">{data}</script>{}</figure>\n",
+        element("figcaption", &chart.title),
+        element("p", &chart.notes.join(" "))
+    )
+}
+
+fn table(table: &Table) -> String {
+    let line = |tag: &str, text_of: &dyn Fn(&Column) -> &str| {
+        let cells = table.columns.iter().map(|column| {
+            let class = if column.is_numeric { " class=\"number\"" } else { "" };
+            format!("<{tag}{class}>{}</{tag}>", escape(text_of(column)))
+        });
+        format!("<tr>{}</tr>\n", cells.collect::<String>())
+    };
+    let rows: String =
+        (0..table.row_count()).map(|row| line("td", &|column| &column.cells[row])).collect();
+    format!(
+        "<div class=\"table{}\" tabindex=\"0\"><table>\n<thead>{}</thead>{rows}</table></div>",
+        if table.row_count() > TABLE_ROWS { " long" } else { "" },
+        line("th", &|column| &column.title)
+    )
+}
+
+fn element(tag: &str, text: &str) -> String {
+    format!("<{tag}>{}</{tag}>", escape(text))
+}
+
+/// For the page, and for plotly.js, which reads tags and entities in all of a chart's text.
+fn escape(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
