@@ -1,9 +1,11 @@
 //! `rldb-report`: records in, tables and pictures out. It runs no model.
 
 mod chart;
+mod check;
 mod commands;
 mod document;
 mod form;
+mod logs;
 mod picture;
 mod ratio;
 mod read;

@@ -1,0 +1,201 @@
+//! Gathers the records of a file into subjects: one model, measured in one way on one machine.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use rldb_record::{Body, Deadline, Latency, Record, RewardComparison, Verdict};
+
+use super::reward::Returns;
+
+/// The command's options that bear on a result. The others only say how long to measure.
+const OPTIONS: [&str; 7] = [
+    "cpu",
+    "priority",
+    "lock_memory",
+    "gpu_index",
+    "env_header",
+    "max_episode_steps",
+    "env_kwargs",
+];
+const INCIDENTAL_BACKEND_OPTIONS: [&str; 3] = ["library", "trial_run_at_load", "threads"];
+
+pub type Facts = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Identity {
+    /// What was measured, in words. Results are compared only where this is the same.
+    pub task: Vec<String>,
+    pub model: String,
+    pub machine: Facts,
+    pub settings: Facts,
+}
+
+/// Each list has an entry for each repeat.
+#[derive(Debug, Default)]
+pub struct Readings<'a> {
+    pub latencies: Vec<&'a Latency>,
+    pub deadlines: Vec<&'a Deadline>,
+    pub returns: Vec<Returns<'a>>,
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Debug)]
+pub struct Subject<'a> {
+    pub id: Identity,
+    pub hash: Option<&'a str>,
+    pub readings: Readings<'a>,
+}
+
+/// In the order of the file.
+pub fn gather<'a>(records: &'a [Record], side: &str) -> Result<Vec<Subject<'a>>> {
+    let (mut subjects, mut places) = (Vec::new(), BTreeMap::new());
+    for record in records {
+        let Some(id) = identity(record) else { continue };
+        let hash = record.model.as_ref().and_then(|model| model.sha256.as_deref());
+        let place = *places.entry(id.clone()).or_insert(subjects.len());
+        if place == subjects.len() {
+            subjects.push(Subject { id, hash, readings: Readings::default() });
+        }
+        let subject = &mut subjects[place];
+        let name = subject.id.name();
+        ensure!(
+            subject.hash == hash,
+            "{side} has results of two versions of the model in {name}; keep only one version's"
+        );
+        subject.readings.add(record);
+        let Readings { latencies, deadlines, .. } = &subject.readings;
+        let is_timed = |run: &&Latency| run.p50_ms.min(run.p95_ms).min(run.p99_ms) > 0.0;
+        let is_counted = |run: &&Deadline| run.ticks >= run.misses.max(1);
+        ensure!(
+            latencies.last().is_none_or(is_timed) && deadlines.last().is_none_or(is_counted),
+            "{side} has impossible times or ticks for {name}; measure it again"
+        );
+    }
+    Ok(subjects)
+}
+
+impl Identity {
+    pub fn name(&self) -> String {
+        let device = self.machine.get("device").map(|device| format!(" on {device}"));
+        format!("{} ({}){}", self.model, self.task.join(", "), device.unwrap_or_default())
+    }
+}
+
+impl<'a> Readings<'a> {
+    fn add(&mut self, record: &'a Record) {
+        let of_candidate = |reward: &'a RewardComparison| Returns {
+            first_seed: Some(reward.first_seed),
+            values: &reward.candidate_returns,
+        };
+        match &record.body {
+            Body::Benchmark(benchmark) => {
+                self.latencies.push(&benchmark.latency);
+                self.deadlines.extend(&benchmark.deadline);
+            }
+            Body::Evaluation(evaluation) => {
+                self.latencies.extend(&evaluation.latency);
+                self.returns.push(Returns { first_seed: record.seed, values: &evaluation.returns });
+            }
+            Body::Comparison(comparison) => {
+                self.latencies.extend(&comparison.candidate.latency);
+                self.returns.extend(comparison.reward.as_ref().map(of_candidate));
+                self.verdicts.push(comparison.verdict);
+            }
+            Body::Candidate(candidate) => {
+                self.latencies.extend(&candidate.latency);
+                self.deadlines.extend(&candidate.deadline);
+                self.returns.extend(candidate.reward.as_ref().map(of_candidate));
+                self.verdicts.extend(candidate.verdict);
+            }
+            Body::Verification(verification) => {
+                self.verdicts.push(if verification.passed { Verdict::Pass } else { Verdict::Fail });
+            }
+            _ => {}
+        }
+        self.returns.pop_if(|run| run.values.is_empty());
+    }
+}
+
+/// `None` for a record that holds nothing to judge.
+fn identity(record: &Record) -> Option<Identity> {
+    let mut settings = settings(record);
+    let backend = record.backend.as_ref().map(|backend| backend.name.clone());
+    let word = |word: &str| Some(word.to_owned());
+    let env = |reward: &Option<RewardComparison>| Some(reward.as_ref()?.env_id.clone());
+    let task = match &record.body {
+        Body::Benchmark(benchmark) => vec![
+            backend,
+            Some(format!("batch {}", benchmark.batch_size)),
+            benchmark.threads.filter(|&count| count > 1).map(|count| format!("{count} threads")),
+            benchmark.deadline.as_ref().map(pace),
+        ],
+        Body::Evaluation(evaluation) => {
+            settings.insert("wrappers".to_owned(), evaluation.wrappers.join(" "));
+            settings.extend(evaluation.env_id_used.clone().map(|id| ("env".to_owned(), id)));
+            let delay = evaluation.delay.as_ref();
+            let source = delay.and_then(|delay| delay.measured_on.clone());
+            settings.extend(source.map(|source| ("latency from".to_owned(), source)));
+            let is_stochastic = record.options.get("stochastic").is_some_and(|is| is == "true");
+            vec![
+                backend,
+                word(&evaluation.env_id),
+                evaluation.zoo_run.as_ref().and(evaluation.algo.clone()),
+                word("stochastic").filter(|_| is_stochastic),
+                delay.map(|delay| delay.steps.map_or("delayed".into(), |n| format!("delay {n}"))),
+            ]
+        }
+        Body::Comparison(comparison) => vec![word("compare"), backend, env(&comparison.reward)],
+        // What is deployed is the winner, whichever form and backend that is this time.
+        Body::Candidate(candidate) if candidate.chosen => {
+            settings.insert("form".to_owned(), candidate.mode.clone());
+            settings.extend(backend.map(|name| ("backend".to_owned(), name)));
+            let goal = record.options.get("goal").map(|goal| format!(" for {goal}"));
+            let tune = format!("tune{}", goal.unwrap_or_default());
+            vec![Some(tune), env(&candidate.reward), candidate.deadline.as_ref().map(pace)]
+        }
+        Body::Verification(_) => vec![word("verify"), backend],
+        _ => return None,
+    };
+    settings.retain(|_, value| !value.is_empty());
+    let model = record.model.as_ref().map(|model| model.path.clone()).unwrap_or_default();
+    let task = task.into_iter().flatten().collect();
+    Some(Identity { task, model, machine: machine(record), settings })
+}
+
+fn pace(deadline: &Deadline) -> String {
+    let is_period = |ms: &f64| deadline.rate_hz.is_some_and(|hz| (ms * hz - 1e3).abs() < 0.01);
+    let rate = deadline.rate_hz.map(|hz| format!("{hz} Hz"));
+    let limit =
+        deadline.deadline_ms.filter(|ms| !is_period(ms)).map(|ms| format!("within {ms} ms"));
+    rate.into_iter().chain(limit).collect::<Vec<_>>().join(" ")
+}
+
+fn settings(record: &Record) -> Facts {
+    let mut facts = record.options.clone();
+    facts.retain(|key, _| OPTIONS.contains(&key.as_str()));
+    if let Some(backend) = &record.backend {
+        let options = backend.options.clone().into_iter();
+        facts.extend(options.filter(|(key, _)| !INCIDENTAL_BACKEND_OPTIONS.contains(&&**key)));
+        facts.extend(backend.version.clone().map(|version| ("backend version".into(), version)));
+    }
+    facts
+}
+
+/// Without the hostname, which is new for each job of a CI service.
+fn machine(record: &Record) -> Facts {
+    let platform = record.platform.clone().unwrap_or_default();
+    let clocks = platform.clocks_pinned.map(|is| if is { "pinned" } else { "free" }.to_owned());
+    let facts = [
+        ("device", record.device.clone()),
+        ("board", platform.board),
+        ("architecture", Some(platform.arch).filter(|arch| !arch.is_empty())),
+        ("CPU", platform.cpu_name),
+        ("CPU count", platform.cpu_count.map(|count| count.to_string())),
+        ("GPU", platform.gpu_name),
+        ("Jetson Linux", platform.l4t),
+        ("power mode", platform.power_mode),
+        ("clocks", clocks),
+        ("governor", platform.cpu_governor),
+    ];
+    facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}

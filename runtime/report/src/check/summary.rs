@@ -1,0 +1,91 @@
+//! The gate's outcome as a document: a table for each result, then the answer.
+
+use super::finding::{Finding, Status};
+use super::gate::{Outcome, Pair};
+use super::subject::Identity;
+use crate::document::{Document, TableOf};
+
+pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document {
+    let mut document = Document::default();
+    for pair in outcome.pairs.iter().filter(|pair| !pair.findings.is_empty()) {
+        document.heading(heading(pair, outcome));
+        let amount = |at: usize| move |row: &Finding| Some(row.amounts.as_ref()?[at].clone());
+        document.table(
+            TableOf::new(&pair.findings)
+                .text("measure", |row| row.measure.to_owned())
+                .number("baseline", |row| row.old.clone())
+                .number("new", |row| row.new.clone())
+                .number("change", amount(0))
+                .number("tolerance", amount(1))
+                .number("noise", amount(2))
+                .text("from", |row| row.evidence.clone())
+                .text("result", |row| word(row.status).to_owned()),
+        );
+    }
+    if !outcome.missing.is_empty() {
+        document.heading("Only in the baseline");
+        document.list(outcome.missing.iter().map(Identity::name));
+    }
+    document.paragraph(answer(outcome, has_failed, errors));
+    document.list(outcome.pairs.iter().filter_map(|pair| {
+        let worse = pair.findings.iter().filter(|row| row.status == Status::Worse);
+        let worse: Vec<String> =
+            worse.map(|row| format!("{} from {} to {}", row.measure, row.old, row.new)).collect();
+        (!worse.is_empty()).then(|| format!("{}: {}", pair.new.name(), worse.join(", ")))
+    }));
+    document
+}
+
+/// With whatever tells it from the other results of the same name.
+fn heading(pair: &Pair, outcome: &Outcome) -> String {
+    let Pair { old, new, .. } = pair;
+    let mut heading = new.name();
+    let others = outcome.pairs.iter().map(|other| &other.new);
+    let namesakes: Vec<_> = others
+        .filter(|other| (&other.model, &other.task) == (&new.model, &new.task))
+        .filter(|other| other.name() == heading)
+        .collect();
+    for (key, value) in new.machine.iter().chain(&new.settings) {
+        let has_it =
+            |other: &&Identity| other.machine.get(key).or(other.settings.get(key)) == Some(value);
+        if !namesakes.iter().all(has_it) {
+            heading += &format!(", {key} {value}");
+        }
+    }
+    if old.model == new.model { heading } else { format!("{} → {heading}", old.model) }
+}
+
+fn word(status: Status) -> &'static str {
+    match status {
+        Status::Better => "better",
+        Status::Within => "ok",
+        Status::TooNoisy => "too noisy",
+        Status::Worse => "WORSE",
+    }
+}
+
+fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
+    let verdict = match (errors, has_failed) {
+        (0, false) => "Passed",
+        (0, true) => "Failed",
+        _ => "Incomplete, for the errors that follow",
+    };
+    let tally = [
+        (Status::Worse, "worse by more than both the tolerance and the noise"),
+        (Status::TooNoisy, "too noisy to judge"),
+        (Status::Within, "within the tolerance"),
+        (Status::Better, "better"),
+    ];
+    let tally = tally.map(|(status, words)| (outcome.count(status), words));
+    let tally = tally.iter().filter(|(count, _)| *count > 0);
+    let tally: Vec<String> = tally.map(|(count, words)| format!("{count} {words}")).collect();
+    let tally = if tally.is_empty() { "nothing was compared".to_owned() } else { tally.join(", ") };
+    let advice = match outcome.count(Status::TooNoisy) {
+        0 => "",
+        _ => {
+            " Noise can hide a regression: append repeats to both files, run more episodes, or \
+              quieten the machine."
+        }
+    };
+    format!("{verdict}: {tally}.{advice}")
+}

@@ -1,0 +1,118 @@
+//! Draws line charts in the terminal, as a picture or as a page.
+
+mod font;
+mod layout;
+mod png;
+mod scale;
+mod svg;
+mod terminal;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use self::scale::View;
+use crate::chart::{Chart, Style, thinned};
+use crate::commands::say;
+use crate::document::Document;
+use crate::render::Format;
+use crate::write;
+
+/// More than a picture has pixels for, and few enough for a browser.
+const MOST_POINTS: usize = 6000;
+
+pub struct Figure {
+    pub title: Option<String>,
+    /// One without a title is the whole figure. Those with titles make a grid.
+    pub charts: Vec<Chart>,
+}
+
+pub enum Target<'a> {
+    Terminal,
+    Png(&'a Path),
+    Svg(&'a Path),
+    Html(&'a Path),
+}
+
+impl<'a> Target<'a> {
+    pub fn new(save: Option<&'a Path>) -> Result<Target<'a>> {
+        let Some(path) = save else { return Ok(Target::Terminal) };
+        Ok(match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "png" => Target::Png(path),
+            "svg" => Target::Svg(path),
+            "html" | "htm" => Target::Html(path),
+            _ => bail!("the format of {} is not known; use .png, .svg or .html", path.display()),
+        })
+    }
+
+    pub fn put(self, mut figure: Figure, inputs: &[PathBuf]) -> Result<()> {
+        figure.charts.iter_mut().for_each(trim);
+        let (path, contents) = match self {
+            Target::Terminal => return write::to_stdout(terminal::render(&figure)),
+            Target::Png(path) => (path, png::render(&layout::arrange(&figure))?),
+            Target::Svg(path) => (path, svg::render(&layout::arrange(&figure)).into_bytes()),
+            Target::Html(path) => (path, page(figure).into_bytes()),
+        };
+        let written = write::to_file(path, &contents, inputs);
+        written.map_err(|error| {
+            anyhow::anyhow!(format!("{error:#}").replace("give --output", "give --save"))
+        })
+    }
+}
+
+/// Thins a long line, and keeps as much detail within the limits as without them.
+fn trim(chart: &mut Chart) {
+    let [from, to] = chart.x.limits.unwrap_or([f64::MIN, f64::MAX]);
+    let is_inside = |point: &(f64, f64)| from.min(to) <= point.0 && point.0 <= from.max(to);
+    for series in chart.series.iter_mut().filter(|series| series.points.len() > MOST_POINTS) {
+        let points = &series.points;
+        let first = points.iter().position(is_inside).map_or(0, |at| at.saturating_sub(1));
+        let last = points.iter().rposition(is_inside).map_or(points.len(), |at| at + 1);
+        let last = last.min(points.len() - 1);
+        let stretches = [&points[..first], &points[first..last], &points[last..]];
+        let ends = stretches.into_iter().filter_map(|all| Some((all.split_first()?, all.last()?)));
+        let kept = ends
+            .map(|((first, rest), last)| [vec![*first], thinned(rest, MOST_POINTS), vec![*last]]);
+        series.points = kept.flatten().flatten().collect();
+    }
+    let view = View::of(chart);
+    if chart.series.iter().all(|series| view.strokes(&series.points).is_empty()) {
+        let name = if chart.title.is_empty() { "the plot" } else { &chart.title };
+        let cause = if chart.has_points() { "lies within the limits" } else { "is finite" };
+        say("warning", &format!("{name} is empty, since no point {cause}"));
+    }
+}
+
+fn page(mut figure: Figure) -> String {
+    let title = figure.title.or(Some("Training logs".to_owned()));
+    let mut document = Document { title, ..Document::default() };
+    for chart in &mut figure.charts {
+        let view = View::of(chart);
+        for series in &mut chart.series {
+            if view.strokes(&series.points).iter().any(|stroke| stroke.len() == 1) {
+                series.style = Style::LineWithDots;
+            }
+        }
+    }
+    document.charts(figure.charts);
+    Format::Html.render(&document)
+}
+
+/// A grid's chart of one line needs no legend, since its title names the line.
+fn has_legend(chart: &Chart) -> bool {
+    chart.title.is_empty() || chart.series.len() > 1
+}
+
+/// With an ellipsis in its middle, if it does not fit: logs' names differ at either end.
+fn shortened(text: &str, fits: impl Fn(&str) -> bool) -> String {
+    let text = crate::render::printable(text).replace(['\u{fffe}', '\u{ffff}'], " ");
+    let letters: Vec<char> = text.chars().collect();
+    let cut = |keep: usize| -> String {
+        let (start, end) = (&letters[..keep.div_ceil(2)], &letters[letters.len() - keep / 2..]);
+        start.iter().chain(&['…']).chain(end).collect()
+    };
+    if fits(&text) {
+        return text;
+    }
+    (0..letters.len()).map(cut).take_while(|cut| fits(cut)).last().unwrap_or_default()
+}
