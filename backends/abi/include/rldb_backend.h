@@ -189,9 +189,10 @@ typedef struct rldb_backend {
     char *(*compile)(const rldb_load_request *request, size_t max_batch_size, rldb_file_fn deliver,
                      rldb_setting_fn report, void *context);
 
-    /* A static list of the values of the option "precision" that the backend reaches from an FP32
-     * graph by itself. For "fp16", rldb converts the graph if it is not among them. */
-    const char *lowers_to;
+    /* A static list of what the host must do to a graph before it passes it:
+     *     "fp16"           convert it, if it is FP32 and the option "precision" is "fp16"
+     *     "float_weights"  store each INT8 weight as floats, behind a QuantizeLinear */
+    const char *graph_edits;
 } rldb_backend;
 
 /* Returns a table that lives as long as the process. It does nothing else, and cannot fail. */

@@ -91,7 +91,7 @@ pub struct Table {
     pub profile: Option<unsafe extern "C" fn(*mut Model, OperatorTimeFn, *mut c_void) -> Message>,
     pub split_time: Option<unsafe extern "C" fn(*const Model, PhaseTimeFn, *mut c_void) -> Message>,
     pub compile: Option<CompileFn>,
-    pub lowers_to: *const c_char,
+    pub graph_edits: *const c_char,
 }
 
 /// A table may stop here: the entries that follow are optional.

@@ -50,7 +50,7 @@ private:
 
 // Whether TensorRT keeps each type of the graph, and so takes no precision flag.
 [[maybe_unused]] bool is_strongly_typed(const Recipe &recipe) {
-    return RLDB_TRT_API >= 10 && recipe.graph_has_fp16 && !recipe.dla_core;
+    return RLDB_TRT_API >= 10 && !recipe.lowers_to_fp16 && !recipe.dla_core;
 }
 
 NetworkDefinitionCreationFlags network_flags([[maybe_unused]] const Recipe &recipe) {
@@ -112,7 +112,8 @@ void set_precision([[maybe_unused]] IBuilder &builder, IBuilderConfig &config,
 #endif
 }
 
-void set_dla(const IBuilder &builder, IBuilderConfig &config, const Recipe &recipe) {
+void set_dla(const IBuilder &builder, const INetworkDefinition &network, IBuilderConfig &config,
+             const Recipe &recipe) {
     int cores = builder.getNbDLACores();
     if (*recipe.dla_core >= cores) {
         fail("there is no DLA core " + std::to_string(*recipe.dla_core) + "; TensorRT finds " +
@@ -123,6 +124,12 @@ void set_dla(const IBuilder &builder, IBuilderConfig &config, const Recipe &reci
     if (recipe.gpu_fallback) {
         config.setFlag(BuilderFlag::kGPU_FALLBACK);
     }
+    for (int32_t index = 0; index < network.getNbLayers(); index++) {
+        if (config.canRunOnDLA(network.getLayer(index))) {
+            return;
+        }
+    }
+    fail("a DLA can run none of its layers; drop dla_core");
 }
 
 // The builder owns the profile.
@@ -169,7 +176,7 @@ std::string build_engine(std::string_view onnx, const Outline &outline, const Re
         config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, size_t(*recipe.workspace_mb) << 20);
     }
     if (recipe.dla_core) {
-        set_dla(*builder, *config, recipe);
+        set_dla(*builder, *network, *config, recipe);
     }
     if (recipe.max_batch_size > 0) {
         add_batch_profile(*builder, *network, *config, recipe);

@@ -29,8 +29,9 @@ Recipe make_recipe(const Options &options, const Outline &outline, size_t batch_
     std::string own = outline.quantizes_activations ? "int8" : outline.has_fp16 ? "fp16" : "fp32";
     std::string precision = options.precision.empty() ? own : options.precision;
     check_precision(precision, own);
-    if (options.dla_core && precision == "fp32") {
-        fail("a DLA computes only in FP16 or INT8; ask for the precision fp16");
+    if (options.dla_core && (precision != "fp16" || outline.dequantizes)) {
+        fail("a DLA has no FP32, and takes no QDQ graph; give it the FP32 model and the precision "
+             "fp16");
     }
     return {precision,
             precision != own,

@@ -143,7 +143,9 @@ const rldb_backend TABLE = {
     profile,
     split_time,
     compile,
-    RLDB_TRT_HAS_PRECISION_FLAGS ? "fp16" : "",
+    !RLDB_TRT_HAS_PRECISION_FLAGS ? "fp16"
+    : RLDB_TRT_API < 10           ? "float_weights"
+                                  : "",
 };
 
 } // namespace

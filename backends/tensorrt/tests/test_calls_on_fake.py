@@ -117,10 +117,11 @@ class CallsOnFake(WithPlugin):
         )
         on_dla = {"precision": "fp16", "dla_core": 1, "gpu_fallback": 1}
         for version, graph, options, expected in (
-            ("10", GRAPH, {"workspace_mb": 3}, "network_flags:0 workspace:3145728"),
+            ("10", GRAPH, {"workspace_mb": 3}, "network_flags:2 workspace:3145728"),
             ("10", GRAPH, {"precision": "fp16"}, "network_flags:0 fp16"),
             ("10", half, {}, "network_flags:2"),
-            ("10", static, {}, "network_flags:0 int8"),
+            ("10", static, {}, "network_flags:2"),
+            ("8", static, {}, "network_flags:1 int8"),
             ("10", GRAPH, on_dla, "network_flags:0 fp16 build_on_dla:1 fallback run_on_dla:1"),
             ("8", half, {}, "network_flags:1 fp16"),
         ):

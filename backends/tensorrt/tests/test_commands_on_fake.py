@@ -12,7 +12,7 @@ BENCHMARK = "benchmark pendulum.onnx --backend tensorrt --num-runs 20 --no-monit
 
 class CommandsOnFake(WithPlugin):
     def test_goldens_match_with_either_kind_of_memory_and_without_a_graph(self):
-        for agent in ("ppo_lstm_cartpole", "ppo_vecnormalize"):
+        for agent in ("ppo_lstm_cartpole", "ppo_dict"):
             golden = ["--golden", AGENTS / f"{agent}.golden.npz", AGENTS / f"{agent}.zip"]
             for variables, memory, graph in (
                 ({}, "pinned", "1"),
@@ -71,6 +71,8 @@ class CommandsOnFake(WithPlugin):
         settings = records[0]["backend"]["options"]
         self.assertEqual((settings["precision"], settings["fp16_by"]), ("fp16", "builder flag"))
         self.rldb("verify a.engine --golden pendulum.golden.npz --batch-size 5")
+        [record] = self.rldb("verify a.engine")
+        self.assertIn("a batch of 7", [check["against"] for check in record["checks"]])
         self.assert_refused("benchmark a.engine --batch-size 9", "batches of 1 to 8, not 9")
         self.rldb("export pendulum.onnx -o a.engine --batch-size 4")
         self.assert_refused("benchmark a.engine --batch-size 2", "use --batch-size 4")
@@ -123,9 +125,35 @@ class CommandsOnFake(WithPlugin):
         self.assert_refused(f"{BENCHMARK} --gpu-index 2", "there is no GPU 2")
         self.assert_refused(f"{option} gpu_index=1 --gpu-index 0", "different GPUs")
         self.assert_refused(f"{option} precision=fp16", "cannot compute in fp16", FAKE_NO_FP16="1")
-        self.assert_refused(f"{option} dla_core=0", "only in FP16 or INT8", FAKE_GPU="Orin")
+        self.assert_refused(f"{option} dla_core=0", "a DLA has no FP32", FAKE_GPU="Orin")
         self.assert_refused(f"{option} dla_core=0 --backend-option precision=fp16", "no DLA core 0")
         self.assert_refused(f"{option} cuda_graph=1", "cannot be captured", FAKE_NO_CAPTURE="1")
+
+    def test_an_engine_for_a_dla_runs_there_and_no_other_claims_to(self):
+        export, on_dla = "export pendulum.onnx -o a.engine", "--backend-option dla_core=1"
+        run = "benchmark a.engine --num-runs 5 --no-monitor"
+        self.rldb(f"{export} --precision fp16 {on_dla}", FAKE_GPU="Orin")
+        self.assertEqual(self.settings(run, FAKE_GPU="Orin")["dla_core"], "1")
+        self.assert_refused(run, "there is no DLA core 1")
+        self.rldb(export, FAKE_GPU="Orin")
+        self.assert_refused(f"{run} {on_dla}", "built for the GPU", FAKE_GPU="Orin")
+        fallback = f"{export} --precision fp16 {on_dla} --backend-option gpu_fallback=1"
+        self.assert_refused(fallback, "none of its layers", FAKE_GPU="Orin", FAKE_NO_DLA_LAYER="1")
+
+    def test_tensorrt_8_gets_float_weights_that_give_the_same_actions(self):
+        self.plugin, static = "8", self.quantized("static")
+        self.rldb(f"export {static} -o a.engine")
+        # The fake's engine is a line of text, and then the graph that it was given.
+        given = (self.folder / "a.engine").read_bytes().split(b"\n", 1)[1]
+        (self.folder / "given.onnx").write_bytes(given)
+        inspected = [self.rldb(f"inspect {name}")[0] for name in (static, "given.onnx")]
+        before, after = (model["operators"] for model in inspected)
+        self.assertLess(before["QuantizeLinear"], before["DequantizeLinear"])
+        self.assertEqual(after["QuantizeLinear"], after["DequantizeLinear"])
+        [comparison] = self.rldb(f"compare {static} given.onnx")
+        self.assertLess(comparison["action_max_error"], 1e-5)
+        self.plugin = "rtx"
+        self.rldb("export given.onnx -o a.engine --precision int8")
 
     def test_a_node_is_named_where_the_parser_gives_only_its_index(self):
         (self.folder / "odd.onnx").write_bytes(graphs.with_operator("Tanh"))

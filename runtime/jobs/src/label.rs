@@ -11,8 +11,7 @@ use rldb_record::ModelId;
 use serde_json::Value;
 
 /// The settings that an engine keeps from its build.
-const BUILD_SETTINGS: &[&str] =
-    &["precision", "fp16_by", "tf32", "batch_profile", "dla_core", "gpu_fallback"];
+const BUILD_SETTINGS: &[&str] = &["precision", "fp16_by", "tf32", "batch_profile", "gpu_fallback"];
 
 /// As a `Value`, since reading the record's own types would add too much code to rldb.
 pub struct Label(Value);
@@ -57,13 +56,41 @@ impl Label {
         self.list("inputs").iter().any(|input| input["role"].as_str() == Some("mask"))
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        self.list("warnings").iter().filter_map(Value::as_str).map(String::from).collect()
+    /// The export's doubts about the tensors' roles end when the user gives them.
+    pub fn warnings(&self, overrides: &Overrides) -> Vec<String> {
+        let Overrides { input_name, action_output, states } = overrides;
+        let is_settled = |warning: &str| {
+            (action_output.is_some() && warning.contains("--action-output"))
+                || ((input_name.is_some() || !states.is_empty()) && warning.contains("--state"))
+        };
+        let all = self.list("warnings").iter().filter_map(Value::as_str);
+        all.filter(|warning| !is_settled(warning)).map(String::from).collect()
+    }
+
+    fn setting(&self, key: &str) -> Option<&str> {
+        self.0["backend"]["options"][key].as_str()
+    }
+
+    /// If it takes any batch from 1 to some size.
+    pub fn max_batch_size(&self) -> Option<usize> {
+        self.setting("batch_profile")?.rsplit(',').next()?.parse().ok()
+    }
+
+    /// An engine for a DLA runs on the core that it was built for, unless another is named.
+    pub fn add_device(&self, options: &mut Vec<(String, String)>) -> Result<()> {
+        let is_named = options.iter().any(|(key, _)| key == "dla_core");
+        match self.setting("dla_core") {
+            Some(core) if !is_named => options.push(("dla_core".to_owned(), core.to_owned())),
+            built_for => ensure!(
+                built_for.is_some() || !is_named,
+                "it was built for the GPU; give dla_core to `rldb export`"
+            ),
+        }
+        Ok(())
     }
 
     pub fn build_settings(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let settings = &self.0["backend"]["options"];
-        BUILD_SETTINGS.iter().filter_map(|&key| Some((key, settings[key].as_str()?)))
+        BUILD_SETTINGS.iter().filter_map(|&key| Some((key, self.setting(key)?)))
     }
 
     /// Adds the roles that the graph showed, where the user has not given others.

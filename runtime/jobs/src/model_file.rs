@@ -225,7 +225,7 @@ impl ModelFile {
     pub fn warnings(&self) -> Vec<String> {
         let Some(Graph { model, signature }) = self.graph() else {
             return match &self.content {
-                Content::File { label: Some(label), .. } => label.warnings(),
+                Content::File { label: Some(label), .. } => label.warnings(&self.options.overrides),
                 Content::File { suffix, .. } if ENGINE_SUFFIXES.contains(&suffix.as_str()) => {
                     vec![format!(
                         "there is no {}.json, so its precision and its wrappers are not known, and its tensors' roles go by their names",

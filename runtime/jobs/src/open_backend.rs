@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_engine::Source;
 use rldb_onnx::Model;
 use rldb_platform::Scheduling;
-use rldb_quantize::{Network, Precision};
+use rldb_quantize::{Network, Precision, with_float_weights};
 use rldb_record::Backend;
 use rldb_tensor::DataType;
 
@@ -77,13 +77,14 @@ impl OpenBackend {
         console: &mut Console,
     ) -> Result<(Reply, Attachments)> {
         let mut stated = map_of(options.iter().cloned());
-        let lacks_fp16 = stated.get("precision").is_some_and(|precision| precision == "fp16")
-            && !self.abilities.lowers_to.iter().any(|precision| precision == "fp16");
+        let needs = |edit: &str| self.abilities.graph_edits.iter().any(|own| own == edit);
+        let lacks_fp16 = needs("fp16") && stated.get("precision").is_some_and(|own| own == "fp16");
         let converted = match &graph {
             Some(graph) if lacks_fp16 && !has_fp16(graph.graph) => {
                 stated.insert("fp16_by".to_owned(), "rldb's conversion".to_owned());
                 Some(in_fp16(graph, warnings)?)
             }
+            Some(graph) if needs("float_weights") => Some(with_float_weights(graph.graph)?),
             _ => None,
         };
         let bytes = converted.as_deref().or(graph.map(|graph| graph.encoded));

@@ -191,17 +191,19 @@ struct Loaded {
 
 impl LoadOn<'_> {
     fn send(&self, backend: &mut OpenBackend, console: &mut Console) -> Result<Loaded> {
+        let mut options = self.options.to_vec();
+        self.model.label().map(|label| label.add_device(&mut options)).transpose()?;
         let request = Request::Load {
             location: self.model.id.path.clone(),
             batch_size: self.prepared.batch_size.unwrap_or(1),
             threads: self.threads,
-            options: self.options.to_vec(),
+            options: options.clone(),
             profile: self.profile,
         };
         let graph = self.prepared.graph.as_ref().zip(self.prepared.encoded.as_deref());
         let graph = graph.map(|(graph, encoded)| Delivery { graph, encoded, pinned: graph });
         let mut warnings = Vec::new();
-        let (reply, _) = backend.deliver(&request, self.options, graph, &mut warnings, console)?;
+        let (reply, _) = backend.deliver(&request, &options, graph, &mut warnings, console)?;
         let Reply::Loaded { inputs, outputs, ns, .. } = reply else { bail!(OUT_OF_TURN) };
         for (key, value) in self.model.label().into_iter().flat_map(Label::build_settings) {
             backend.id.options.entry(key.to_owned()).or_insert(value.to_owned());

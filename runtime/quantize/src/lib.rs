@@ -5,6 +5,7 @@
 
 mod edit;
 mod error;
+mod float_weights;
 mod half;
 mod integer;
 mod layer;
@@ -15,6 +16,7 @@ mod thin;
 mod upgrade;
 mod windows;
 
+pub use float_weights::with_float_weights;
 pub use layer::Layer;
 pub use network::{Narrowed, Network};
 pub use statistics::Calibrated;

@@ -26,8 +26,8 @@ pub struct Capabilities {
     pub can_profile: bool,
     pub can_save: bool,
     pub can_compile: bool,
-    /// The precisions that it reaches from an FP32 graph by itself.
-    pub lowers_to: Vec<String>,
+    /// What the host must do to a graph first; the header lists the edits.
+    pub graph_edits: Vec<String>,
 }
 
 /// Whether `key` matches one of a backend's [`Capabilities::option_keys`].
@@ -112,7 +112,7 @@ impl Backend {
             can_profile: self.table.profile.is_some(),
             can_save: self.table.save.is_some(),
             can_compile: self.table.compile.is_some(),
-            lowers_to: list(self.table.lowers_to),
+            graph_edits: list(self.table.graph_edits),
         }
     }
 

@@ -36,7 +36,7 @@ pub const fn table<B: Backend>() -> raw::Table {
         profile: if B::Model::CAN_PROFILE { Some(profile::<B::Model>) } else { None },
         split_time: if B::Model::CAN_SPLIT_TIME { Some(split_time::<B::Model>) } else { None },
         compile: None,
-        lowers_to: std::ptr::null(),
+        graph_edits: std::ptr::null(),
     }
 }
 

@@ -21,6 +21,8 @@ struct Network : stub::VNetworkDefinitionStub {
 
     explicit Network(bool is_strongly_typed) : is_strongly_typed(is_strongly_typed) {}
     ~Network() { expect(live("parser") == 0, "the network outlives its parser"); }
+    int32_t getNbLayers() const noexcept override { return 1; }
+    ILayer *getLayer(int32_t) const noexcept override { return nullptr; }
     int32_t getNbInputs() const noexcept override { return inputs.size(); }
     ITensor *getInput(int32_t index) const noexcept override { return inputs[index].get(); }
 };
@@ -83,6 +85,9 @@ struct Config : stub::VBuilderConfigStub {
         Call("workspace", size);
     }
     void setDefaultDeviceType(DeviceType type) noexcept override { Call("device_type", int(type)); }
+    bool canRunOnDLA(const ILayer *) const noexcept override {
+        return setting("FAKE_NO_DLA_LAYER").empty();
+    }
     void setDLACore(int32_t core) noexcept override { Call("build_on_dla", core); }
     void setProgressMonitor(IProgressMonitor *given) noexcept override { monitor = given; }
 

@@ -6,7 +6,8 @@
 //     FAKE_DRIVER         none, old, mismatched or no_gpu
 //     FAKE_GPU            the GPU's name; one with Orin in it shares its memory and has two DLAs
 //     FAKE_VERSION        the library's packed version
-//     FAKE_NO_CAPTURE, FAKE_NO_FP16, FAKE_BAD_NODE, FAKE_WRONG, FAKE_STALE, FAKE_BUILD_MS
+//     FAKE_NO_CAPTURE, FAKE_NO_FP16, FAKE_NO_DLA_LAYER, FAKE_BAD_NODE, FAKE_WRONG, FAKE_STALE,
+//     FAKE_BUILD_MS
 #pragma once
 
 #include <cuda_runtime_api.h>

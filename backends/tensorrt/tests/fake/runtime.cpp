@@ -130,6 +130,7 @@ struct Engine : stub::VCudaEngineStub {
     DataType getTensorDataType(const char *name) const noexcept override {
         const std::map<int32_t, DataType> types{{RLDB_FLOAT32, DataType::kFLOAT},
                                                 {RLDB_INT64, DataType::kINT64},
+                                                {RLDB_INT8, DataType::kINT8},
                                                 {RLDB_UINT8, DataType::kUINT8},
                                                 {RLDB_BOOL, DataType::kBOOL}};
         return types.at(find(ports, name).data_type);

@@ -10,6 +10,7 @@ use rldb_record::Check;
 use rldb_tensor::Tensor;
 
 use super::{Settings, emit, failed, labelled};
+use crate::label::Label;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
 use crate::rows::Rows;
@@ -83,9 +84,14 @@ pub fn run(
             subject.add(checks, "backend", &other.runner.backend.id.name);
         }
         if subjects.is_empty() && witness.is_none() {
-            let alone = "only one backend ran, so it was checked against itself alone; add \
-                         another, or pass --golden";
-            subject.runner.warnings.push(alone.to_owned());
+            let remedy = if model.graph().is_some() {
+                "add another"
+            } else {
+                "`rldb compare` it with its source"
+            };
+            subject.runner.warnings.push(format!(
+                "only one backend ran, so it was checked against itself alone; {remedy}, or pass --golden"
+            ));
         }
         emit(job, settings, &subject.runner, std::mem::take(&mut subject.checks), Some(seed))?;
         subjects.insert(index, subject);
@@ -170,10 +176,12 @@ impl Subject {
         plan: &Plan,
         settings: &Settings,
     ) -> Result<()> {
-        let size = match self.runner.signature.batch {
-            Batch::Dynamic => settings.batch_size.unwrap_or(BATCH_SIZE),
-            _ => self.runner.batch_size,
-        };
+        let size =
+            match (self.runner.signature.batch, model.label().and_then(Label::max_batch_size)) {
+                (Batch::Dynamic, _) => settings.batch_size.unwrap_or(BATCH_SIZE),
+                (_, Some(most)) => settings.batch_size.unwrap_or(BATCH_SIZE.min(most)),
+                _ => self.runner.batch_size,
+            };
         if size == 1 {
             return Ok(());
         }

@@ -194,7 +194,7 @@ fn describe_backend(backend: &Backend, version: String, start_ns: u64) -> Opened
         url_schemes: capabilities.url_schemes,
         precisions: capabilities.precisions,
         option_keys: capabilities.option_keys,
-        lowers_to: capabilities.lowers_to,
+        graph_edits: capabilities.graph_edits,
         can_profile: capabilities.can_profile,
         can_compile: capabilities.can_compile,
         start_ns,

@@ -132,7 +132,7 @@ pub struct Opened {
     pub url_schemes: Vec<String>,
     pub precisions: Vec<String>,
     pub option_keys: Vec<String>,
-    pub lowers_to: Vec<String>,
+    pub graph_edits: Vec<String>,
     pub can_profile: bool,
     pub can_compile: bool,
     pub start_ns: u64,
