@@ -23,6 +23,8 @@ REMARKS = {
     "noto-sans-mono-bitmap": "Its glyphs are drawn from Noto Sans Mono, by the Noto Project "
     "Authors, under the SIL Open Font License 1.1.",
 }
+# Licences that lie deeper in a crate than its top folder.
+INNER_LICENCES = {"dejavu": "assets/dejavu-fonts-ttf-2.37/LICENSE"}
 
 INTRODUCTION = """\
 The programs and plugins in this package contain Rust's standard library (MIT OR Apache-2.0) and
@@ -70,6 +72,8 @@ def linked_crates(arch: str, selection: list[str]) -> list[dict[str, Any]]:
 def licence_texts(crate: dict[str, Any]) -> list[str]:
     folder = Path(crate["manifest_path"]).parent
     files = {path for path in folder.iterdir() if LICENCE_FILE.search(path.name)}
+    if crate["name"] in INNER_LICENCES:
+        files.add(folder / INNER_LICENCES[crate["name"]])
     if crate["license_file"]:
         files.add(folder / crate["license_file"])
     files = {file for path in files for file in (path, *path.rglob("*")) if file.is_file()}

@@ -12,6 +12,9 @@ const WEIGHT_OF_ROUNDS: f64 = 2.0;
 /// How much the logarithm of the share of disturbed samples varies from one run to the next.
 const DISTURBANCE_SPREAD: f64 = 0.7;
 
+/// With fewer, chance alone may double the count of those above P99.
+const SAMPLES_FOR_A_STEADY_TAIL: u64 = 2000;
+
 #[derive(Debug, Clone, Copy)]
 pub enum Part {
     Median,
@@ -35,9 +38,13 @@ pub fn judge(part: Part, sides: [&[&Latency]; 2], tolerance: f64, risk: Risk) ->
     let clock_ms = runs.iter().filter_map(|run| run.clock_overhead_ms).fold(0.0, f64::max);
     let [old_ms, new_ms] = [mean(&old).exp(), mean(&new).exp()];
     let chance = risk.student((ROUNDS - 1) as f64 + repeats) * error;
+    let leap = match part {
+        Part::Median => 0.0,
+        Part::Tail => leap_of_tail(sides[0]),
+    };
     let change = Change {
         worsening: mean(&new) - mean(&old),
-        noise: chance.max((clock_ms / old_ms).ln_1p()),
+        noise: chance.max(leap).max((clock_ms / old_ms).ln_1p()),
         tolerance: tolerance.ln_1p(),
     };
     let percent = |logarithm: f64| 100.0 * logarithm.exp_m1();
@@ -74,7 +81,20 @@ fn variance_of_median(run: &Latency) -> f64 {
 /// P99 moves with the median, and also slides along the tail as more or fewer samples are slow.
 fn variance_of_tail(run: &Latency) -> f64 {
     let steepness = (run.p999_ms.max(run.p99_ms) / run.p95_ms).ln() / (0.05f64 / 0.001).ln();
-    let count = run.runs.or(run.latencies_ms.as_ref().map(|samples| samples.len() as u64));
-    let slow_samples = 0.01 * count.unwrap_or(100).max(1) as f64;
+    let slow_samples = 0.01 * samples(run) as f64;
     variance_of_median(run) + steepness.powi(2) * (1.0 / slow_samples + DISTURBANCE_SPREAD.powi(2))
+}
+
+/// Where P99 rests on a few samples, a few more stalls of the kind that the baseline had already
+/// make it leap to their level.
+fn leap_of_tail(baseline: &[&Latency]) -> f64 {
+    let leaps: Vec<f64> = baseline.iter().map(|run| (run.p999_ms / run.p99_ms).ln()).collect();
+    let count: u64 = baseline.iter().map(|run| samples(run)).fold(0, u64::saturating_add);
+    if count < SAMPLES_FOR_A_STEADY_TAIL { mean(&leaps) } else { 0.0 }
+}
+
+/// A record that does not say is taken to have few.
+fn samples(run: &Latency) -> u64 {
+    let kept = run.latencies_ms.as_ref().map(|samples| samples.len() as u64);
+    run.runs.or(kept).unwrap_or(100).max(1)
 }

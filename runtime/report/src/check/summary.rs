@@ -66,6 +66,7 @@ fn word(status: Status) -> &'static str {
 
 fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
     let verdict = match (errors, has_failed) {
+        (0, false) if outcome.count(Status::TooNoisy) > 0 => "Passed, with doubts",
         (0, false) => "Passed",
         (0, true) => "Failed",
         _ => "Incomplete, for the errors that follow",

@@ -26,6 +26,16 @@ impl<'a> Curve<'a> {
         Curve { log, name, cells }
     }
 
+    /// With the letters of `monitor.csv` spelled out.
+    pub fn title(&self) -> &'a str {
+        match self.name {
+            "r" => "return (r)",
+            "l" => "length (l)",
+            "t" => "seconds (t)",
+            name => name,
+        }
+    }
+
     pub fn values(&self) -> impl Iterator<Item = f64> {
         self.cells.iter().flatten().copied()
     }

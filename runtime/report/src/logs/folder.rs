@@ -85,12 +85,7 @@ fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
     }
     let chart = |curves: &[Curve<'_>]| {
         let names = curves.iter().map(|curve| curve.name.to_owned()).collect();
-        let name = match curves[0].name {
-            "r" => "return (r)",
-            "l" => "length (l)",
-            "t" => "seconds (t)",
-            name => name,
-        };
+        let name = curves[0].title();
         let title = match (is_one_chart, is_alone) {
             (true, _) => stem.to_string(),
             (false, true) => name.to_owned(),

@@ -211,6 +211,7 @@ mod tests {
         check_refused("1,100,oops\n2,200,0.5\n", "line 1 has \"oops\"");
         check_refused("oops,100,0.5\n2,200,0.5\n", "line 1 has no epoch");
         check_refused("10.5,200,0.5\n", "the epoch in line 1 is no whole number");
+        check_refused("r,l,t\n1,2,3\n#DIV/0!,2,3\n", "line 3 has \"#DIV/0!\"");
         check_refused("a,b,c\n1,2,3\n", "none of the columns");
         check_refused("r,l,t\n1,2,\"3\n4,5,6\n", "not closed");
         check_refused("r,l,t\n", "no whole row");

@@ -136,7 +136,7 @@ pub fn plot(flags: Plot) -> Result<ExitCode> {
     let labels = if labels == 0 { short_names(&logs) } else { flags.label };
     let mut chart = chart(&curves, labels, flags.show_steps, flags.window)?;
     (chart.x.limits, chart.y.limits) = (flags.xlim, flags.ylim);
-    chart.y.title = flags.ylabel.unwrap_or_else(|| joined(curves.iter().map(|curve| curve.name)));
+    chart.y.title = flags.ylabel.unwrap_or_else(|| joined(curves.iter().map(Curve::title)));
     let finite = curves.iter().flat_map(Curve::values).filter(|value| value.is_finite());
     if let Some(max) = flags.show_max.then(|| finite.reduce(f64::max)).flatten() {
         chart.mark(format!("max {}", units::reward(max)), Place::Y(max));

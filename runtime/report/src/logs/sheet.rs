@@ -34,15 +34,19 @@ impl<'a> Sheet<'a> {
             let end = reader.position().byte() as usize;
             let filled = || row.iter().map(str::trim).filter(|cell| !cell.is_empty());
             let is_header = || filled().count() > 1 && filled().any(is_known);
-            let is_comment = |cell: &str| cell.starts_with('#') && !is_blank(cell);
+            let is_comment = |cell: &str| cell.starts_with("#{") || cell.starts_with("# ");
             let starts_with_text = filled().next().is_none_or(|cell| !is_number(cell));
             if starts_with_text && is_header() && !filled().any(is_number) {
                 sheet.take_header(&row, end)?;
             } else if filled().next().is_none_or(is_comment) {
+                continue;
             } else if sheet.columns.is_empty() && (starts_with_text || filled().count() < 2) {
                 width_above = filled().count();
                 let is_damaged = filled().skip(1).filter(|cell| is_number(cell)).count() == 2;
                 ensure!(!is_damaged, "line {} has no epoch; mend or delete it", sheet.line_at(end));
+            } else if sheet.ends.is_empty() && !filled().any(is_number) {
+                let line = sheet.line_at(end);
+                sheet.warnings.push(format!("line {line} has no number, and is left out"));
             } else {
                 if sheet.columns.is_empty() {
                     ensure!(

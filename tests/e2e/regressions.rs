@@ -1,0 +1,145 @@
+//! `rldb-report check`.
+
+use rldb_tests::{Run, Sandbox};
+use serde_json::{Value, json};
+
+fn latency(p50_ms: f64) -> Value {
+    let rounds = [0.99, 1.0, 1.01].map(|factor| factor * p50_ms);
+    let mut latency = json!({"runs": 9000, "throughput_fps": 1e3 / p50_ms, "round_p50_ms": rounds});
+    for field in ["mean", "std", "min", "max", "p50", "p90", "p95", "p99", "p999"] {
+        latency[format!("{field}_ms")] = json!(p50_ms);
+    }
+    latency
+}
+
+fn with(mut record: Value, fields: Value) -> Value {
+    record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    record
+}
+
+fn record(kind: &str, path: &str, fields: Value) -> Value {
+    let model = json!({"path": path, "sha256": path});
+    with(json!({"schema": 1, "kind": kind, "model": model, "backend": {"name": "native"}}), fields)
+}
+
+fn timed(path: &str, p50_ms: f64) -> Value {
+    record("benchmark", path, json!({"batch_size": 1, "latency": latency(p50_ms)}))
+}
+
+fn on_ort(record: Value) -> Value {
+    with(record, json!({"backend": {"name": "ort"}}))
+}
+
+fn check(old: &[Value], new: &[Value], flags: &str) -> Run {
+    let sandbox = Sandbox::default();
+    for (name, records) in [("old.jsonl", old), ("new.jsonl", new)] {
+        sandbox.write(name, records.iter().map(|record| format!("{record}\n")).collect::<String>());
+    }
+    sandbox.run(&format!("rldb-report check --baseline old.jsonl new.jsonl {flags}"))
+}
+
+#[test]
+fn latency_fails_only_beyond_the_tolerance() {
+    let (old, new) = ([timed("v1/a.onnx", 1.0)], [timed("v2/b.onnx", 1.2)]);
+    check(&old, &new, "").exits(1).prints(&["v1/a.onnx → v2/b.onnx", "+20.0%", "WORSE", "Failed"]);
+    check(&old, &new, "--latency-tolerance=30%").exits(0).prints(&["Passed: 2 within"]);
+    check(&new, &old, "--markdown").exits(0).prints(&["| better"]);
+    check(&old, &new, "--latency-tolerance 0.3").exits(2).says(&["such as 10%"]);
+}
+
+#[test]
+fn repeats_that_disagree_are_too_noisy_to_judge() {
+    let runs = |times: [f64; 3]| times.map(|ms| timed("a.onnx", ms));
+    let (old, new) = (runs([1.0, 2.0, 1.0]), runs([2.0, 1.0, 2.0]));
+    check(&old, &new, "").exits(0).prints(&["3 runs", "too noisy to judge"]);
+    check(&old, &new, "--strict").exits(1);
+}
+
+#[test]
+fn more_missed_deadlines_fail() {
+    let run = |rate: f64, misses: u64| {
+        let deadline = json!({"rate_hz": rate, "ticks": 1000, "misses": misses});
+        [with(timed("a.onnx", 1.0), json!({"deadline": deadline}))]
+    };
+    check(&run(50.0, 0), &run(50.0, 30), "").exits(1).prints(&["misses from 0% to 3.00%"]);
+    check(&run(50.0, 0), &run(50.0, 2), "").exits(0);
+    check(&run(50.0, 0), &run(10.0, 0), "").exits(2).says(&["no result in common"]);
+}
+
+#[test]
+fn negative_reward_is_paired_by_seed() {
+    let run = |seed: u64, loss: f64| {
+        let returns = [-10.0, -290.0, -120.0, -180.0].map(|value| value - loss);
+        [record("evaluation", "a.onnx", json!({"env_id": "E", "seed": seed, "returns": returns}))]
+    };
+    check(&run(0, 0.0), &run(0, 10.0), "").exits(1).prints(&["4 paired seeds", "-160.00"]);
+    check(&run(0, 0.0), &run(0, 5.0), "").exits(0);
+    check(&run(0, 0.0), &run(0, 10.0), "--reward-tolerance 12").exits(0);
+    check(&run(0, 0.0), &run(50, 10.0), "").exits(0).prints(&["4 episodes", "too noisy"]);
+}
+
+#[test]
+fn renamed_models_are_never_crossed() {
+    let old = [timed("x/v1_big.onnx", 9.0), timed("x/v1_small.onnx", 1.0)];
+    check(&old, &[timed("y/v2_small.onnx", 1.0), timed("y/v2_big.onnx", 9.0)], "").exits(0);
+    let new = [timed("c.onnx", 1.0), timed("d.onnx", 9.0)];
+    check(&old, &new, "").exits(2).says(&["--rename"]);
+    check(&old, &new, "--rename x/v1_big.onnx d.onnx").exits(0);
+    let old = [timed("a", 1.0), on_ort(timed("a", 1.0)), timed("b", 1.0)];
+    let new = [timed("a", 1.0), on_ort(timed("b", 1.0)), timed("b", 1.0)];
+    check(&old, &new, "").exits(2).says(&["a (ort, batch 1) has no new result"]);
+}
+
+#[test]
+fn each_device_is_held_to_its_own_baseline_and_a_change_is_warned_of() {
+    let on = |device: &str, mode: &str, ms| {
+        with(timed("a.onnx", ms), json!({"device": device, "platform": {"power_mode": mode}}))
+    };
+    let old = [on("nano", "5W", 9.0), on("orin", "MAXN", 1.0)];
+    let new = [on("orin", "15W", 1.0), on("nano", "5W", 9.0)];
+    check(&old, &new, "").exits(0).says(&["power mode was MAXN and is 15W"]);
+    check(&old, &new[..1], "").exits(2).says(&["on nano has no new result"]);
+    check(&old[..1], &new[..1], "").exits(0).says(&["device was nano and is orin"]);
+}
+
+#[test]
+fn nothing_that_was_lost_passes_silently() {
+    let old = [timed("a.onnx", 1.0), on_ort(timed("a.onnx", 1.0))];
+    check(&old, &old[..1], "").exits(2).says(&["has no new result"]).prints(&["Incomplete"]);
+    check(&old, &old[..1], "--allow-missing").exits(0).says(&["warning", "has no new result"]);
+    let crashed = [old[0].clone(), on_ort(record("error", "a.onnx", json!({"message": "crash"})))];
+    check(&old, &crashed, "--allow-missing").exits(2).says(&["crash"]);
+    check(&crashed, &crashed, "").exits(0).says(&["failed in the baseline too"]);
+    check(&old[..1], &[old[0].clone(), json!("text")], "").exits(2).says(&["new.jsonl: line 2"]);
+    check(&old, &[], "--allow-missing").exits(2).says(&["holds no records"]);
+    check(&old[..1], &old[1..], "--allow-missing").exits(2).says(&["no result in common"]);
+    check(&old, &[timed("a.onnx", 0.0)], "").exits(2).says(&["impossible"]);
+    let other = with(old[0].clone(), json!({"model": {"path": "a.onnx", "sha256": "new"}}));
+    check(&old[..1], &[old[0].clone(), other], "").exits(2).says(&["two versions"]);
+}
+
+#[test]
+fn the_winner_of_a_tuning_and_the_verdict_of_a_comparison_are_judged() {
+    let form = |mode: &str, chosen: bool, ms| {
+        record(
+            "candidate",
+            "a.onnx",
+            json!({"mode": mode, "chosen": chosen, "latency": latency(ms)}),
+        )
+    };
+    let old = [form("static", true, 1.0), form("fp32", false, 2.0)];
+    let new = [form("static", false, 1.0), on_ort(form("fp32", true, 2.0))];
+    check(&old, &new, "").exits(1).says(&["form was static and is fp32"]);
+    check(&old, &new[..1], "--allow-missing").exits(2).says(&["no form of the model"]);
+    let compared = |verdict: &str| [record("comparison", "a.onnx", json!({"verdict": verdict}))];
+    check(&compared("pass"), &compared("fail"), "").exits(1).prints(&["from pass to fail"]);
+}
+
+#[test]
+fn real_records_are_checked_through_a_pipe() {
+    let sandbox = Sandbox::default();
+    let evaluate = "rldb evaluate pendulum.onnx --env Pendulum-v1 --n-episodes 4";
+    sandbox.run(&format!("{evaluate} > old.jsonl")).exits(0);
+    let run = sandbox.run(&format!("{evaluate} | rldb-report check --baseline=old.jsonl -"));
+    run.exits(0).prints(&["4 paired seeds", "Passed: 1 within"]);
+}
