@@ -113,7 +113,7 @@ fn nothing_that_was_lost_passes_silently() {
     check(&old[..1], &[old[0].clone(), json!("text")], "").exits(2).says(&["new.jsonl: line 2"]);
     check(&old, &[], "--allow-missing").exits(2).says(&["holds no records"]);
     check(&old[..1], &old[1..], "--allow-missing").exits(2).says(&["no result in common"]);
-    check(&old, &[timed("a.onnx", 0.0)], "").exits(2).says(&["impossible"]);
+    check(&old, &[timed("a.onnx", -1.0)], "").exits(2).says(&["impossible"]);
     let other = with(old[0].clone(), json!({"model": {"path": "a.onnx", "sha256": "new"}}));
     check(&old[..1], &[old[0].clone(), other], "").exits(2).says(&["two versions"]);
 }

@@ -146,7 +146,7 @@ fn every_log_of_the_reference_data_plots_and_its_stats_agree_with_numpy() {
     }
     let folders: std::collections::BTreeSet<_> = logs.iter().flat_map(|log| log.parent()).collect();
     for folder in folders {
-        let run = sandbox.run(&format!("rldb-report plot-all '{}' --save a.png", folder.display()));
+        let run = sandbox.run(&format!("rldb-report plot-all '{}' --save a.svg", folder.display()));
         assert_eq!(run.exits(0).stderr, "");
     }
 }

@@ -8,7 +8,7 @@ use rldb_record::{Body, Record, Verdict};
 use super::finding::{Finding, Status, counts};
 use super::latency::Part;
 use super::noise::Risk;
-use super::subject::{Facts, Identity, Readings, gather};
+use super::subject::{Facts, Identity, Readings, Subject, gather};
 use super::{Check, latency, misses, pairing, reward};
 
 #[derive(Debug, Default)]
@@ -62,7 +62,8 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
                 true => "say which model follows it with --rename OLD NEW",
                 false => "run it again",
             };
-            outcome.lack(&format!("{name} has no new result"), remedy, check);
+            let aside = unlike_its_namesake(&old.id, &new);
+            outcome.lack(&format!("{name} has no new result{aside}"), remedy, check);
             outcome.missing.push(old.id.clone());
             continue;
         };
@@ -91,6 +92,15 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
         outcome.errors.push(format!("the files have no result in common; {remedy}"));
     }
     Ok(outcome)
+}
+
+/// Why a new result of the same name did not serve: it was another's partner, or one of several.
+fn unlike_its_namesake(old: &Identity, new: &[Subject<'_>]) -> String {
+    let changes = new.iter().filter(|new| new.id.name() == old.name()).find_map(|new| {
+        differences(&old.machine, &new.id.machine)
+            .or_else(|| differences(&old.settings, &new.id.settings))
+    });
+    changes.map(|changes| format!(" of its own ({changes})")).unwrap_or_default()
 }
 
 fn measures(readings: &Readings<'_>) -> Vec<&'static str> {

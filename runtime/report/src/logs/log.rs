@@ -81,6 +81,10 @@ impl Log {
         let mut steps = step.map_or(Ok(Vec::new()), counter)?;
         if let (None, None) = (epoch, step) {
             let lengths = counter(find("l").context("it has no column l, epoch or step")?)?;
+            if let Some(row) = lengths.iter().position(Option::is_none) {
+                let line = sheet.line(row);
+                warnings.push(format!("line {line} has no length, so steps are counted up to it"));
+            }
             let add = |sum: &mut Option<f64>, length: &Option<f64>| {
                 *sum = sum.zip(*length).map(|(sum, length)| sum + length);
                 Some(*sum)
@@ -200,6 +204,11 @@ mod tests {
     fn a_last_line_that_only_lacks_its_end_is_kept_and_named() {
         check("1,100,1.25\n2,200,2.75", &[1.25, 2.75], "line 2 has no line end");
         check("1,100,1.25", &[1.25], "line 1 has no line end");
+    }
+
+    #[test]
+    fn an_episode_without_its_length_is_named() {
+        check("r,l,t\n1,9,1\n2,,2\n", &[1.0, 2.0], "line 3 has no length");
     }
 
     #[test]

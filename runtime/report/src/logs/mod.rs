@@ -216,5 +216,6 @@ fn limits(text: &str) -> Result<[f64; 2], String> {
     let number = |text: &str| text.parse().ok().filter(|end: &f64| end.is_finite());
     let ends =
         text.split_once(PAIR_JOINT).and_then(|(from, to)| Some([number(from)?, number(to)?]));
-    ends.filter(|[from, to]| from != to).ok_or("expected two numbers that differ".to_owned())
+    ends.filter(|[from, to]| (from - to).abs() > 1e-300)
+        .ok_or("expected two numbers that differ".to_owned())
 }

@@ -88,7 +88,11 @@ fn page(mut figure: Figure) -> String {
     let mut document = Document { title, ..Document::default() };
     for chart in &mut figure.charts {
         let view = View::of(chart);
+        let has_legend = has_legend(chart);
         for series in &mut chart.series {
+            if !has_legend {
+                series.name.clear();
+            }
             if view.strokes(&series.points).iter().any(|stroke| stroke.len() == 1) {
                 series.style = Style::LineWithDots;
             }
