@@ -2,6 +2,10 @@
 
 /// Declares a command with its own fields and then the shared flags, since argh cannot embed one
 /// struct in another. The command gets `model_options` and `backends` to resolve them.
+///
+/// Another crate needs `use rldb_commands::values` at its root.
+#[macro_export]
+#[allow(clippy::crate_in_macro_def, reason = "argh takes a default as text, which has no $crate")]
 macro_rules! model_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
         #[derive(argh::FromArgs)]

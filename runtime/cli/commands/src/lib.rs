@@ -18,7 +18,7 @@ mod play;
 mod quantize;
 mod record;
 mod tune;
-mod values;
+pub mod values;
 mod verify;
 mod zoo;
 
@@ -91,8 +91,13 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    exit_code(run())
+}
+
+/// Also prints the help, the version or the usage error that a program ended with.
+pub fn exit_code(ending: Result<Status, EarlyExit>) -> ExitCode {
     // A closed pipe is no error, and there is nowhere to report any other.
-    let status = match run() {
+    let status = match ending {
         Ok(status) => status,
         Err(EarlyExit { output, status: Ok(()) }) => {
             let _ = writeln!(std::io::stdout(), "{}", output.trim_end());
@@ -107,11 +112,16 @@ pub fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn run() -> Result<Status, EarlyExit> {
+/// Those of this process, less the program's name.
+pub fn arguments() -> Result<Vec<String>, String> {
     let arguments = std::env::args_os().skip(1).map(|argument| {
         argument.into_string().map_err(|text| format!("{text:?} is not UTF-8; rename it"))
     });
-    let arguments: Vec<String> = arguments.collect::<Result<_, _>>()?;
+    arguments.collect()
+}
+
+fn run() -> Result<Status, EarlyExit> {
+    let arguments = arguments()?;
     if arguments == [worker::COMMAND] {
         worker::serve();
     }
@@ -125,7 +135,7 @@ fn run() -> Result<Status, EarlyExit> {
 }
 
 /// argh knows `--flag value`, but not `--flag=value`.
-fn split_equals(arguments: &[String]) -> Vec<&str> {
+pub fn split_equals(arguments: &[String]) -> Vec<&str> {
     let flags_end =
         arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
     let split = arguments.iter().enumerate().flat_map(|(index, argument)| {

@@ -1,0 +1,16 @@
+//! Addresses, connections and codecs of the policy protocols, for both clients and servers.
+//!
+//! Internal to rldb. A connection is driven by the thread that uses it and by no other: waking
+//! another thread costs more than a small policy's action.
+
+pub mod limits;
+pub mod msgpack;
+pub mod zmq;
+
+mod address;
+mod stream;
+mod token;
+
+pub use address::{Address, Protocol};
+pub use stream::{Stream, is_timeout};
+pub use token::Token;

@@ -1,0 +1,46 @@
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use subtle::ConstantTimeEq;
+
+/// A shared secret. It has no `Display`, and `Debug` hides it.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    pub fn new(text: &str) -> Result<Token> {
+        let text = text.trim();
+        // It has to fit in a header.
+        let fits = (1..=4096).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic());
+        ensure!(fits, "a token must be 1 to 4096 ASCII letters, digits or signs, with no space");
+        Ok(Token(text.to_owned()))
+    }
+
+    /// From `file`, or else from `RLDB_TOKEN`.
+    pub fn find(file: Option<&Path>) -> Result<Option<Token>> {
+        if let Some(file) = file {
+            let token = std::fs::read_to_string(file).map_err(Into::into);
+            let token = token.and_then(|text| Token::new(&text).map(Some));
+            return token.with_context(|| format!("cannot read a token from {}", file.display()));
+        }
+        let text = std::env::var_os("RLDB_TOKEN").filter(|text| !text.is_empty());
+        text.map(|text| Token::new(&text.to_string_lossy())).transpose().context("RLDB_TOKEN")
+    }
+
+    /// Takes the same time wherever the two differ.
+    pub fn matches(&self, offered: &[u8]) -> bool {
+        self.0.as_bytes().ct_eq(offered).into()
+    }
+
+    /// For the wire alone.
+    pub fn secret(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(hidden)")
+    }
+}

@@ -1,0 +1,100 @@
+//! One ZeroMQ connection, on the caller's thread. It queues nothing and never reconnects by itself,
+//! so a reply cannot outlive its connection, and the caller knows when the peer's state is gone.
+
+use std::io::{Read, Write};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use bytes::{Bytes, BytesMut};
+use omq_proto::Message;
+pub use omq_proto::SocketType;
+use omq_proto::proto::connection::{self, ConnectionConfig, Role};
+
+use crate::{Address, Stream};
+
+const READ_BYTES: usize = 64 << 10;
+
+pub struct Connection {
+    stream: Stream,
+    codec: connection::Connection,
+    input: Vec<u8>,
+}
+
+impl Connection {
+    pub fn connect(
+        address: &Address,
+        kind: SocketType,
+        max_bytes: usize,
+        deadline: Instant,
+    ) -> Result<Connection> {
+        let config = ConnectionConfig::new(Role::Client, kind).max_message_size(max_bytes);
+        Connection::greet(Stream::connect(address, deadline)?, config)
+    }
+
+    pub fn accept(
+        mut stream: Stream,
+        kind: SocketType,
+        max_bytes: usize,
+        deadline: Instant,
+    ) -> Result<Connection> {
+        stream.set_deadline(Some(deadline));
+        Connection::greet(
+            stream,
+            ConnectionConfig::new(Role::Server, kind).max_message_size(max_bytes),
+        )
+    }
+
+    fn greet(stream: Stream, config: ConnectionConfig) -> Result<Connection> {
+        let mut codec = connection::Connection::new(config);
+        codec.set_input_budget(true);
+        let mut connection = Connection { stream, codec, input: vec![0; READ_BYTES] };
+        while !connection.codec.is_ready() {
+            connection.advance().context("the peer did not answer as ZeroMQ does")?;
+        }
+        connection.flush()?;
+        Ok(connection)
+    }
+
+    /// Sends the frames as they are: a request starts with an empty one, and a reply with those
+    /// of its request up to the empty one. After an error the connection must be dropped.
+    pub fn send(&mut self, frames: Vec<Bytes>, deadline: Instant) -> Result<()> {
+        self.stream.set_deadline(Some(deadline));
+        self.flush()?;
+        let mut flat = BytesMut::with_capacity(frames.iter().map(|frame| frame.len() + 9).sum());
+        self.codec.send_message_flat(&Message::multipart(frames), &mut flat);
+        Ok(self.stream.write_all(&flat)?)
+    }
+
+    /// The frames of the next message. A time-out loses nothing; any other error is final.
+    pub fn receive(&mut self, deadline: Option<Instant>) -> Result<Vec<Bytes>> {
+        self.stream.set_deadline(deadline);
+        loop {
+            if let Some(mut message) = self.codec.poll_message() {
+                return Ok(std::iter::from_fn(|| message.pop_front()).collect());
+            }
+            self.advance()?;
+        }
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.flush()?;
+        if self.codec.has_pending_input() {
+            self.codec.resume_input()?;
+        } else {
+            let count = self.stream.read(&mut self.input)?;
+            ensure!(count > 0, "the connection was closed");
+            self.codec.handle_input(Bytes::copy_from_slice(&self.input[..count]))?;
+        }
+        while self.codec.poll_event().is_some() {}
+        Ok(())
+    }
+
+    /// Writes the codec's own words: its greeting, and its answers to heartbeats.
+    fn flush(&mut self) -> Result<()> {
+        while self.codec.has_pending_transmit() {
+            let count = self.stream.write(&self.codec.poll_transmit())?;
+            self.codec.advance_transmit(count);
+        }
+        Ok(())
+    }
+}
