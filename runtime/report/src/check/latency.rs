@@ -23,7 +23,8 @@ pub enum Part {
 
 /// Each side has a run, and every time is above zero.
 pub fn judge(part: Part, sides: [&[&Latency]; 2], tolerance: f64, risk: Risk) -> Finding {
-    let (measure, time, variance): (_, fn(&Latency) -> f64, fn(&Latency) -> f64) = match part {
+    type OfRun = fn(&Latency) -> f64;
+    let (measure, time, variance): (_, OfRun, OfRun) = match part {
         Part::Median => ("median", |run| run.p50_ms, variance_of_median),
         Part::Tail => ("P99", |run| run.p99_ms, variance_of_tail),
     };
