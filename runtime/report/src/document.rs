@@ -16,10 +16,11 @@ pub enum Block {
     Table(Table),
     Answer(Answer),
     Warnings(Vec<String>),
-    /// Lines for a shell.
+    /// Lines for a shell, under a heading of their own.
     Commands(Vec<String>),
     /// A grid. Only a page shows it, so no fact may be in a chart alone.
     Charts(Vec<Chart>),
+    ChartHeading(String),
 }
 
 /// A conclusion, for the reader who reads nothing else.
@@ -122,6 +123,15 @@ impl Document {
     pub fn charts(&mut self, charts: impl IntoIterator<Item = Chart>) {
         let charts: Vec<Chart> = charts.into_iter().filter(Chart::has_points).collect();
         self.blocks.extend((!charts.is_empty()).then_some(Block::Charts(charts)));
+    }
+
+    /// With a heading that shows only where the charts do.
+    pub fn charts_under(&mut self, heading: &str, charts: impl IntoIterator<Item = Chart>) {
+        let at = self.blocks.len();
+        self.charts(charts);
+        if self.blocks.len() > at {
+            self.blocks.insert(at, Block::ChartHeading(heading.to_owned()));
+        }
     }
 
     pub fn table<T>(&mut self, table: TableOf<'_, T>) {

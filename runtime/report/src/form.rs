@@ -10,6 +10,7 @@ use crate::render::Format;
 #[derive(Debug, Clone, Copy)]
 pub enum Form {
     Tables(Format),
+    Csv,
     Gif,
     Play,
 }
@@ -21,10 +22,11 @@ impl FromStr for Form {
         match name {
             "terminal" | "table" | "text" | "txt" => Ok(Form::Tables(Format::Terminal)),
             "markdown" | "md" => Ok(Form::Tables(Format::Markdown)),
-            "html" => Ok(Form::Tables(Format::Html)),
+            "html" | "htm" => Ok(Form::Tables(Format::Html)),
+            "csv" => Ok(Form::Csv),
             "gif" => Ok(Form::Gif),
             "play" => Ok(Form::Play),
-            _ => Err("expected terminal, markdown, html, gif or play"),
+            _ => Err("expected terminal, markdown, html, csv, gif or play"),
         }
     }
 }
@@ -32,9 +34,9 @@ impl FromStr for Form {
 impl Form {
     pub fn for_file(path: Option<&Path>) -> Result<Form> {
         let Some(path) = path else { return Ok(Form::Tables(Format::Terminal)) };
-        path.extension().unwrap_or_default().to_string_lossy().parse().map_err(|_| {
+        path.extension().unwrap_or_default().to_string_lossy().to_lowercase().parse().map_err(|_| {
             anyhow!(
-                "the format of {} is not known; use .md, .html, .txt or .gif, or give --format",
+                "the format of {} is not known; use .md, .html, .csv, .txt or .gif, or give --format",
                 path.display()
             )
         })

@@ -22,6 +22,7 @@ use anyhow::{Result, ensure};
 use argh::{EarlyExit, FromArgs};
 
 use crate::form::Form;
+use crate::render::Format;
 
 /// Turn rldb's records into tables, and its episodes into pictures.
 #[derive(FromArgs)]
@@ -40,7 +41,7 @@ struct Report {
     #[argh(positional, arg_name = "file")]
     files: Vec<PathBuf>,
 
-    /// terminal, markdown or html; gif for one episode, or play to watch them in the terminal
+    /// terminal, markdown, html or csv; gif for one episode, or play to watch them in the terminal
     /// (default: by the extension of --output, else terminal)
     #[argh(option, arg_name = "name")]
     format: Option<Form>,
@@ -52,6 +53,10 @@ struct Report {
     /// the report's heading
     #[argh(option, arg_name = "text")]
     title: Option<String>,
+
+    /// a name for a file's results; give one for each file, in order
+    #[argh(option, arg_name = "text")]
+    label: Vec<String>,
 
     /// print the version
     #[argh(switch, short = 'V')]
@@ -100,26 +105,45 @@ fn run() -> Result<Vec<String>> {
         report.files.push(read::STANDARD_INPUT.into());
     }
     let form = report.format.map_or_else(|| Form::for_file(report.output.as_deref()), Ok)?;
-    let tables = match form {
-        Form::Tables(format) => Some(format),
+    let (labels, files) = (report.label.len(), report.files.len());
+    ensure!(
+        labels == 0 || labels == files,
+        "the labels ({labels}) and the files ({files}) differ in number; give one --label for each file"
+    );
+    match form {
+        Form::Tables(_) | Form::Csv => {}
         Form::Gif => {
             let has_place = report.output.is_some() || !std::io::stdout().is_terminal();
             ensure!(has_place, "a terminal cannot show a GIF; give --output, or --format play");
-            None
         }
         Form::Play => {
             ensure!(report.output.is_none(), "--format play writes no file; drop --output");
             return picture::play::run(&report.files);
         }
-    };
-    let (records, errors) = read::all(&report.files);
+    }
+    let (mut records, mut errors) = (Vec::new(), Vec::new());
+    for (at, file) in report.files.iter().enumerate() {
+        let (mut own, unread) = read::all(std::slice::from_ref(file));
+        if let Some(label) = report.label.get(at) {
+            own.iter_mut().for_each(|record| view::labels::give(record, label));
+        }
+        if own.is_empty() && unread.is_empty() && files > 1 {
+            errors.push(format!("{} holds no records; leave it out", read::name_of(file)));
+        }
+        records.extend(own);
+        errors.extend(unread);
+    }
     if records.is_empty() {
         ensure!(!errors.is_empty(), "the input holds no records; pipe in the output of rldb");
         return Ok(errors);
     }
-    let contents = match tables {
-        Some(format) => format.render(&view::document(report.title, &records)).into_bytes(),
-        None => match picture::gif::render(&records) {
+    let contents = match form {
+        Form::Tables(format) => {
+            let unread = if matches!(format, Format::Terminal) { &[][..] } else { &errors };
+            format.render(&view::document(report.title, &records, unread)).into_bytes()
+        }
+        Form::Csv => render::csv::render(records)?.into_bytes(),
+        Form::Gif | Form::Play => match picture::gif::render(&records) {
             Ok(gif) => gif,
             // A line that could not be read may be the reason.
             Err(error) => return Ok([errors, vec![format!("{error:#}")]].concat()),

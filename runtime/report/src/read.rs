@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use rldb_record::{Record, SCHEMA};
+use rldb_record::{Body, Record, SCHEMA};
 use serde_json::{Deserializer, Value};
 
 /// Stands for `-`, which argh would take for a flag. No file has this name.
@@ -21,10 +21,11 @@ pub fn all(files: &[PathBuf]) -> (Vec<Record>, Vec<String>) {
 pub fn each(files: &[PathBuf], take: &mut dyn FnMut(Record)) -> Vec<String> {
     let mut errors = Vec::new();
     for file in files {
-        let (name, opened): (_, io::Result<Box<dyn Read>>) = if file == Path::new(STANDARD_INPUT) {
-            ("standard input".to_owned(), Ok(Box::new(io::stdin())))
+        let name = name_of(file);
+        let opened: io::Result<Box<dyn Read>> = if file == Path::new(STANDARD_INPUT) {
+            Ok(Box::new(io::stdin()))
         } else {
-            (file.display().to_string(), File::open(file).map(|file| Box::new(file) as _))
+            File::open(file).map(|file| Box::new(file) as _)
         };
         let mut complain = |error| errors.push(format!("{name}: {error}"));
         if let Err(error) = opened.and_then(|input| stream(input, take, &mut complain)) {
@@ -32,6 +33,11 @@ pub fn each(files: &[PathBuf], take: &mut dyn FnMut(Record)) -> Vec<String> {
         }
     }
     errors
+}
+
+pub fn name_of(file: &Path) -> String {
+    let is_piped = file == Path::new(STANDARD_INPUT);
+    if is_piped { "standard input".to_owned() } else { file.display().to_string() }
 }
 
 fn stream(
@@ -60,7 +66,7 @@ fn parse(
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return complain("it is UTF-16 text; save it as UTF-8".to_owned());
     }
-    let mut rest = bytes;
+    let (mut rest, mut open_array) = (bytes, None);
     let mut advance = |rest: &mut &[u8], count: usize| {
         line += rest[..count].iter().filter(|&&byte| byte == b'\n').count();
         *rest = &rest[count..];
@@ -74,34 +80,76 @@ fn parse(
         if blank > 0 {
             continue;
         }
-        let mut values = Deserializer::from_slice(rest).into_iter::<Value>();
-        let length = match values.next() {
-            None => return,
-            Some(Ok(value)) if value.is_object() || value.is_array() => {
-                let items = if let Value::Array(items) = value { items } else { vec![value] };
-                for item in items {
-                    match record(item) {
-                        Ok(record) => take(record),
-                        Err(cause) => complain(format!("line {line} {cause}")),
+        // An array is read a record at a time, so that a broken one costs only itself.
+        let length = match (rest, open_array) {
+            ([], None) => return,
+            ([], Some(line)) => {
+                return complain(format!(
+                    "line {line} begins an array that is cut short; end it with ]"
+                ));
+            }
+            ([b'[', after @ ..], None) if matches!(after.trim_ascii_start(), [b'{' | b']', ..]) => {
+                open_array = Some(line);
+                1
+            }
+            ([b']', ..], Some(_)) => {
+                open_array = None;
+                1
+            }
+            ([b',', ..], Some(_)) => 1,
+            _ => {
+                let mut values = Deserializer::from_slice(rest).into_iter::<Value>();
+                match values.next() {
+                    Some(Ok(value)) if value.is_object() => {
+                        match record(value) {
+                            Ok(record) => take(record),
+                            Err(cause) => complain(format!("line {line} {cause}")),
+                        }
+                        values.byte_offset()
+                    }
+                    failed => {
+                        let length = broken_length(&bytes[..bytes.len() - rest.len()], rest);
+                        let lines =
+                            rest[..length].trim_ascii_end().split(|&it| it == b'\n').count();
+                        let within = failed.and_then(Result::err).map_or(1, |error| error.line());
+                        let line = line + within.clamp(1, lines) - 1;
+                        complain(format!(
+                            "line {line} is cut short or is not JSON; mend or delete it"
+                        ));
+                        length
                     }
                 }
-                values.byte_offset()
-            }
-            Some(_) => {
-                complain(format!("line {line} is cut short or is not JSON; mend or delete it"));
-                rest.windows(2).position(|pair| pair == b"\n{").map_or(rest.len(), |at| at + 1)
             }
         };
         advance(&mut rest, length);
     }
 }
 
-fn record(value: Value) -> Result<Record, String> {
+/// Up to the next line that begins a record or ends an array, and is indented no further.
+fn broken_length(before: &[u8], rest: &[u8]) -> usize {
+    let indent = before.iter().rev().take_while(|&&byte| matches!(byte, b' ' | b'\t')).count();
+    let resumes = |line: &&[u8]| {
+        let text = line.trim_ascii_start();
+        matches!(text, [b'{' | b']', ..]) && line.len() - text.len() <= indent
+    };
+    let mut lines = rest.split_inclusive(|&byte| byte == b'\n');
+    lines.next().into_iter().chain(lines.take_while(|line| !resumes(line))).map(<[u8]>::len).sum()
+}
+
+fn record(mut value: Value) -> Result<Record, String> {
     if let Some(schema) = value["schema"].as_u64().filter(|&schema| schema > SCHEMA.into()) {
         return Err(format!("has schema {schema}; use a newer rldb-report"));
     }
-    serde_json::from_value(value)
-        .map_err(|error| format!("is not an rldb record ({error}); mend or delete it"))
+    let wrong = |error| format!("is not an rldb record ({error}); mend or delete it");
+    // The samples are most of a file, and serde would copy them twice to find the record's kind.
+    let is_benchmark = value["kind"] == "benchmark";
+    let samples = value.pointer_mut("/latency/latencies_ms").filter(|_| is_benchmark);
+    let samples = samples.map(Value::take).unwrap_or_default();
+    let mut record: Record = serde_json::from_value(value).map_err(wrong)?;
+    if let Body::Benchmark(benchmark) = &mut record.body {
+        benchmark.latency.latencies_ms = serde_json::from_value(samples).map_err(wrong)?;
+    }
+    Ok(record)
 }
 
 #[cfg(test)]
@@ -130,6 +178,17 @@ mod tests {
         check("\u{feff}R\r\n\r\n\u{feff}R", 2, &[]);
         check("[\n  R,\n  R\n]\nR R", 4, &[]);
         check("{\n  \"schema\": 1,\n  \"kind\": \"from_the_future\"\n}", 1, &[]);
+    }
+
+    #[test]
+    fn a_broken_record_in_a_pretty_printed_array_costs_only_itself() {
+        check(
+            "[\n  R,\n  {\n    \"a\": oops,\n    \"b\": [\n      {}\n    ]\n  },\n  R\n]",
+            2,
+            &["line 4 "],
+        );
+        check("[\n  R,\n  R,\n", 2, &["line 1 begins an array"]);
+        check("[1, 2]\n[###] 50%\nR", 1, &["line 1 "]);
     }
 
     #[test]

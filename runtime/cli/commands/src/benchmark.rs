@@ -86,7 +86,7 @@ model_command! {
         #[argh(switch)]
         lock_memory: bool,
 
-        /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

@@ -29,7 +29,7 @@ verdict_command! {
         #[argh(option, arg_name = "n", from_str_fn(values::size))]
         num_samples: Option<usize>,
 
-        /// also write the record (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the record (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

@@ -142,7 +142,7 @@ macro_rules! agent_command {
                 #[expect(dead_code)]
                 use_gymnasium: bool,
 
-                /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+                /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
                 #[argh(option, short = 'o', arg_name = "file")]
                 output: Option<std::path::PathBuf>,
             }

@@ -13,7 +13,7 @@ pub struct Info {
     #[argh(option, arg_name = "name")]
     backend: Vec<String>,
 
-    /// also write the record (.jsonl, .json) or a report (.md, .html, .txt)
+    /// also write the record (.jsonl, .json) or a report (.md, .html, .csv, .txt)
     #[argh(option, short = 'o', arg_name = "file")]
     output: Option<PathBuf>,
 }

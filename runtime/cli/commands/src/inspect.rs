@@ -13,7 +13,7 @@ model_command! {
         #[argh(positional)]
         model: String,
 
-        /// also write the record (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the record (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

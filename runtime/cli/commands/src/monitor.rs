@@ -35,7 +35,7 @@ pub struct Monitor {
     #[argh(option, arg_name = "file")]
     tegrastats_log: Option<PathBuf>,
 
-    /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+    /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
     #[argh(option, short = 'o', arg_name = "file")]
     output: Option<PathBuf>,
 }

@@ -44,7 +44,7 @@ verdict_command! {
         #[argh(option, arg_name = "file")]
         output_model: Option<PathBuf>,
 
-        /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

@@ -49,7 +49,7 @@ model_command! {
         #[argh(option, arg_name = "n", default = "0")]
         seed: u64,
 
-        /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

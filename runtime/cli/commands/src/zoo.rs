@@ -63,7 +63,7 @@ episodes_command! {
         #[argh(option, arg_name = "k/n", default = "(0, 1)", from_str_fn(values::shard))]
         shard: (usize, usize),
 
-        /// also write the records (.jsonl, .json) or a report (.md, .html, .txt)
+        /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
     }

@@ -46,9 +46,9 @@ impl Output {
     pub fn keep_in(&mut self, path: PathBuf) -> Result<()> {
         let form = match path.extension().and_then(|suffix| suffix.to_str()) {
             Some("json" | "jsonl" | "ndjson") => Form::Records,
-            Some("md" | "html" | "txt") => Form::Report,
+            Some("md" | "html" | "csv" | "txt") => Form::Report,
             _ => bail!(
-                "the format of {} is not known; end its name in .jsonl, .json, .md, .html or .txt",
+                "the format of {} is not known; end its name in .jsonl, .json, .md, .html, .csv or .txt",
                 path.display()
             ),
         };

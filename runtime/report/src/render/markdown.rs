@@ -1,6 +1,6 @@
 //! GitHub's Markdown.
 
-use super::{aligned_lines, joined, plain_parts, printable};
+use super::{COMMANDS_HEADING, aligned_lines, joined, plain_parts, printable};
 use crate::document::{Block, Document};
 
 pub fn render(document: &Document) -> String {
@@ -20,9 +20,9 @@ fn block(block: &Block) -> String {
             let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
             let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest.max(2) + 1);
-            format!("{fence}sh\n{text}{fence}\n")
+            format!("## {COMMANDS_HEADING}\n\n{fence}sh\n{text}{fence}\n")
         }
-        Block::Charts(_) => String::new(),
+        Block::Charts(_) | Block::ChartHeading(_) => String::new(),
         Block::Table(table) => {
             let rule =
                 |width, is_numeric| "-".repeat(width - 1) + if is_numeric { ":" } else { "-" };
@@ -47,8 +47,13 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-/// At the start of a line, a dash or a plus would begin a list.
+/// At the start of a line, a dash, a plus or a number with a stop would begin a list.
 fn escape_line(text: &str) -> String {
-    let escaped = escape(text.trim_start());
-    if escaped.starts_with(['-', '+']) { format!("\\{escaped}") } else { escaped }
+    let mut escaped = escape(printable(text).trim_start());
+    let digits = escaped.bytes().take_while(u8::is_ascii_digit).count();
+    let markers: &[&str] = if digits == 0 { &["-", "+"] } else { &[". ", ") "] };
+    if markers.iter().any(|marker| escaped[digits..].starts_with(marker)) {
+        escaped.insert(digits, '\\');
+    }
+    escaped
 }

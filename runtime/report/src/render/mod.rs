@@ -1,5 +1,6 @@
 //! Writes a document in each format.
 
+pub mod csv;
 mod html;
 mod markdown;
 mod terminal;
@@ -7,6 +8,8 @@ mod terminal;
 use unicode_width::UnicodeWidthStr;
 
 use crate::document::{Answer, Block, Document, Table};
+
+const COMMANDS_HEADING: &str = "To repeat it";
 
 #[derive(Debug, Clone, Copy)]
 pub enum Format {

@@ -5,9 +5,11 @@ use rldb_record::{Calibration, Delay, Episode, Evaluation};
 use super::labels::{Row, table_of};
 use super::model::add_warnings as add_own_warnings;
 use super::{add_warnings, grouped};
+use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
 use crate::units::{count, figure, interval, rate, reward, share, time};
 
+const DRAWN_ROWS: usize = 8;
 const STATISTICS_ROWS: usize = 32;
 
 pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
@@ -35,7 +37,24 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
             _ => format!("{}: {}", row.name, details(row.body)),
         }));
         add_warnings(document, &rows);
+        document.charts([returns(&rows)]);
     }
+}
+
+fn returns(rows: &[Row<'_, Evaluation>]) -> Chart {
+    let x = Axis::new("episodes, from the worst to the best", Unit::Suffix("%"), Scale::FromZero);
+    let mut chart = Chart::new("Returns", x, Axis::new("return", Unit::Plain, Scale::Linear));
+    for row in rows.iter().take(DRAWN_ROWS) {
+        let mut returns = row.body.returns.clone();
+        returns.sort_by(f64::total_cmp);
+        let share = |at: usize| 100.0 * (at + 1) as f64 / returns.len() as f64;
+        let points: Vec<_> = returns.iter().enumerate().map(|(at, &it)| (share(at), it)).collect();
+        chart.series.push(Series::new(&row.name, Style::Line, thinned(&points, 1000)));
+    }
+    if rows.len() > DRAWN_ROWS {
+        chart.note(format!("This shows the first {DRAWN_ROWS} of {} results.", rows.len()));
+    }
+    chart
 }
 
 fn delay(delay: &Delay) -> String {

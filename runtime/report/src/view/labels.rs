@@ -6,13 +6,19 @@ use rldb_record::Record;
 
 use crate::document::TableOf;
 
+/// The key in a record's `options` under which `--label` is kept.
+const LABEL: &str = "report_label";
+
 pub struct Row<'a, T> {
     pub record: &'a Record,
     pub body: &'a T,
+    pub label: Option<String>,
     /// Only where the records come from several.
-    host: Option<String>,
-    model: Option<String>,
-    backend: Option<String>,
+    pub host: Option<String>,
+    pub model: Option<String>,
+    pub backend: Option<String>,
+    /// The same for rows of the same name, counted from 0.
+    pub place: usize,
     /// For use in a sentence.
     pub name: String,
 }
@@ -20,6 +26,7 @@ pub struct Row<'a, T> {
 /// Starts a table with the columns that say what each row is.
 pub fn table_of<'a, 'b, T>(rows: &'a [Row<'b, T>]) -> TableOf<'a, Row<'b, T>> {
     TableOf::new(rows)
+        .text("label", |row| row.label.clone())
         .text("host", |row| row.host.clone())
         .text("model", |row| row.model.clone())
         .text("backend", |row| row.backend.clone())
@@ -27,17 +34,60 @@ pub fn table_of<'a, 'b, T>(rows: &'a [Row<'b, T>]) -> TableOf<'a, Row<'b, T>> {
 
 pub fn label<'a, T>(items: Vec<(&'a Record, &'a T)>) -> Vec<Row<'a, T>> {
     let records = || items.iter().map(|(record, _)| *record);
-    let hosts: HashSet<_> = records().map(host).collect();
+    let hosts = host_names(records());
     let models = model_names(records());
     let backends = backend_names(records());
     let model_count = models.iter().collect::<HashSet<_>>().len();
-    let row = |(&(record, body), (model, backend)): (_, (Option<String>, Option<String>))| {
-        let host = host(record).filter(|_| hosts.len() > 1).map(String::from);
-        let parts = [model.as_ref().filter(|_| model_count > 1), backend.as_ref(), host.as_ref()];
-        let name = parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(" on ");
-        Row { record, body, host, model, backend, name }
+    let mut places = HashMap::new();
+    let row =
+        |(&(record, body), (host, (model, backend))): (_, (Option<_>, (Option<_>, Option<_>)))| {
+            let parts =
+                [model.as_ref().filter(|_| model_count > 1), backend.as_ref(), host.as_ref()];
+            let name = parts.into_iter().flatten().cloned().collect::<Vec<String>>().join(" on ");
+            let name = labelled(record, name);
+            let next = places.len();
+            let place = *places.entry(name.clone()).or_insert(next);
+            let label = given(record).map(String::from);
+            Row { record, body, label, host, model, backend, place, name }
+        };
+    items.iter().zip(hosts.into_iter().zip(models.into_iter().zip(backends))).map(row).collect()
+}
+
+pub fn give(record: &mut Record, label: &str) {
+    record.options.insert(LABEL.to_owned(), label.to_owned());
+}
+
+pub fn given(record: &Record) -> Option<&str> {
+    record.options.get(LABEL).map(String::as_str)
+}
+
+pub fn labelled(record: &Record, name: String) -> String {
+    given(record).map_or(name.clone(), |label| format!("{label}: {name}"))
+}
+
+/// The host, and what else must be equal for two results to be of one machine in one state.
+pub fn machine(record: &Record) -> (Option<&str>, [Option<&str>; 5]) {
+    let traits = record.platform.as_ref().map(|it| {
+        let clocks = it.clocks_pinned.map(|pinned| if pinned { "pinned" } else { "not pinned" });
+        let [board, cpu, gpu, mode] =
+            [&it.board, &it.cpu_name, &it.gpu_name, &it.power_mode].map(Option::as_deref);
+        [board, cpu, gpu, mode, clocks]
+    });
+    (host(record), traits.unwrap_or_default())
+}
+
+/// The host's name, with whichever of its traits differ between its records.
+fn host_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
+    let machines: HashSet<_> = records.clone().map(machine).collect();
+    let name = |record| {
+        let (host, traits) = machine(record);
+        let differs =
+            |&at: &usize| machines.iter().any(|it| it.0 == host && it.1[at] != traits[at]);
+        let differing = (0..traits.len()).filter(differs).filter_map(|at| traits[at]);
+        let parts: Vec<&str> = host.into_iter().chain(differing).collect();
+        (machines.len() > 1 && !parts.is_empty()).then(|| parts.join(", "))
     };
-    items.iter().zip(models.into_iter().zip(backends)).map(row).collect()
+    records.map(name).collect()
 }
 
 pub fn host(record: &Record) -> Option<&str> {
@@ -70,7 +120,8 @@ fn model_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Opt
 
 /// The backend's name, with whichever of its settings differ between the rows.
 fn backend_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
-    const INCIDENTAL: [&str; 2] = ["library", "trial_run_at_load"];
+    // These say how a load went, and not what was asked for.
+    const INCIDENTAL: [&str; 3] = ["engine", "library", "trial_run_at_load"];
     let settings = |record: &'a Record| {
         let backend = record.backend.as_ref()?;
         let own = backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()));

@@ -5,26 +5,31 @@ mod candidate;
 mod comparison;
 mod evaluation;
 mod fleet;
-mod labels;
+pub mod labels;
 mod model;
 mod platform;
 mod quantization;
+mod repeat;
 mod sample;
+mod sensors;
 mod verification;
 mod zoo;
 
 use rldb_record::{Body, Record};
 
 use self::labels::{Row, label};
-use crate::document::Document;
+use crate::document::{Block, Document};
 
-pub fn document(title: Option<String>, records: &[Record]) -> Document {
+const LISTED_NAMES: usize = 8;
+
+/// `unread` says what was wrong with the input, for a reader who did not see it being read.
+pub fn document(title: Option<String>, records: &[Record], unread: &[String]) -> Document {
     let mut document = Document { title, blocks: Vec::new() };
     let (mut benchmarks, mut verifications, mut errors, mut unknown) =
         (Vec::new(), Vec::new(), Vec::new(), 0);
     let (mut evaluations, mut agents, mut episodes, mut candidates) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut samples = Vec::new();
+    let (mut samples, mut answers) = (Vec::new(), Vec::new());
     fleet::add(&mut document, records);
     for record in records {
         fleet::introduce(&mut document, record);
@@ -49,12 +54,12 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
                 evaluation::add_calibration(&mut document, calibration, &record.warnings)
             }
             Body::Comparison(compared) => {
-                comparison::add(&mut document, compared, &record.warnings)
+                answers.push(comparison::add(&mut document, record, compared))
             }
             _ => unknown += 1,
         }
     }
-    candidate::add(&mut document, candidates);
+    answers.splice(..0, candidate::add(&mut document, candidates));
     zoo::add(&mut document, agents);
     // `play` has given each score already, and its evaluation sums them up.
     episodes.retain(|(record, episode)| {
@@ -63,9 +68,13 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     });
     evaluation::add(&mut document, label(evaluations));
     evaluation::add_episodes(&mut document, label(episodes));
-    verification::add(&mut document, &label(verifications));
-    benchmark::add(&mut document, label(benchmarks));
+    answers.extend(verification::add(&mut document, &label(verifications)));
+    answers.extend(benchmark::add(&mut document, label(benchmarks), records));
     sample::add(&mut document, samples);
+    let mut gaps = Vec::from_iter(unread.iter().map(|text| format!("Left out: {text}")));
+    if !errors.is_empty() && !answers.is_empty() {
+        gaps.push(format!("Runs that gave no result: {}. See Errors.", errors.len()));
+    }
     if !errors.is_empty() {
         document.heading("Errors");
         document.list(errors);
@@ -73,23 +82,45 @@ pub fn document(title: Option<String>, records: &[Record]) -> Document {
     if unknown > 0 {
         document.paragraph(format!("Records of kinds that this version does not know: {unknown}."));
     }
+    repeat::add(&mut document, records);
+    // Bad news comes first.
+    answers.sort_by_key(|answer| answer.tone);
+    let gaps = (!gaps.is_empty()).then_some(Block::Warnings(gaps));
+    document.blocks.splice(..0, answers.into_iter().map(Block::Answer).chain(gaps));
     document
 }
 
-/// Each warning once, with the rows that it concerns unless that is all of them.
 fn add_warnings<T>(document: &mut Document, rows: &[Row<'_, T>]) {
+    add_warnings_if(document, rows, &|_| true);
+}
+
+/// Each warning once, with the rows that it concerns unless that is all of them.
+fn add_warnings_if<T>(document: &mut Document, rows: &[Row<'_, T>], wanted: &dyn Fn(&str) -> bool) {
     let warnings =
         rows.iter().flat_map(|row| row.record.warnings.iter().map(move |text| (text, row)));
-    document.list(grouped(warnings, |(text, _)| *text).into_iter().map(|group| {
-        let mut names: Vec<&str> = group.iter().map(|(_, row)| row.name.as_str()).collect();
-        names.dedup();
-        let subject = if group.len() == rows.len() {
-            String::new()
-        } else {
-            format!(" ({})", names.join("; "))
-        };
-        format!("Warning{subject}: {}", group[0].0)
+    let groups = grouped(warnings.filter(|(text, _)| wanted(text)), |(text, _)| *text);
+    document.warnings(groups.into_iter().map(|group| {
+        let names = listed(group.iter().map(|(_, row)| row.name.clone()));
+        let subject = names.filter(|_| group.len() != rows.len()).map(|it| format!(" ({it})"));
+        format!("Warning{}: {}", subject.unwrap_or_default(), group[0].0)
     }));
+}
+
+/// For an answer: each warning's symptom. Its cause and its remedy are under the table.
+fn brief_warnings<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
+    let symptom = |text: &'a String| text.split("; ").flat_map(|part| part.split(". ")).next();
+    let symptoms = records.flat_map(|record| &record.warnings).filter_map(symptom);
+    grouped(symptoms, |text| *text).iter().map(|same| format!("Warning: {}.", same[0])).collect()
+}
+
+/// The first few names, each once, and how many follow.
+fn listed(names: impl Iterator<Item = String>) -> Option<String> {
+    let all = grouped(names, String::clone);
+    let first: Vec<&str> = all.iter().take(LISTED_NAMES).map(|same| same[0].as_str()).collect();
+    match all.len() - first.len() {
+        0 => (!first.is_empty()).then(|| first.join("; ")),
+        more => Some(format!("{}; and {more} more", first.join("; "))),
+    }
 }
 
 /// Items with equal keys together, in order of first appearance.

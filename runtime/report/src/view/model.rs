@@ -85,7 +85,7 @@ pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &
 }
 
 pub fn add_warnings(document: &mut Document, warnings: &[String]) {
-    document.list(warnings.iter().map(|warning| format!("Warning: {warning}")));
+    document.warnings(warnings.iter().map(|warning| format!("Warning: {warning}")));
 }
 
 fn tensors<'a>(title: &str, tensors: &'a [Tensor]) -> TableOf<'a, Tensor> {

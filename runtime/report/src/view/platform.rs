@@ -47,7 +47,8 @@ pub fn add_installation(document: &mut Document, installation: &Installation) {
 pub fn origin(record: &Record) -> Option<String> {
     let version =
         record.rldb_version.as_ref().map_or(String::new(), |version| format!("; rldb {version}"));
-    Some(describe(record.platform.as_ref()?) + &version)
+    let device = record.device.as_ref().map_or(String::new(), |device| format!("{device}: "));
+    Some(device + &describe(record.platform.as_ref()?) + &version)
 }
 
 fn describe(platform: &Platform) -> String {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use rldb_record::{Record, System};
 
-use super::{grouped, platform};
+use super::labels::{given, labelled};
+use super::{grouped, platform, sensors};
+use crate::chart::{Series, Style};
 use crate::document::{Document, TableOf};
 use crate::units::{count, figure, time};
 
@@ -15,14 +17,17 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &System)>) {
     let origin = |record: &Record| {
         record.options.get("tegrastats_log").cloned().or_else(|| platform::origin(record))
     };
-    for run in grouped(all, |&(record, _)| (&record.command, &record.device, origin(record))) {
+    for run in grouped(all, |&(record, _)| {
+        (&record.command, &record.device, given(record), origin(record))
+    }) {
         let (first, last) = (run[0].1, run[run.len() - 1].1);
         let period = match (&first.logged_time, &last.logged_time, last.elapsed_s) {
             (Some(from), Some(to), _) => format!(", from {from} to {to}"),
             (_, _, Some(seconds)) => format!(" in {}", time(seconds * 1e3)),
             _ => String::new(),
         };
-        document.heading(format!("Samples: {}{period}", count(run.len() as u64)));
+        document
+            .heading(labelled(run[0].0, format!("Samples: {}{period}", count(run.len() as u64))));
         document.list(origin(run[0].0));
         let readings = run.iter().flat_map(|(_, sample)| readings(sample));
         add_ranges(document, &grouped(readings, |reading| reading.0.clone()));
@@ -31,7 +36,10 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &System)>) {
             format!("Throttled in {} of {} samples: {}", same.len(), run.len(), same[0])
         });
         let warnings = grouped(run.iter().flat_map(|(record, _)| &record.warnings), |text| *text);
-        document.list(throttled.chain(warnings.iter().map(|same| format!("Warning: {}", same[0]))));
+        let warnings = warnings.iter().map(|same| format!("Warning: {}", same[0]));
+        document.warnings(throttled.chain(warnings));
+        let samples = run.iter().map(|(_, sample)| *sample).collect();
+        document.charts(sensors::charts(&[(Series::new("", Style::Line, []), samples)]));
     }
 }
 

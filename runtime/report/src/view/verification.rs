@@ -3,13 +3,14 @@
 use rldb_record::Verification;
 
 use super::labels::{Row, table_of};
-use super::{add_warnings, grouped};
-use crate::document::Document;
+use super::{add_warnings, grouped, listed};
+use crate::document::{Answer, Document, Tone};
 use crate::units::count;
 
-pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) {
+/// Returns an answer if any failed.
+pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) -> Option<Answer> {
     if rows.is_empty() {
-        return;
+        return None;
     }
     let references = |row: &Row<'_, Verification>| {
         let names = row.body.checks.iter().filter_map(|check| check.against.rsplit('/').next());
@@ -42,4 +43,13 @@ pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) {
         })
     }));
     add_warnings(document, rows);
+    let failed = listed(rows.iter().filter(|row| !row.body.passed).map(|row| row.name.clone()))?;
+    Some(Answer {
+        tone: Tone::Bad,
+        headline: "Verification failed".to_owned(),
+        reason: format!(
+            "Do not deploy these, whose outputs differ from their reference: {failed}."
+        ),
+        ..Answer::default()
+    })
 }

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 
 use rldb_record::{Evaluation, Record};
 
-use super::labels::label;
-use super::{add_warnings, grouped, platform};
-use crate::document::{Document, MISSING, TableOf};
-use crate::units::time;
+use super::labels::{Row, given, label, labelled};
+use super::{add_warnings, grouped, listed, platform};
+use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
+use crate::document::{Answer, Block, Document, MISSING, TableOf};
+use crate::units::{reward, time};
+
+const DRAWN_AGENTS: usize = 16;
 
 pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
     let mut latest = BTreeMap::new();
     for (record, body) in all {
-        let kept = latest.entry((algo(body), &body.env_id, run(body))).or_insert((record, body));
+        let key = (algo(body), &body.env_id, run(body), &record.device, given(record));
+        let kept = latest.entry(key).or_insert((record, body));
         // RFC 3339 in UTC sorts as text. Of two in the same second, the later in the input wins.
         if record.time >= kept.0.time {
             *kept = (record, body);
@@ -28,7 +32,13 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
             |other: &Evaluation| (algo(other), &other.env_id) == (algo(own), &own.env_id);
         rows.iter().filter(|row| is_alike(row.body)).count() > 1
     };
-    document.heading("Performance of trained agents");
+    let environments = ranked(&rows);
+    document.blocks.push(Block::Answer(Answer {
+        headline: "Performance of trained agents".to_owned(),
+        reason: format!("Agents: {}. Environments: {}.", rows.len(), environments.len()),
+        facts: environments.iter().filter_map(|rows| leader(rows)).collect(),
+        ..Answer::default()
+    }));
     document.table(
         TableOf::new(&rows)
             .text("algo", |row| algo(row.body).to_owned())
@@ -40,7 +50,9 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
             .number("eval_episodes", |row| row.body.eval_episodes.to_string())
             .number("latency_p50", |row| Some(time(row.body.latency.as_ref()?.p50_ms)))
             .number("latency_p99", |row| Some(time(row.body.latency.as_ref()?.p99_ms)))
-            .text("run", |row| has_rivals(row.body).then(|| row.name.clone())),
+            .text("run", |row| has_rivals(row.body).then(|| row.name.clone()))
+            .text("host", |row| row.host.clone())
+            .text("label", |row| row.label.clone()),
     );
     add_warnings(document, &rows);
     let origins = rows.iter().filter(|row| row.body.latency.is_some()).filter_map(|row| {
@@ -49,6 +61,60 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
     for same in grouped(origins, String::clone) {
         document.paragraph(format!("Latency is for one action, back to back, with {}.", same[0]));
     }
+    document.charts(environments.iter().filter(|rows| rows.len() > 1).map(|rows| chart(rows)));
+}
+
+/// The agents of each environment, the highest mean first.
+fn ranked<'a, 'b>(rows: &'a [Row<'b, Evaluation>]) -> Vec<Vec<&'a Row<'b, Evaluation>>> {
+    let mut rows: Vec<_> = rows.iter().collect();
+    rows.sort_by(|a, b| {
+        a.body.env_id.cmp(&b.body.env_id).then(b.body.mean_reward.total_cmp(&a.body.mean_reward))
+    });
+    grouped(rows, |row| &row.body.env_id)
+}
+
+fn agent(row: &Row<'_, Evaluation>) -> String {
+    let host = row.host.as_ref().map_or(String::new(), |host| format!(" on {host}"));
+    let is_first_run = row.name.ends_with("_1");
+    labelled(row.record, if is_first_run { algo(row.body) } else { &row.name }.to_owned() + &host)
+}
+
+fn leader(rows: &[&Row<'_, Evaluation>]) -> Option<String> {
+    let (best, others) = rows.split_first().filter(|(_, others)| !others.is_empty())?;
+    let is_behind = |row: &Row<'_, Evaluation>| {
+        best.body
+            .mean_interval
+            .zip(row.body.mean_interval)
+            .is_some_and(|(best, own)| own[1] < best[0])
+    };
+    let close = listed(others.iter().filter(|row| !is_behind(row)).map(|row| agent(row)));
+    Some(format!(
+        "{}: {} has the highest mean, {}{}.",
+        best.body.env_id,
+        agent(best),
+        reward(best.body.mean_reward),
+        close.map_or(String::new(), |names| format!(", but is not clearly ahead of {names}"))
+    ))
+}
+
+fn chart(all: &[&Row<'_, Evaluation>]) -> Chart {
+    let rows = &all[..all.len().min(DRAWN_AGENTS)];
+    let x = Axis::new("mean return ± standard deviation", Unit::Plain, Scale::Linear);
+    let mut chart =
+        Chart::new(&rows[0].body.env_id, x, Axis::rows(rows.iter().map(|row| agent(row))));
+    let spreads = || rows.iter().map(|row| (row.body.mean_reward, row.body.std_reward));
+    let points = spreads().zip(0..).map(|((mean, _), at)| (mean, f64::from(at)));
+    chart.series.push(Series {
+        intervals: spreads().map(|(mean, std)| [mean - std, mean + std]).collect(),
+        details: spreads()
+            .map(|(mean, std)| format!("{} ± {}", reward(mean), reward(std)))
+            .collect(),
+        ..Series::new("", Style::Dots, points)
+    });
+    if all.len() > rows.len() {
+        chart.note(format!("This shows the best {DRAWN_AGENTS} of {} agents.", all.len()));
+    }
+    chart
 }
 
 fn run(evaluation: &Evaluation) -> &str {

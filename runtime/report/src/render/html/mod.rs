@@ -2,7 +2,7 @@
 
 mod figure;
 
-use super::printable;
+use super::{COMMANDS_HEADING, printable};
 use crate::chart::Chart;
 use crate::document::{Answer, Block, Column, Document, Table, Tone};
 
@@ -45,7 +45,9 @@ fn scripts() -> String {
 
 fn contents(document: &Document) -> String {
     let link = |(at, part): (usize, &Block)| match part {
-        Block::Heading(text) => Some(format!("<a href=\"#s{at}\">{}</a>", escape(text))),
+        Block::Heading(text) | Block::ChartHeading(text) => {
+            Some(format!("<a href=\"#s{at}\">{}</a>", escape(text)))
+        }
         _ => None,
     };
     let links: Vec<String> = document.blocks.iter().enumerate().filter_map(link).collect();
@@ -58,7 +60,9 @@ fn contents(document: &Document) -> String {
 
 fn block(at: usize, block: &Block) -> String {
     match block {
-        Block::Heading(text) => format!("<h2 id=\"s{at}\">{}</h2>", escape(text)),
+        Block::Heading(text) | Block::ChartHeading(text) => {
+            format!("<h2 id=\"s{at}\">{}</h2>", escape(text))
+        }
         Block::Paragraph(text) => element("p", text),
         Block::List(items) => list("facts", items),
         Block::Warnings(items) => list("warnings", items),
@@ -66,7 +70,7 @@ fn block(at: usize, block: &Block) -> String {
         Block::Answer(contents) => answer(contents),
         Block::Commands(lines) => {
             let lines: String = lines.iter().map(|line| element("code", line)).collect();
-            format!("<div class=\"commands\">{lines}</div>")
+            format!("<h2>{COMMANDS_HEADING}</h2><div class=\"commands\">{lines}</div>")
         }
         Block::Charts(charts) => {
             let class = if charts.len() > 6 { "charts many" } else { "charts" };

@@ -1,43 +1,79 @@
 //! Benchmarks: a section for each way of running, since only like can be compared with like.
 
-use rldb_record::{Benchmark, Deadline, OperatorTime, System};
+mod answer;
+mod latency;
+mod parts;
+mod scaling;
+mod shown;
 
+use rldb_record::{Benchmark, Deadline, Record, System};
+
+use self::shown::Shown;
 use super::labels::{self, table_of};
-use super::{add_warnings, grouped, platform};
-use crate::document::{Document, TableOf};
+use super::{add_warnings_if, grouped, sensors};
+use crate::chart::{Chart, Style};
+use crate::document::{Answer, Document};
 use crate::ratio::Ratio;
 use crate::units::{count, energy, megabytes, percent, rate, significant, time};
 
 type Row<'a> = labels::Row<'a, Benchmark>;
 
-const PROFILE_ROWS: usize = 12;
-
-pub fn add(document: &mut Document, rows: Vec<Row<'_>>) {
-    let rate_hz = |row: &Row<'_>| row.body.deadline.as_ref().and_then(|deadline| deadline.rate_hz);
-    let machines =
-        grouped(rows.iter().filter_map(|row| platform::origin(row.record)), String::clone);
-    let sections = grouped(rows, |row| (rate_hz(row).map(f64::to_bits), row.body.batch_size));
-    let has_ratios = sections.iter().any(|rows| rows.len() > 1);
+pub fn add(document: &mut Document, rows: Vec<Row<'_>>, records: &[Record]) -> Vec<Answer> {
+    let answers = answer::of(document, &rows, records);
+    let scaling = scaling::charts(&rows);
+    let mut sections = grouped(rows, pace);
+    // The control loop is what a deployment is like.
+    sections.sort_by_key(|rows| rate_hz(&rows[0]).is_none());
     for rows in &sections {
-        let pace = rate_hz(&rows[0])
-            .map_or("Back to back".to_owned(), |hz| format!("Control loop at {hz} Hz"));
-        document.heading(format!("{pace}, batch {}", rows[0].body.batch_size));
-        add_latency(document, rows);
-        add_deadlines(document, rows);
-        add_costs(document, rows);
-        add_power(document, rows);
-        add_warnings(document, rows);
-        rows.iter().for_each(|row| add_profile(document, row));
+        add_section(document, rows);
     }
-    if !machines.is_empty() {
-        document.heading("Measured on");
-        document.list(machines.into_iter().map(|mut same| same.swap_remove(0)));
-    }
-    if has_ratios {
+    if sections.iter().any(|rows| rows.len() > 1) {
         document.paragraph(
             "Ratios compare medians, with a 95% interval from the spread between rounds.",
         );
     }
+    document.charts_under("Pace and batch size", scaling);
+    answers
+}
+
+fn rate_hz(row: &Row<'_>) -> Option<f64> {
+    row.body.deadline.as_ref()?.rate_hz
+}
+
+fn pace(row: &Row<'_>) -> String {
+    let pace =
+        rate_hz(row).map_or("Back to back".to_owned(), |hz| format!("Control loop at {hz} Hz"));
+    format!("{pace}, batch {}", row.body.batch_size)
+}
+
+/// Each warning comes under the table that it concerns.
+fn add_section(document: &mut Document, rows: &[Row<'_>]) {
+    let of_energy = |text: &str| text.contains("energy");
+    let of_deadlines = |text: &str| text.contains("deadline") && !of_energy(text);
+    let shown = Shown::of(rows);
+    document.heading(pace(&rows[0]));
+    add_latency(document, rows);
+    add_warnings_if(document, rows, &|text| !of_energy(text) && !of_deadlines(text));
+    add_deadlines(document, rows);
+    add_warnings_if(document, rows, &of_deadlines);
+    document.charts(latency::charts(&shown).map(|chart| shown.noted(chart)));
+    add_costs(document, rows);
+    add_power(document, rows);
+    add_warnings_if(document, rows, &of_energy);
+    document.charts(sensor_charts(rows).into_iter().chain([parts::phases(rows)]));
+    parts::add_profiles(document, rows);
+}
+
+fn sensor_charts(rows: &[Row<'_>]) -> [Chart; 2] {
+    fn samples<'a>(row: &Row<'a>) -> &'a [System] {
+        row.body.system.as_ref().and_then(|it| it.series.as_deref()).unwrap_or_default()
+    }
+    let has_readings = |row: &&Row<'_>| samples(row).iter().any(sensors::has_reading);
+    let shown = Shown::of(rows.iter().filter(has_readings));
+    let all = shown.rows.iter().enumerate().map(|(at, row)| {
+        (shown.series(at, Style::Line, []), samples(row).iter().collect::<Vec<_>>())
+    });
+    sensors::charts(&all.collect::<Vec<_>>()).map(|chart| shown.noted(chart))
 }
 
 fn add_latency(document: &mut Document, rows: &[Row<'_>]) {
@@ -132,30 +168,4 @@ fn add_power(document: &mut Document, rows: &[Row<'_>]) {
                 ),
         );
     }
-}
-
-fn add_profile(document: &mut Document, row: &Row<'_>) {
-    let Some(profile) = &row.body.profile else { return };
-    let total_ms: f64 = profile.iter().map(|operator| operator.mean_ms).sum();
-    let (shown, rest) = profile.split_at(profile.len().min(PROFILE_ROWS));
-    let rest = if rest.is_empty() {
-        String::new()
-    } else {
-        format!(" The record has {} more.", rest.len())
-    };
-    document.paragraph(format!(
-        "Time by operator for {}: {} in all, back to back, with the cost of timing each.{rest}",
-        row.name,
-        time(total_ms)
-    ));
-    let share = |operator: &OperatorTime| {
-        (total_ms > 0.0).then(|| percent(100.0 * operator.mean_ms / total_ms))
-    };
-    document.table(
-        TableOf::new(shown)
-            .text("node", |operator| operator.node.clone())
-            .text("operator", |operator| operator.op_type.clone())
-            .number("mean", |operator| time(operator.mean_ms))
-            .number("share", share),
-    );
 }

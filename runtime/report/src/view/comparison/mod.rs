@@ -1,23 +1,17 @@
 //! Whether a candidate can stand in for its reference: the verdict, then the evidence.
 
-use rldb_record::{ActionError, Comparison, RewardComparison, Side, Verdict};
+pub mod charts;
 
-use super::model::add_warnings;
-use crate::document::{Document, TableOf};
+use rldb_record::{ActionError, Comparison, Record, RewardComparison, Side, Verdict};
+
+use super::labels::labelled;
+use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, figure, interval, reward, share, significant, time};
 
 const DIMENSION_ROWS: usize = 32;
 
-pub fn add(document: &mut Document, comparison: &Comparison, warnings: &[String]) {
+pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) -> Answer {
     let Comparison { reference, candidate, actions, .. } = comparison;
-    let basis = &comparison.basis;
-    document.heading(format!("Verdict: {}, judged by {basis}", verdict(comparison.verdict)));
-    document.paragraph(&comparison.recommendation);
-    let diagnosis = actions.diagnosis.iter();
-    let diagnosis = diagnosis.filter(|text| !comparison.recommendation.contains(text.as_str()));
-    document.list(diagnosis.map(|text| format!("Diagnosis: {text}")));
-    add_warnings(document, warnings);
-
     let earned = comparison.reward.as_ref();
     let sides: [(&str, &Side, Option<f64>); 2] = [
         ("reference", reference, earned.map(|earned| earned.reference_mean)),
@@ -25,15 +19,15 @@ pub fn add(document: &mut Document, comparison: &Comparison, warnings: &[String]
     ];
     let file_name = |side: &Side| side.model.path.rsplit('/').next().unwrap_or("").to_owned();
     let has_clash = file_name(reference) == file_name(candidate);
+    let model = |side: &Side| if has_clash { side.model.path.clone() } else { file_name(side) };
+    let [ours, theirs] =
+        [candidate, reference].map(|side| format!("{} on {}", model(side), side.backend.name));
+    let subject = labelled(record, format!("{ours} against {theirs}"));
+    document.heading(&subject);
     document.table(
         TableOf::new(&sides)
             .text("side", |(name, ..)| (*name).to_owned())
-            .text(
-                "model",
-                |(_, side, _)| {
-                    if has_clash { side.model.path.clone() } else { file_name(side) }
-                },
-            )
+            .text("model", |(_, side, _)| model(side))
             .text("backend", |(_, side, _)| side.backend.name.clone())
             .number("return", |(.., mean)| mean.map(reward))
             .number("size", |(_, side, _)| side.size_bytes.map(bytes))
@@ -41,9 +35,49 @@ pub fn add(document: &mut Document, comparison: &Comparison, warnings: &[String]
             .number("p99", |(_, side, _)| Some(time(side.latency.as_ref()?.p99_ms)))
             .number("saturated", |(_, side, _)| side.saturation.map(share)),
     );
-    let findings = [earned.map(reward_finding), speed(comparison), comparison.size_ratio.map(size)];
-    document.list(findings.into_iter().flatten());
+    document.charts(earned.into_iter().flat_map(charts::of_reward));
     add_action_errors(document, actions);
+    document.charts([charts::by_dimension(actions)]);
+    answer(record, comparison, &subject)
+}
+
+fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
+    let Comparison { actions, basis, candidate, recommendation, .. } = comparison;
+    let earned = comparison.reward.as_ref();
+    let device = record.device.as_ref().map_or(String::new(), |device| format!(", on {device}"));
+    let diagnosis = actions.diagnosis.as_ref().filter(|text| !recommendation.contains(*text));
+    let facts = [
+        Some(format!("Compared: {subject}{device}.")),
+        diagnosis.map(|text| format!("Diagnosis: {text}")),
+        Some(earned.map_or("Reward was not checked.".to_owned(), reward_finding)),
+        speed(comparison),
+        comparison.size_ratio.map(size),
+    ];
+    let figures = [
+        ("return change, 95% interval", earned.map(|earned| interval(earned.interval))),
+        ("same action", actions.action_agreement.map(share)),
+        ("largest error", actions.action_max_error.map(figure)),
+        ("candidate's median", candidate.latency.as_ref().map(|latency| time(latency.p50_ms))),
+        ("candidate's size", candidate.size_bytes.map(bytes)),
+    ];
+    Answer {
+        tone: tone(comparison.verdict, earned),
+        headline: format!("Verdict: {}, judged by {basis}", verdict(comparison.verdict)),
+        reason: recommendation.clone(),
+        figures: figures.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
+        facts: facts.into_iter().flatten().collect(),
+        warnings: record.warnings.iter().map(|warning| format!("Warning: {warning}")).collect(),
+    }
+}
+
+/// Only reward earns a tick.
+pub fn tone(verdict: Verdict, earned: Option<&RewardComparison>) -> Tone {
+    match verdict {
+        Verdict::Pass if earned.is_some() => Tone::Good,
+        Verdict::Pass => Tone::Neutral,
+        Verdict::Fail => Tone::Bad,
+        _ => Tone::Doubtful,
+    }
 }
 
 /// A failure stands out in a column of verdicts.
@@ -128,16 +162,12 @@ fn add_action_errors(document: &mut Document, errors: &ActionError) {
         worst.sort_by(|a, b| b.1.total_cmp(&a.1));
         worst.truncate(DIMENSION_ROWS);
     }
-    let range = match errors.range_basis.as_deref() {
-        Some("observed") => "RMS error / observed range",
-        _ => "RMS error / range",
-    };
     document.table(
         TableOf::new(&worst)
             .number("action", |(at, _)| at.to_string())
             .number("MSE", |(at, _)| {
                 errors.per_dimension_mse.as_ref()?.get(*at).copied().map(figure)
             })
-            .number(range, |(_, error)| share(*error)),
+            .number(charts::range_title(errors), |(_, error)| share(*error)),
     );
 }

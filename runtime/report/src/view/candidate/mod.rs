@@ -1,0 +1,134 @@
+//! What `tune` tried: the form that it chose, then every other and why it lost.
+
+mod charts;
+
+use rldb_record::{Candidate, Record};
+
+use super::comparison::{reward_finding, tone, verdict};
+use super::labels::{Row, given, host, label, labelled};
+use super::{add_warnings, brief_warnings, grouped};
+use crate::document::{Answer, Document, TableOf, Tone};
+use crate::units::{bytes, count, energy, figure, interval, share, time};
+
+pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) -> Vec<Answer> {
+    let runs = grouped(all, |&(record, _)| {
+        let model = record.model.as_ref().map(|model| (&model.path, &model.sha256));
+        (&record.command, host(record), given(record), model)
+    });
+    let mut answers = Vec::new();
+    for mut run in runs.into_iter().flat_map(repeats) {
+        run.sort_by_key(|(_, candidate)| !candidate.chosen);
+        let mut rows = label(run);
+        for row in &mut rows {
+            let backend = row.record.backend.as_ref().map(|own| format!(" on {}", own.name));
+            row.name = form(row.body) + &backend.unwrap_or_default();
+        }
+        let first = rows[0].record;
+        let model = first.model.as_ref().map(|model| format!(" for {}", model.path));
+        let device = first.device.as_ref().map(|device| format!(" on {device}"));
+        let subject = model.unwrap_or_default() + &device.unwrap_or_default();
+        answers.push(answer(&rows, &subject));
+        document.heading(labelled(first, format!("Candidates{subject}")));
+        add_table(document, &rows);
+        add_warnings(document, &rows);
+        document.charts(charts::of(&rows));
+        let others = grouped(&rows[usize::from(rows[0].body.chosen)..], |row| &row.body.reason);
+        document.list(others.iter().map(|same| {
+            let names: Vec<&str> = same.iter().map(|row| row.name.as_str()).collect();
+            format!("{}: {}", names.join(", "), same[0].body.reason)
+        }));
+    }
+    answers
+}
+
+/// One run tries a form on a backend once, so a second try begins the next run of that command.
+fn repeats<'a>(all: Vec<(&'a Record, &'a Candidate)>) -> Vec<Vec<(&'a Record, &'a Candidate)>> {
+    let tried = |(record, it): (&'a Record, &'a Candidate)| {
+        (record.backend.as_ref().map(|own| (&own.name, &own.path)), &it.mode, &it.kept_layers)
+    };
+    let mut runs: Vec<Vec<_>> = Vec::new();
+    for item in all {
+        match runs.last_mut().filter(|run| run.iter().all(|&it| tried(it) != tried(item))) {
+            Some(run) => run.push(item),
+            None => runs.push(vec![item]),
+        }
+    }
+    runs
+}
+
+fn form(candidate: &Candidate) -> String {
+    match candidate.kept_layers.len() {
+        0 => candidate.mode.clone(),
+        kept => format!("{} ({kept} kept)", candidate.mode),
+    }
+}
+
+fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
+    let (record, chosen) = (rows[0].record, rows[0].body);
+    if !chosen.chosen {
+        return Answer {
+            tone: Tone::Bad,
+            headline: labelled(record, format!("No candidate was chosen{subject}")),
+            reason: "There is nothing to deploy. The candidates' section says why each lost."
+                .to_owned(),
+            ..Answer::default()
+        };
+    }
+    let is_unchecked = chosen.basis.as_deref() == Some("actions");
+    let facts = [
+        chosen.output_model.as_ref().map(|path| format!("Written to {path}")),
+        (!chosen.kept_layers.is_empty())
+            .then(|| format!("Kept in FP32: {}", chosen.kept_layers.join(", "))),
+        chosen.reward.as_ref().map(reward_finding),
+        is_unchecked.then(|| "It was judged by its actions; reward was not checked.".to_owned()),
+    ];
+    let figures = [
+        (
+            "deploy",
+            chosen.output_model.as_ref().and_then(|it| it.rsplit('/').next()).map(String::from),
+        ),
+        ("verdict", chosen.verdict.map(|given| verdict(given).to_owned())),
+        ("return change, 95% interval", chosen.reward.as_ref().map(|it| interval(it.interval))),
+        ("median", chosen.latency.as_ref().map(|latency| time(latency.p50_ms))),
+        ("p99", chosen.latency.as_ref().map(|latency| time(latency.p99_ms))),
+        ("deadlines missed", missed(chosen)),
+        ("size", chosen.size_bytes.map(bytes)),
+        ("energy an action", chosen.energy_per_action_mj.map(energy)),
+    ];
+    Answer {
+        tone: chosen.verdict.map_or(Tone::Neutral, |given| tone(given, chosen.reward.as_ref())),
+        headline: labelled(record, format!("Chosen{subject}: {}", rows[0].name)),
+        reason: format!("Why: {}", chosen.reason),
+        figures: figures.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
+        facts: facts.into_iter().flatten().collect(),
+        warnings: brief_warnings([record].into_iter()),
+    }
+}
+
+fn missed(candidate: &Candidate) -> Option<String> {
+    let deadline = candidate.deadline.as_ref()?;
+    Some(format!("{}/{}", count(deadline.misses), count(deadline.ticks)))
+}
+
+fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
+    // Where reward decides, action errors would only crowd the table.
+    let by_actions = rows.iter().all(|row| row.body.reward.is_none());
+    document.table(
+        TableOf::new(rows)
+            .text("candidate", |row| row.name.clone())
+            .text("stage", |row| {
+                if row.body.chosen { "chosen" } else { &row.body.stage }.to_owned()
+            })
+            .text("verdict", |row| row.body.verdict.map(|given| verdict(given).to_owned()))
+            .number("return change", |row| Some(interval(row.body.reward.as_ref()?.interval)))
+            .number("same action", |row| {
+                row.body.action_agreement.filter(|_| by_actions).map(share)
+            })
+            .number("MSE", |row| row.body.action_mse.filter(|_| by_actions).map(figure))
+            .number("size", |row| row.body.size_bytes.map(bytes))
+            .number("p50", |row| Some(time(row.body.latency.as_ref()?.p50_ms)))
+            .number("p99", |row| Some(time(row.body.latency.as_ref()?.p99_ms)))
+            .number("energy", |row| row.body.energy_per_action_mj.map(energy))
+            .number("missed", |row| missed(row.body)),
+    );
+}

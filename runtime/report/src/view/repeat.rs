@@ -1,0 +1,50 @@
+//! What it takes to repeat the results: the machines, the commands, and the exact files.
+
+use rldb_record::{Body, Record};
+
+use super::{grouped, platform};
+use crate::document::{Block, Document};
+
+pub fn add(document: &mut Document, records: &[Record]) {
+    // The other kinds name their machine themselves, or do not depend on it.
+    let is_timed = |record: &&Record| {
+        matches!(record.body, Body::Benchmark(_) | Body::Comparison(_) | Body::Candidate(_))
+    };
+    let machines = distinct(records.iter().filter(is_timed).filter_map(platform::origin));
+    if !machines.is_empty() {
+        document.heading("Measured on");
+        document.list(machines);
+    }
+    let mut lines = Vec::new();
+    let repeatable = records.iter().filter(|record| !record.command.is_empty());
+    for same in grouped(repeatable, |record| platform::origin(record)) {
+        let backends = same.iter().filter_map(|record| {
+            let backend = record.backend.as_ref()?;
+            Some(format!("# {} {}", backend.name, backend.version.as_ref()?))
+        });
+        let files = same.iter().filter_map(|record| {
+            let model = record.model.as_ref()?;
+            Some(format!("# {}: SHA-256 {}", model.path, model.sha256.as_ref()?))
+        });
+        let commands = same.iter().map(|record| {
+            record.command.iter().fold("rldb".to_owned(), |line, word| line + " " + &quoted(word))
+        });
+        lines.extend(platform::origin(same[0]).map(|origin| format!("# {origin}")));
+        lines.extend(distinct(commands.chain(backends).chain(files)));
+    }
+    document.blocks.extend((!lines.is_empty()).then_some(Block::Commands(lines)));
+}
+
+fn distinct(lines: impl Iterator<Item = String>) -> Vec<String> {
+    grouped(lines, String::clone).into_iter().map(|mut same| same.swap_remove(0)).collect()
+}
+
+/// One word to a shell, whatever it holds.
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,+%@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
