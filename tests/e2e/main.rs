@@ -16,6 +16,7 @@ mod quantize;
 mod reference_data;
 mod regressions;
 mod report;
+mod report_answers;
 mod sampling;
 mod training_logs;
 mod tune;

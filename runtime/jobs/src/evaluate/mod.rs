@@ -107,7 +107,11 @@ impl<'a> Trial<'a> {
             Ok(())
         })?;
         outcome.check_sound(first_seed)?;
-        log.map(|log| log.write(&env_id)).transpose()?;
+        if let Some(log) = log {
+            log.write(&env_id)?;
+            // A report may be a CSV file too.
+            job.output.protect(log.path())?;
+        }
 
         let mut evaluation =
             describe(&outcome, first_seed, (self.world, self.player), [env_id, used]);

@@ -28,6 +28,10 @@ impl MonitorLog {
         Ok(MonitorLog { file, began: (SystemTime::now(), Instant::now()), rows: Vec::new() })
     }
 
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
     /// Readers sort by the time, so each row gets a later one than the last.
     pub fn add(&mut self, played: &Played) {
         let earliest = self.rows.last().map_or(0.0, |row| row.2 + 2e-6);

@@ -94,11 +94,14 @@ pub fn host(record: &Record) -> Option<&str> {
     record.device.as_deref().or_else(|| record.platform.as_ref()?.hostname.as_deref())
 }
 
+/// Without its folder. An address, or a name with no suffix, means little without its start.
+pub fn file_name(path: &str) -> &str {
+    let last = path.rsplit('/').next().filter(|name| name.contains('.') && !path.contains("://"));
+    last.unwrap_or(path)
+}
+
 /// The file's name; its path where names clash; and its hash where a file changed between runs.
 fn model_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
-    let file_name = |path: &'a str| {
-        if path.contains("://") { path } else { path.rsplit('/').next().unwrap_or(path) }
-    };
     let (mut paths, mut hashes) =
         (HashMap::<_, HashSet<_>>::new(), HashMap::<_, HashSet<_>>::new());
     for model in records.clone().filter_map(|record| record.model.as_ref()) {

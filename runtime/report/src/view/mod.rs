@@ -60,7 +60,7 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
         }
     }
     answers.splice(..0, candidate::add(&mut document, candidates));
-    zoo::add(&mut document, agents);
+    zoo::add(&mut document, agents, errors.len());
     // `play` has given each score already, and its evaluation sums them up.
     episodes.retain(|(record, episode)| {
         let is_its = |own: &Record| !own.command.is_empty() && own.command == record.command;
@@ -73,7 +73,7 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
     sample::add(&mut document, samples);
     let mut gaps = Vec::from_iter(unread.iter().map(|text| format!("Left out: {text}")));
     if !errors.is_empty() && !answers.is_empty() {
-        gaps.push(format!("Runs that gave no result: {}. See Errors.", errors.len()));
+        gaps.push(without_result(errors.len()));
     }
     if !errors.is_empty() {
         document.heading("Errors");
@@ -88,6 +88,10 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
     let gaps = (!gaps.is_empty()).then_some(Block::Warnings(gaps));
     document.blocks.splice(..0, answers.into_iter().map(Block::Answer).chain(gaps));
     document
+}
+
+fn without_result(errors: usize) -> String {
+    format!("Runs that gave no result: {errors}. Their errors are listed below.")
 }
 
 fn add_warnings<T>(document: &mut Document, rows: &[Row<'_, T>]) {

@@ -22,8 +22,12 @@ pub fn add(document: &mut Document, records: &[Record]) {
             let backend = record.backend.as_ref()?;
             Some(format!("# {} {}", backend.name, backend.version.as_ref()?))
         });
-        let files = same.iter().filter_map(|record| {
-            let model = record.model.as_ref()?;
+        let references = same.iter().filter_map(|record| match &record.body {
+            Body::Comparison(comparison) => Some(&comparison.reference.model),
+            _ => None,
+        });
+        let models = references.chain(same.iter().filter_map(|record| record.model.as_ref()));
+        let files = models.filter_map(|model| {
             Some(format!("# {}: SHA-256 {}", model.path, model.sha256.as_ref()?))
         });
         let commands = same.iter().map(|record| {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use rldb_record::{Evaluation, Record};
 
 use super::labels::{Row, given, label, labelled};
-use super::{add_warnings, grouped, listed, platform};
+use super::{add_warnings, grouped, listed, platform, without_result};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::document::{Answer, Block, Document, MISSING, TableOf};
 use crate::units::{reward, time};
 
 const DRAWN_AGENTS: usize = 16;
 
-pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
+pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>, errors: usize) {
     let mut latest = BTreeMap::new();
     for (record, body) in all {
         let key = (algo(body), &body.env_id, run(body), &record.device, given(record));
@@ -37,6 +37,7 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>) {
         headline: "Performance of trained agents".to_owned(),
         reason: format!("Agents: {}. Environments: {}.", rows.len(), environments.len()),
         facts: environments.iter().filter_map(|rows| leader(rows)).collect(),
+        warnings: Vec::from_iter((errors > 0).then(|| without_result(errors))),
         ..Answer::default()
     }));
     document.table(

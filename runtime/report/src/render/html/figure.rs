@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::axis::Drawn;
 use super::escape;
-use crate::chart::{Axis, Chart, Mark, Place, Scale, Series, Style, Unit, thinned};
+use crate::chart::{Chart, Mark, Place, Scale, Series, Style, thinned};
 
 /// Okabe and Ito's palette (2008), with grey and wine for its black and yellow, which each vanish
 /// on one background. Shapes and dashes differ too, so colour is never the only sign.
@@ -19,8 +20,8 @@ pub fn of(chart: &Chart) -> Value {
     let marks = || chart.marks.iter().map(|mark| mark.at);
     let x_marks = marks().filter_map(|at| if let Place::X(x) = at { Some(x) } else { None });
     let y_marks = marks().filter_map(|at| if let Place::Y(y) = at { Some(y) } else { None });
-    let x = Drawn::new(&chart.x, points().map(|point| point.0).chain(x_marks));
-    let y = Drawn::new(&chart.y, points().map(|point| point.1).chain(y_marks));
+    let x = Drawn::new(&chart.x, points().map(|point| point.0), x_marks.collect());
+    let y = Drawn::new(&chart.y, points().map(|point| point.1), y_marks.collect());
     let mut annotations: Vec<Value> = chart.marks.iter().map(|it| label(it, &x, &y)).collect();
     if let Scale::Rows(names) = &chart.y.scale {
         // Above its row, a long name takes no width from the chart.
@@ -76,8 +77,7 @@ fn trace(series: &Series, at: usize, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
             _ => "lines+markers",
         });
         let is_dense = points.len() > 60;
-        trace["line"] =
-            json!({"color": colour, "dash": dash, "width": if is_dense { 1.4 } else { 2.0 }});
+        trace["line"] = json!({"color": colour, "dash": dash, "width": 1.6});
         trace["marker"]["symbol"] = json!(SYMBOLS[place % SYMBOLS.len()]);
         trace["marker"]["size"] = json!(if is_dense { 4 } else { 9 });
     }
@@ -129,84 +129,4 @@ fn label(mark: &Mark, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
     (label["text"], label["yanchor"]) = (json!(escape(&mark.label)), json!("bottom"));
     label["showarrow"] = json!(false);
     label
-}
-
-/// An axis, with the unit that suits what is on it.
-struct Drawn<'a> {
-    axis: &'a Axis,
-    extent: [f64; 2],
-    factor: f64,
-    suffix: &'static str,
-}
-
-impl<'a> Drawn<'a> {
-    fn new(axis: &'a Axis, values: impl Iterator<Item = f64>) -> Drawn<'a> {
-        let shown = values.filter(|&it| it.is_finite() && (axis.scale != Scale::Log || it > 0.0));
-        let extent =
-            shown.fold([f64::MAX, f64::MIN], |[low, high], it| [low.min(it), high.max(it)]);
-        let (factor, suffix) = match axis.unit {
-            Unit::Plain | Unit::Count => (1.0, ""),
-            // In seconds, plotly.js gives each label its own prefix, at any zoom.
-            Unit::Time => (1e-3, "s"),
-            Unit::Bytes if extent[1] < 1_048_576.0 => (1.0 / 1024.0, " KB"),
-            Unit::Bytes => (1.0 / 1_048_576.0, " MB"),
-            Unit::Suffix(suffix) => (1.0, suffix),
-        };
-        Drawn { axis, extent: axis.limits.unwrap_or(extent), factor, suffix }
-    }
-
-    /// Scaled, and without the digits that scaling leaves behind. JSON has `null` for NaN.
-    fn value(&self, value: f64) -> f64 {
-        format!("{:.9e}", value * self.factor).parse().unwrap_or(f64::NAN)
-    }
-
-    /// Ranges and labels are placed by the logarithm, where the axis has one.
-    fn position(&self, value: f64) -> f64 {
-        if self.axis.scale == Scale::Log { self.value(value).log10() } else { self.value(value) }
-    }
-
-    fn middle(&self) -> f64 {
-        let [low, high] = self.extent;
-        if self.axis.scale == Scale::Log { (low * high).sqrt() } else { low.midpoint(high) }
-    }
-
-    fn layout(&self) -> Value {
-        let mut layout = json!({
-            "title": {"text": escape(&self.axis.title)}, "ticksuffix": self.suffix, "type": "linear",
-            "exponentformat": "SI", "minexponent": 4, "separatethousands": true,
-        });
-        let [low, high] = self.extent;
-        match self.axis.unit {
-            Unit::Time => {
-                (layout["tickformat"], layout["hoverformat"]) = (json!("~s"), json!(".3s"))
-            }
-            Unit::Count if high - low <= 8.0 => layout["dtick"] = json!(1),
-            _ => {}
-        }
-        match &self.axis.scale {
-            Scale::Linear => {}
-            Scale::FromZero => layout["rangemode"] = json!("tozero"),
-            Scale::Log => {
-                layout["type"] = json!("log");
-                layout["tickformat"] = json!("~s");
-                layout["dtick"] = match high / low {
-                    200.0.. => json!(1),
-                    5.0.. => json!("D2"),
-                    _ => Value::Null,
-                };
-            }
-            Scale::Ticks(ticks) => {
-                layout["tickvals"] = ticks.iter().map(|tick| tick.0).collect();
-                layout["ticktext"] = ticks.iter().map(|tick| escape(&tick.1)).collect();
-            }
-            Scale::Rows(names) => {
-                layout["range"] = json!([names.len() as f64 - 0.6, -0.75]);
-                (layout["visible"], layout["fixedrange"]) = (json!(false), json!(true));
-            }
-        }
-        if let Some(limits) = self.axis.limits {
-            layout["range"] = json!(limits.map(|limit| self.position(limit)));
-        }
-        layout
-    }
 }

@@ -1,5 +1,6 @@
 //! One page that holds all that it needs, and is not allowed to fetch anything.
 
+mod axis;
 mod figure;
 
 use super::{COMMANDS_HEADING, printable};
@@ -9,6 +10,8 @@ use crate::document::{Answer, Block, Column, Document, Table, Tone};
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:";
 /// A longer table scrolls in a box of its own.
 const TABLE_ROWS: usize = 40;
+/// A table with no more columns is not stretched across the page.
+const SLIM_COLUMNS: usize = 5;
 /// A longer list is folded after so many items.
 const LIST_ITEMS: usize = 8;
 const LINKED_SECTIONS: std::ops::RangeInclusive<usize> = 4..=24;
@@ -139,7 +142,11 @@ fn table(table: &Table) -> String {
         (0..table.row_count()).map(|row| line("td", &|column| &column.cells[row])).collect();
     format!(
         "<div class=\"table{}\" tabindex=\"0\"><table>\n<thead>{}</thead>{rows}</table></div>",
-        if table.row_count() > TABLE_ROWS { " long" } else { "" },
+        match (table.row_count() > TABLE_ROWS, table.columns.len() <= SLIM_COLUMNS) {
+            (true, _) => " long",
+            (_, true) => " slim",
+            _ => "",
+        },
         line("th", &|column| &column.title)
     )
 }

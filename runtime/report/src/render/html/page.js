@@ -18,34 +18,31 @@
     const width = chart.clientWidth;
     widths.set(chart, width);
     const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
-    const room = Math.floor((width - 60) / 6.8);
+    const room = Math.floor((width - 120) / 6.8);
     const rows = layout.annotations.filter((label) => label.name === "row");
     for (const label of layout.annotations) {
-      label.text = shortened(label.text, room);
+      label.text = shortened(label.text, room + 10);
       if (label.name !== "row") label.font = { color: colour("--mark") };
     }
     for (const shape of layout.shapes) {
-      shape.line = { color: colour("--mark"), width: 1.5, dash: "dash" };
+      shape.line = { color: colour("--mark"), width: 1.5, dash: "dot" };
     }
     for (const trace of data) trace.name = shortened(trace.name, room);
     for (const axis of [layout.xaxis, layout.yaxis]) {
       Object.assign(axis, { gridcolor: colour("--line"), zerolinecolor: colour("--rule") });
-      Object.assign(axis, { automargin: true, tickangle: 0 });
+      Object.assign(axis, { automargin: true, tickangle: 0, ticklabelstandoff: 4 });
       axis.title.standoff = 8;
     }
     // The legend gets room of its own under the axis, so that it never squeezes the plot.
     const entry = 48 + 6.8 * Math.max(...data.map((trace) => trace.name.length));
-    const columns = Math.max(1, Math.floor((width - 10) / entry));
+    const columns = Math.max(1, Math.floor((width - 80) / entry));
     const legend = layout.showlegend ? 19 * Math.min(Math.ceil(data.length / columns), 12) + 14 : 0;
     const plot = rows.length ? 38 * rows.length + 10 : 240;
     Object.assign(layout, {
       width,
       height: 22 + plot + 46 + legend,
-      margin: { l: rows.length ? 14 : 56, r: 22, t: 22, b: 46 + legend },
-      legend: {
-        orientation: "h", traceorder: "normal", xref: "container", x: 0,
-        y: -46 / plot, yanchor: "top",
-      },
+      margin: { l: rows.length ? 20 : 56, r: 22, t: 22, b: 46 + legend },
+      legend: { orientation: "h", traceorder: "normal", x: 0, y: -46 / plot, yanchor: "top" },
       font: { family: getComputedStyle(chart).fontFamily, size: 12, color: colour("--text") },
       paper_bgcolor: colour("--card"),
       plot_bgcolor: colour("--card"),

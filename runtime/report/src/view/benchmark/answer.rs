@@ -1,23 +1,18 @@
 //! The fastest way to run each policy on each machine. Nothing is ranked across either.
 
-use rldb_record::{Benchmark, Body, Deadline, Record, Verdict};
+use rldb_record::{Benchmark, Body, Record, Verdict};
 
+use super::setup::Setup;
 use super::{Row, pace, rate_hz};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::ratio::Ratio;
 use crate::units::{count, megabytes, time};
 use crate::view::labels::{host, machine};
-use crate::view::{brief_warnings, grouped, listed};
+use crate::view::{grouped, listed};
 
 /// More answers than this become one table.
 const SEPARATE_ANSWERS: usize = 3;
 const UNCHECKED: &str = "Reward was not checked: a benchmark measures only speed.";
-
-/// Every run of one setup. Each figure is the worst of them.
-struct Setup<'a> {
-    runs: Vec<&'a Row<'a>>,
-    is_wrong: bool,
-}
 
 /// The setups of one policy on one machine at one pace, the best first.
 struct Contest<'a>(Vec<Setup<'a>>);
@@ -108,45 +103,6 @@ fn deadline_ms(run: &Benchmark) -> Option<f64> {
     deadline.deadline_ms.or(deadline.rate_hz.map(|hz| 1e3 / hz))
 }
 
-impl<'a> Setup<'a> {
-    fn row(&self) -> &'a Row<'a> {
-        let slowest =
-            self.runs.iter().max_by(|a, b| a.body.latency.p50_ms.total_cmp(&b.body.latency.p50_ms));
-        slowest.unwrap_or(&self.runs[0])
-    }
-
-    fn name(&self) -> String {
-        let backend = self.row().backend.as_deref().unwrap_or("an unnamed backend");
-        self.row().label.as_ref().map_or(backend.to_owned(), |label| format!("{backend} ({label})"))
-    }
-
-    fn p50_ms(&self) -> f64 {
-        self.row().body.latency.p50_ms
-    }
-
-    fn worst(&self, figure: fn(&Benchmark) -> Option<f64>) -> Option<f64> {
-        self.runs.iter().filter_map(|row| figure(row.body)).reduce(f64::max)
-    }
-
-    fn total(&self, of: fn(&Deadline) -> u64) -> u64 {
-        let deadlines = self.runs.iter().filter_map(|row| row.body.deadline.as_ref());
-        deadlines.map(of).fold(0, u64::saturating_add)
-    }
-
-    fn miss_share(&self) -> f64 {
-        self.total(|it| it.misses) as f64 / self.total(|it| it.ticks).max(1) as f64
-    }
-
-    fn missed(&self) -> Option<String> {
-        let (misses, ticks) = (self.total(|it| it.misses), self.total(|it| it.ticks));
-        (ticks > 0).then(|| format!("{} of {}", count(misses), count(ticks)))
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        brief_warnings(self.runs.iter().map(|row| row.record))
-    }
-}
-
 impl<'a> Contest<'a> {
     fn best(&self) -> &Setup<'a> {
         &self.0[0]
@@ -165,8 +121,11 @@ impl<'a> Contest<'a> {
         let (best, row) = (self.best(), self.best().row());
         let (name, p50) = (best.name(), time(best.p50_ms()));
         let model = row.model.as_deref().unwrap_or("the policy");
-        let subject =
-            row.host.as_ref().map_or(model.to_owned(), |host| format!("{model} on {host}"));
+        let subject = row
+            .host
+            .as_ref()
+            .or(row.record.device.as_ref())
+            .map_or(model.to_owned(), |host| format!("{model} on {host}"));
         let deadline =
             deadline_ms(row.body).map_or(String::new(), |ms| format!(" of {}", time(ms)));
         let headline = match best.missed() {
@@ -216,7 +175,7 @@ impl<'a> Contest<'a> {
         let next =
             others.iter().find(|it| !it.is_wrong && it.miss_share() == 0.0).and_then(|next| {
                 let ratio = Ratio::of(&next.row().body.latency, &best.row().body.latency)?;
-                Some(format!("The next is {}, whose median is {ratio}.", next.name()))
+                Some(format!("The next is {}, at a median ratio of {ratio}.", next.name()))
             });
         let late = others.iter().filter(|it| it.miss_share() > 0.0);
         let late = listed(late.filter_map(|it| Some(format!("{} ({})", it.name(), it.missed()?))));

@@ -95,7 +95,10 @@ fn tail(shown: &Shown<'_>, all: &[Samples]) -> Chart {
         chart.series.push(series);
     }
     if chart.series.len() > all.len() {
-        chart.note("A response also counts the wait since the tick was due, and decides a miss.");
+        chart.note(
+            "A response also counts the wait since the tick was due, and decides a miss. Only \
+             its median, p99 and worst are recorded.",
+        );
     }
     chart
 }

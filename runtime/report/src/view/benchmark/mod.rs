@@ -4,6 +4,7 @@ mod answer;
 mod latency;
 mod parts;
 mod scaling;
+mod setup;
 mod shown;
 
 use rldb_record::{Benchmark, Deadline, Record, System};

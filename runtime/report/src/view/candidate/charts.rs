@@ -3,6 +3,7 @@
 use rldb_record::Candidate;
 
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
+use crate::document::Document;
 use crate::units::{bytes, figure, interval, time};
 use crate::view::comparison::charts::{change_axis, mark_tolerance};
 use crate::view::comparison::verdict;
@@ -11,13 +12,36 @@ use crate::view::listed;
 
 type Cost = fn(&Candidate) -> Option<(f64, String)>;
 
-pub fn of(rows: &[Row<'_, Candidate>]) -> [Chart; 2] {
-    let latency: Cost = |it| it.latency.as_ref().map(|it| (it.p50_ms, time(it.p50_ms)));
-    let size: Cost = |it| it.size_bytes.map(|size| (size as f64, bytes(size)));
-    [
-        against("latency", Axis::new("median latency", Unit::Time, Scale::FromZero), latency, rows),
-        against("size", Axis::new("size", Unit::Bytes, Scale::FromZero), size, rows),
-    ]
+const LATENCY: Cost = |it| it.latency.as_ref().map(|it| (it.p50_ms, time(it.p50_ms)));
+const SIZE: Cost = |it| it.size_bytes.map(|size| (size as f64, bytes(size)));
+
+pub fn add(document: &mut Document, rows: &[Row<'_, Candidate>]) {
+    let latency = || Axis::new("median latency", Unit::Time, Scale::FromZero);
+    let size = || Axis::new("size", Unit::Bytes, Scale::FromZero);
+    document.charts([
+        against("latency", latency(), LATENCY, rows),
+        against("size", size(), SIZE, rows),
+    ]);
+    // Most candidates lose before their reward is measured, and show only here.
+    document.charts([bars("Latency", latency(), LATENCY, rows), bars("Size", size(), SIZE, rows)]);
+}
+
+fn bars(title: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Chart {
+    let name = |row: &Row<'_, Candidate>| match cost(row.body) {
+        Some((_, text)) => format!("{}: {text}", standing(row)),
+        None => format!("{}: not measured", standing(row)),
+    };
+    let mut chart =
+        Chart::new(format!("{title} of each candidate"), x, Axis::rows(rows.iter().map(name)));
+    let points =
+        rows.iter().zip(0..).filter_map(|(row, at)| Some((cost(row.body)?.0, f64::from(at))));
+    chart.series.push(Series::new("", Style::Bars, points));
+    chart
+}
+
+fn standing(row: &Row<'_, Candidate>) -> String {
+    let standing = if row.body.chosen { Some("chosen") } else { row.body.verdict.map(verdict) };
+    standing.map_or(row.name.clone(), |standing| format!("{} ({standing})", row.name))
 }
 
 fn against(name: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Chart {
@@ -28,7 +52,7 @@ fn against(name: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Char
     };
     let mut chart = Chart::new(format!("{title} against {name}"), x, y);
     let mut absent = Vec::new();
-    for (at, row) in rows.iter().enumerate() {
+    for row in rows {
         let loss = match &row.body.reward {
             Some(it) => Some((it.mean_difference, interval(it.interval), vec![it.interval])),
             None => row
@@ -41,13 +65,10 @@ fn against(name: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Char
             absent.push(row.name.clone());
             continue;
         };
-        let verdict = row.body.verdict.map_or("no verdict", verdict);
-        let standing = if row.body.chosen { "chosen" } else { verdict };
         chart.series.push(Series {
-            colour: Some(at),
             details: vec![format!("{cost}; {loss}")],
             intervals,
-            ..Series::new(format!("{} ({standing})", row.name), Style::Dots, [(x, y)])
+            ..Series::new(standing(row), Style::Dots, [(x, y)])
         });
     }
     if let Some(earned) = earned {

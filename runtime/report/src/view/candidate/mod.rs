@@ -31,12 +31,13 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) -> Vec<Answ
         document.heading(labelled(first, format!("Candidates{subject}")));
         add_table(document, &rows);
         add_warnings(document, &rows);
-        document.charts(charts::of(&rows));
+
         let others = grouped(&rows[usize::from(rows[0].body.chosen)..], |row| &row.body.reason);
         document.list(others.iter().map(|same| {
             let names: Vec<&str> = same.iter().map(|row| row.name.as_str()).collect();
             format!("{}: {}", names.join(", "), same[0].body.reason)
         }));
+        charts::add(document, &rows);
     }
     answers
 }

@@ -92,7 +92,8 @@ pub fn by_dimension(errors: &ActionError) -> Chart {
     let x = Axis::new(dimension, Unit::Count, Scale::Linear);
     let mut chart = Chart::new("Error by action dimension", x, y);
     let points = (0..).map(f64::from).zip(values.iter().map(|value| value * factor));
-    chart.series.push(Series::new("", Style::Bars, points));
+    // A single bar says no more than the table.
+    chart.series.extend((values.len() > 1).then(|| Series::new("", Style::Bars, points)));
     chart
 }
 

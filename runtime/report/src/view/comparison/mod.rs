@@ -4,10 +4,11 @@ pub mod charts;
 
 use rldb_record::{ActionError, Comparison, Record, RewardComparison, Side, Verdict};
 
-use super::labels::labelled;
+use super::labels::{self, labelled};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, figure, interval, reward, share, significant, time};
 
+const UNCHECKED: &str = "Reward was not checked";
 const DIMENSION_ROWS: usize = 32;
 
 pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) -> Answer {
@@ -17,7 +18,7 @@ pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) ->
         ("reference", reference, earned.map(|earned| earned.reference_mean)),
         ("candidate", candidate, earned.map(|earned| earned.candidate_mean)),
     ];
-    let file_name = |side: &Side| side.model.path.rsplit('/').next().unwrap_or("").to_owned();
+    let file_name = |side: &Side| labels::file_name(&side.model.path).to_owned();
     let has_clash = file_name(reference) == file_name(candidate);
     let model = |side: &Side| if has_clash { side.model.path.clone() } else { file_name(side) };
     let [ours, theirs] =
@@ -49,7 +50,9 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     let facts = [
         Some(format!("Compared: {subject}{device}.")),
         diagnosis.map(|text| format!("Diagnosis: {text}")),
-        Some(earned.map_or("Reward was not checked.".to_owned(), reward_finding)),
+        earned
+            .map(reward_finding)
+            .or_else(|| (!recommendation.contains(UNCHECKED)).then(|| format!("{UNCHECKED}."))),
         speed(comparison),
         comparison.size_ratio.map(size),
     ];

@@ -1,0 +1,114 @@
+"""Pages from real runs of rldb, in a real browser that has no network."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from browser import ALL_DRAWN, launch
+from playwright.sync_api import Locator, Page, expect, sync_playwright
+
+BUILD = Path(os.environ["RLDB_TEST_BUILD"])
+EXAMPLE = Path(__file__).parents[2] / "examples" / "pendulum.onnx"
+NAME = "</script><b>|=1+1"
+TITLE = "<img src=x> $a$ &amp; %{x}"
+
+
+class Pages(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.browser = launch(cls.enterClassContext(sync_playwright()))
+        cls.addClassCleanup(cls.browser.close)
+        shutil.copy(EXAMPLE, cls.folder / "a.onnx")
+        cls.run_program("rldb", "quantize", "a.onnx", "--mode", "fp16", "--output", "b.onnx")
+
+    @classmethod
+    def run_program(cls, program: str, *words: str, stdin: str = "") -> str:
+        command = [BUILD / program, *words]
+        done = subprocess.run(
+            command, check=False, cwd=cls.folder, input=stdin, capture_output=True, text=True
+        )
+        # A verdict may fail; only an error is wrong.
+        assert done.returncode in (0, 1), done.stderr
+        return done.stdout
+
+    def records(self, command: str) -> list[dict]:
+        return list(map(json.loads, self.run_program("rldb", *command.split()).splitlines()))
+
+    def show(self, records: list[dict], width: int) -> Page:
+        words = ["--output", "page.html", "--title", TITLE]
+        self.run_program("rldb-report", *words, stdin=json.dumps(records, indent=2))
+        context = self.browser.new_context(offline=True, viewport={"width": width, "height": 900})
+        self.addCleanup(context.close)
+        page, address, faults = context.new_page(), (self.folder / "page.html").as_uri(), []
+        page.on("request", lambda request: request.url == address or faults.append(request.url))
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda it: it.type in ("error", "warning") and faults.append(it.text))
+        self.addCleanup(self.assertEqual, faults, [])
+        page.goto(address)
+        page.wait_for_function(ALL_DRAWN)
+        self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
+        for chart in page.locator(".chart").all():
+            self.assertTrue(chart.locator(".js-line, .point").count(), "a chart is empty")
+        return page
+
+    def chart(self, page: Page, title: str) -> Locator:
+        chart = page.locator("figure", has=page.get_by_text(title, exact=True)).first
+        chart.scroll_into_view_if_needed()
+        return chart
+
+    def point_at(self, page: Page, target: Locator) -> None:
+        # plotly.js listens on a layer that covers its points, which `hover` would wait out.
+        box = target.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+    def test_a_benchmark_answers_first_reacts_to_the_mouse_and_keeps_names_as_text(self) -> None:
+        benchmark = "benchmark a.onnx b.onnx --num-runs 40 --no-monitor"
+        records = self.records(f"{benchmark} --rate 400") + self.records(benchmark)
+        records += self.records(f"{benchmark} --batch-size 4")
+        for record in records:
+            if record["model"]["path"] == "a.onnx":
+                record["model"]["path"] = NAME
+            record["phases_ms"] = {NAME: 0.001, "compute": 0.002}
+            record["profile"] = [{"node": NAME, "op_type": NAME, "mean_ms": 0.001}]
+            readings = {"board_power_w": 5, "temperatures_c": {"cpu": 40}}
+            record["system"] = {"series": [{"elapsed_s": at, **readings} for at in (0, 1)]}
+        page = self.show(records, 1400)
+        expect(page.locator("h1")).to_have_text(TITLE)
+        expect(page.locator("h1 + .answer")).to_contain_text("Reward was not checked")
+        titles = {"Latency distribution", "Latency tail", "Latency over time", "Parts of a run"}
+        titles |= {"Power over time", "Temperature over time", "Time by operator"}
+        titles |= {"Back to back against control rate", "Throughput by batch size, back to back"}
+        self.assertEqual(set(page.locator("figcaption").all_inner_texts()), titles)
+        expect(self.chart(page, "Latency tail")).to_contain_text("deadline 2.50 ms")
+
+        chart = self.chart(page, "Parts of a run")
+        self.point_at(page, chart.locator(".trace.bars").last.locator(".point").first)
+        expect(chart.locator(".hovertext")).to_contain_text(NAME)
+        expect(chart.locator(".hovertext")).to_contain_text("1.00µs")
+
+        chart = self.chart(page, "Latency distribution")
+        expect(chart.locator(".legendtext").first).to_contain_text(NAME)
+        expect(chart.locator(".scatterlayer .trace")).to_have_count(2)
+        chart.locator(".legendtoggle").first.click()
+        expect(chart.locator(".scatterlayer .trace")).to_have_count(1)
+
+        expect(page.locator("td", has_text=NAME).first).to_be_attached()
+        expect(page.locator("b, img, tspan[style*=bold]")).to_have_count(0)
+
+    def test_a_comparison_and_a_tuning_fit_a_phone(self) -> None:
+        judged = "--env Pendulum-v1 --n-episodes 20"
+        records = self.records(f"compare a.onnx b.onnx {judged}")
+        records[0]["per_dimension_range_error"] *= 3
+        records += self.records("tune a.onnx --backend native --output-model best.onnx")
+        page = self.show(records, 400)
+        titles = {"Paired returns", "Change in return", "Error by action dimension"}
+        titles |= {"Action error against latency", "Action error against size"}
+        titles |= {"Latency of each candidate", "Size of each candidate"}
+        self.assertEqual(set(page.locator("figcaption").all_inner_texts()), titles)
+        expect(self.chart(page, "Paired returns").locator(".scatterlayer .point")).to_have_count(20)
+        expect(page.locator(".answer")).to_have_count(2)
