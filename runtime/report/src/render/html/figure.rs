@@ -122,11 +122,15 @@ fn label(mark: &Mark, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
     let mut label = match mark.at {
         Place::X(at) => {
             let anchor = if at > x.middle() { "right" } else { "left" };
-            json!({"x": x.position(at), "xanchor": anchor, "yref": "paper", "y": 1})
+            json!({"x": x.position(at), "xanchor": anchor, "yref": "paper", "y": 1, "yanchor": "bottom"})
         }
-        Place::Y(at) => json!({"y": y.position(at), "xref": "paper", "x": 0, "xanchor": "left"}),
+        // The label goes on the side away from zero, where the fewest points are.
+        Place::Y(at) => json!({
+            "y": y.position(at), "yanchor": if at < 0.0 { "top" } else { "bottom" },
+            "xref": "paper", "x": 0.03, "xanchor": "left",
+        }),
     };
-    (label["text"], label["yanchor"]) = (json!(escape(&mark.label)), json!("bottom"));
+    label["text"] = json!(escape(&mark.label));
     label["showarrow"] = json!(false);
     label
 }

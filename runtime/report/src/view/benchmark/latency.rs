@@ -5,7 +5,7 @@ use rldb_record::Latency;
 use super::{Row, Shown};
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::units::{share, time};
-use crate::view::grouped;
+use crate::view::{grouped, listed};
 
 const BINS: usize = 90;
 const POINTS_IN_ORDER: usize = 600;
@@ -24,6 +24,18 @@ pub fn charts(shown: &Shown<'_>) -> [Chart; 3] {
     for &ms in deadlines.iter().take(MARKED_DEADLINES) {
         for (chart, at) in charts.iter_mut().zip([Place::X(ms), Place::Y(ms), Place::Y(ms)]) {
             chart.mark(format!("deadline {}", time(ms)), at);
+        }
+    }
+    // Runs that all lie under the line must not pass for a deadline that was met.
+    let late = shown.rows.iter().zip(&shown.names).filter(|(row, _)| {
+        row.body.deadline.as_ref().is_some_and(|it| it.rate_hz.is_some() && it.misses > 0)
+    });
+    if let Some(names) = listed(late.map(|(_, name)| name.clone())) {
+        let [distribution, _, in_order] = &mut charts;
+        for chart in [distribution, in_order] {
+            chart.note(format!(
+                "The wait before a run is not drawn. With it, these missed deadlines: {names}."
+            ));
         }
     }
     charts

@@ -75,6 +75,8 @@ fn against(name: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Char
         mark_tolerance(&mut chart, earned);
         chart.note("Lines are 95% intervals. Only the finalists played the final seeds.");
     }
-    chart.notes.extend(listed(absent.into_iter()).map(|names| format!("Not measured: {names}.")));
+    chart.notes.extend(
+        listed(absent.into_iter()).map(|names| format!("A measurement is lacking for {names}.")),
+    );
     chart
 }
