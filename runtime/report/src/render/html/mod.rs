@@ -43,7 +43,16 @@ fn scripts() -> String {
     // The crate gives plotly.js and then MathJax, which would read a name with `$` as a formula.
     let both = plotly::Plot::offline_js_sources();
     let library = both.split_inclusive("</script>").next().unwrap_or_default();
-    format!("{library}\n<script>\n{}</script>\n", include_str!("page.js"))
+    let [start, end] = without_unused_traces(library).unwrap_or([library, ""]);
+    format!("{start}{end}\n<script>\n{}</script>\n", include_str!("page.js"))
+}
+
+/// plotly.js ends by starting each kind of trace but lines: bars, and then some fifty others, such
+/// as maps and 3D scenes. Those take a third of the time that a page needs to load.
+fn without_unused_traces(library: &str) -> Option<[&str; 2]> {
+    let list = library.rfind(".register([")?;
+    let (second, end) = (library[list..].find(',')?, library[list..].find("])")?);
+    (second < end).then(|| [&library[..list + second], &library[list + end..]])
 }
 
 fn contents(document: &Document) -> String {

@@ -11,6 +11,9 @@ use crate::view::grouped;
 const PROFILE_ROWS: usize = 12;
 const NAMED_PARTS: usize = 7;
 
+/// The name and the mean time of each part of a run, where they were recorded.
+type Parts = fn(&Benchmark) -> Option<Vec<(&str, f64)>>;
+
 pub fn phases(rows: &[Row<'_>]) -> Chart {
     stacked("Parts of a run", rows, |run| {
         Some(run.phases_ms.as_ref()?.iter().map(|(name, &ms)| (name.as_str(), ms)).collect())
@@ -31,11 +34,7 @@ pub fn add_profiles(document: &mut Document, rows: &[Row<'_>]) {
 }
 
 /// A bar for each row, of its parts summed by name.
-fn stacked(
-    title: &str,
-    rows: &[Row<'_>],
-    parts: fn(&Benchmark) -> Option<Vec<(&str, f64)>>,
-) -> Chart {
+fn stacked(title: &str, rows: &[Row<'_>], parts: Parts) -> Chart {
     let shown = Shown::of(rows.iter().filter(|row| parts(row.body).is_some()));
     let x = Axis::new("mean time in a run", Unit::Time, Scale::FromZero);
     let mut chart = Chart::new(title, x, Axis::rows(shown.names.clone()));
