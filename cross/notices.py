@@ -22,6 +22,8 @@ LGPL_FILES = [
 REMARKS = {
     "noto-sans-mono-bitmap": "Its glyphs are drawn from Noto Sans Mono, by the Noto Project "
     "Authors, under the SIL Open Font License 1.1.",
+    "plotly": "Holds plotly.js, copyright Plotly, Inc., under the MIT License, and MathJax, "
+    "copyright The MathJax Consortium, under the Apache License 2.0.",
 }
 # Licences that lie deeper in a crate than its top folder.
 INNER_LICENCES = {"dejavu": "assets/dejavu-fonts-ttf-2.37/LICENSE"}

@@ -14,6 +14,15 @@ from playwright.sync_api import Browser, sync_playwright
 RECORDS = 1000
 DEVICES = 20
 REPEATS = 5
+STOPWATCH = """
+window.timings = new Promise((resolve) => new MutationObserver((_, observer) => {
+  if (!document.querySelector(".js-line")) return;
+  const drawn = performance.now();
+  const [painted] = performance.getEntriesByName("first-contentful-paint");
+  resolve([painted?.startTime ?? drawn, drawn]);
+  observer.disconnect();
+}).observe(document, { childList: true, subtree: true }));
+"""
 
 
 def write_copies(source: Path, path: Path) -> None:
@@ -26,16 +35,14 @@ def write_copies(source: Path, path: Path) -> None:
             print(json.dumps(record, separators=(",", ":")), file=file)
 
 
-def seconds_to_open(browser: Browser, path: Path) -> float:
-    """Until the page has loaded, and its first chart is in view and drawn."""
+def seconds_to_open(browser: Browser, path: Path) -> list[float]:
+    """Until the answer shows, and until the first chart is drawn, by the page's own clock."""
     page = browser.new_page(offline=True, viewport={"width": 1400, "height": 900})
-    began = time.perf_counter()
+    page.add_init_script(STOPWATCH)
     page.goto(path.as_uri())
-    page.evaluate("document.querySelector('.chart').scrollIntoView()")
-    page.wait_for_function("() => document.querySelector('.chart').querySelector('.js-line')")
-    seconds = time.perf_counter() - began
+    milliseconds = page.evaluate("window.timings")
     page.close()
-    return seconds
+    return [value / 1000 for value in milliseconds]
 
 
 def main() -> None:
@@ -49,10 +56,12 @@ def main() -> None:
             making.append(time.perf_counter() - began)
             opening.append(seconds_to_open(browser, page))
         browser.close()
+        answer, chart = map(statistics.median, zip(*opening, strict=True))
         print(
             f"{RECORDS} records, {records.stat().st_size / 2**20:.0f} MB: "
             f"{statistics.median(making):.2f} s to make a page of "
-            f"{page.stat().st_size / 2**20:.1f} MB, {statistics.median(opening):.2f} s to open it"
+            f"{page.stat().st_size / 2**20:.1f} MB; its answer shows after {answer:.2f} s, "
+            f"and its first chart after {chart:.2f} s"
         )
 
 

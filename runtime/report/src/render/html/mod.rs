@@ -149,14 +149,18 @@ fn table(table: &Table) -> String {
     };
     let rows: String =
         (0..table.row_count()).map(|row| line("td", &|column| &column.cells[row])).collect();
+    let is_long = table.row_count() > TABLE_ROWS;
+    let hint = is_long
+        .then(|| format!("<p class=\"hint\">{} rows; scroll for the rest.</p>", table.row_count()));
     format!(
-        "<div class=\"table{}\" tabindex=\"0\"><table>\n<thead>{}</thead>{rows}</table></div>",
-        match (table.row_count() > TABLE_ROWS, table.columns.len() <= SLIM_COLUMNS) {
+        "<div class=\"table{}\" tabindex=\"0\"><table>\n<thead>{}</thead>{rows}</table></div>{}",
+        match (is_long, table.columns.len() <= SLIM_COLUMNS) {
             (true, _) => " long",
             (_, true) => " slim",
             _ => "",
         },
-        line("th", &|column| &column.title)
+        line("th", &|column| &column.title),
+        hint.unwrap_or_default()
     )
 }
 

@@ -44,10 +44,13 @@ pub fn of(document: &mut Document, rows: &[Row<'_>], records: &[Record]) -> Vec<
         tone: if failures > 0 { Tone::Bad } else { Tone::Neutral },
         headline: match failures {
             0 => format!("The fastest backend in each of {cases} cases"),
-            _ => format!("No backend is fit in {} of {cases} cases", count(failures)),
+            _ => format!(
+                "In {} of {cases} cases, every backend missed a deadline or a check",
+                count(failures)
+            ),
         },
         reason: "Policies, devices and rates are judged apart, since one cannot stand in for \
-                 another. The table of the best has each case."
+                 another. A table below has each case."
             .to_owned(),
         facts: vec![UNCHECKED.to_owned()],
         ..Answer::default()
