@@ -57,6 +57,10 @@ package_usual() {
     local files=("$built"/release/{rldb,rldb-report,librldb_native.so,librldb_ort.so})
     local crates=(--package rldb --package rldb-report --package rldb-native --package rldb-ort)
     build_for "$1" --release "${crates[@]}"
+    # Apart, so that their crates' features stay out of rldb.
+    local network=(--package rldb-net --package rldb-remote)
+    build_for "$1" --profile quick "${network[@]}"
+    files+=("$built"/quick/{rldb-net,librldb_remote.so}) crates+=("${network[@]}")
     if $with_tract; then
         # Alone, so that the other crates' features never make cargo compile tract again.
         build_for "$1" --profile quick --package rldb-tract

@@ -15,6 +15,7 @@ mod pictures;
 mod quantize;
 mod reference_data;
 mod regressions;
+mod remote;
 mod report;
 mod report_answers;
 mod sampling;

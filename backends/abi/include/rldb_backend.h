@@ -165,7 +165,9 @@ typedef struct rldb_backend {
 
     /* Reports the settings in force, defaults included, so that a result can be repeated. A
      * backend that uses fewer threads than it was allowed reports "threads", and one that runs
-     * on a GPU its name as "gpu". Each "warning" is no setting, but a sentence for the user. */
+     * on a GPU its name as "gpu". Each "warning" is no setting, but a sentence for the user.
+     * For a model that came without a graph, "batch_size" says that its inputs have a batch axis
+     * of that size, and for an address "description" is the JSON of its `model` record. */
     char *(*settings)(const rldb_model *model, rldb_setting_fn report, void *context);
 
     /* Starts a new episode, for a backend that keeps state out of the host's sight. */

@@ -6,4 +6,4 @@ mod policy;
 mod source;
 
 pub use policy::{Policy, Wiring};
-pub use source::{Source, TENSORRT, search_path, tensorrt_build_script};
+pub use source::{REMOTE, Source, TENSORRT, search_path, tensorrt_build_script};

@@ -13,10 +13,11 @@ type Constructor = fn() -> rldb_abi::Result<Backend>;
 const BUILT_IN: &[(&str, Constructor)] = &[("native", Backend::built_in::<rldb_native::Native>)];
 
 /// The plugins that come with rldb, which are worth a mention when they are missing.
-const SHIPPED: &[&str] = &["ort", "tract", TENSORRT];
+const SHIPPED: &[&str] = &["ort", "tract", TENSORRT, REMOTE];
 
 /// It ships as source, to be compiled against the device's own TensorRT.
 pub const TENSORRT: &str = "tensorrt";
+pub const REMOTE: &str = "remote";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
@@ -164,8 +165,8 @@ mod tests {
             std::fs::write(second.path().join(file), "").unwrap();
         }
         let found = Source::discover(&[first.path().to_owned(), second.path().to_owned()]);
-        let [tract, tensorrt] = ["tract", TENSORRT].map(|name| Source::Missing(name.into()));
-        let expected = [Source::Plugin(first.path().join("librldb_ort.so")), tract, tensorrt];
+        let mut expected = vec![Source::Plugin(first.path().join("librldb_ort.so"))];
+        expected.extend(["tract", TENSORRT, REMOTE].map(|name| Source::Missing(name.into())));
         assert_eq!(found[BUILT_IN.len()..], expected);
     }
 }

@@ -38,6 +38,7 @@ impl Agent {
     pub fn open(job: &mut Job, options: &AgentOptions) -> Result<Agent> {
         let Some(target_return) = options.target_return else {
             let model = options.open_model(job)?;
+            model.ask_server(job, &options.backends, &options.env, &model)?;
             let world = options.env.require(&[&model])?;
             let mut runners = options.backends.start(job, &model, &Plan::default())?;
             runners.iter_mut().for_each(Runner::drop_wrapper_warning);

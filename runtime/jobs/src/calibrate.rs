@@ -116,6 +116,9 @@ fn from_episodes(
     settings.backends.require_one()?;
     let open = |path: &String| ModelFile::open(job, path, &settings.model_options);
     let model = settings.model.as_ref().map(open).transpose()?;
+    if let Some(model) = &model {
+        model.ask_server(job, &settings.backends, &settings.env, model)?;
+    }
     let world = settings.env.find(model.as_ref().as_slice())?;
     let world = world.context("name an environment, as in `rldb calibrate CartPole-v1`")?;
     let mut runner = None;

@@ -29,6 +29,11 @@ pub fn run(
         }
         Err(error) => return Err(error),
     };
+    // Only now has its server been heard.
+    if file.server().is_some() {
+        warnings = file.warnings();
+        model = describe(&file, &mut warnings);
+    }
     for attempt in attempts {
         let (backend, obstacle) = match attempt {
             Attempt::Running(mut runner) => {

@@ -44,6 +44,11 @@ impl Label {
         Ok(Some(Label(record)))
     }
 
+    /// A server describes its model in the same form.
+    pub fn parse(text: &str) -> Result<Label> {
+        Ok(Label(serde_json::from_slice(text.as_bytes())?))
+    }
+
     fn list(&self, key: &str) -> &[Value] {
         self.0[key].as_array().map_or(&[], Vec::as_slice)
     }

@@ -12,6 +12,7 @@ use rldb_record::{ModelId, fill};
 use sha2::{Digest, Sha256};
 
 use crate::Job;
+use crate::address::Server;
 use crate::label::Label;
 use crate::rows::output_batch_axis;
 
@@ -45,9 +46,7 @@ pub enum Content {
         suffix: String,
         label: Option<Label>,
     },
-    Address {
-        scheme: String,
-    },
+    Address(Server),
 }
 
 pub struct Graph {
@@ -88,7 +87,7 @@ impl ModelFile {
         let path = resolve(location);
         let file = match location.split_once("://") {
             Some((scheme, _)) if !path.exists() => {
-                ModelFile::new(location, Content::Address { scheme: scheme.to_owned() }, options)
+                ModelFile::new(location, Content::Address(Server::new(scheme)), options)
             }
             _ => {
                 job.output.protect(&path)?;
@@ -192,13 +191,17 @@ impl ModelFile {
     }
 
     pub fn label(&self) -> Option<&Label> {
-        if let Content::File { label, .. } = &self.content { label.as_ref() } else { None }
+        match &self.content {
+            Content::File { label, .. } => label.as_ref(),
+            _ => self.server()?.label.get(),
+        }
     }
 
     pub fn takes_masks(&self) -> bool {
         let mut inputs = self.graph().into_iter().flat_map(|graph| &graph.signature.inputs);
         inputs.any(|input| input.role == InputRole::Mask)
             || self.label().is_some_and(Label::takes_masks)
+            || self.server().is_some_and(|server| server.takes_masks.get())
     }
 
     /// The roles of the tensors that a backend describes, where the graph does not give them.
@@ -224,9 +227,10 @@ impl ModelFile {
     /// What the user should know about the model, whatever is done with it.
     pub fn warnings(&self) -> Vec<String> {
         let Some(Graph { model, signature }) = self.graph() else {
-            return match &self.content {
-                Content::File { label: Some(label), .. } => label.warnings(&self.options.overrides),
-                Content::File { suffix, .. } if ENGINE_SUFFIXES.contains(&suffix.as_str()) => {
+            return match (&self.content, self.label()) {
+                (_, Some(label)) => label.warnings(&self.options.overrides),
+                (Content::Address(_), _) => vec![crate::address::NO_METADATA.to_owned()],
+                (Content::File { suffix, .. }, _) if ENGINE_SUFFIXES.contains(&suffix.as_str()) => {
                     vec![format!(
                         "there is no {}.json, so its precision and its wrappers are not known, and its tensors' roles go by their names",
                         self.id.path

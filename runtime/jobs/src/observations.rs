@@ -51,6 +51,7 @@ impl ObservationFile {
     /// The form of the model that these observations need.
     pub fn plan(&self, model: &ModelFile, batch_size: Option<usize>) -> Result<Plan> {
         let mut plan = Plan { batch_size, row_shapes: Vec::new(), all_outputs: self.holds_calls() };
+        model.server().map(|server| server.note_file(&self.arrays)).transpose()?;
         let Some(graph) = model.graph() else { return Ok(plan) };
         for (index, input) in graph.signature.inputs.iter().enumerate() {
             let Some(stored) = self.in_file(self.stored(&graph.signature, index, ""))? else {

@@ -9,7 +9,7 @@ use rldb_measure::to_ms;
 use rldb_onnx::Port;
 use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_platform::Scheduling;
-use rldb_record::{Body, LoadParts, Record, fill};
+use rldb_record::{Backend, Body, LoadParts, Record, fill};
 use rldb_tensor::Tensor;
 
 use crate::Job;
@@ -193,6 +193,7 @@ impl LoadOn<'_> {
     fn send(&self, backend: &mut OpenBackend, console: &mut Console) -> Result<Loaded> {
         let mut options = self.options.to_vec();
         self.model.label().map(|label| label.add_device(&mut options)).transpose()?;
+        self.model.add_observed(&backend.abilities.option_keys, &mut options);
         let request = Request::Load {
             location: self.model.id.path.clone(),
             batch_size: self.prepared.batch_size.unwrap_or(1),
@@ -205,6 +206,7 @@ impl LoadOn<'_> {
         let mut warnings = Vec::new();
         let (reply, _) = backend.deliver(&request, &options, graph, &mut warnings, console)?;
         let Reply::Loaded { inputs, outputs, ns, .. } = reply else { bail!(OUT_OF_TURN) };
+        self.model.take_description(&mut backend.id)?;
         for (key, value) in self.model.label().into_iter().flat_map(Label::build_settings) {
             backend.id.options.entry(key.to_owned()).or_insert(value.to_owned());
         }
@@ -214,7 +216,7 @@ impl LoadOn<'_> {
                 .collect::<Option<Vec<_>>>()
                 .context(OUT_OF_TURN)
         };
-        let mut loaded = self.interpret(infos(inputs)?, infos(outputs)?, &backend.id.name)?;
+        let mut loaded = self.interpret(infos(inputs)?, infos(outputs)?, &backend.id)?;
         let (Reply::Done { ns: bind_ns }, _) = backend.worker.ask(&loaded.bind_request()?, &[])?
         else {
             bail!(OUT_OF_TURN)
@@ -229,7 +231,7 @@ impl LoadOn<'_> {
         &self,
         inputs: Vec<TensorInfo>,
         outputs: Vec<TensorInfo>,
-        backend: &str,
+        backend: &Backend,
     ) -> Result<Loaded> {
         let (signature, batch_size, warning) = match self.graph_signature(&inputs, &outputs) {
             Some(signature) => (signature, self.prepared.batch_size.unwrap_or(1), None),
@@ -239,12 +241,18 @@ impl LoadOn<'_> {
                         .map(|info| Port::fixed(&info.name, info.data_type, &info.shape))
                         .collect()
                 };
-                let signature = self.model.signature_of(&ports(&inputs), &ports(&outputs))?;
+                let mut signature = self.model.signature_of(&ports(&inputs), &ports(&outputs))?;
+                if let Some(size) = backend.options.get("batch_size") {
+                    signature.assume_batch(size.parse()?);
+                }
                 let batch_size =
                     self.prepared.batch_size.or(signature.batch.only_size()).unwrap_or(1);
                 self.model.input_shapes(&signature, batch_size, &Plan::default())?;
                 let warning = self.prepared.graph.as_ref().map(|_| {
-                    format!("{backend} describes other tensors, so it may not run this graph")
+                    format!(
+                        "{} describes other tensors, so it may not run this graph",
+                        backend.name
+                    )
                 });
                 (signature, batch_size, warning)
             }

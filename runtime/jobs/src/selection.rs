@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use rldb_abi::host::knows_option;
-use rldb_engine::{Source, TENSORRT, search_path};
+use rldb_engine::{REMOTE, Source, TENSORRT, search_path};
 use rldb_platform::Scheduling;
 use rldb_record::{Backend, fill};
 
 use crate::Job;
+use crate::address::Server;
 use crate::model_file::{Content, ENGINE_SUFFIXES, ModelFile, Plan, Prepared};
 use crate::open_backend::OpenBackend;
 use crate::runner::Runner;
@@ -127,7 +128,16 @@ impl Backends {
         }
         let sources_of = |choice: &Choice| match choice {
             Choice::Named(text) => vec![Source::named(text, &discovered)],
-            Choice::Auto | Choice::All => discovered.clone(),
+            Choice::Auto | Choice::All => {
+                // That plugin takes its addresses and nothing else, which is worth no warning.
+                let mut suited = discovered.clone();
+                let is_remote = |source: &Source| source.name() == REMOTE;
+                match model.server() {
+                    Some(server) if server.is_for_remote() => suited.retain(is_remote),
+                    _ => suited.retain(|source| !is_remote(source)),
+                }
+                suited
+            }
         };
         let by_name = self.choices.iter().filter(|choice| matches!(choice, Choice::Named(_)));
         let named: Vec<Source> = by_name.flat_map(sources_of).collect();
@@ -293,7 +303,7 @@ fn check_takes(open: &OpenBackend, content: &Content) -> Result<()> {
             "it does not take .{suffix} files, and this one is not ONNX; convert it with `rldb \
              export`"
         ),
-        Content::Address { scheme } => {
+        Content::Address(Server { scheme, .. }) => {
             ensure!(schemes.contains(scheme), "it does not take {scheme}:// addresses");
         }
     }

@@ -25,6 +25,15 @@ struct Seat(Seats);
 
 impl Seats {
     pub fn new(count: usize) -> Seats {
+        // A gRPC connection takes four descriptors, and the usual soft limit is 1,024.
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both calls only use `limit`, which outlives them.
+        unsafe {
+            if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+                limit.rlim_cur = limit.rlim_max;
+                libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+            }
+        }
         Seats(Arc::new(count.into()))
     }
 
@@ -62,12 +71,16 @@ impl Listener {
                     let _ = thread::Builder::new().spawn(move || (talk(stream), drop(seat)));
                 } else if !std::mem::replace(&mut has_warned, true) {
                     let warning = "clients are being turned away; raise --max-clients";
-                    let _ = writeln!(stderr(), "warning: {}: {warning}", self.address);
+                    warn(&format!("{}: {warning}", self.address));
                 }
             }
         })?;
         Ok(())
     }
+}
+
+pub fn warn(text: &str) {
+    let _ = writeln!(stderr(), "warning: {}", text.replace(char::is_control, " "));
 }
 
 /// Says that a server is ready: a record of kind `listening` for scripts, and a line for people.

@@ -72,10 +72,15 @@ impl Signature {
             let is_shared = self.outputs_with(OutputRole::Action).all(|action| leads(&action.port))
                 && self.inputs.iter().all(|input| fixed_batch_axis(input, size).is_some());
             if size == 1 || is_shared {
-                self.inputs.iter_mut().for_each(|i| i.batch_axis = fixed_batch_axis(i, size));
-                self.batch = Batch::Fixed(size);
+                self.assume_batch(size);
             }
         }
+    }
+
+    /// For fixed shapes that are known to hold a batch of this size, however they look.
+    pub fn assume_batch(&mut self, size: usize) {
+        self.inputs.iter_mut().for_each(|input| input.batch_axis = fixed_batch_axis(input, size));
+        self.batch = Batch::Fixed(size);
     }
 
     fn doubt_frozen_outputs(&mut self) {

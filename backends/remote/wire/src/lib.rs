@@ -3,8 +3,12 @@
 //! Internal to rldb. A connection is driven by the thread that uses it and by no other: waking
 //! another thread costs more than a small policy's action.
 
+pub mod client;
+pub mod grpc;
 pub mod limits;
 pub mod msgpack;
+pub mod oip;
+pub mod websocket;
 pub mod zmq;
 
 mod address;

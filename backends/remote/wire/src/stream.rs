@@ -5,11 +5,14 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use socket2::{SockRef, TcpKeepalive};
 
 use crate::Address;
 
 /// The socket's own time-out is set again only when it is this far out, to save a system call.
 const SLACK: Duration = Duration::from_millis(2);
+/// After this the system starts to probe, so that a robot that lost power gives up its seat.
+const IDLE: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Stream {
@@ -22,6 +25,8 @@ impl Stream {
     /// It has no deadline yet.
     pub fn new(socket: TcpStream) -> io::Result<Stream> {
         socket.set_nodelay(true)?;
+        let probes = TcpKeepalive::new().with_time(IDLE).with_interval(IDLE / 6);
+        SockRef::from(&socket).set_tcp_keepalive(&probes)?;
         Ok(Stream { socket, deadline: None, socket_timeout: None })
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Bytes, BytesMut};
 use omq_proto::Message;
 pub use omq_proto::SocketType;
-use omq_proto::proto::connection::{self, ConnectionConfig, Role};
+use omq_proto::proto::connection::{self, ConnectionConfig, Event, Role};
 
 use crate::{Address, Stream};
 
@@ -18,6 +18,7 @@ pub struct Connection {
     stream: Stream,
     codec: connection::Connection,
     input: Vec<u8>,
+    peer: Option<SocketType>,
 }
 
 impl Connection {
@@ -47,12 +48,16 @@ impl Connection {
     fn greet(stream: Stream, config: ConnectionConfig) -> Result<Connection> {
         let mut codec = connection::Connection::new(config);
         codec.set_input_budget(true);
-        let mut connection = Connection { stream, codec, input: vec![0; READ_BYTES] };
+        let mut connection = Connection { stream, codec, input: vec![0; READ_BYTES], peer: None };
         while !connection.codec.is_ready() {
             connection.advance().context("the peer did not answer as ZeroMQ does")?;
         }
         connection.flush()?;
         Ok(connection)
+    }
+
+    pub fn peer(&self) -> Option<SocketType> {
+        self.peer
     }
 
     /// Sends the frames as they are: a request starts with an empty one, and a reply with those
@@ -85,7 +90,11 @@ impl Connection {
             ensure!(count > 0, "the connection was closed");
             self.codec.handle_input(Bytes::copy_from_slice(&self.input[..count]))?;
         }
-        while self.codec.poll_event().is_some() {}
+        while let Some(event) = self.codec.poll_event() {
+            if let Event::HandshakeSucceeded { peer_properties, .. } = event {
+                self.peer = peer_properties.socket_type;
+            }
+        }
         Ok(())
     }
 

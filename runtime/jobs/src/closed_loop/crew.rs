@@ -89,6 +89,10 @@ impl Crew {
             if model.graph().is_none() {
                 shares.fill(1);
             }
+            // It may keep one state for all its clients.
+            if model.server().is_some() && model.label().is_none() {
+                shares.truncate(1);
+            }
             let plan = plan_for(model, runner, shares[0]);
             for _ in &shares {
                 runners.push(runner.copy(model, &plan, 1, &mut job.console)?);

@@ -82,6 +82,14 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         open(&settings.reference)?,
         open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
     ];
+    for (side, choice) in choices.iter().enumerate() {
+        if let Some(env) = settings.env.as_ref().filter(|_| models[side].server().is_some()) {
+            // This notes the file's shapes, for a server that describes none.
+            file.as_ref().map(|file| file.plan(&models[side], None)).transpose()?;
+            let backends = settings.backends.only(choice.clone());
+            models[side].ask_server(job, &backends, env, &models[1 - side])?;
+        }
+    }
     let mut contenders = Vec::new();
     for (side, choice) in choices.into_iter().enumerate() {
         job.model = Some(models[side].id.clone());

@@ -1,0 +1,66 @@
+//! What the two msgpack protocols share: maps of arrays.
+
+use anyhow::{Context, Result, bail};
+use rldb_tensor::Tensor;
+
+use super::{DESCRIPTION_KEY, Greeting, Input};
+use crate::msgpack::{self, Arrays, Value};
+
+pub fn observation(inputs: &[Input<'_>], arrays: Arrays) -> Result<Value> {
+    let mut root = Value::Map(Vec::with_capacity(inputs.len()));
+    for input in inputs {
+        let mut place = &mut root;
+        for key in input.keys {
+            let Value::Map(entries) = place else { bail!("the key '{key}' is inside a text") };
+            let at = entries.iter().position(|(own, _)| own.as_str() == Some(key));
+            let at = at.unwrap_or_else(|| {
+                entries.push((key.as_str().into(), Value::Map(Vec::new())));
+                entries.len() - 1
+            });
+            place = &mut entries[at].1;
+        }
+        if place.as_map().is_none_or(|entries| !entries.is_empty()) {
+            bail!("two inputs have the key '{}'; give each its own", input.keys.join(":"));
+        }
+        *place = match input.value {
+            super::Value::Array { data_type, shape, bytes } => {
+                msgpack::from_bytes(data_type, shape, bytes, arrays)
+            }
+            super::Value::Text(text) => text.into(),
+        };
+    }
+    Ok(root)
+}
+
+/// Every array in a reply. A bare one is called `action`.
+pub fn outputs(reply: &Value) -> Result<Vec<(String, Tensor)>> {
+    if !reply.is_map() || msgpack::is_array(reply) {
+        return Ok(vec![("action".to_owned(), msgpack::to_tensor(reply).context("the reply")?)]);
+    }
+    let mut all = Vec::new();
+    collect(reply, "", &mut all);
+    Ok(all)
+}
+
+fn collect(map: &Value, prefix: &str, all: &mut Vec<(String, Tensor)>) {
+    for (key, value) in map.as_map().into_iter().flatten() {
+        let Some(key) = msgpack::text(key).filter(|key| key.len() + prefix.len() < 512) else {
+            continue;
+        };
+        if !value.is_map() || msgpack::is_array(value) {
+            all.extend(msgpack::to_tensor(value).ok().map(|array| ([prefix, key].concat(), array)));
+        } else if !key.ends_with("_timing") {
+            collect(value, &format!("{prefix}{key}:"), all);
+        }
+    }
+}
+
+pub fn server_ns(map: &Value) -> Option<u64> {
+    let ms = msgpack::get(msgpack::get(map, "server_timing")?, "infer_ms")?.as_f64()?;
+    (0.0..1e9).contains(&ms).then(|| (ms * 1e6).round() as u64)
+}
+
+pub fn greeting(map: &Value) -> Greeting {
+    let description = msgpack::get(map, DESCRIPTION_KEY).and_then(msgpack::text);
+    Greeting { description: description.map(String::from), inputs: Vec::new() }
+}

@@ -1,0 +1,183 @@
+//! A client of a policy server, on any of the protocols.
+
+mod groot;
+mod maps;
+mod oip;
+mod openpi;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use rldb_tensor::{DataType, Tensor};
+
+use crate::{Address, Protocol, Token, is_timeout, limits};
+
+/// Where our server puts its description, in its metadata and in its answer to `ping`.
+pub const DESCRIPTION_KEY: &str = "rldb";
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub token: Option<Token>,
+    /// For each call, connecting included.
+    pub timeout: Duration,
+    pub max_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { token: None, timeout: Duration::from_secs(10), max_bytes: limits::MESSAGE_BYTES }
+    }
+}
+
+/// What a server says of its model. It may say nothing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Greeting {
+    /// From `rldb-net serve`: JSON in the form of a `model` record.
+    pub description: Option<String>,
+    /// From the Open Inference Protocol.
+    pub inputs: Vec<crate::oip::TensorMetadata>,
+}
+
+pub struct Input<'a> {
+    /// More than one key nests it in maps.
+    pub keys: &'a [String],
+    pub value: Value<'a>,
+}
+
+pub enum Value<'a> {
+    Array { data_type: DataType, shape: &'a [usize], bytes: &'a [u8] },
+    Text(&'a str),
+}
+
+pub struct Reply {
+    /// The keys of nested maps are joined by colons.
+    pub outputs: Vec<(String, Tensor)>,
+    pub server_ns: Option<u64>,
+}
+
+/// The server's own words for why it would not answer.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A Python server sends a whole traceback, which ends in the cause.
+        let text = self.0.trim();
+        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(600))..];
+        write!(f, "the server refused: {end}")?;
+        if self.is_about_token() {
+            f.write_str("; give its token in RLDB_TOKEN")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl Refusal {
+    fn is_about_token(&self) -> bool {
+        let text = self.0.to_lowercase();
+        text.contains("unauthorized") || text.contains("token is missing")
+    }
+}
+
+/// One connection.
+trait Link: Send {
+    fn act(&mut self, inputs: &[Input<'_>], keeps_state: bool, deadline: Instant) -> Result<Reply>;
+
+    /// Returns false where only a new connection starts afresh.
+    fn reset(&mut self, deadline: Instant) -> Result<bool>;
+}
+
+/// After any error it drops its connection, and so any late reply, and the next call makes another.
+pub struct Client {
+    address: Address,
+    settings: Settings,
+    greeting: Greeting,
+    link: Option<Box<dyn Link>>,
+    keeps_state: bool,
+    has_lost_state: bool,
+}
+
+impl Client {
+    pub fn connect(address: &Address, settings: &Settings) -> Result<Client> {
+        let opened = open(address, settings, Instant::now() + settings.timeout);
+        let (link, greeting) = opened.map_err(|error| explain(error, settings))?;
+        let (address, settings, link) = (address.clone(), settings.clone(), Some(link));
+        Ok(Client { address, settings, greeting, link, keeps_state: false, has_lost_state: false })
+    }
+
+    pub fn greeting(&self) -> &Greeting {
+        &self.greeting
+    }
+
+    /// Says that the server carries state from call to call. After an error, [`Self::act`] then
+    /// fails until [`Self::reset`].
+    pub fn keep_state_on_server(&mut self) {
+        self.keeps_state = true;
+    }
+
+    pub fn act(&mut self, inputs: &[Input<'_>]) -> Result<Reply> {
+        ensure!(
+            !self.has_lost_state,
+            "the server's state for this episode was lost with the connection; start a new episode"
+        );
+        let keeps_state = self.keeps_state;
+        self.call(|link, deadline| link.act(inputs, keeps_state, deadline))
+    }
+
+    /// Starts a new episode.
+    pub fn reset(&mut self) -> Result<()> {
+        if self.keeps_state && !self.call(|link, deadline| link.reset(deadline))? {
+            self.link = None;
+            self.call(|_, _| Ok(()))?;
+        }
+        self.has_lost_state = false;
+        Ok(())
+    }
+
+    fn call<T>(&mut self, work: impl FnOnce(&mut dyn Link, Instant) -> Result<T>) -> Result<T> {
+        let deadline = Instant::now() + self.settings.timeout;
+        let link = self.link.take().map_or_else(|| self.reopen(deadline), Ok);
+        let done = link.and_then(|mut link| {
+            let done = work(&mut *link, deadline)?;
+            self.link = Some(link);
+            Ok(done)
+        });
+        self.has_lost_state |= self.keeps_state && done.is_err();
+        done.map_err(|error| explain(error, &self.settings))
+    }
+
+    fn reopen(&self, deadline: Instant) -> Result<Box<dyn Link>> {
+        let (link, greeting) = open(&self.address, &self.settings, deadline)?;
+        ensure!(greeting == self.greeting, "the server now has another model; start again");
+        Ok(link)
+    }
+}
+
+type Opened = (Box<dyn Link>, Greeting);
+
+fn open(address: &Address, settings: &Settings, deadline: Instant) -> Result<Opened> {
+    match address.protocol {
+        Protocol::Grpc => oip::open(address, settings, deadline),
+        Protocol::Zmq => groot::open(address, settings, deadline),
+        Protocol::WebSocket => openpi::open(address, settings, deadline),
+    }
+}
+
+fn explain(error: anyhow::Error, settings: &Settings) -> anyhow::Error {
+    let mut text = format!("{error:#}");
+    if is_timeout(&error) {
+        text = format!(
+            "the server gave no answer within {:?} ({text}); check its address and its protocol, \
+             or raise the option timeout",
+            settings.timeout
+        );
+    }
+    // A server may repeat the request in its error, which goes into a record.
+    match &settings.token {
+        Some(token) => anyhow!(text.replace(token.secret(), "HIDDEN")),
+        None => anyhow!(text),
+    }
+}

@@ -1,0 +1,73 @@
+//! What the server tells our plugin of its model: JSON in the form of a `model` record.
+
+use rldb_jobs::ModelFile;
+use rldb_local::LocalPolicy;
+use rldb_onnx::metadata::*;
+use rldb_onnx::signature::{InputRole, OutputRole};
+use serde_json::{Map, Value, json};
+
+const METADATA_KEYS: &[&str] = &[
+    SOURCE,
+    ALGO,
+    TIMESTEPS,
+    PLANNED_TIMESTEPS,
+    ENV_ID,
+    ENV_KWARGS,
+    WRAPPERS,
+    OBSERVATION_SPACE,
+    OBSERVATION_KEYS,
+    ACTION_SPACE,
+    BUILT_IN,
+    IMAGES,
+    RAW_FRAMES,
+    EXPLORATION_RATE,
+    NOISE,
+];
+
+/// It names no path of this machine.
+pub fn as_record(
+    file: &ModelFile,
+    policy: &LocalPolicy,
+    is_dynamic: bool,
+    warnings: &[String],
+) -> String {
+    let signature = policy.signature();
+    let inputs = signature.inputs.iter().zip(policy.inputs()).map(|(input, info)| {
+        let (role, fed_from) = match &input.role {
+            InputRole::Observation => ("observation", None),
+            InputRole::Mask => ("mask", None),
+            InputRole::State { output } => ("state", Some(output)),
+        };
+        let mut shape: Vec<Option<usize>> = info.shape.iter().copied().map(Some).collect();
+        input.batch_axis.filter(|_| is_dynamic).inspect(|&axis| shape[axis] = None);
+        json!({
+            "name": info.name,
+            "dtype": info.data_type.name(),
+            "shape": shape,
+            "role": role,
+            "batch_axis": input.batch_axis,
+            "fed_from": fed_from,
+        })
+    });
+    let outputs = signature.outputs.iter().map(|output| {
+        let role = match output.role {
+            OutputRole::Action => "action",
+            OutputRole::Scores => "scores",
+            OutputRole::State => "state",
+            OutputRole::Other => "other",
+        };
+        json!({ "name": output.port.name, "dtype": output.port.data_type.name(), "role": role })
+    });
+    let entry = |&key: &&str| Some((key.to_owned(), file.metadata(key)?.into()));
+    let record = json!({
+        "kind": "model",
+        "model": { "sha256": file.id.sha256 },
+        "backend": { "name": policy.backend_name(), "version": policy.backend_version() },
+        "batch": if is_dynamic { "dynamic" } else { "fixed" },
+        "inputs": inputs.collect::<Value>(),
+        "outputs": outputs.collect::<Value>(),
+        "metadata": METADATA_KEYS.iter().filter_map(entry).collect::<Map<_, _>>(),
+        "warnings": warnings,
+    });
+    record.to_string()
+}

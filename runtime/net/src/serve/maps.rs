@@ -1,0 +1,59 @@
+//! What ZeroMQ and WebSocket share: maps of arrays in, and maps of arrays out.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use rldb_onnx::signature::OutputRole;
+use rldb_tensor::Tensor;
+use rldb_wire::msgpack::{self, Arrays, Value};
+
+use super::fit::Request;
+use super::policy::Served;
+
+const MOST_KEYS: usize = 1024;
+
+/// Takes a bare array, or maps within maps, where an array goes by its own key. Text, such as
+/// openpi's prompt, and `None` are passed over.
+pub fn request(policy: &Served, observation: &Value) -> Result<Request> {
+    let mut arrays = Vec::new();
+    collect("observation", observation, &mut arrays)?;
+    policy.fit(arrays)
+}
+
+fn collect(key: &str, value: &Value, arrays: &mut Vec<(String, Tensor)>) -> Result<()> {
+    match value {
+        Value::Nil | Value::String(_) => {}
+        Value::Map(entries) if !msgpack::is_array(value) => {
+            for (key, value) in entries {
+                collect(msgpack::text(key).context("a key is not text")?, value, arrays)?;
+            }
+        }
+        _ => {
+            ensure!(arrays.len() < MOST_KEYS, "the observation has too many keys");
+            let array = msgpack::to_tensor(value).with_context(|| format!("'{key:.80}'"))?;
+            arrays.push((key.to_owned(), array));
+        }
+    }
+    Ok(())
+}
+
+/// State goes only to a client that keeps it.
+pub fn reply(
+    policy: &Served,
+    request: &Request,
+    outputs: &[Tensor],
+    arrays: Arrays,
+) -> Vec<(Value, Value)> {
+    (policy.signature.outputs.iter().zip(outputs))
+        .filter(|(output, _)| !(request.needs_memory && output.role == OutputRole::State))
+        .map(|(output, array)| {
+            (output.port.name.as_str().into(), msgpack::from_tensor(array, arrays))
+        })
+        .collect()
+}
+
+/// As in openpi.
+pub fn timing(began: Instant) -> (Value, Value) {
+    let ms = began.elapsed().as_secs_f64() * 1e3;
+    ("server_timing".into(), msgpack::map([("infer_ms", ms.into())]))
+}
