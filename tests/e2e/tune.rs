@@ -36,6 +36,10 @@ fn every_form_is_tried_on_every_backend_and_the_smallest_that_passes_is_written(
     let searched =
         all.iter().find(|one| one["mode"] == "fp16" && one["backend"]["name"] == "native").unwrap();
     assert_ne!(searched["reward"]["first_seed"], winner["reward"]["first_seed"]);
+    let reference =
+        all.iter().find(|one| one["mode"] == "fp32" && one["backend"]["name"] == "native").unwrap();
+    assert_eq!(reference["reward"]["candidate_mean"], searched["reward"]["reference_mean"]);
+    assert_eq!(reference["reward"]["interval"], serde_json::json!([0.0, 0.0]));
     let fresh =
         sandbox.run("rldb compare pendulum.onnx best.onnx --env Pendulum-v1 --n-episodes 200");
     assert_eq!(fresh.exits(0).only("comparison")["verdict"], "pass");

@@ -51,14 +51,14 @@ impl Draw {
             )
         } else if is_sparse {
             format!(
-                "readings cover {covered_s:.1} s of {duration_s:.1} s, or are too few; lower \
-                 --interval-ms, or see with `rldb monitor` whether the sensor works"
+                "readings cover {covered_s:.1} s of {duration_s:.1} s, or are too few; see with \
+                 `rldb monitor` whether the sensor works, or lower a benchmark's --interval-ms"
             )
         } else if self.energy.power_w.is_none_or(|watts| watts <= 0.0) {
             "the sensor read no power; see with `rldb monitor` whether it works".to_owned()
         } else if self.misses_the_work {
             "only the GPU's power can be read, and the GPU was not seen to work; run as root for \
-             the CPU's RAPL counters, or give --gpu-index the GPU in use"
+             the CPU's RAPL counters, or name the GPU in use with --backend-option gpu_index=N"
                 .to_owned()
         } else {
             return None;

@@ -23,6 +23,7 @@ use crate::closed_loop::EnvOptions;
 use crate::compare::{Contender, Criteria};
 use crate::job::options;
 use crate::model_file::{ModelFile, resolve};
+use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
 use crate::{Backends, Job, ModelOptions, interrupt};
@@ -62,7 +63,9 @@ impl Goal {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let watch = (settings.goal == Goal::Energy).then(|| Watch::start(job, Default::default()));
+    let monitoring =
+        Monitoring { gpu_index: settings.backends.chosen_gpu()?, ..Default::default() };
+    let watch = (settings.goal == Goal::Energy).then(|| Watch::start(job, monitoring));
     let watch = watch.transpose()?;
     ensure!(
         watch.as_ref().is_none_or(Watch::has_power_sensor),
@@ -146,7 +149,7 @@ fn choose(
         let is_reference =
             entry.form.is_whole() && contender.runner.backend.id.name == referee.backend_name();
         let judged = if is_reference {
-            Ok(referee.judge_itself())
+            Ok(referee.judge_itself(Round::Final))
         } else {
             referee.judge(job, &mut contender, Round::Final)
         };

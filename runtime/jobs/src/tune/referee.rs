@@ -153,15 +153,18 @@ impl Referee {
     }
 
     /// It passes by definition, however few the episodes are.
-    pub fn judge_itself(&self) -> Judgement {
-        let season = self.seasons[Round::Final as usize].as_ref();
+    pub fn judge_itself(&self, round: Round) -> Judgement {
+        let season = self.seasons[round as usize].as_ref();
+        let mut reward = season.and_then(|season| season.against(season, &self.criteria));
+        // The usual interval allows for a collapse that was not seen. Here none can happen.
+        reward.iter_mut().for_each(|reward| reward.interval = [0.0; 2]);
         Judgement {
             verdict: Verdict::Pass,
             is_safe: true,
             is_by_reward: season.is_some(),
             is_reference: true,
-            reward: season.and_then(|season| season.against(season, &self.criteria)),
-            actions: ActionError::default(),
+            reward,
+            actions: fill!(ActionError { action_mse: season.is_none().then_some(0.0) }),
         }
     }
 }

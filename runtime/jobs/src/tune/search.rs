@@ -24,6 +24,7 @@ pub fn entries(
 ) -> Result<Vec<Entry>> {
     referee.prepare(job, Round::Search)?;
     let mut entries = on_each_backend(job, &whole.into(), backends, referee)?;
+    note_on_own_backend(&mut entries, &referee.judge_itself(Round::Search), referee);
     let own = backends.same_as(&referee.reference().runner);
     let mut quantizer =
         Quantizer::new(job, source, &own, referee.calibration.as_ref(), None, referee.seed());
@@ -36,17 +37,7 @@ pub fn entries(
         match found {
             Ok((form, _, judgement)) if judgement.is_safe => {
                 let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
-                // The other backends get a verdict only if they come to the final.
-                loaded
-                    .iter_mut()
-                    .filter(|entry| {
-                        entry.is_standing()
-                            && entry
-                                .backend
-                                .as_ref()
-                                .is_some_and(|own| own.name == referee.backend_name())
-                    })
-                    .for_each(|entry| entry.note(&judgement, false));
+                note_on_own_backend(&mut loaded, &judgement, referee);
                 entries.extend(loaded);
             }
             Ok((form, backend, judgement)) => {
@@ -77,6 +68,15 @@ pub fn entries(
         }
     }
     Ok(entries)
+}
+
+/// The other backends get a verdict only if they come to the final.
+fn note_on_own_backend(entries: &mut [Entry], judgement: &Judgement, referee: &Referee) {
+    for entry in entries.iter_mut().filter(|entry| entry.is_standing()) {
+        if entry.backend.as_ref().is_some_and(|own| own.name == referee.backend_name()) {
+            entry.note(judgement, false);
+        }
+    }
 }
 
 /// Keeps ever more layers in FP32, those that do the most harm for their size first, until the

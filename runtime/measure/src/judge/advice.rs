@@ -65,16 +65,18 @@ pub fn grounds(
             format!("it agrees on {:.1}% of the actions", (agreement * 1000.0).floor() / 10.0)
         }
         (None, None) => format!(
-            "its actions have an MSE of {} and a cosine similarity of {:.4}",
+            "its actions have an MSE of {}{}",
             actions.action_mse.map_or("no finite value".to_owned(), short),
-            actions.action_cosine_similarity.unwrap_or(0.0)
+            actions
+                .action_cosine_similarity
+                .map_or(String::new(), |cosine| format!(" and a cosine similarity of {cosine:.4}"))
         ),
     }
 }
 
 fn reward_grounds(verdict: Verdict, reward: &RewardComparison) -> String {
     let figures = format!(
-        "{} against {} over {} episodes; the difference is within {} and {}, and the tolerance {}",
+        "{} against {} over {} episodes; the difference is between {} and {}, and the tolerance {}",
         short(reward.candidate_mean),
         short(reward.reference_mean),
         reward.episodes,
