@@ -1,5 +1,18 @@
 //! A chart, before it has a format. All of its text is plain, and each format escapes it.
 
+/// Okabe and Ito's palette (2008), with grey and wine for its black and yellow, which each vanish
+/// on one background.
+pub const PALETTE: [[u8; 3]; 8] = [
+    [0, 114, 178],
+    [230, 159, 0],
+    [0, 158, 115],
+    [204, 121, 167],
+    [86, 180, 233],
+    [213, 94, 0],
+    [140, 140, 140],
+    [170, 51, 85],
+];
+
 #[derive(Debug, Clone, Default)]
 pub struct Chart {
     pub title: String,

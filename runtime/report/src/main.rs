@@ -1,5 +1,6 @@
 //! `rldb-report`: records in, tables and pictures out. It runs no model.
 
+mod arguments;
 mod chart;
 mod check;
 mod commands;
@@ -10,16 +11,17 @@ mod picture;
 mod ratio;
 mod read;
 mod render;
+mod statistics;
 mod units;
 mod view;
 mod write;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use argh::{EarlyExit, FromArgs};
+use argh::FromArgs;
 
 use crate::form::Form;
 use crate::render::Format;
@@ -69,29 +71,15 @@ fn main() -> ExitCode {
     }
     let errors = run().unwrap_or_else(|error| vec![format!("{error:#}")]);
     for error in &errors {
-        let _ = writeln!(std::io::stderr(), "error: {}", render::printable(error));
+        commands::say("error", error);
     }
     ExitCode::from(if errors.is_empty() { 0 } else { 2 })
 }
 
 /// Returns the errors that did not stop the report.
 fn run() -> Result<Vec<String>> {
-    let arguments: Vec<String> =
-        std::env::args_os().skip(1).map(|a| a.to_string_lossy().into()).collect();
-    // argh knows neither `--flag=value` nor a lone dash.
-    let words = arguments
-        .iter()
-        .flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='));
-    let words: Vec<&str> =
-        words.map(|word| if word == "-" { read::STANDARD_INPUT } else { word }).collect();
-    let mut report = match Report::from_args(&["rldb-report"], &words) {
-        Ok(report) => report,
-        Err(EarlyExit { output, status: Ok(()) }) => {
-            return write::to_stdout(&output).map(|()| Vec::new());
-        }
-        Err(EarlyExit { output, .. }) => {
-            anyhow::bail!("{}; add --help for usage", output.trim_end())
-        }
+    let Some(mut report) = arguments::parse::<Report>(&["rldb-report"])? else {
+        return Ok(Vec::new());
     };
     if report.version {
         return write::to_stdout(concat!("rldb-report ", env!("CARGO_PKG_VERSION"), "\n"))
@@ -150,7 +138,7 @@ fn run() -> Result<Vec<String>> {
         },
     };
     match &report.output {
-        Some(path) => write::to_file(path, &contents, &report.files)?,
+        Some(path) => write::to_file(path, "--output", &contents, &report.files)?,
         None => write::to_stdout(&contents)?,
     }
     Ok(errors)

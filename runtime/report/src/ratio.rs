@@ -4,13 +4,8 @@ use std::fmt;
 
 use rldb_record::Latency;
 
+use crate::statistics::{student, welch};
 use crate::units::significant;
-
-/// The 97.5th percentile of Student's t, for 1 to 18 degrees of freedom. The last serves for more.
-const T_975: [f64; 18] = [
-    12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179, 2.160,
-    2.145, 2.131, 2.120, 2.110, 2.101,
-];
 
 #[derive(Debug, PartialEq)]
 pub struct Ratio {
@@ -24,11 +19,10 @@ impl Ratio {
     /// medians: single samples follow each other too closely to count as independent.
     pub fn of(latency: &Latency, baseline: &Latency) -> Option<Ratio> {
         let value = Some(latency.p50_ms / baseline.p50_ms).filter(|value| value.is_finite())?;
-        let interval = variance_of_mean(latency).zip(variance_of_mean(baseline)).map(|(a, b)| {
-            let variance = a.0 + b.0;
-            let freedom = variance.powi(2) / (a.0.powi(2) / a.1 + b.0.powi(2) / b.1);
-            let factor =
-                (T_975[(freedom as usize).clamp(1, T_975.len()) - 1] * variance.sqrt()).exp();
+        let logs =
+            |of: &Latency| Vec::from_iter(of.round_p50_ms.iter().flatten().map(|ms| ms.ln()));
+        let interval = welch(&logs(latency), &logs(baseline)).map(|(error, freedom)| {
+            let factor = (student(0.975, freedom) * error).exp();
             (value / factor, value * factor)
         });
         Some(Ratio { value, interval })
@@ -37,15 +31,6 @@ impl Ratio {
     pub fn is_within_noise(&self) -> bool {
         self.interval.is_some_and(|(low, high)| low <= 1.0 && 1.0 <= high)
     }
-}
-
-/// With its degrees of freedom.
-fn variance_of_mean(latency: &Latency) -> Option<(f64, f64)> {
-    let logs: Vec<f64> = latency.round_p50_ms.as_ref()?.iter().map(|median| median.ln()).collect();
-    let count = logs.len() as f64;
-    let mean = logs.iter().sum::<f64>() / count;
-    let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    (logs.len() > 1 && variance.is_finite()).then_some((variance / count, count - 1.0))
 }
 
 impl fmt::Display for Ratio {

@@ -15,19 +15,16 @@ pub fn to_stdout(contents: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// Whole or not at all, and never over one of the `inputs` or standard input.
-pub fn to_file(path: &Path, contents: &[u8], inputs: &[PathBuf]) -> Result<()> {
+/// Whole or not at all, and never over one of the `inputs` or standard input. `flag` named it.
+pub fn to_file(path: &Path, flag: &str, contents: &[u8], inputs: &[PathBuf]) -> Result<()> {
     let shown = path.display();
     if let Ok(existing) = path.metadata() {
-        ensure!(
-            existing.is_file(),
-            "{shown} is not an ordinary file; give --output the name of one"
-        );
+        ensure!(existing.is_file(), "{shown} is not an ordinary file; give {flag} the name of one");
         let inputs = inputs.iter().map(PathBuf::as_path).chain([Path::new("/dev/stdin")]);
         let mut inputs = inputs.filter_map(|input| input.metadata().ok());
         let is_input =
             inputs.any(|input| (input.dev(), input.ino()) == (existing.dev(), existing.ino()));
-        ensure!(!is_input, "{shown} is an input; give --output another name");
+        ensure!(!is_input, "{shown} is an input; give {flag} another name");
     }
     let write = || -> io::Result<()> {
         let mut builder = tempfile::Builder::new();

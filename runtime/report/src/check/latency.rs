@@ -3,7 +3,8 @@
 use rldb_record::Latency;
 
 use super::finding::{Change, Finding, counts};
-use super::noise::{Risk, mean, median, squares};
+use super::noise::Risk;
+use crate::statistics::{mean, median, squares};
 use crate::units;
 
 const ROUNDS: usize = 10;

@@ -12,7 +12,7 @@ mod simulation;
 mod subject;
 mod summary;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -21,7 +21,8 @@ use rldb_record::Record;
 
 use self::finding::Status;
 use self::reward::Tolerance;
-use crate::commands::{PAIR_JOINT, say};
+use crate::arguments::PAIR_JOINT;
+use crate::commands::say;
 use crate::render::Format;
 use crate::{read, write};
 
@@ -106,10 +107,9 @@ pub fn run(check: Check) -> Result<ExitCode> {
 fn records(files: &[PathBuf], side: &str, errors: &mut Vec<String>) -> Vec<Record> {
     let mut all = Vec::new();
     for file in files {
-        let file = if file == Path::new("-") { read::STANDARD_INPUT.into() } else { file.clone() };
-        let (records, faults) = read::all(std::slice::from_ref(&file));
+        let (records, faults) = read::all(std::slice::from_ref(file));
         if records.is_empty() && faults.is_empty() {
-            let name = file.display().to_string().replace(read::STANDARD_INPUT, "standard input");
+            let name = read::name_of(file);
             errors.push(format!("{side}, {name}, holds no records; give it the output of rldb"));
         }
         all.extend(records);

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Change, Finding, Status, counts};
-use super::noise::{Risk, mean, squares};
+use super::noise::Risk;
+use crate::statistics::{mean, variance_of_mean, welch};
 use crate::units;
 
 #[derive(Debug, Clone, Copy)]
@@ -26,7 +27,9 @@ pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Fi
     let shared = old_seeded.iter().filter_map(|(seed, old)| Some((*old, *new_seeded.get(seed)?)));
     let (old_shared, new_shared): (Vec<f64>, Vec<f64>) = shared.unzip();
     let evidence = counts(old.len() as u64, new.len() as u64, "episode");
-    let unpaired = finding(&old, &new, welch(&old, &new, risk), tolerance, evidence);
+    let noise =
+        welch(&old, &new).map_or(f64::INFINITY, |(error, freedom)| risk.student(freedom) * error);
+    let unpaired = finding(&old, &new, noise, tolerance, evidence);
     if old_shared.len() < 2 {
         return unpaired;
     }
@@ -53,25 +56,6 @@ fn episodes(runs: &[Returns<'_>]) -> (BTreeMap<u64, f64>, Vec<f64>) {
     let seeded: BTreeMap<u64, f64> = repeats.iter().map(|(seed, all)| (*seed, mean(all))).collect();
     all.extend(seeded.values());
     (seeded, all)
-}
-
-fn variance_of_mean(values: &[f64]) -> f64 {
-    let count = values.len() as f64;
-    squares(values) / (count - 1.0) / count
-}
-
-/// Welch (1947).
-fn welch(old: &[f64], new: &[f64], risk: Risk) -> f64 {
-    if old.len() < 2 || new.len() < 2 {
-        return f64::INFINITY;
-    }
-    let variance = variance_of_mean(old) + variance_of_mean(new);
-    let term = |values| (variance_of_mean(values) / variance).powi(2) / (values.len() - 1) as f64;
-    if variance == 0.0 {
-        0.0
-    } else {
-        risk.student(1.0 / (term(old) + term(new))) * variance.sqrt()
-    }
 }
 
 fn finding(

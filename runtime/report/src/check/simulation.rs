@@ -8,9 +8,10 @@ use rldb_record::{Deadline, Latency, fill};
 
 use super::finding::{Finding, Status};
 use super::latency::Part;
-use super::noise::{Risk, median};
+use super::noise::Risk;
 use super::reward::{Returns, Tolerance};
 use super::{latency, misses, reward};
+use crate::statistics::median;
 
 const TRIALS: usize = 200;
 

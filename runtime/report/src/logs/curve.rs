@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::log::{Cells, Log};
 use crate::commands::say;
 use crate::render::printable;
+use crate::statistics::standard_deviation;
 
 pub struct Curve<'a> {
     pub log: &'a Log,
@@ -87,14 +88,6 @@ fn exact(value: f64) -> String {
 fn extreme(values: &[f64], pick: fn(f64, f64) -> f64) -> f64 {
     let pick = |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { pick(a, b) };
     values.iter().copied().reduce(pick).unwrap_or(f64::NAN)
-}
-
-/// It divides by n, as NumPy's does.
-fn standard_deviation(values: &[f64]) -> f64 {
-    let count = values.len() as f64;
-    let rough = values.iter().sum::<f64>() / count;
-    let mean = rough + values.iter().map(|value| value - rough).sum::<f64>() / count;
-    (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()
 }
 
 /// The mean of each value and up to `window` before it.

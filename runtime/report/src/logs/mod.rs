@@ -17,8 +17,9 @@ use self::curve::Curve;
 use self::draw::{Figure, Target};
 use self::log::Log;
 use self::number::Decimal;
+use crate::arguments::PAIR_JOINT;
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit};
-use crate::commands::{PAIR_JOINT, say};
+use crate::commands::say;
 use crate::{units, write};
 
 /// Print a training log's last epoch, total steps, maximum, minimum and standard deviation.

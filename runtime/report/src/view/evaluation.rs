@@ -7,6 +7,7 @@ use super::model::add_warnings as add_own_warnings;
 use super::{add_warnings, grouped};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
+use crate::statistics::mean;
 use crate::units::{count, figure, interval, rate, reward, share, time};
 
 const DRAWN_ROWS: usize = 8;
@@ -105,7 +106,7 @@ pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
             rows[0].body.env_id
         ));
         if rows.len() > 1 {
-            let mean = rows.iter().map(|row| row.body.reward).sum::<f64>() / rows.len() as f64;
+            let mean = mean(&Vec::from_iter(rows.iter().map(|row| row.body.reward)));
             document.paragraph(format!(
                 "Mean return {} over {} episodes.",
                 reward(mean),

@@ -2,22 +2,12 @@
 
 use super::scale::{Share, View, levels};
 use super::{Figure, font, has_legend, shortened};
-use crate::chart::Chart;
+use crate::chart::{Chart, PALETTE};
 
 pub type Colour = [u8; 3];
 /// In pixels from the top left.
 pub type Point = (f32, f32);
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart, without the pale yellow.
-const PALETTE: [Colour; 7] = [
-    [0, 114, 178],
-    [213, 94, 0],
-    [0, 158, 115],
-    [204, 121, 167],
-    [230, 159, 0],
-    [86, 180, 233],
-    [70, 70, 70],
-];
 /// For each time that the colours come round.
 const DASHES: [&[f32]; 4] = [&[], &[6.0, 4.0], &[1.0, 3.5], &[9.0, 4.0, 1.0, 4.0]];
 const INK: Colour = [33, 37, 43];

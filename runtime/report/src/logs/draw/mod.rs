@@ -53,10 +53,7 @@ impl<'a> Target<'a> {
             Target::Svg(path) => (path, svg::render(&layout::arrange(&figure)).into_bytes()),
             Target::Html(path) => (path, page(figure).into_bytes()),
         };
-        let written = write::to_file(path, &contents, inputs);
-        written.map_err(|error| {
-            anyhow::anyhow!(format!("{error:#}").replace("give --output", "give --save"))
-        })
+        write::to_file(path, "--save", &contents, inputs)
     }
 }
 

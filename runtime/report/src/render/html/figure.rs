@@ -4,12 +4,8 @@ use serde_json::{Value, json};
 
 use super::axis::Drawn;
 use super::escape;
-use crate::chart::{Chart, Mark, Place, Scale, Series, Style, thinned};
+use crate::chart::{Chart, Mark, PALETTE, Place, Scale, Series, Style, thinned};
 
-/// Okabe and Ito's palette (2008), with grey and wine for its black and yellow, which each vanish
-/// on one background. Shapes and dashes differ too, so colour is never the only sign.
-const COLOURS: [&str; 8] =
-    ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c", "#aa3355"];
 const SYMBOLS: [&str; 7] =
     ["circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross"];
 const DASHES: [&str; 3] = ["solid", "dashdot", "dot"];
@@ -46,13 +42,14 @@ pub fn of(chart: &Chart) -> Value {
 
 fn trace(series: &Series, at: usize, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
     let place = series.colour.unwrap_or(at);
-    let colour = COLOURS[place % COLOURS.len()];
+    let [red, green, blue] = PALETTE[place % PALETTE.len()];
+    let colour = &format!("#{red:02x}{green:02x}{blue:02x}");
     let is_line = matches!(series.style, Style::Line | Style::Dashes);
     let is_bare = series.details.is_empty() && series.intervals.is_empty();
     let points = thinned(&series.points, if is_line && is_bare { LINE_POINTS } else { usize::MAX });
     let dash = match series.style {
         Style::Dashes => "dash",
-        _ => DASHES[place / COLOURS.len() % DASHES.len()],
+        _ => DASHES[place / PALETTE.len() % DASHES.len()],
     };
     let mut trace = json!({
         "name": escape(&series.name),
