@@ -143,3 +143,23 @@ fn real_records_are_checked_through_a_pipe() {
     let run = sandbox.run(&format!("{evaluate} | rldb-report check --baseline=old.jsonl -"));
     run.exits(0).prints(&["4 paired seeds", "Passed: 1 within"]);
 }
+
+#[test]
+fn records_with_only_the_promised_fields_are_still_judged() {
+    let timed = |factor: f64, samples: &[f64]| {
+        let mut latency = json!({"throughput_fps": 1, "latencies_ms": samples});
+        for (fields, ms) in [("mean std min p50", 1.0), ("p90 p95", 1.6), ("p99 p999 max", 9.0)] {
+            fields.split(' ').for_each(|it| latency[format!("{it}_ms")] = json!(ms * factor));
+        }
+        [json!({"schema": 1, "kind": "benchmark", "batch_size": 1, "latency": latency})]
+    };
+    check(&timed(1.0, &[]), &timed(1.0, &[]), "").exits(0);
+    check(&timed(1.0, &[]), &timed(2.0, &[]), "").exits(1);
+    check(&timed(1.0, &[0.5, 1.0, 9.0]), &timed(2.0, &[1.0, 2.0, 18.0]), "").exits(1);
+    let earned =
+        |returns: [i32; 4]| [json!({"schema": 1, "kind": "evaluation", "returns": returns})];
+    let old = earned([10, 290, 120, 180]);
+    check(&old, &old, "").exits(0);
+    check(&old, &earned([-10, 270, 100, 160]), "").exits(1).prints(&["4 paired episodes"]);
+    check(&old, &earned([270, 100, -10, 160]), "").exits(0);
+}

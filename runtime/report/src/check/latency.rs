@@ -12,6 +12,7 @@ const ROUNDS: usize = 10;
 const WEIGHT_OF_ROUNDS: f64 = 2.0;
 /// How much the logarithm of the share of disturbed samples varies from one run to the next.
 const DISTURBANCE_SPREAD: f64 = 0.7;
+const P90_OF_A_NORMAL: f64 = 1.2816;
 
 /// With fewer, chance alone may double the count of those above P99.
 const SAMPLES_FOR_A_STEADY_TAIL: u64 = 2000;
@@ -67,9 +68,12 @@ pub fn judge(part: Part, sides: [&[&Latency]; 2], tolerance: f64, risk: Risk) ->
 /// How far another run's median may lie from this one's: as far as its rounds' do from each other.
 /// It is not divided by their number, since the rounds of a run share the state of the machine.
 fn variance_of_median(run: &Latency) -> f64 {
-    let series = [&run.round_p50_ms, &run.latencies_ms].into_iter().flatten();
-    let Some(times) = series.into_iter().find(|times| times.len() > 1) else {
-        return (run.p90_ms.max(run.p50_ms) / run.p50_ms).ln().powi(2);
+    // Samples that were sorted no longer show what each round was like.
+    let samples = run.latencies_ms.as_ref().filter(|times| !times.is_sorted());
+    let Some(times) = run.round_p50_ms.as_ref().filter(|times| times.len() > 1).or(samples) else {
+        // With percentiles alone, the run counts as one independent sample for each round.
+        let of_a_sample = (run.p90_ms.max(run.p50_ms) / run.p50_ms).ln() / P90_OF_A_NORMAL;
+        return of_a_sample.powi(2) / ROUNDS as f64;
     };
     let rounds = times.chunks(times.len().div_ceil(ROUNDS));
     let logs: Vec<f64> = rounds.map(|round| median(round).ln()).collect();

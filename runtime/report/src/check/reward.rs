@@ -25,7 +25,11 @@ pub struct Returns<'a> {
 pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Finding {
     let [(old_seeded, old), (new_seeded, new)] = sides.map(episodes);
     let shared = old_seeded.iter().filter_map(|(seed, old)| Some((*old, *new_seeded.get(seed)?)));
-    let (old_shared, new_shared): (Vec<f64>, Vec<f64>) = shared.unzip();
+    // Without seeds, two lists of one length are paired by place. If their episodes have nothing
+    // in common, the differences are that much wider, so the test stays fair.
+    let is_by_place = old_seeded.is_empty() && new_seeded.is_empty() && old.len() == new.len();
+    let (old_shared, new_shared): (Vec<f64>, Vec<f64>) =
+        if is_by_place { (old.clone(), new.clone()) } else { shared.unzip() };
     let evidence = counts(old.len() as u64, new.len() as u64, "episode");
     let noise =
         welch(&old, &new).map_or(f64::INFINITY, |(error, freedom)| risk.student(freedom) * error);
@@ -35,10 +39,12 @@ pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Fi
     }
     let losses: Vec<f64> = old_shared.iter().zip(&new_shared).map(|(old, new)| old - new).collect();
     let noise = risk.student(losses.len() as f64 - 1.0) * variance_of_mean(&losses).sqrt();
-    let evidence = counts(losses.len() as u64, losses.len() as u64, "paired seed");
+    let noun = if is_by_place { "paired episode" } else { "paired seed" };
+    let evidence = counts(losses.len() as u64, losses.len() as u64, noun);
     let paired = finding(&old_shared, &new_shared, noise, tolerance, evidence);
     // A loss on the seeds that the baseline lacks is a loss too.
-    let is_worse_elsewhere = losses.len() < new.len() && unpaired.status == Status::Worse;
+    let is_worse_elsewhere =
+        (is_by_place || losses.len() < new.len()) && unpaired.status == Status::Worse;
     if is_worse_elsewhere && paired.status != Status::Worse { unpaired } else { paired }
 }
 
