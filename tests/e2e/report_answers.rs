@@ -1,5 +1,7 @@
 //! What `rldb-report` concludes, its labels, and its CSV.
 
+use rldb_onnx::build::{Builder, dims};
+use rldb_tensor::DataType;
 use rldb_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 
@@ -144,4 +146,32 @@ fn the_zoo_table_names_each_device_even_where_they_share_a_hostname() {
     };
     let parts = ["native on nano: ubuntu", "native on orin: ubuntu", "| nano |", "| orin |"];
     report(&["nano", "orin"].map(agent), "--format markdown").prints(&parts);
+}
+
+#[test]
+fn a_policy_whose_timed_actions_were_nan_is_not_to_be_deployed() {
+    let sandbox = Sandbox::default();
+    let mut graph = Builder::new(17);
+    let input = graph.input("obs", DataType::F32, dims("batch,4"));
+    let zero = graph.op("Sub", &[&input, &input], &[]);
+    let nan = graph.op("Div", &[&zero, &zero], &[]);
+    graph.rename(&nan, "action");
+    graph.output("action", DataType::F32, dims("batch,4"));
+    sandbox.model("nan.onnx", &graph);
+    let run = sandbox.run("rldb benchmark nan.onnx --num-runs 5 --no-monitor").exits(0);
+    report(&run.records("benchmark"), "").prints(&["Do not deploy nan.onnx"]);
+}
+
+#[test]
+fn a_figure_that_a_record_lacks_is_never_shown_as_zero() {
+    let earned = json!({"schema": 1, "kind": "evaluation", "env_id": "E", "returns": [10, 30]});
+    let text = report(&[earned], "--title --a=b").prints(&["--a=b", "20.00  10.00"]).stdout;
+    assert!(!text.contains("0 steps"));
+    let compared =
+        json!({"schema": 1, "kind": "comparison", "verdict": "pass", "action_mse": 0.25});
+    report(std::slice::from_ref(&compared), "")
+        .prints(&["the candidate against the reference", "0.250"]);
+    let sandbox = Sandbox::default();
+    sandbox.write("in.jsonl", with(compared, "reward", json!({})).to_string());
+    sandbox.run("rldb-report in.jsonl").exits(2).says(&["line 1 has no `reference_mean`"]);
 }

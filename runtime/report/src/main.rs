@@ -4,6 +4,7 @@ mod arguments;
 mod chart;
 mod check;
 mod commands;
+mod complete;
 mod document;
 mod form;
 mod logs;

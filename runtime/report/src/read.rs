@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use rldb_record::{Body, Record, SCHEMA};
 use serde_json::{Deserializer, Value};
 
+use crate::complete::completed;
+
 /// Stands for `-`, which argh would take for a flag. No file has this name.
 pub const STANDARD_INPUT: &str = "\0";
 
@@ -145,7 +147,7 @@ fn record(mut value: Value) -> Result<Record, String> {
     let is_benchmark = value["kind"] == "benchmark";
     let samples = value.pointer_mut("/latency/latencies_ms").filter(|_| is_benchmark);
     let samples = samples.map(Value::take).unwrap_or_default();
-    let mut record: Record = serde_json::from_value(value).map_err(wrong)?;
+    let mut record: Record = serde_json::from_value(completed(value)?).map_err(wrong)?;
     if let Body::Benchmark(benchmark) = &mut record.body {
         benchmark.latency.latencies_ms = serde_json::from_value(samples).map_err(wrong)?;
     }

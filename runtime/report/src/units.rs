@@ -1,7 +1,13 @@
 //! Numbers as people read them.
 
+/// No reading is this large, and one that claims to be must not stretch its table.
+const ABSURD: f64 = 1e15;
+
 /// Three significant digits, or all of those before the point.
 pub fn significant(value: f64) -> String {
+    if value.abs() >= ABSURD {
+        return format!("{value:.2e}");
+    }
     let decimals = [99.95, 9.995].iter().filter(|&&limit| value.abs() < limit).count();
     format!("{value:.decimals$}")
 }
@@ -83,7 +89,10 @@ pub fn count(value: u64) -> String {
 }
 
 pub fn rate(per_second: f64) -> String {
-    if per_second < 100.0 { significant(per_second) } else { count(per_second.round() as u64) }
+    match per_second {
+        100.0..ABSURD => count(per_second.round() as u64),
+        _ => significant(per_second),
+    }
 }
 
 #[cfg(test)]

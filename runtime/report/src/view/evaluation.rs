@@ -33,9 +33,10 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
                 .number("success", |row| row.body.success_rate.map(share))
                 .number("episodes", |row| count(row.body.eval_episodes)),
         );
-        document.list(rows.iter().map(|row| match rows.len() {
-            1 => details(row.body),
-            _ => format!("{}: {}", row.name, details(row.body)),
+        document.list(rows.iter().filter_map(|row| match details(row.body) {
+            details if details.is_empty() => None,
+            details if rows.len() == 1 => Some(details),
+            details => Some(format!("{}: {details}", row.name)),
         }));
         add_warnings(document, &rows);
         document.charts([returns(&rows)]);
@@ -74,7 +75,9 @@ fn details(evaluation: &Evaluation) -> String {
     let worst = worst.map(|episode| format!("{} (seed {})", reward(episode.reward), episode.seed));
     let pace = evaluation.steps_per_s.map(|pace| format!(", at {} a second", rate(pace)));
     let sentences = [
-        Some(format!("{} steps{}.", count(evaluation.eval_timesteps), pace.unwrap_or_default())),
+        (evaluation.eval_timesteps > 0).then(|| {
+            format!("{} steps{}.", count(evaluation.eval_timesteps), pace.unwrap_or_default())
+        }),
         evaluation.env_id_used.as_ref().map(|id| format!("It ran in {id}.")),
         listed("Worst episodes", worst.collect()),
         listed("Wrappers", evaluation.wrappers.clone()),

@@ -121,9 +121,10 @@ fn brief_warnings<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> 
 fn listed(names: impl Iterator<Item = String>) -> Option<String> {
     let all = grouped(names, String::clone);
     let first: Vec<&str> = all.iter().take(LISTED_NAMES).map(|same| same[0].as_str()).collect();
+    let joint = if first.iter().any(|name| name.contains(", ")) { "; " } else { ", " };
     match all.len() - first.len() {
-        0 => (!first.is_empty()).then(|| first.join("; ")),
-        more => Some(format!("{}; and {more} more", first.join("; "))),
+        0 => (!first.is_empty()).then(|| first.join(joint)),
+        more => Some(format!("{}{joint}and {more} more", first.join(joint))),
     }
 }
 

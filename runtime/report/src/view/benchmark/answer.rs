@@ -12,6 +12,8 @@ use crate::view::{grouped, listed};
 
 /// More answers than this become one table.
 const SEPARATE_ANSWERS: usize = 3;
+/// Part of the warning, which is all that a benchmark's record says of such actions.
+const NON_FINITE: &str = "NaN or infinite actions";
 const UNCHECKED: &str = "Reward was not checked: a benchmark measures only speed.";
 
 /// The setups of one policy on one machine at one pace, the best first.
@@ -65,7 +67,9 @@ fn contests<'a>(rows: &'a [Row<'a>], records: &[Record]) -> Vec<Contest<'a>> {
         let is_same = |it: &&Record| {
             (policy(it), host(it), backend(it)) == (policy(own), host(own), backend(own))
         };
-        Setup { is_wrong: failed.iter().any(is_same), runs }
+        let mut warnings = runs.iter().flat_map(|row| &row.record.warnings);
+        let is_wrong = failed.iter().any(is_same) || warnings.any(|it| it.contains(NON_FINITE));
+        Setup { is_wrong, runs }
     };
     let mut contests = Vec::new();
     for mut rows in grouped(rows, |row| (machine(row.record), policy(row.record))) {
@@ -187,8 +191,11 @@ impl<'a> Contest<'a> {
         let facts = [
             next,
             late.map(|names| format!("Missed deadlines: {names}.")),
-            wrong
-                .map(|names| format!("Ruled out by a failed verification or comparison: {names}.")),
+            wrong.map(|names| {
+                format!(
+                    "Ruled out by NaN actions, or a failed verification or comparison: {names}."
+                )
+            }),
             (repeats > 1)
                 .then(|| format!("Each figure is the worst of {repeats} runs; misses are summed.")),
             rate_hz(best.row()).is_none().then(|| {

@@ -9,7 +9,7 @@ use crate::view::brief_warnings;
 /// Every run of one setup. Each figure is the worst of them.
 pub struct Setup<'a> {
     pub runs: Vec<&'a Row<'a>>,
-    /// It failed a verification or a comparison.
+    /// It failed a verification or a comparison, or its actions were not finite.
     pub is_wrong: bool,
 }
 

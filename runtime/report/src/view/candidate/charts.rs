@@ -41,7 +41,11 @@ fn bars(title: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Chart 
 
 fn standing(row: &Row<'_, Candidate>) -> String {
     let standing = if row.body.chosen { Some("chosen") } else { row.body.verdict.map(verdict) };
-    standing.map_or(row.name.clone(), |standing| format!("{} ({standing})", row.name))
+    let is_late = row.body.deadline.as_ref().is_some_and(|deadline| deadline.misses > 0);
+    match Vec::from_iter(standing.into_iter().chain(is_late.then_some("missed deadlines"))) {
+        words if words.is_empty() => row.name.clone(),
+        words => format!("{} ({})", row.name, words.join(", ")),
+    }
 }
 
 fn against(name: &str, x: Axis, cost: Cost, rows: &[Row<'_, Candidate>]) -> Chart {

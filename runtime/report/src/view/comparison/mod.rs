@@ -22,7 +22,14 @@ pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) ->
     let has_clash = file_name(reference) == file_name(candidate);
     let model = |side: &Side| if has_clash { side.model.path.clone() } else { file_name(side) };
     let [ours, theirs] =
-        [candidate, reference].map(|side| format!("{} on {}", model(side), side.backend.name));
+        [("the candidate", candidate), ("the reference", reference)].map(|(role, side)| {
+            let model = if side.model.path.is_empty() { role.to_owned() } else { model(side) };
+            if side.backend.name.is_empty() {
+                model
+            } else {
+                format!("{model} on {}", side.backend.name)
+            }
+        });
     let subject = labelled(record, format!("{ours} against {theirs}"));
     document.heading(&subject);
     document.table(
@@ -139,11 +146,13 @@ fn size(ratio: f64) -> String {
 }
 
 fn add_action_errors(document: &mut Document, errors: &ActionError) {
-    let Some(samples) = errors.num_samples else { return };
+    if errors.num_samples.is_none() && errors.action_mse.or(errors.action_agreement).is_none() {
+        return;
+    }
     document.paragraph(format!(
-        "How the {} differ on {} observations{}:",
+        "How the {} differ{}{}:",
         errors.errors_of.as_deref().unwrap_or("actions"),
-        count(samples),
+        errors.num_samples.map_or(String::new(), |n| format!(" on {} observations", count(n))),
         errors.observations.as_ref().map_or(String::new(), |source| format!(" ({source})"))
     ));
     document.table(
