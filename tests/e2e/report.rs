@@ -134,7 +134,7 @@ fn evaluations_episodes_and_calibrations_have_tables() {
     let prompt = json!({
         "model": {"path": "pendulum.onnx"}, "backend": {"name": "native"}, "env_id": "Pendulum-v1",
         "mean_reward": -150.5, "mean_interval": [-160.0, -141.0], "eval_episodes": 1000,
-        "worst_episodes": [{"seed": 7, "reward": -400.0}],
+        "std_reward": 80, "worst_episodes": [{"seed": 7, "reward": -400.0}],
     });
     let mut late = prompt.clone();
     late["delay"] = json!({"steps": 2, "late_share": 1.0});

@@ -141,7 +141,7 @@ fn the_zoo_table_names_each_device_even_where_they_share_a_hostname() {
         json!({
             "schema": 1, "kind": "evaluation", "zoo_run": "ppo/CartPole-v1_1", "device": device,
             "env_id": "CartPole-v1", "latency": benchmark("", 1.0, 0)["latency"],
-            "backend": {"name": "native"}, "platform": {"hostname": "ubuntu"},
+            "backend": {"name": "native"}, "platform": {"hostname": "ubuntu"}, "returns": [500],
         })
     };
     let parts = ["native on nano: ubuntu", "native on orin: ubuntu", "| nano |", "| orin |"];
