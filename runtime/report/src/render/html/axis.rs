@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::escape;
 use crate::chart::{Axis, Scale, Unit};
+use crate::units::time;
 
 /// An axis, with the unit that suits what is on it.
 pub struct Drawn<'a> {
@@ -71,8 +72,12 @@ impl<'a> Drawn<'a> {
                     5.0.. => {
                         let first = (self.position(low) - 1.0).floor().clamp(-300.0, 300.0) as i32;
                         let decades = (first..first + 6).map(|power| 10f64.powi(power));
-                        layout["tickvals"] =
-                            decades.flat_map(|it| [it, 2.0 * it, 5.0 * it]).collect();
+                        let ticks = Vec::from_iter(decades.flat_map(|it| [it, 2.0 * it, 5.0 * it]));
+                        if self.axis.unit == Unit::Time {
+                            // It leaves the unit off these too, unless it is given their text.
+                            layout["ticktext"] = ticks.iter().map(|&it| seconds(it)).collect();
+                        }
+                        layout["tickvals"] = json!(ticks);
                     }
                     _ => {}
                 }
@@ -101,5 +106,23 @@ impl<'a> Drawn<'a> {
             layout["range"] = json!(limits.map(|limit| self.position(limit)));
         }
         layout
+    }
+}
+
+/// A round number of them, as plotly.js writes it.
+fn seconds(value: f64) -> String {
+    time(value * 1e3).replace(".00 ", "").replace(".0 ", "").replace(' ', "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ticks_between_powers_of_ten_keep_their_unit() {
+        let axis = Axis::new("latency", Unit::Time, Scale::Log);
+        let layout = Drawn::new(&axis, [0.002, 0.09].into_iter(), Vec::new()).layout();
+        let texts = layout["ticktext"].as_array().unwrap();
+        assert_eq!(texts[2..9], ["500ns", "1µs", "2µs", "5µs", "10µs", "20µs", "50µs"]);
     }
 }
