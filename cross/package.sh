@@ -54,13 +54,13 @@ finish_package() {
 
 package_usual() {
     local tree=$scratch/rldb-$version-$1 built=$cross_dir/target/$1-unknown-linux-gnu file
-    local files=("$built"/release/{rldb,rldb-report,librldb_native.so,librldb_ort.so})
-    local crates=(--package rldb --package rldb-report --package rldb-native --package rldb-ort)
+    local files=("$built"/release/{rldb,librldb_native.so,librldb_ort.so})
+    local crates=(--package rldb --package rldb-native --package rldb-ort)
     build_for "$1" --release "${crates[@]}"
     # Apart, so that their crates' features stay out of rldb.
-    local network=(--package rldb-net --package rldb-remote)
-    build_for "$1" --profile quick "${network[@]}"
-    files+=("$built"/quick/{rldb-net,librldb_remote.so}) crates+=("${network[@]}")
+    local others=(--package rldb-report --package rldb-net --package rldb-remote)
+    build_for "$1" --profile quick "${others[@]}"
+    files+=("$built"/quick/{rldb-report,rldb-net,librldb_remote.so}) crates+=("${others[@]}")
     if $with_tract; then
         # Alone, so that the other crates' features never make cargo compile tract again.
         build_for "$1" --profile quick --package rldb-tract
