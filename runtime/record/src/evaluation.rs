@@ -69,7 +69,7 @@ pub struct Delay {
     pub late_share: f64,
 }
 
-/// Kind `episode`, from `play` and `record`. The record's `seed` is this episode's own.
+/// Kind `episode`, from `play`, `record` and `rldb-net agent`. The record's `seed` is this episode's own.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,6 +86,9 @@ pub struct Episode {
     pub video: Option<String>,
     /// For a built-in environment, which `rldb-report` draws from it.
     pub trace: Option<Trace>,
+    /// From an agent: its id, and the model that gave the last action.
+    pub agent: Option<String>,
+    pub model_version: Option<u64>,
 }
 
 /// One row a step in each list.

@@ -10,6 +10,7 @@ mod comparison;
 mod evaluation;
 mod model;
 mod monitoring;
+mod network;
 mod platform;
 mod quantization;
 mod verification;
@@ -23,6 +24,7 @@ pub use evaluation::{
 };
 pub use model::{Inference, Model, Tensor};
 pub use monitoring::{Energy, System};
+pub use network::Network;
 pub use platform::{BackendStatus, Gpu, Info, Platform};
 pub use quantization::{KeptNode, Quantization, QuantizedLayer};
 use serde::{Deserialize, Serialize};
@@ -112,6 +114,7 @@ pub enum Body {
     Comparison(Box<Comparison>),
     Candidate(Box<Candidate>),
     Sample(Box<System>),
+    Network(Box<Network>),
     Installation(Box<Installation>),
     Error(Box<Failure>),
     /// A kind from a later version.

@@ -85,7 +85,17 @@ const COLUMNS: &str = "
     verdict
     basis
     message message recommendation reason
-    warnings";
+    warnings
+    what
+    transport
+    trajectory_steps
+    agents
+    period_ms
+    steps_per_s
+    bytes_per_s
+    agent
+    model_version
+    counts";
 
 pub fn render(records: Vec<Record>) -> Result<String> {
     let lines = COLUMNS.trim().lines();

@@ -123,9 +123,11 @@ pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
                 .number("seed", |row| row.record.seed.map(|seed| seed.to_string()))
                 .number("return", |row| reward(row.body.reward))
                 .number("steps", |row| count(row.body.length))
+                .number("model version", |row| row.body.model_version.map(count))
                 .text("success", |row| row.body.success.map(answer))
                 .text("video", |row| row.body.video.clone()),
         );
+        document.charts([super::network::learning_curve(&rows)]);
         add_warnings(document, &rows);
     }
 }

@@ -7,6 +7,7 @@ mod evaluation;
 mod fleet;
 pub mod labels;
 mod model;
+mod network;
 mod platform;
 mod quantization;
 mod repeat;
@@ -29,7 +30,7 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
         (Vec::new(), Vec::new(), Vec::new(), 0);
     let (mut evaluations, mut agents, mut episodes, mut candidates) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut samples, mut answers) = (Vec::new(), Vec::new());
+    let (mut samples, mut networks, mut answers) = (Vec::new(), Vec::new(), Vec::new());
     fleet::add(&mut document, records);
     for record in records {
         fleet::introduce(&mut document, record);
@@ -38,6 +39,7 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
             Body::Verification(verification) => verifications.push((record, &**verification)),
             Body::Error(failure) => errors.push(fleet::on_device(record, &failure.message)),
             Body::Sample(sample) => samples.push((record, &**sample)),
+            Body::Network(network) => networks.push((record, &**network)),
             Body::Platform(info) => platform::add(&mut document, info, &record.warnings),
             Body::Installation(installation) => {
                 platform::add_installation(&mut document, installation)
@@ -70,6 +72,7 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
     evaluation::add_episodes(&mut document, label(episodes));
     answers.extend(verification::add(&mut document, &label(verifications)));
     answers.extend(benchmark::add(&mut document, label(benchmarks), records));
+    network::add(&mut document, label(networks));
     sample::add(&mut document, samples);
     let mut gaps = Vec::from_iter(unread.iter().map(|text| format!("Left out: {text}")));
     if !errors.is_empty() && !answers.is_empty() {

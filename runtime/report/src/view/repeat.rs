@@ -9,6 +9,7 @@ pub fn add(document: &mut Document, records: &[Record]) {
     // The other kinds name their machine themselves, or do not depend on it.
     let is_timed = |record: &&Record| {
         matches!(record.body, Body::Benchmark(_) | Body::Comparison(_) | Body::Candidate(_))
+            || matches!(record.body, Body::Network(_))
     };
     let machines = distinct(records.iter().filter(is_timed).filter_map(platform::origin));
     if !machines.is_empty() {
@@ -31,7 +32,9 @@ pub fn add(document: &mut Document, records: &[Record]) {
             Some(format!("# {}: SHA-256 {}", model.path, model.sha256.as_ref()?))
         });
         let commands = same.iter().map(|record| {
-            record.command.iter().fold("rldb".to_owned(), |line, word| line + " " + &quoted(word))
+            let is_net = matches!(&*record.command[0], "serve" | "trainer" | "agent" | "bench");
+            let program = if is_net { "rldb-net" } else { "rldb" };
+            record.command.iter().fold(program.to_owned(), |line, word| line + " " + &quoted(word))
         });
         lines.extend(platform::origin(same[0]).map(|origin| format!("# {origin}")));
         lines.extend(distinct(commands.chain(backends).chain(files)));
