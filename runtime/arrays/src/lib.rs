@@ -12,7 +12,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-pub use npz::write as encode_npz;
+pub use npz::{write as encode_npz, write_plain as encode_plain_npz};
 use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
 
 /// The key that a file of one unnamed array gives it.

@@ -32,8 +32,21 @@ pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
 
 /// Compressed. Each of `texts` is a key, and a string that NumPy reads without pickle.
 pub fn write(arrays: &[(String, Tensor)], texts: &[(&str, &str)]) -> Result<Vec<u8>> {
+    write_as(CompressionMethod::Deflated, arrays, texts)
+}
+
+/// Not compressed, for a writer that someone is waiting for.
+pub fn write_plain(arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
+    write_as(CompressionMethod::Stored, arrays, &[])
+}
+
+fn write_as(
+    method: CompressionMethod,
+    arrays: &[(String, Tensor)],
+    texts: &[(&str, &str)],
+) -> Result<Vec<u8>> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
+    let options = SimpleFileOptions::default().compression_method(method);
     let arrays = arrays.iter().map(|(key, tensor)| (key.as_str(), npy::write(tensor)));
     for (key, bytes) in arrays.chain(texts.iter().map(|(key, text)| (*key, npy::write_text(text))))
     {

@@ -61,7 +61,7 @@ impl Job {
         platform(self.machine.clone())
     }
 
-    pub(crate) fn record(&self, body: Body) -> Record {
+    pub fn record(&self, body: Body) -> Record {
         let mut record = Record::new(body);
         record.rldb_version = Some(env!("CARGO_PKG_VERSION").to_owned());
         record.time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
@@ -72,7 +72,7 @@ impl Job {
         record
     }
 
-    pub(crate) fn emit(&mut self, record: &Record) -> Result<()> {
+    pub fn emit(&mut self, record: &Record) -> Result<()> {
         match &record.body {
             Body::Error(failure) => {
                 self.status = Status::Error;
@@ -92,7 +92,26 @@ impl Job {
         self.output.write(&record, &mut self.console)
     }
 
-    pub(crate) fn fail_gate(&mut self) {
+    /// A terminal gets `line` at once, since a stream has no end at which to make a table.
+    pub fn emit_live(&mut self, record: &Record, line: &dyn Fn() -> String) -> Result<()> {
+        self.output.show_next_as(&|| line().replace(char::is_control, " "));
+        self.emit(record)
+    }
+
+    /// Whether more records would go nowhere.
+    pub fn is_unread(&self) -> bool {
+        self.output.is_unread()
+    }
+
+    pub fn progress(&mut self, text: &str) {
+        self.console.progress(text);
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.console.warn(text);
+    }
+
+    pub fn fail_gate(&mut self) {
         self.status = self.status.max(Status::GateFailed);
     }
 

@@ -13,6 +13,7 @@ pub mod inspect;
 pub mod install;
 pub mod monitor;
 pub mod quantize;
+pub mod stage;
 pub mod tune;
 pub mod verify;
 pub mod watch;

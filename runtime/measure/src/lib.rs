@@ -20,6 +20,7 @@ mod warning;
 pub use clock::{Clock, Monotonic, clock_overhead_ns};
 pub use deadlines::Deadlines;
 pub use difference::{Tolerance, argmax_rows, compare};
+pub use distribution::Distribution;
 pub use length::{Length, ROUNDS};
 pub use loops::{Actor, Pace, Tick, back_to_back, paced};
 pub use rig::{Feed, Rig, Warming};

@@ -1,9 +1,13 @@
 //! `rldb-net`: policies over the network. Each command has a file or a folder of its own.
 
+mod agent;
+mod bench;
+mod folder_watch;
 mod guard;
 mod listen;
 mod serve;
 mod stop;
+mod trainer;
 
 use std::process::ExitCode;
 
@@ -34,12 +38,18 @@ struct RldbNet {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Serve(serve::Serve),
+    Trainer(trainer::Trainer),
+    Agent(agent::Agent),
+    Bench(bench::Bench),
 }
 
 impl Command {
     fn run(self, job: &mut Job) -> anyhow::Result<()> {
         match self {
             Command::Serve(command) => command.run(job),
+            Command::Trainer(command) => command.run(job),
+            Command::Agent(command) => command.run(job),
+            Command::Bench(command) => command.run(job),
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod grpc;
 pub mod limits;
 pub mod msgpack;
 pub mod oip;
+pub mod training;
 pub mod websocket;
 pub mod zmq;
 

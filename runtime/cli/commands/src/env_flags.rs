@@ -2,9 +2,11 @@
 //! first to [`model_command`](crate::flags::model_command).
 
 /// How episodes are run. The command gets `episode_options`.
+#[macro_export]
+#[allow(clippy::crate_in_macro_def, reason = "as for model_command")]
 macro_rules! episodes_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
-        crate::flags::model_command! {
+        $crate::model_command! {
             $(#[$($attribute)*])*
             pub struct $name {
                 $($fields)*
@@ -50,9 +52,11 @@ macro_rules! episodes_command {
 }
 
 /// Which environment, behind which wrappers. The command gets `env_options`.
+#[macro_export]
+#[allow(clippy::crate_in_macro_def, reason = "as for model_command")]
 macro_rules! env_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
-        crate::env_flags::episodes_command! {
+        $crate::episodes_command! {
             $(#[$($attribute)*])*
             pub struct $name {
                 $($fields)*

@@ -6,7 +6,7 @@ mod samples;
 mod tally;
 mod world;
 
-pub(crate) use binding::choice_for;
+pub(crate) use binding::{bind, choice_for};
 pub(crate) use crew::{Crew, Outcome, Player};
 pub(crate) use samples::Samples;
 pub(crate) use tally::Goal;

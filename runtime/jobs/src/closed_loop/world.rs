@@ -44,7 +44,7 @@ pub struct World {
     /// As the user or the model gave it. A header has none.
     pub name: Option<String>,
     pub setup: Setup,
-    pub(super) warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     options: EnvOptions,
 }
 
@@ -201,7 +201,7 @@ impl World {
             .collect()
     }
 
-    pub(super) fn max_steps(&self, own_limit: Option<u64>) -> u64 {
+    pub(crate) fn max_steps(&self, own_limit: Option<u64>) -> u64 {
         let fallback = if own_limit.is_some() { u64::MAX } else { FALLBACK_MAX_STEPS };
         self.options.max_episode_steps.unwrap_or(fallback)
     }

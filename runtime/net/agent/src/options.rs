@@ -1,0 +1,98 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use rldb_local::Settings;
+use rldb_onnx::signature::Overrides;
+
+use crate::{ActionSpace, Event};
+
+/// How an agent strays from its policy's best action, so that a learner has something to learn from.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Exploration {
+    /// The policy's own action.
+    #[default]
+    Off,
+    /// Draws a discrete action from the softmax of the scores, or feeds standard normal values to
+    /// a model that has the input `action_noise`.
+    Sample,
+    /// Takes a random discrete action, among those allowed, with this chance.
+    Epsilon(f64),
+    /// Adds normal noise of this deviation to a continuous action, and clips it to its bounds.
+    Noise(f64),
+}
+
+/// Start from [`Options::new`] and set what differs.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// `grpc://HOST:PORT` or `zmq://HOST:PORT`.
+    pub trainer: String,
+    /// By default, `RLDB_TOKEN`.
+    pub token: Option<String>,
+    /// For each call to the trainer: 30 s.
+    pub timeout: Duration,
+    /// What unacknowledged trajectories may take up: 64 MiB. One that does not fit is dropped.
+    pub queue_bytes: usize,
+    /// A longer episode is uploaded in pieces of about this size: 4 MiB.
+    pub piece_bytes: usize,
+    pub exploration: Exploration,
+    /// Of the exploration.
+    pub seed: u64,
+    /// By default, what the first model's metadata says, or else what its outputs suggest.
+    pub action_space: Option<ActionSpace>,
+    /// A name or a plugin's path. By default, the first that runs the model.
+    pub backend: Option<String>,
+    pub backend_options: Vec<(String, String)>,
+    /// The most that one action may use: 1.
+    pub threads: usize,
+    /// The input that takes the observation, where that cannot be inferred.
+    pub input_name: Option<String>,
+    /// The output that is the action, likewise.
+    pub action_output: Option<String>,
+    /// Pairs of an input and the output that feeds it, likewise.
+    pub states: Vec<(String, String)>,
+    /// The shape of one observation, for an input with open axes. No name means the main input.
+    pub obs_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// Never called by `act` or `end_episode`. By default it prints warnings to standard error.
+    pub on_event: Arc<dyn Fn(&Event) + Send + Sync>,
+}
+
+impl Options {
+    pub fn new(trainer: impl Into<String>) -> Options {
+        Options {
+            trainer: trainer.into(),
+            token: None,
+            timeout: Duration::from_secs(30),
+            queue_bytes: 64 << 20,
+            piece_bytes: 4 << 20,
+            exploration: Exploration::Off,
+            seed: 0,
+            action_space: None,
+            backend: None,
+            backend_options: Vec::new(),
+            threads: 1,
+            input_name: None,
+            action_output: None,
+            states: Vec::new(),
+            obs_shapes: Vec::new(),
+            on_event: Arc::new(Event::print),
+        }
+    }
+
+    pub(crate) fn loading(&self) -> Settings {
+        Settings {
+            backend: self.backend.clone(),
+            options: self.backend_options.clone(),
+            threads: self.threads,
+            batch_size: Some(1),
+            overrides: Overrides {
+                input_name: self.input_name.clone(),
+                action_output: self.action_output.clone(),
+                states: self.states.clone(),
+            },
+            obs_shapes: self.obs_shapes.clone(),
+            all_outputs: false,
+        }
+    }
+}

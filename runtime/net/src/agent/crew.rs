@@ -1,0 +1,148 @@
+//! Starts the agents, and makes records of what they report.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use rldb_agent::{ActionSpace, Exploration, Model, Options, Status};
+use rldb_env::{Space, Spec};
+use rldb_jobs::Job;
+use rldb_jobs::stage::Stage;
+use rldb_record::{Body, Network, Record, fill};
+
+use super::player::{self, Plan, Report};
+use crate::stop;
+
+#[derive(Clone)]
+pub struct Crew {
+    pub options: Options,
+    pub transport: &'static str,
+    /// Of the first model.
+    pub version: u64,
+    pub agents: usize,
+    pub episodes: u64,
+    pub duration: Option<Duration>,
+    pub period: Option<Duration>,
+}
+
+impl Crew {
+    pub fn play(self, job: &mut Job, stage: Stage) -> Result<()> {
+        let (setup, plan, must_stop) =
+            (stage.setup().clone(), OnceLock::new(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            let (reporter, reports) = mpsc::sync_channel(1024);
+            let start = |index| {
+                let (shared, reporter) = ((&setup, &plan, &must_stop), reporter.clone());
+                thread::Builder::new().spawn_scoped(scope, move || {
+                    let played = player::play(index, shared.0, shared.1, shared.2, &reporter);
+                    let _ = played.map_err(|error| reporter.send(Report::Failed(error)));
+                })?;
+                Ok(())
+            };
+            let started: Result<()> = (0..self.agents).try_for_each(start);
+            drop(reporter);
+            let mut blank = job.record(Body::Unknown);
+            let planned = started.and_then(|()| self.plan(stage, &reports, &mut blank));
+            // Without a plan the threads end.
+            let failure = planned.map(|planned| plan.get_or_init(|| Some(planned))).err();
+            plan.get_or_init(|| None);
+            failure.map_or_else(|| self.follow(job, reports, blank, &must_stop), Err)
+        })
+    }
+
+    /// Waits until every environment is open.
+    fn plan(&self, stage: Stage, reports: &Receiver<Report>, blank: &mut Record) -> Result<Plan> {
+        let mut spec = Spec::default();
+        for _ in 0..self.agents {
+            match reports.recv()? {
+                Report::Opened(opened) => spec = *opened,
+                Report::Failed(error) => return Err(error),
+                _ => bail!("an agent began out of turn"),
+            }
+        }
+        let mut fit = stage.fit(&spec, blank)?;
+        let mut crew = self.clone();
+        super::use_backend(&mut crew.options, &fit.backends);
+        crew.options.action_space = Some(action_space(&spec.action));
+        if fit.random_share > 0.0 {
+            crew.options.exploration = Exploration::Epsilon(fit.random_share);
+        }
+        let exploration = format!("{:?}", crew.options.exploration).to_lowercase();
+        blank.options.insert("exploration".to_owned(), exploration);
+        blank.options.insert("trainer".to_owned(), crew.options.trainer.clone());
+        let mut model = Model::new(std::mem::take(&mut fit.onnx));
+        model.version = self.version;
+        stop::catch();
+        Ok(Plan { crew, fit, model })
+    }
+
+    fn follow(
+        &self,
+        job: &mut Job,
+        reports: Receiver<Report>,
+        mut blank: Record,
+        must_stop: &AtomicBool,
+    ) -> Result<()> {
+        let warnings = std::mem::take(&mut blank.warnings);
+        warnings.iter().for_each(|warning| job.warn(warning));
+        let mut ending = Ok(());
+        for report in reports {
+            // No one model made these, so they name none.
+            let mut record = Record::clone(&blank);
+            (record.model, record.time) = (None, job.record(Body::Unknown).time);
+            let line = match report {
+                Report::Opened(_) => continue,
+                Report::Failed(error) => Err(error),
+                Report::Played(episode) => {
+                    record.seed = Some(self.options.seed.wrapping_add(episode.index));
+                    let (index, version) = (episode.index, episode.model_version.unwrap_or(0));
+                    let score = format!("return {:.2} in {} steps", episode.reward, episode.length);
+                    record.body = Body::Episode(episode);
+                    Ok(format!("episode {index}: {score}, on model {version}"))
+                }
+                Report::Ended { agent, version, status } => {
+                    let lost = status.dropped + status.waiting;
+                    if lost > 0 {
+                        job.fail_gate();
+                    }
+                    let line = format!("agent {agent}: {} stored, {lost} not", status.acknowledged);
+                    record.body = Body::Network(self.account(agent, version, &status).into());
+                    Ok(line)
+                }
+            };
+            ending = ending.and(line.and_then(|line| job.emit_live(&record, &|| line.clone())));
+            must_stop.store(ending.is_err() || job.is_unread(), Ordering::Relaxed);
+        }
+        ending
+    }
+
+    fn account(&self, agent: String, version: u64, status: &Status) -> Network {
+        let counts = [
+            ("acknowledged", status.acknowledged),
+            ("acknowledged_steps", status.acknowledged_steps),
+            ("unacknowledged", status.waiting),
+            ("dropped", status.dropped),
+            ("swaps", status.swaps),
+            ("rejected_models", status.rejected_models),
+        ];
+        fill!(Network {
+            what: "agent".to_owned(),
+            transport: Some(self.transport.to_owned()),
+            period_ms: self.period.map(|period| period.as_secs_f64() * 1e3),
+            agent: Some(agent),
+            model_version: Some(version),
+            counts: counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect(),
+        })
+    }
+}
+
+fn action_space(space: &Space) -> ActionSpace {
+    let choices = |(low, high): (f64, f64)| ((high - low + 1.0) as usize, low as i64);
+    match space.is_discrete {
+        true => ActionSpace::Discrete(space.bounds().map(choices).collect()),
+        false => ActionSpace::Continuous(space.bounds().collect()),
+    }
+}

@@ -1,0 +1,182 @@
+//! `rldb-net bench`: what each transport costs an agent, against servers that it starts itself.
+
+mod latency;
+mod policy;
+mod remote;
+mod server;
+mod throughput;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rldb_jobs::Job;
+use rldb_record::{Body, Network};
+use rldb_wire::Protocol;
+
+use self::policy::Policy;
+use self::throughput::Load;
+use crate::{stop, values};
+
+const TRANSPORTS: [Protocol; 2] = [Protocol::Grpc, Protocol::Zmq];
+const MEASURES: [&str; 6] = ["connect", "remote_action", "upload", "update", "swap", "throughput"];
+const STEPS: [usize; 6] = [10, 50, 100, 250, 500, 1000];
+const PERIODS_MS: [usize; 9] = [1000, 750, 500, 333, 250, 100, 50, 25, 0];
+const AGENTS: [usize; 4] = [1, 4, 16, 64];
+/// For anything that should take milliseconds.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Time connecting, remote actions, uploads, model updates and swaps over each transport, and
+/// measure throughput.
+#[derive(argh::FromArgs)]
+#[argh(subcommand, name = "bench", help_triggers("-h", "--help"))]
+#[argh(example = "{command_name} --output network.html")]
+#[argh(example = "{command_name} policy.onnx --measure throughput --agents 64 --duration 30")]
+pub struct Bench {
+    /// an ONNX policy (default: a network of 8, 64, 64 and 4 units)
+    #[argh(positional)]
+    model: Option<PathBuf>,
+
+    /// grpc or zmq; repeatable (default: both)
+    #[argh(option, arg_name = "name", from_str_fn(transport))]
+    transport: Vec<Protocol>,
+
+    /// connect, remote_action, upload, update, swap or throughput; repeatable (default: all)
+    #[argh(option, arg_name = "name", from_str_fn(measure))]
+    measure: Vec<&'static str>,
+
+    /// the trajectories' lengths for upload and update (default 10,50,100,250,500,1000)
+    #[argh(option, arg_name = "n,...", default = "STEPS.into()", from_str_fn(values::sizes))]
+    steps: values::Numbers,
+
+    /// samples of each latency; remote_action takes 50 times as many (default 30)
+    #[argh(option, arg_name = "n", default = "30", from_str_fn(values::size))]
+    samples: usize,
+
+    /// milliseconds between steps, or 0 for none (default 1000,750,500,333,250,100,50,25,0)
+    #[argh(option, arg_name = "ms,...", default = "PERIODS_MS.into()", from_str_fn(periods))]
+    periods: values::Numbers,
+
+    /// how many agents share a trainer (default 1,4,16,64)
+    #[argh(option, arg_name = "n,...", default = "AGENTS.into()", from_str_fn(values::sizes))]
+    agents: values::Numbers,
+
+    /// seconds for each throughput, and half of that unpaced (default 2)
+    #[argh(option, arg_name = "s", default = "2.0", from_str_fn(values::time))]
+    duration: f64,
+
+    /// measure one period at a time, not the paced ones side by side
+    #[argh(switch)]
+    one_by_one: bool,
+
+    /// where the trainers store, which decides what fsync costs (default: the temporary folder)
+    #[argh(option, arg_name = "folder")]
+    scratch: Option<PathBuf>,
+
+    /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
+    #[argh(option, short = 'o', arg_name = "file")]
+    output: Option<PathBuf>,
+}
+
+fn transport(text: &str) -> Result<Protocol, String> {
+    TRANSPORTS.into_iter().find(|known| known.scheme() == text).ok_or("expected grpc or zmq".into())
+}
+
+fn measure(text: &str) -> Result<&'static str, String> {
+    let known = MEASURES.into_iter().find(|known| *known == text);
+    known.ok_or_else(|| format!("expected one of {}", MEASURES.join(", ")))
+}
+
+fn periods(text: &str) -> Result<values::Numbers, String> {
+    let period = |item: &str| item.trim().parse().ok().filter(|&ms| ms <= 60_000);
+    let periods: Option<_> = text.split(',').map(period).collect();
+    periods.ok_or("expected whole numbers from 0 to 60000, separated by commas".into())
+}
+
+/// What every measurement starts from.
+#[derive(Clone, Copy)]
+struct Rig<'a> {
+    policy: &'a Policy,
+    protocol: Protocol,
+    scratch: &'a Path,
+    samples: usize,
+}
+
+/// Ends a measurement after Ctrl-C, so that its servers and files are cleared away.
+fn go_on() -> Result<()> {
+    ensure!(!stop::is_asked(), "interrupted");
+    Ok(())
+}
+
+impl Bench {
+    pub fn run(self, job: &mut Job) -> Result<()> {
+        job.keep_records_in(self.output.clone())?;
+        let policy = Policy::open(self.model.as_deref())?;
+        let place = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
+        let scratch = tempfile::Builder::new().prefix("rldb-bench-").tempdir_in(&place);
+        let scratch = scratch.with_context(|| format!("cannot write in {}", place.display()))?;
+        server::allow_many_sockets();
+        stop::catch();
+        let mut warnings = vec![
+            "agents and servers shared this machine's cores and its loopback; a real network adds \
+             its own delay"
+                .to_owned(),
+        ];
+        warnings.extend(server::is_in_memory(scratch.path()).then(|| {
+            format!(
+                "{} is in memory, where storing costs less; name a disk with --scratch",
+                place.display()
+            )
+        }));
+        let transports = if self.transport.is_empty() { &TRANSPORTS } else { &self.transport[..] };
+        let measures = if self.measure.is_empty() { &MEASURES } else { &self.measure[..] };
+        for &measure in measures {
+            for &protocol in transports {
+                job.progress(&format!("{measure} over {}", protocol.scheme()));
+                let (scratch, samples) = (scratch.path(), self.samples);
+                let rig = Rig { policy: &policy, protocol, scratch, samples };
+                let measured = self.take(measure, rig);
+                for mut network in
+                    measured.context(format!("{measure} over {}", protocol.scheme()))?
+                {
+                    network.transport = Some(protocol.scheme().to_owned());
+                    let mut record = job.record(Body::Network(network.into()));
+                    (record.model, record.backend) =
+                        (Some(policy.id.clone()), Some(policy.backend.clone()));
+                    record.options.insert("scratch".to_owned(), place.display().to_string());
+                    record.warnings = warnings.clone();
+                    job.emit(&record)?;
+                }
+                if job.is_unread() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&self, measure: &str, rig: Rig<'_>) -> Result<Vec<Network>> {
+        let lengths = self.steps.iter();
+        match measure {
+            "connect" => Ok(vec![latency::connect(rig)?]),
+            "remote_action" => Ok(vec![remote::action(rig)?]),
+            "upload" => lengths.map(|&steps| latency::upload(rig, steps)).collect(),
+            "update" => lengths.map(|&steps| latency::update(rig, steps)).collect(),
+            "swap" => latency::swap(rig),
+            _ => {
+                let (paced, unpaced): (Vec<usize>, _) =
+                    self.periods.iter().partition(|&&ms| ms > 0);
+                let together = paced.chunks(if self.one_by_one { 1 } else { PERIODS_MS.len() });
+                let mut all = Vec::new();
+                for periods_ms in together.chain(unpaced.chunks(1)) {
+                    let seconds = self.duration / if periods_ms == [0] { 2.0 } else { 1.0 };
+                    for &agents in &self.agents {
+                        let load = Load { agents, duration: Duration::from_secs_f64(seconds) };
+                        all.extend(throughput::side_by_side(rig, load, periods_ms)?);
+                    }
+                }
+                Ok(all)
+            }
+        }
+    }
+}

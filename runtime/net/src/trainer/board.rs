@@ -1,0 +1,80 @@
+//! The latest model, kept on disk so that versions go on rising after a restart.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use prost::Message;
+use rldb_wire::training::{Model, ModelQuery};
+use sha2::{Digest, Sha256};
+
+use super::store::{private_folder, sync_folder, write_durably};
+
+pub struct Board {
+    file: PathBuf,
+    /// Its bytes are shared, so a copy costs little. Version 0 stands for none.
+    latest: Mutex<Model>,
+    changed: Condvar,
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+fn is_news(model: &Model, query: &ModelQuery) -> bool {
+    model.version > 0 && (model.version, &model.sha256) != (query.version, &query.sha256)
+}
+
+impl Board {
+    /// The folder's store must be open, for it holds the lock.
+    pub fn open(folder: &Path) -> Result<Board> {
+        let file = private_folder(folder).join("model");
+        let latest = match fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Model::default()),
+            read => read.map_err(Into::into).and_then(|bytes| {
+                let model = Model::decode(&bytes[..])?;
+                ensure!(sha256(&model.onnx) == model.sha256, "it is damaged");
+                Ok(model)
+            }),
+        };
+        let latest = latest.with_context(|| {
+            format!("cannot read {}; delete it, and versions start again from 1", file.display())
+        })?;
+        Ok(Board { file, latest: Mutex::new(latest), changed: Condvar::new() })
+    }
+
+    pub fn latest(&self) -> Model {
+        self.lock().clone()
+    }
+
+    /// Returns nothing if this is the latest model already. One thread alone may call it.
+    pub fn publish(&self, onnx: Vec<u8>) -> Result<Option<Model>> {
+        let (latest, sha256) = (self.latest(), sha256(&onnx));
+        if latest.sha256 == sha256 {
+            return Ok(None);
+        }
+        let model = Model { version: latest.version + 1, sha256, onnx: onnx.into() };
+        let staged = self.file.with_extension("new");
+        write_durably(&staged, &model.encode_to_vec())
+            .and_then(|()| fs::rename(&staged, &self.file))
+            .and_then(|()| sync_folder(&self.file.with_file_name("")))
+            .with_context(|| format!("cannot write {}", self.file.display()))?;
+        *self.lock() = model.clone();
+        self.changed.notify_all();
+        Ok(Some(model))
+    }
+
+    /// Another model than the query's or, after `wait`, an empty one.
+    pub fn wait_for_news(&self, query: &ModelQuery, wait: Duration) -> Model {
+        let waited = self.changed.wait_timeout_while(self.lock(), wait, |own| !is_news(own, query));
+        let (latest, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if is_news(&latest, query) { latest.clone() } else { Model::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Model> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,164 @@
+//! Publishes each whole model that appears at the watched path.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use rldb_import::{Format, Imported};
+use rldb_onnx::Model;
+use rldb_wire::limits::MESSAGE_BYTES;
+
+use super::service::{News, Service};
+use crate::folder_watch::{FolderWatch, file_system};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A file that has not changed for this long is taken to be finished.
+const SETTLED: Duration = Duration::from_secs(1);
+const LEFT_OPEN: Duration = Duration::from_secs(5);
+/// Two writes that are closer than this can leave a file the same time stamp.
+const STAMP_GRAIN: Duration = Duration::from_millis(20);
+/// The transport's own frames count towards an agent's limit.
+const MOST_BYTES: usize = MESSAGE_BYTES - (8 << 10);
+const NFS_AND_SMB: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+
+#[derive(PartialEq, Clone, Copy)]
+struct Stamp([i64; 4]);
+
+impl Stamp {
+    fn of(file: &Metadata) -> Stamp {
+        Stamp([file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()])
+    }
+}
+
+pub struct Watcher {
+    path: PathBuf,
+    import: rldb_import::Options,
+    service: Arc<Service>,
+    /// The file as it was last seen, and since when.
+    seen: Option<(Stamp, Instant)>,
+    is_dealt_with: bool,
+    has_warned: bool,
+    /// Those of the last import, which the next would only repeat.
+    doubts: Vec<String>,
+}
+
+impl Watcher {
+    pub fn new(path: PathBuf, import: rldb_import::Options, service: Arc<Service>) -> Watcher {
+        let (seen, is_dealt_with, has_warned, doubts) = Default::default();
+        Watcher { path, import, service, seen, is_dealt_with, has_warned, doubts }
+    }
+
+    pub fn run(mut self) -> ! {
+        let watch = FolderWatch::new(&self.path.with_file_name("."));
+        loop {
+            watch.wait(self.look());
+        }
+    }
+
+    /// Returns when to look again.
+    pub fn look(&mut self) -> Duration {
+        let Ok(stamp) = fs::metadata(&self.path).map(|file| Stamp::of(&file)) else {
+            return LOOK_EVERY;
+        };
+        if self.seen.is_none_or(|(seen, _)| seen != stamp) {
+            self.seen = Some((stamp, Instant::now()));
+            (self.is_dealt_with, self.has_warned) = (false, false);
+        }
+        if self.is_dealt_with {
+            return LOOK_EVERY;
+        }
+        let age = self.seen.map_or(Duration::ZERO, |(_, since)| since.elapsed());
+        let onnx = match read_whole(&self.path, stamp, age >= SETTLED) {
+            // A file is reported as closed a moment before it stops counting as open.
+            Ok(None) if age < STAMP_GRAIN => return Duration::from_millis(1),
+            Ok(None) => {
+                if age >= LEFT_OPEN && !std::mem::replace(&mut self.has_warned, true) {
+                    let doubt = "it is open for writing, and is published only once it is closed";
+                    self.service.tell(News::Doubt(doubt.to_owned()));
+                }
+                return LOOK_EVERY;
+            }
+            Ok(Some(bytes)) => self.convert(bytes),
+            Err(error) => Err(error),
+        };
+        let is_unusable = onnx.is_err();
+        match onnx.and_then(|onnx| self.service.board.publish(onnx)) {
+            Ok(model) => {
+                model.inspect(|model| self.service.tell(News::published(model)));
+                self.is_dealt_with = age >= STAMP_GRAIN;
+            }
+            // Its writer may open it again, and add the rest.
+            Err(_) if age < SETTLED => {}
+            Err(error) => {
+                if !std::mem::replace(&mut self.has_warned, true) {
+                    self.service.tell(News::Withheld(format!("{error:#}")));
+                }
+                // A full disk may pass.
+                self.is_dealt_with = is_unusable;
+            }
+        }
+        LOOK_EVERY
+    }
+
+    /// One self-contained file. Whether it is a good policy is for each agent to say.
+    fn convert(&mut self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let convert = || match Format::of(&self.path, &bytes) {
+            Some(format) => {
+                let Imported { model, warnings, .. } =
+                    format.import(&self.path, &bytes, &self.import)?;
+                let new = warnings.iter().filter(|doubt| !self.doubts.contains(doubt));
+                new.for_each(|doubt| self.service.tell(News::Doubt(doubt.clone())));
+                self.doubts = warnings;
+                Ok(model.encode())
+            }
+            None => Model::decode(bytes.clone(), &self.path).map(|model| {
+                if model.external_files().is_empty() { bytes } else { model.encode() }
+            }),
+        };
+        let onnx = catch_unwind(AssertUnwindSafe(convert));
+        let onnx = onnx.unwrap_or_else(|_| bail!("reading it panicked"))?;
+        ensure!(onnx.len() <= MOST_BYTES, "it is over the limit of 64 MiB");
+        Ok(onnx)
+    }
+}
+
+/// Nothing, while the file may still be growing.
+fn read_whole(path: &Path, stamp: Stamp, has_settled: bool) -> Result<Option<Vec<u8>>> {
+    ensure!(path.is_file(), "it is not an ordinary file");
+    let file = File::open(path)?;
+    match exclude_writers(&file) {
+        Ok(()) => {}
+        Err(error) if error.kind() != ErrorKind::WouldBlock && has_settled => {}
+        Err(_) => return Ok(None),
+    }
+    // An SB3 zip is larger than the policy in it.
+    let (mut bytes, most) = (Vec::new(), 16 * MESSAGE_BYTES as u64);
+    ensure!(file.metadata()?.len() <= most, "it is over the limit of 64 MiB");
+    (&file).take(most).read_to_end(&mut bytes)?;
+    Ok((Stamp::of(&file.metadata()?) == stamp).then_some(bytes))
+}
+
+/// Takes a lease, which fails with `WouldBlock` if anyone has the file open for writing, and holds
+/// up new writers until it is closed. Only its owner gets one, and not on every file system.
+fn exclude_writers(file: &File) -> io::Result<()> {
+    // SAFETY: neither call takes a pointer. A waiting writer raises SIGIO, which would end us.
+    let status = unsafe {
+        libc::signal(libc::SIGIO, libc::SIG_IGN);
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK)
+    };
+    if status == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    // These answer so whenever their server has not delegated the file.
+    if error.kind() == ErrorKind::WouldBlock && NFS_AND_SMB.contains(&file_system(file)) {
+        return Err(ErrorKind::Unsupported.into());
+    }
+    Err(error)
+}
