@@ -1,0 +1,164 @@
+"""Kills a trainer under its agents, and checks what it stored. Prints its figures as JSON.
+
+It plays the learner too: it takes each trajectory away at once, so that one that is stored again
+shows up again, and it keeps writing new models.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+MODEL = Path(__file__).parents[1] / "examples" / "pendulum.onnx"
+# Short episodes keep uploads in flight, for the kill to land among.
+PLAYING = ["--env=Pendulum-v1", "--rate=100", "--max-episode-steps=20", "--action-noise=0.1"]
+ROUND_S = 0.05
+ROUNDS_FOR_EACH_MODEL = 10
+OUTAGE_S = 0.5
+# In a shorter life, memory has not finished warming up.
+SHORTEST_JUDGED_S = 10
+ALLOWED_GROWTH_MB = 4.0
+
+
+class Program:
+    def __init__(self, stack: ExitStack, folder: Path, name: str, command: list[str]) -> None:
+        self.name, self.output = name, folder / f"{name}.jsonl"
+        with self.output.open("w") as output, (folder / "errors").open("a") as errors:
+            self.process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors)
+        stack.enter_context(self.process)
+        stack.callback(self.process.kill)
+        self.resident_mb: list[tuple[float, float]] = []
+
+    def records(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self.output.read_text().split("\n")[:-1]]
+
+    def address(self) -> str:
+        while not self.records():
+            if self.process.poll() is not None:
+                sys.exit(self.output.with_name("errors").read_text())
+            time.sleep(0.01)
+        return str(self.records()[0]["addresses"][0])
+
+    def note_memory(self) -> None:
+        found = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
+        if found:
+            self.resident_mb.append((time.monotonic(), int(found[1]) / 1024))
+
+    def memory_mb(self) -> list[float]:
+        """The medians of the second and of the last quarter of its life."""
+        sizes = [size for _, size in self.resident_mb]
+        if not sizes or self.resident_mb[-1][0] - self.resident_mb[0][0] < SHORTEST_JUDGED_S:
+            return []
+        quarter = len(sizes) // 4
+        parts = [sizes[quarter : 2 * quarter], sizes[-quarter:]]
+        return [round(statistics.median(part), 1) for part in parts]
+
+
+def take_trajectories(folder: Path, taken: Counter[str]) -> None:
+    for path in list(folder.glob("trajectories/*.npz")):
+        # It is moved first, or a second copy could replace it unseen while it is read.
+        with zipfile.ZipFile(path.replace(folder / "taken")) as archive:
+            if archive.testzip() or "rewards.npy" not in archive.namelist():
+                sys.exit(f"{path.name} is damaged")
+        taken[path.stem] += 1
+
+
+def write_model(folder: Path, number: int) -> None:
+    doc_string = b"\x32\x08%08d" % number
+    (folder / "policy.onnx").write_bytes(MODEL.read_bytes() + doc_string)
+
+
+def soak(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    program = str(options.program.resolve())
+
+    def start_trainer(number: int, address: str) -> Program:
+        command = [program, "trainer", "--listen", address, f"--max-clients={4 * options.agents}"]
+        return Program(stack, folder, f"trainer_{number}", command)
+
+    write_model(folder, 0)
+    trainers = [start_trainer(1, f"{options.transport}://127.0.0.1:0")]
+    address = trainers[0].address()
+    crew = [f"--trainer={address}", f"--n-envs={options.agents}", f"--duration={options.seconds}"]
+    agents = Program(stack, folder, "agents", [program, "agent", *crew, *PLAYING])
+    taken: Counter[str] = Counter()
+    began, rounds = time.monotonic(), 0
+    while agents.process.poll() is None:
+        if not taken:
+            began = time.monotonic()
+        next_kill = options.seconds * len(trainers) / (options.kills + 1)
+        if len(trainers) <= options.kills and time.monotonic() - began > next_kill:
+            trainers[-1].process.kill()
+            trainers[-1].process.wait()
+            take_trajectories(folder, taken)
+            time.sleep(OUTAGE_S)
+            trainers.append(start_trainer(len(trainers) + 1, address))
+            trainers[-1].address()
+        take_trajectories(folder, taken)
+        agents.note_memory()
+        trainers[-1].note_memory()
+        rounds += 1
+        if rounds % ROUNDS_FOR_EACH_MODEL == 0:
+            write_model(folder, rounds)
+        time.sleep(ROUND_S)
+    trainers[-1].process.terminate()
+    trainers[-1].process.wait()
+    take_trajectories(folder, taken)
+    if agents.process.returncode != 0:
+        sys.exit((folder / "errors").read_text()[-4000:])
+
+    accounts = [record for record in agents.records() if record.get("what") == "agent"]
+    acknowledged = {
+        f"{account['agent']}-{sequence:010}"
+        for account in accounts
+        for sequence in range(account["counts"]["acknowledged"])
+    }
+    events = [record for trainer in trainers for record in trainer.records()]
+    versions = [event["model_version"] for event in events if event.get("what") == "published"]
+    return {
+        "transport": options.transport,
+        "agents": len(accounts),
+        "kills": len(trainers) - 1,
+        "acknowledged": len(acknowledged),
+        "lost": len(acknowledged - taken.keys()),
+        "stored_twice": taken.total() - len(taken),
+        "never_acknowledged": len(taken.keys() - acknowledged),
+        "resent_after_last_kill": events[-1]["counts"]["resent"],
+        "models": len(versions),
+        "versions_rise": versions == sorted(set(versions)),
+        "fewest_swaps": min(account["counts"]["swaps"] for account in accounts),
+        "resident_mb": {each.name: each.memory_mb() for each in [agents, *trainers]},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path, help="rldb-net")
+    parser.add_argument("transport", choices=["grpc", "zmq"])
+    parser.add_argument("--agents", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--kills", type=int, default=1)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        figures = soak(options, stack)
+    print(json.dumps(figures))
+    faults = [name for name in ["lost", "stored_twice", "never_acknowledged"] if figures[name]]
+    faults += [name for name in ["kills", "acknowledged", "versions_rise"] if not figures[name]]
+    for name, sizes in figures["resident_mb"].items():
+        if sizes and sizes[1] - sizes[0] > ALLOWED_GROWTH_MB:
+            faults.append(f"the memory of {name}")
+    if faults:
+        sys.exit(f"the soak failed on: {', '.join(faults)}")
+
+
+if __name__ == "__main__":
+    main()
