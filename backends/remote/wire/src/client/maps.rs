@@ -34,12 +34,22 @@ pub fn observation(inputs: &[Input<'_>], arrays: Arrays) -> Result<Value> {
 
 /// Every array in a reply. A bare one is called `action`.
 pub fn outputs(reply: &Value) -> Result<Vec<(String, Tensor)>> {
-    if !reply.is_map() || msgpack::is_array(reply) {
+    if !is_nested(reply) {
         return Ok(vec![("action".to_owned(), msgpack::to_tensor(reply).context("the reply")?)]);
+    }
+    // Were it passed over, some other number in the reply would be taken for the action.
+    for key in ["action", "actions"] {
+        if let Some(action) = msgpack::get(reply, key).filter(|value| !is_nested(value)) {
+            msgpack::to_tensor(action).with_context(|| format!("the reply's '{key}'"))?;
+        }
     }
     let mut all = Vec::new();
     collect(reply, "", &mut all);
     Ok(all)
+}
+
+fn is_nested(value: &Value) -> bool {
+    value.is_map() && !msgpack::is_array(value)
 }
 
 fn collect(map: &Value, prefix: &str, all: &mut Vec<(String, Tensor)>) {
@@ -47,7 +57,7 @@ fn collect(map: &Value, prefix: &str, all: &mut Vec<(String, Tensor)>) {
         let Some(key) = msgpack::text(key).filter(|key| key.len() + prefix.len() < 512) else {
             continue;
         };
-        if !value.is_map() || msgpack::is_array(value) {
+        if !is_nested(value) {
             all.extend(msgpack::to_tensor(value).ok().map(|array| ([prefix, key].concat(), array)));
         } else if !key.ends_with("_timing") {
             collect(value, &format!("{prefix}{key}:"), all);

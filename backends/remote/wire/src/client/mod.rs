@@ -16,6 +16,9 @@ use crate::{Address, Protocol, Token, is_timeout, limits};
 /// Where our server puts its description, in its metadata and in its answer to `ping`.
 pub const DESCRIPTION_KEY: &str = "rldb";
 
+/// An idle client answers no pings, and Python's servers drop one that ignores theirs for 20 s.
+const STALE: Duration = Duration::from_secs(20);
+
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub token: Option<Token>,
@@ -64,7 +67,11 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A Python server sends a whole traceback, which ends in the cause.
         let text = self.0.trim();
-        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(600))..];
+        let end = match text.ceil_char_boundary(text.len().saturating_sub(600)) {
+            0 => text,
+            // The cut word may be a token, which would no longer be recognised and hidden.
+            cut => text[cut..].trim_start_matches(|c: char| c.is_ascii_graphic()).trim_start(),
+        };
         write!(f, "the server refused: {end}")?;
         if self.is_about_token() {
             f.write_str("; give its token in RLDB_TOKEN")?;
@@ -96,44 +103,70 @@ pub struct Client {
     settings: Settings,
     greeting: Greeting,
     link: Option<Box<dyn Link>>,
+    last_used: Instant,
     keeps_state: bool,
-    has_lost_state: bool,
+    /// Of the state that the server keeps.
+    episode: Episode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Episode {
+    NotBegun,
+    UnderWay,
+    Lost,
 }
 
 impl Client {
     pub fn connect(address: &Address, settings: &Settings) -> Result<Client> {
         let opened = open(address, settings, Instant::now() + settings.timeout);
         let (link, greeting) = opened.map_err(|error| explain(error, settings))?;
-        let (address, settings, link) = (address.clone(), settings.clone(), Some(link));
-        Ok(Client { address, settings, greeting, link, keeps_state: false, has_lost_state: false })
+        Ok(Client {
+            address: address.clone(),
+            settings: settings.clone(),
+            greeting,
+            link: Some(link),
+            last_used: Instant::now(),
+            keeps_state: false,
+            episode: Episode::NotBegun,
+        })
     }
 
     pub fn greeting(&self) -> &Greeting {
         &self.greeting
     }
 
-    /// Says that the server carries state from call to call. After an error, [`Self::act`] then
-    /// fails until [`Self::reset`].
+    /// Says that the server carries state from call to call. Each episode then starts with
+    /// [`Self::reset`], and after an error [`Self::act`] fails until the next.
     pub fn keep_state_on_server(&mut self) {
         self.keeps_state = true;
     }
 
     pub fn act(&mut self, inputs: &[Input<'_>]) -> Result<Reply> {
         ensure!(
-            !self.has_lost_state,
+            self.episode != Episode::Lost,
             "the server's state for this episode was lost with the connection; start a new episode"
         );
+        if self.episode == Episode::NotBegun && self.last_used.elapsed() > STALE {
+            self.reset()?;
+        }
         let keeps_state = self.keeps_state;
+        if keeps_state {
+            self.episode = Episode::UnderWay;
+        }
         self.call(|link, deadline| link.act(inputs, keeps_state, deadline))
     }
 
     /// Starts a new episode.
     pub fn reset(&mut self) -> Result<()> {
+        if self.last_used.elapsed() > STALE {
+            self.link = None;
+            self.call(|_, _| Ok(()))?;
+        }
         if self.keeps_state && !self.call(|link, deadline| link.reset(deadline))? {
             self.link = None;
             self.call(|_, _| Ok(()))?;
         }
-        self.has_lost_state = false;
+        self.episode = Episode::NotBegun;
         Ok(())
     }
 
@@ -145,7 +178,10 @@ impl Client {
             self.link = Some(link);
             Ok(done)
         });
-        self.has_lost_state |= self.keeps_state && done.is_err();
+        self.last_used = Instant::now();
+        if self.keeps_state && done.is_err() {
+            self.episode = Episode::Lost;
+        }
         done.map_err(|error| explain(error, &self.settings))
     }
 
@@ -181,3 +217,6 @@ fn explain(error: anyhow::Error, settings: &Settings) -> anyhow::Error {
         None => anyhow!(text),
     }
 }
+
+#[cfg(test)]
+mod tests;
