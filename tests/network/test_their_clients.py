@@ -47,7 +47,7 @@ def test_clients_at_once_each_have_their_own_state(lstm: Addresses, protocol: st
     def play(first: int) -> None:
         client = connect(lstm[protocol])
         for step in range(first, len(rows)):
-            if starts[step] and step > first:
+            if starts[step]:
                 client.reset()
             assert client.act({"observation": rows[step]})["action"] == RECURRENT["actions"][step]
 
@@ -63,6 +63,7 @@ def test_state_sent_as_tensors_matches_the_state_kept(lstm: Addresses, protocol:
     state = {name: np.zeros((1, 2, 12), np.float32) for name in ("hidden_in", "cell_in")}
     pair = {"observation": RECURRENT["observations"][:2]}
     scores = []
+    keeping.reset()
     for _ in range(3):
         reply = sending.act(pair | state)
         state = {name: reply[name.replace("_in", "_out")] for name in state}
@@ -134,6 +135,17 @@ def test_zeromq_takes_lists_and_goes_on_after_nonsense(mlp: Addresses) -> None:
     with pytest.raises(RuntimeError, match="no endpoint 'kill'"):
         client.ask("kill")
     check(client.ask("get_action", {"observation": ROWS[0].tolist()})[0]["action"], ACTIONS[0])
+
+
+def test_zeromq_passes_over_groots_lists_of_text(mlp: Addresses) -> None:
+    observation = {"state": {"x": ROWS[0]}, "language": {"task": [["swing up"]]}}
+    action, _ = Groot(mlp["zmq"]).ask("get_action", {"observation": observation})
+    check(action["action"], ACTIONS[0])
+
+
+def test_a_zeromq_socket_that_reconnects_does_not_go_on_from_zero_state(lstm: Addresses) -> None:
+    with pytest.raises(RuntimeError, match="this connection is new"):
+        Groot(lstm["zmq"]).act({"observation": RECURRENT["observations"][1]})
 
 
 def test_clients_behind_a_zeromq_proxy_never_share_a_state(lstm: Addresses) -> None:

@@ -68,6 +68,11 @@ impl Session {
         unsafe { backend.check((backend.run)(*handle)) }
     }
 
+    /// Whether the backend says, by having `reset`, that it keeps state to itself.
+    pub fn hides_state(&self) -> bool {
+        self.model.backend.table.reset.is_some()
+    }
+
     /// Clears the state that the backend keeps to itself, if it has any.
     pub fn reset(&mut self) -> Result<()> {
         let Model { backend, handle, .. } = &self.model;

@@ -136,6 +136,11 @@ impl LocalPolicy {
         Ok(self.policy.reset()?)
     }
 
+    /// Whether the backend keeps state that [`Self::save_state`] cannot reach.
+    pub fn hides_state(&self) -> bool {
+        self.policy.session().hides_state()
+    }
+
     /// Copies out the state that the next run would start from, reusing `state`'s memory.
     pub fn save_state(&self, state: &mut State) {
         state.0.clear();

@@ -20,6 +20,7 @@ pub fn action(rig: Rig<'_>) -> Result<Network> {
     let mut client = Client::connect(&address, &Settings::default())?;
     if rig.policy.is_recurrent {
         client.keep_state_on_server();
+        client.reset()?;
     }
     let mut tensors = Vec::new();
     for info in &rig.policy.observed {

@@ -22,7 +22,7 @@ pub fn request(policy: &Served, observation: &Value) -> Result<Request> {
 
 fn collect(key: &str, value: &Value, arrays: &mut Vec<(String, Tensor)>) -> Result<()> {
     match value {
-        Value::Nil | Value::String(_) => {}
+        _ if value.is_nil() || is_text(value) => {}
         Value::Map(entries) if !msgpack::is_array(value) => {
             for (key, value) in entries {
                 collect(msgpack::text(key).context("a key is not text")?, value, arrays)?;
@@ -35,6 +35,12 @@ fn collect(key: &str, value: &Value, arrays: &mut Vec<(String, Tensor)>) -> Resu
         }
     }
     Ok(())
+}
+
+/// GR00T's instructions come in lists of lists.
+fn is_text(value: &Value) -> bool {
+    let list = value.as_array().filter(|list| !list.is_empty());
+    value.is_str() || list.is_some_and(|list| list.iter().all(is_text))
 }
 
 /// State goes only to a client that keeps it.

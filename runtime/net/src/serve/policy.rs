@@ -29,8 +29,8 @@ pub struct Served {
 #[derive(Default)]
 pub struct Memory {
     state: State,
-    batch_size: usize,
-    pub steps: u64,
+    /// 0 before the first step.
+    pub batch_size: usize,
 }
 
 impl Memory {
@@ -42,6 +42,11 @@ impl Memory {
 impl Served {
     pub fn load(file: ModelFile, settings: Settings, max_batch_size: usize) -> Result<Served> {
         let first = pool::load(&file, &settings)?;
+        ensure!(
+            !first.hides_state(),
+            "{} keeps state to itself, which all clients would share; choose another --backend",
+            first.backend_name()
+        );
         let mut warnings = file.warnings();
         let said = first.backend_settings()?.into_iter().filter(|(key, _)| key == "warning");
         warnings.extend(said.map(|(_, warning)| warning));
@@ -88,7 +93,7 @@ impl Served {
         policy.run()?;
         if let Some(memory) = memory {
             policy.save_state(&mut memory.state);
-            (memory.batch_size, memory.steps) = (request.batch_size, memory.steps + 1);
+            memory.batch_size = request.batch_size;
         }
         let output = |(index, info): (usize, &TensorInfo)| {
             let mut shape = info.shape.clone();

@@ -78,8 +78,9 @@ mod tests {
         let mut sequences = Sequences::new(usize::MAX);
         let mut step = |id, starts, ends| {
             sequences.step(Place { id: Choice::Int(id), starts, ends }, |memory| {
-                memory.steps += 1;
-                Ok(memory.steps)
+                // It stands in for the state.
+                memory.batch_size += 1;
+                Ok(memory.batch_size)
             })
         };
         (0..=MOST_SEQUENCES as i64).for_each(|id| assert_eq!(step(id, true, false).unwrap(), 1));

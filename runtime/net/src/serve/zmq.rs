@@ -14,7 +14,8 @@ use crate::guard::REFUSAL;
 
 struct Client<'a> {
     server: &'a Server,
-    memory: Memory,
+    /// None until `reset`. libzmq reconnects unasked, and must not go on from zero state.
+    memory: Option<Memory>,
     /// Until it has shown its token, it keeps its seat only for so long.
     welcome_ends: Option<Instant>,
 }
@@ -23,7 +24,7 @@ pub fn talk(server: &Server, stream: Stream) -> Result<()> {
     let deadline = Instant::now() + limits::HANDSHAKE;
     let mut connection = Connection::accept(stream, SocketType::Rep, server.max_bytes, deadline)?;
     let welcome_ends = (!server.guard.admits(None)).then_some(deadline);
-    let mut client = Client { server, memory: Memory::default(), welcome_ends };
+    let mut client = Client { server, memory: None, welcome_ends };
     loop {
         let mut frames = connection.receive(client.welcome_ends)?;
         let began = Instant::now();
@@ -54,7 +55,7 @@ impl Client<'_> {
                 self.act(data, is_alone, began)
             }
             "reset" => {
-                self.memory = Memory::default();
+                self.memory = Some(Memory::default());
                 Ok(msgpack::map([("status", "ok".into())]))
             }
             "ping" => {
@@ -78,12 +79,14 @@ impl Client<'_> {
             is_alone || !request.needs_memory,
             "the server cannot keep state for a client behind a proxy; send it with each request"
         );
-        let outputs = policy.act(&request, Some(&mut self.memory))?;
+        ensure!(
+            self.memory.is_some() || !request.needs_memory,
+            "the model is recurrent, and this connection is new, so it has no state; start an \
+             episode with the endpoint reset, or send the state inputs"
+        );
+        let outputs = policy.act(&request, self.memory.as_mut())?;
         let action = maps::reply(policy, &request, &outputs, Arrays::MsgpackNumpy);
-        let mut info = vec![maps::timing(began)];
-        if request.needs_memory {
-            info.push(("episode_steps".into(), self.memory.steps.into()));
-        }
+        let info = vec![maps::timing(began)];
         Ok(Value::Array(vec![Value::Map(action), Value::Map(info)]))
     }
 }
