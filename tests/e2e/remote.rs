@@ -162,6 +162,48 @@ fn a_token_is_needed_and_is_in_no_record() {
 }
 
 #[test]
+fn a_token_in_an_address_or_an_option_is_refused_and_not_repeated() {
+    let sandbox = Sandbox::default();
+    for line in [
+        "rldb benchmark ws://me:sesame@127.0.0.1:0",
+        "rldb benchmark ws://127.0.0.1:0 --backend-option token=sesame",
+        "rldb-net serve pendulum.onnx --listen=ws://sesame@127.0.0.1:0",
+    ] {
+        let run = sandbox.run(line).exits(2);
+        assert!(run.stderr.contains("RLDB_TOKEN"), "{}", run.stderr);
+        assert!(!(run.stdout + &run.stderr).contains("sesame"));
+    }
+}
+
+#[test]
+fn an_option_in_a_comparison_goes_to_the_side_that_knows_it() {
+    let sandbox = Sandbox::default();
+    let server = Server::start(&sandbox, "pendulum.onnx");
+    let compare = |flags: &str| {
+        let (address, inputs) = (&server.addresses[1], "--observations pendulum.golden.npz");
+        sandbox.run(&format!("rldb compare pendulum.onnx {address} {inputs} --no-env {flags}"))
+    };
+    let both = "--backend-option timeout=7 --backend-option isa=portable";
+    for flags in [both, &format!("{both} --backend native --backend remote")] {
+        let record = compare(flags).exits(0).only("comparison");
+        assert_eq!(record["reference"]["backend"]["options"]["isa"], "portable");
+        assert_eq!(record["candidate"]["backend"]["options"]["timeout"], "7");
+    }
+    for misspelt in ["timeuot", "remote:isa", "native:timeout"] {
+        compare(&format!("--backend-option {misspelt}=7")).exits(2).says(&["option"]);
+    }
+}
+
+#[test]
+fn a_backend_whose_state_all_clients_would_share_is_not_served() {
+    let sandbox = Sandbox::default();
+    sandbox.fake_backend("fake", &[]);
+    sandbox.write("policy.fake", "any bytes");
+    let line = "timeout 60 rldb-net serve policy.fake --backend fake --listen ws://:0";
+    sandbox.run(line).exits(2).says(&["all clients would share"]);
+}
+
+#[test]
 fn the_limits_on_messages_and_clients_hold() {
     let sandbox = Sandbox::default();
     let server =

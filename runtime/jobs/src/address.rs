@@ -18,6 +18,8 @@ pub const NO_METADATA: &str = "its server gives no metadata, so its environment 
                                are not known; a return holds only with those that it was trained \
                                with (--env, --frame-stack, --time-feature, --atari)";
 
+const REMOTE_SCHEMES: [&str; 3] = ["grpc", "zmq", "ws"];
+
 #[derive(Default)]
 pub struct Server {
     pub scheme: String,
@@ -34,7 +36,7 @@ impl Server {
     }
 
     pub fn is_for_remote(&self) -> bool {
-        matches!(&*self.scheme, "grpc" | "zmq" | "ws")
+        REMOTE_SCHEMES.contains(&&*self.scheme)
     }
 
     pub fn note_file(&self, arrays: &Arrays) -> Result<()> {
@@ -49,6 +51,25 @@ impl Server {
         }
         Ok(())
     }
+}
+
+/// Whether a command line, which every record repeats, has an address like `ws://me:TOKEN@host`, or
+/// an address and the option `token=`.
+pub fn shows_token(arguments: &[String]) -> bool {
+    let (mut has_address, mut has_token) = (false, false);
+    for argument in arguments {
+        match argument.split_once("://") {
+            Some((start, rest)) if REMOTE_SCHEMES.iter().any(|scheme| start.ends_with(scheme)) => {
+                has_address = true;
+                has_token |= rest.contains('@');
+            }
+            _ => {
+                let option = argument.strip_prefix("--backend-option=").unwrap_or(argument);
+                has_token |= option.starts_with("token=") || option.starts_with("remote:token=");
+            }
+        }
+    }
+    has_address && has_token
 }
 
 fn option(name: &str, dtype: &str, row: &[usize]) -> (String, String) {

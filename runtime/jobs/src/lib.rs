@@ -35,6 +35,7 @@ mod rows;
 mod runner;
 mod selection;
 
+pub use address::shows_token;
 pub use agent::AgentOptions;
 pub use closed_loop::EnvOptions;
 pub use job::{Job, Status};

@@ -117,7 +117,11 @@ pub fn arguments() -> Result<Vec<String>, String> {
     let arguments = std::env::args_os().skip(1).map(|argument| {
         argument.into_string().map_err(|text| format!("{text:?} is not UTF-8; rename it"))
     });
-    arguments.collect()
+    let arguments = arguments.collect::<Result<Vec<String>, String>>()?;
+    if rldb_jobs::shows_token(&arguments) {
+        return Err("addresses and options are recorded, so put the token in RLDB_TOKEN".to_owned());
+    }
+    Ok(arguments)
 }
 
 fn run() -> Result<Status, EarlyExit> {

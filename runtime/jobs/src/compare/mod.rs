@@ -2,6 +2,7 @@
 
 mod acting;
 mod contender;
+mod sharing;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use rldb_measure::rollout::Schedule;
 use rldb_record::{ActionError, Body, Comparison, Record, RewardComparison, Side, Verdict, fill};
 
 pub(crate) use self::acting::{Difference, act_soundly, blind_spots, noise_for};
+use crate::address::Server;
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{EnvOptions, Samples, World};
 use crate::job::options;
@@ -82,21 +84,21 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         open(&settings.reference)?,
         open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
     ];
-    for (side, choice) in choices.iter().enumerate() {
+    let is_remote = |side: usize| models[side].server().is_some_and(Server::is_for_remote);
+    let sides = sharing::share_out(&settings.backends, &choices, [is_remote(0), is_remote(1)]);
+    for (side, backends) in sides.iter().enumerate() {
         if let Some(env) = settings.env.as_ref().filter(|_| models[side].server().is_some()) {
             // This notes the file's shapes, for a server that describes none.
             file.as_ref().map(|file| file.plan(&models[side], None)).transpose()?;
-            let backends = settings.backends.only(choice.clone());
-            models[side].ask_server(job, &backends, env, &models[1 - side])?;
+            models[side].ask_server(job, backends, env, &models[1 - side])?;
         }
     }
     let mut contenders = Vec::new();
-    for (side, choice) in choices.into_iter().enumerate() {
+    for (side, backends) in sides.iter().enumerate() {
         job.model = Some(models[side].id.clone());
         let find = |env: &EnvOptions| env.find(&[&models[side], &models[1 - side]]);
         let world = settings.env.as_ref().map(find).transpose()?.flatten();
-        let backends = settings.backends.only(choice);
-        let started = Contender::start(job, &models[side], &backends, world, file.as_ref())?;
+        let started = Contender::start(job, &models[side], backends, world, file.as_ref())?;
         let Some(contender) = started else { return Ok(()) };
         contenders.push(contender);
     }
