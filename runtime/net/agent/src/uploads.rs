@@ -120,6 +120,7 @@ struct Uploader {
 
 impl Uploader {
     fn run(mut self, pieces: &Receiver<(u64, Piece)>, interface: &Interface) {
+        self.link.prepare();
         while !self.trainer.is_closed() {
             self.warn_now_and_then();
             let (sequence, piece) = match pieces.recv_timeout(BETWEEN_WARNINGS) {

@@ -112,7 +112,6 @@ pub fn swap(rig: Rig<'_>) -> Result<Vec<Network>> {
         }
         server.write_model(&next)?;
         until_swapped(rig, &mut runner, SWAP_STEP, &mut swapping)?;
-        runner.end_episode().and_then(|()| runner.flush())?;
     }
     let mut during = describe("swap_step", &swapping);
     during.counts.insert("swaps".to_owned(), runner.agent.status().swaps);

@@ -49,8 +49,8 @@ pub struct Bench {
     #[argh(option, arg_name = "n,...", default = "STEPS.into()", from_str_fn(values::sizes))]
     steps: values::Numbers,
 
-    /// samples of each latency; remote_action takes 50 times as many (default 30)
-    #[argh(option, arg_name = "n", default = "30", from_str_fn(values::size))]
+    /// samples of each latency; remote_action takes 50 times as many (default 20)
+    #[argh(option, arg_name = "n", default = "20", from_str_fn(values::size))]
     samples: usize,
 
     /// milliseconds between steps, or 0 for none (default 1000,750,500,333,250,100,50,25,0)

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::thread;
 
 use anyhow::{Context, Result};
 use rldb_agent::{Agent, Options};
@@ -13,6 +14,8 @@ use tempfile::TempDir;
 
 use super::policy::Runner;
 use super::{PATIENCE, Rig};
+
+const DELETERS: usize = 16;
 
 /// It is killed when it is dropped, or when the thread that started it ends.
 pub struct Server {
@@ -68,11 +71,8 @@ impl Server {
         options
     }
 
-    /// An agent whose two links have both been used.
     pub fn runner(&self) -> Result<Runner> {
-        let mut runner = Runner::new(Agent::connect(&self.options(), PATIENCE)?);
-        runner.step().and_then(|()| runner.end_episode()).and_then(|()| runner.flush())?;
-        Ok(runner)
+        Agent::connect(&self.options(), PATIENCE).map(Runner::new)
     }
 
     pub fn trajectories(&self) -> PathBuf {
@@ -91,6 +91,16 @@ impl Drop for Server {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        // Deleting a synced file can wait milliseconds for the disk, and there may be thousands.
+        let folders = [self.trajectories(), self.trajectories().join(".rldb/marks")];
+        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let files: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        thread::scope(|scope| {
+            for share in files.chunks(files.len() / DELETERS + 1) {
+                let delete = move || share.iter().for_each(|file| drop(fs::remove_file(file)));
+                let _ = thread::Builder::new().spawn_scoped(scope, delete);
+            }
+        });
     }
 }
 

@@ -12,8 +12,8 @@ use super::server::Server;
 use super::{Rig, go_on};
 
 const EPISODE_STEPS: u64 = 100;
-/// Paced agents start evenly over this time, as real ones do not end their episodes together.
-const STAGGER: Duration = Duration::from_secs(1);
+/// Paced agents start this far apart, as real ones do not end their episodes together.
+const STAGGER: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -40,10 +40,10 @@ pub fn side_by_side(rig: Rig<'_>, load: Load, periods_ms: &[usize]) -> Result<Ve
             runners.push((server.runner()?, Duration::from_millis(ms as u64)));
         }
     }
-    let (start, count) = (OnceLock::<Instant>::new(), runners.len());
+    let start = OnceLock::<Instant>::new();
     let shares = thread::scope(|scope| {
         let threads = runners.iter_mut().enumerate().map(|(index, (runner, period))| {
-            let delay = STAGGER.min(load.duration).mul_f64(index as f64 / count as f64);
+            let delay = STAGGER * index as u32;
             let (delay, start) = (if period.is_zero() { Duration::ZERO } else { delay }, &start);
             let play = move || play(runner, *start.wait() + delay, *period, load.duration);
             thread::Builder::new().spawn_scoped(scope, play)
@@ -62,7 +62,7 @@ pub fn side_by_side(rig: Rig<'_>, load: Load, periods_ms: &[usize]) -> Result<Ve
 }
 
 fn play(runner: &mut Runner, start: Instant, period: Duration, length: Duration) -> Result<Share> {
-    let (before, mut steps, mut due) = (runner.agent.status(), 0, start);
+    let (mut steps, mut due) = (0, start);
     let wait_until = |time: Instant| thread::sleep(time.saturating_duration_since(Instant::now()));
     wait_until(start);
     // A step lasts its whole period.
@@ -78,11 +78,11 @@ fn play(runner: &mut Runner, start: Instant, period: Duration, length: Duration)
         }
     }
     runner.end_episode().and_then(|()| runner.flush())?;
-    let (taken, after) = (start.elapsed(), runner.agent.status());
+    let (taken, status) = (start.elapsed(), runner.agent.status());
     Ok(Share {
-        steps: after.acknowledged_steps - before.acknowledged_steps,
-        bytes: after.acknowledged_bytes - before.acknowledged_bytes,
-        trajectories: after.acknowledged - before.acknowledged,
+        steps: status.acknowledged_steps,
+        bytes: status.acknowledged_bytes,
+        trajectories: status.acknowledged,
         taken,
     })
 }

@@ -2,7 +2,7 @@
 
 use rldb_record::{Episode, Latency, Network};
 
-use super::labels::{Row, table_of};
+use super::labels::{Row, labelled, table_of};
 use super::{add_warnings, grouped};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
@@ -42,6 +42,21 @@ fn wait_name(network: &Network) -> String {
     WAITS.iter().find(|wait| wait.0 == network.what).map_or(&*network.what, |wait| wait.1).into()
 }
 
+/// A model and a backend that every row shares are said once, above the table.
+fn start_table<'a, 'b>(
+    document: &mut Document,
+    rows: &'a Rows<'b>,
+) -> TableOf<'a, Row<'b, Network>> {
+    let first = &rows[0];
+    match (&first.model, &first.backend) {
+        (Some(model), Some(backend)) if rows.iter().all(|row| row.place == first.place) => {
+            document.paragraph(labelled(first.record, format!("Policy: {model} on {backend}.")));
+            TableOf::new(rows)
+        }
+        _ => table_of(rows),
+    }
+}
+
 /// The transport, and whatever else tells this row's run from the others.
 fn run_name(row: &Row<'_, Network>, rows: &Rows<'_>) -> String {
     let transport = row.body.transport.clone().unwrap_or_default();
@@ -57,8 +72,9 @@ fn add_waits(document: &mut Document, rows: &Rows<'_>) {
     let figure = |part: fn(&Latency) -> f64| {
         move |row: &Row<'_, Network>| row.body.latency.as_ref().map(|all| time(part(all)))
     };
+    let table = start_table(document, rows);
     document.table(
-        table_of(rows)
+        table
             .text("wait", |row| wait_name(row.body))
             .number("steps", |row| row.body.trajectory_steps.map(count))
             .text("transport", |row| row.body.transport.clone())
@@ -119,8 +135,9 @@ fn add_rates(document: &mut Document, rows: &Rows<'_>) {
         move |row: &Row<'_, Network>| row.body.counts.get(name).copied().map(count)
     };
     let offered = |own: &Network| Some(own.agents? as f64 * 1e3 / own.period_ms?);
+    let table = start_table(document, rows);
     document.table(
-        table_of(rows)
+        table
             .number("period", |row| pace(row.body))
             .number("agents", |row| row.body.agents.map(count))
             .text("transport", |row| row.body.transport.clone())

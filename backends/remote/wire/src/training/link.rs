@@ -31,6 +31,11 @@ impl Link {
         Link { address, token, timeout, connection: None }
     }
 
+    /// Connects ahead of the first call, which tries again if this fails.
+    pub fn prepare(&mut self) {
+        self.connection = self.connect(Instant::now() + self.timeout).ok();
+    }
+
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
     }
