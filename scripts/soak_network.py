@@ -11,19 +11,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import zipfile
 from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 MODEL = Path(__file__).parents[1] / "examples" / "pendulum.onnx"
 # Short episodes keep uploads in flight, for the kill to land among.
-PLAYING = ["--env=Pendulum-v1", "--rate=100", "--max-episode-steps=20", "--action-noise=0.1"]
+PLAYING = ["--env=Pendulum-v1", "--rate=100", "--max-episode-steps=40", "--action-noise=0.1"]
 ROUND_S = 0.05
 ROUNDS_FOR_EACH_MODEL = 10
-OUTAGE_S = 0.5
+OUTAGE_S = 0.3
 # In a shorter life, memory has not finished warming up.
 SHORTEST_JUDGED_S = 10
 ALLOWED_GROWTH_MB = 4.0
@@ -63,13 +65,28 @@ class Program:
         return [round(statistics.median(part), 1) for part in parts]
 
 
-def take_trajectories(folder: Path, taken: Counter[str]) -> None:
-    for path in list(folder.glob("trajectories/*.npz")):
-        # It is moved first, or a second copy could replace it unseen while it is read.
-        with zipfile.ZipFile(path.replace(folder / "taken")) as archive:
-            if archive.testzip() or "rewards.npy" not in archive.namelist():
-                sys.exit(f"{path.name} is damaged")
-        taken[path.stem] += 1
+def check_and_delete(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        is_whole = archive.testzip() is None and "rewards.npy" in archive.namelist()
+    path.unlink()
+    return is_whole
+
+
+def take_trajectories(folder: Path, is_over: threading.Event) -> tuple[Counter[str], int]:
+    """Returns how often each name appeared, and how many files were damaged."""
+    taken: Counter[str] = Counter()
+    checks: list[Future[bool]] = []
+    is_last_round = False
+    (folder / "taken").mkdir()
+    # Deleting a synced file can take longer than storing it.
+    with ThreadPoolExecutor(4) as checkers:
+        while not is_last_round:
+            is_last_round = is_over.wait(ROUND_S)
+            for path in list(folder.glob("trajectories/*.npz")):
+                moved = path.replace(folder / "taken" / str(len(checks)))
+                checks.append(checkers.submit(check_and_delete, moved))
+                taken[path.stem] += 1
+    return taken, sum(not check.result() for check in checks)
 
 
 def write_model(folder: Path, number: int) -> None:
@@ -90,20 +107,21 @@ def soak(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     address = trainers[0].address()
     crew = [f"--trainer={address}", f"--n-envs={options.agents}", f"--duration={options.seconds}"]
     agents = Program(stack, folder, "agents", [program, "agent", *crew, *PLAYING])
-    taken: Counter[str] = Counter()
+    # Apart, because a slow disk must not hold up the kill.
+    is_over = threading.Event()
+    taking = stack.enter_context(ThreadPoolExecutor(1)).submit(take_trajectories, folder, is_over)
+    stack.callback(is_over.set)
+    while agents.process.poll() is None and not agents.output.stat().st_size:
+        time.sleep(ROUND_S)
     began, rounds = time.monotonic(), 0
     while agents.process.poll() is None:
-        if not taken:
-            began = time.monotonic()
         next_kill = options.seconds * len(trainers) / (options.kills + 1)
         if len(trainers) <= options.kills and time.monotonic() - began > next_kill:
             trainers[-1].process.kill()
             trainers[-1].process.wait()
-            take_trajectories(folder, taken)
             time.sleep(OUTAGE_S)
             trainers.append(start_trainer(len(trainers) + 1, address))
             trainers[-1].address()
-        take_trajectories(folder, taken)
         agents.note_memory()
         trainers[-1].note_memory()
         rounds += 1
@@ -112,7 +130,8 @@ def soak(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         time.sleep(ROUND_S)
     trainers[-1].process.terminate()
     trainers[-1].process.wait()
-    take_trajectories(folder, taken)
+    is_over.set()
+    taken, damaged = taking.result()
     if agents.process.returncode != 0:
         sys.exit((folder / "errors").read_text()[-4000:])
 
@@ -131,6 +150,7 @@ def soak(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         "acknowledged": len(acknowledged),
         "lost": len(acknowledged - taken.keys()),
         "stored_twice": taken.total() - len(taken),
+        "damaged": damaged,
         "never_acknowledged": len(taken.keys() - acknowledged),
         "resent_after_last_kill": events[-1]["counts"]["resent"],
         "models": len(versions),
@@ -151,7 +171,8 @@ def main() -> None:
     with ExitStack() as stack:
         figures = soak(options, stack)
     print(json.dumps(figures))
-    faults = [name for name in ["lost", "stored_twice", "never_acknowledged"] if figures[name]]
+    must_be_zero = ["lost", "stored_twice", "damaged", "never_acknowledged"]
+    faults = [name for name in must_be_zero if figures[name]]
     faults += [name for name in ["kills", "acknowledged", "versions_rise"] if not figures[name]]
     for name, sizes in figures["resident_mb"].items():
         if sizes and sizes[1] - sizes[0] > ALLOWED_GROWTH_MB:

@@ -125,7 +125,7 @@ def test_a_second_trainer_on_a_folder_is_refused(tmp_path):
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_a_killed_trainer_loses_nothing_and_stores_nothing_twice(transport):
     soak = [sys.executable, "-B", EXAMPLES.parent / "scripts/soak_network.py", BUILD / "rldb-net"]
-    output = subprocess.check_output([*soak, transport, "--agents=8", "--seconds=1.5"], timeout=120)
+    output = subprocess.check_output([*soak, transport, "--agents=8", "--seconds=2"], timeout=120)
     figures = json.loads(output)
     assert (figures["kills"], figures["lost"], figures["stored_twice"]) == (1, 0, 0)
 

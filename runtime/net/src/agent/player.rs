@@ -80,9 +80,8 @@ pub fn play(
 impl Player<'_> {
     /// Nothing, if it had to stop. The steps so far are then uploaded as a truncated episode.
     fn episode(&mut self, index: u64) -> Result<Option<Episode>> {
-        let status = self.agent.status();
-        if self.plan.crew.period.is_none() && status.waiting >= MOST_AHEAD && !status.is_stalled {
-            self.agent.flush(LONGEST_CATCHING_UP);
+        if self.plan.crew.period.is_none() && self.agent.status().waiting >= MOST_AHEAD {
+            self.let_trainer_catch_up();
         }
         self.advance(Order::Reset { seed: self.plan.crew.options.seed.wrapping_add(index) })?;
         let mut played = fill!(Episode { env_id: self.plan.fit.env_id.clone(), index });
@@ -105,6 +104,16 @@ impl Player<'_> {
         self.agent.end_episode(&self.observation, slot.reward, ending)?;
         (played.success, played.agent) = (slot.success, Some(self.agent.id().to_owned()));
         Ok(is_over.then_some(played))
+    }
+
+    /// One that is away is not waited for.
+    fn let_trainer_catch_up(&self) {
+        let began = Instant::now();
+        while !self.agent.status().is_stalled && began.elapsed() < LONGEST_CATCHING_UP {
+            if self.agent.flush(LONGEST_CATCHING_UP / 100) {
+                break;
+            }
+        }
     }
 
     fn advance(&mut self, order: Order) -> Result<()> {
