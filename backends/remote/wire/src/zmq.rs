@@ -12,7 +12,9 @@ use omq_proto::proto::connection::{self, ConnectionConfig, Event, Role};
 
 use crate::{Address, Stream};
 
-const READ_BYTES: usize = 64 << 10;
+/// The buffer grows with the messages, because an agent's are mostly small and there may be many.
+const FIRST_READ_BYTES: usize = 4 << 10;
+const MOST_READ_BYTES: usize = 64 << 10;
 
 pub struct Connection {
     stream: Stream,
@@ -48,7 +50,8 @@ impl Connection {
     fn greet(stream: Stream, config: ConnectionConfig) -> Result<Connection> {
         let mut codec = connection::Connection::new(config);
         codec.set_input_budget(true);
-        let mut connection = Connection { stream, codec, input: vec![0; READ_BYTES], peer: None };
+        let mut connection =
+            Connection { stream, codec, input: vec![0; FIRST_READ_BYTES], peer: None };
         while !connection.codec.is_ready() {
             connection.advance().context("the peer did not answer as ZeroMQ does")?;
         }
@@ -89,6 +92,9 @@ impl Connection {
             let count = self.stream.read(&mut self.input)?;
             ensure!(count > 0, "the connection was closed");
             self.codec.handle_input(Bytes::copy_from_slice(&self.input[..count]))?;
+            if count == self.input.len() {
+                self.input.resize((2 * count).min(MOST_READ_BYTES), 0);
+            }
         }
         while let Some(event) = self.codec.poll_event() {
             if let Event::HandshakeSucceeded { peer_properties, .. } = event {

@@ -17,7 +17,10 @@ pub fn add(document: &mut Document, records: &[Record]) {
         document.list(machines);
     }
     let mut lines = Vec::new();
-    let repeatable = records.iter().filter(|record| !record.command.is_empty());
+    // A trainer's models are its results, and there may be thousands.
+    let is_published =
+        |record: &Record| matches!(&record.body, Body::Network(it) if it.what == "published");
+    let repeatable = records.iter().filter(|it| !it.command.is_empty() && !is_published(it));
     for same in grouped(repeatable, |record| platform::origin(record)) {
         let backends = same.iter().filter_map(|record| {
             let backend = record.backend.as_ref()?;
