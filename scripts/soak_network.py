@@ -26,7 +26,7 @@ PLAYING = ["--env=Pendulum-v1", "--rate=100", "--max-episode-steps=40", "--actio
 ROUND_S = 0.05
 ROUNDS_FOR_EACH_MODEL = 10
 OUTAGE_S = 0.3
-# In a shorter life, memory has not finished warming up.
+# In a shorter stretch, memory has not finished warming up.
 SHORTEST_JUDGED_S = 10
 ALLOWED_GROWTH_MB = 4.0
 
@@ -38,7 +38,7 @@ class Program:
             self.process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors)
         stack.enter_context(self.process)
         stack.callback(self.process.kill)
-        self.resident_mb: list[tuple[float, float]] = []
+        self.stretches: list[list[tuple[float, float]]] = [[]]
 
     def records(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.output.read_text().split("\n")[:-1]]
@@ -53,16 +53,21 @@ class Program:
     def note_memory(self) -> None:
         found = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
         if found:
-            self.resident_mb.append((time.monotonic(), int(found[1]) / 1024))
+            self.stretches[-1].append((time.monotonic(), int(found[1]) / 1024))
 
-    def memory_mb(self) -> list[float]:
-        """The medians of the second and of the last quarter of its life."""
-        sizes = [size for _, size in self.resident_mb]
-        if not sizes or self.resident_mb[-1][0] - self.resident_mb[0][0] < SHORTEST_JUDGED_S:
-            return []
-        quarter = len(sizes) // 4
-        parts = [sizes[quarter : 2 * quarter], sizes[-quarter:]]
-        return [round(statistics.median(part), 1) for part in parts]
+    def begin_stretch(self) -> None:
+        """An outage raises the allocator's high-water mark, so growth is judged between them."""
+        self.stretches.append([])
+
+    def memory_mb(self) -> list[list[float]]:
+        """For each stretch, the medians of its second and of its last quarter."""
+        medians = []
+        for samples in self.stretches:
+            if len(samples) >= 4 and samples[-1][0] - samples[0][0] >= SHORTEST_JUDGED_S:
+                sizes, quarter = [size for _, size in samples], len(samples) // 4
+                parts = [sizes[quarter : 2 * quarter], sizes[-quarter:]]
+                medians.append([round(statistics.median(part), 1) for part in parts])
+        return medians
 
 
 def check_and_delete(path: Path) -> bool:
@@ -119,6 +124,7 @@ def soak(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         if len(trainers) <= options.kills and time.monotonic() - began > next_kill:
             trainers[-1].process.kill()
             trainers[-1].process.wait()
+            agents.begin_stretch()
             time.sleep(OUTAGE_S)
             trainers.append(start_trainer(len(trainers) + 1, address))
             trainers[-1].address()
@@ -174,8 +180,8 @@ def main() -> None:
     must_be_zero = ["lost", "stored_twice", "damaged", "never_acknowledged"]
     faults = [name for name in must_be_zero if figures[name]]
     faults += [name for name in ["kills", "acknowledged", "versions_rise"] if not figures[name]]
-    for name, sizes in figures["resident_mb"].items():
-        if sizes and sizes[1] - sizes[0] > ALLOWED_GROWTH_MB:
+    for name, stretches in figures["resident_mb"].items():
+        if any(late - early > ALLOWED_GROWTH_MB for early, late in stretches):
             faults.append(f"the memory of {name}")
     if faults:
         sys.exit(f"the soak failed on: {', '.join(faults)}")
