@@ -116,6 +116,7 @@ pub enum Body {
     Sample(Box<System>),
     Network(Box<Network>),
     Installation(Box<Installation>),
+    Listening(Box<Listening>),
     Error(Box<Failure>),
     /// A kind from a later version.
     #[serde(other)]
@@ -157,6 +158,14 @@ pub struct Installation {
     pub path: String,
     /// The version of each Python package that was asked for.
     pub packages: BTreeMap<String, String>,
+}
+
+/// Kind `listening`: a server of `rldb-net` is ready.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listening {
+    /// With the ports that were really taken.
+    pub addresses: Vec<String>,
 }
 
 /// Kind `error`. The record's `model` and `backend` say what was involved.

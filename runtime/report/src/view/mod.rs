@@ -58,6 +58,8 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
             Body::Comparison(compared) => {
                 answers.push(comparison::add(&mut document, record, compared))
             }
+            Body::Listening(server) => document
+                .paragraph(format!("A server listened on {}.", server.addresses.join(" and "))),
             _ => unknown += 1,
         }
     }
