@@ -1,35 +1,10 @@
 //! The timed loops allocate nothing of ours.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use rldb_abi::LoadRequest;
 use rldb_engine::{Policy, Source, Wiring};
+use rldb_fuzz::heap::allocations;
 use rldb_measure::{Feed, Length, Monotonic, Pace, Rig, back_to_back, paced};
 use rldb_tests::{Sandbox, models};
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn check(source: Source, request: &LoadRequest<'_>, states: Vec<(usize, usize)>) {
     let model = source.open().unwrap().load(request).unwrap();
@@ -38,14 +13,14 @@ fn check(source: Source, request: &LoadRequest<'_>, states: Vec<(usize, usize)>)
     rig.set_feeds(vec![Feed::new(0, supply)]);
     let (mut samples, mut ticks) = (Vec::with_capacity(1000), 0);
 
-    let before = ALLOCATIONS.get();
+    let before = allocations();
     back_to_back(&Monotonic, &mut rig, Length { runs: 1000, ns: 0 }, u64::MAX, &mut samples)
         .unwrap();
     let pace = Pace { rate_hz: 10_000.0, ticks: 100, give_up_after_ns: None };
     paced(&Monotonic, &mut rig, pace, |_| ticks += 1).unwrap();
 
     assert!(before > 0, "the allocator is not counting");
-    assert_eq!((ALLOCATIONS.get() - before, samples.len(), ticks), (0, 1000, 100));
+    assert_eq!((allocations() - before, samples.len(), ticks), (0, 1000, 100));
 }
 
 #[test]

@@ -87,6 +87,11 @@ impl Sandbox {
         plugin
     }
 
+    /// As [`Sandbox::run`], but each process fails past 512 MB of data or 20 s on a CPU.
+    pub fn run_capped(&self, line: &str) -> Run {
+        self.run(&format!("ulimit -d {} -t 20; {line}", 512 << 10))
+    }
+
     /// Runs a shell line here, with the built programs first on the `PATH`.
     pub fn run(&self, line: &str) -> Run {
         let programs = built("rldb").with_file_name("");

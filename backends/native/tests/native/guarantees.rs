@@ -1,39 +1,15 @@
 //! What a controller relies on beside the numbers.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::hint::black_box;
 
 use rldb_abi::LoadRequest;
+use rldb_fuzz::heap::allocations;
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_tensor::DataType::{F32, I8, I64};
 
 use crate::harness::{ISAS, all_isas, check, check_within, load, native, request, run};
 use crate::layers::Sliding;
 use crate::net::{Case, Net, floats, tensor};
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every request is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are those that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: as in `alloc`.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn policy_of_many_layers() -> Case {
     let mut net = Net::new(0);
@@ -60,12 +36,12 @@ fn a_run_allocates_nothing_even_the_first_time() {
     for (isa, is_profiled) in ISAS.iter().flat_map(|isa| [(isa, false), (isa, true)]) {
         let mut request = request(&case.graph, isa);
         request.profile = is_profiled;
-        let at_start = ALLOCATIONS.get();
+        let at_start = allocations();
         let mut session = native().load(&request).unwrap().bind().unwrap();
-        let after_load = ALLOCATIONS.get();
+        let after_load = allocations();
         (0..3).for_each(|_| session.run().unwrap());
         assert!(after_load > at_start, "allocations are not being counted");
-        assert_eq!(ALLOCATIONS.get(), after_load, "{isa}");
+        assert_eq!(allocations(), after_load, "{isa}");
     }
 }
 
