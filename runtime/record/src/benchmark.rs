@@ -32,6 +32,8 @@ pub struct Benchmark {
     pub phases_ms: Option<BTreeMap<String, f64>>,
     /// With `--profile`, slowest first. It comes from separate, slower runs.
     pub profile: Option<Vec<OperatorTime>>,
+    /// The runs whose action held NaN or infinity.
+    pub non_finite_runs: Option<u64>,
 }
 
 /// From an observation in host memory to its action in host memory, copies included.
