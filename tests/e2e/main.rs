@@ -19,6 +19,7 @@ mod remote;
 mod report;
 mod report_answers;
 mod sampling;
+mod signals;
 mod training_logs;
 mod tune;
 mod verify;

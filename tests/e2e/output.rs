@@ -70,19 +70,6 @@ fn a_closed_pipe_does_not_open_a_gate() {
 }
 
 #[test]
-fn ctrl_c_keeps_the_finished_records() {
-    let sandbox = Sandbox::default();
-    sandbox.fake_backend("fake", &[]);
-    let flags = "--rate 1000 --backend native --backend fake --backend-option at_run=hang --backend-option from_run=55";
-    let interrupt = "{ read -r first; pkill -INT -f -- \"^rldb.*$PWD/run\"; cat; }";
-    // Under a background job, the signal would be ignored.
-    let benchmark = format!("env --default-signal=INT {QUICK} {flags} -o $PWD/run.jsonl");
-    let run = sandbox.run(&format!("{benchmark} | {interrupt}")).exits(130);
-    assert!(!run.stderr.contains("crashed"));
-    assert_eq!(sandbox.text("run.jsonl").lines().count(), 1);
-}
-
-#[test]
 fn a_terminal_gets_a_table() {
     let run =
         Sandbox::default().run(&format!("script --quiet --return --command '{QUICK}' /dev/null"));

@@ -1,5 +1,6 @@
 //! What every command shares: where its records go, what they say of their origin, and how it ends.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -30,7 +31,8 @@ pub struct Job {
 }
 
 impl Job {
-    /// Runs one command. An error from `work` becomes an `error` record.
+    /// Runs one command. An error from `work` becomes an `error` record. A signal ends the
+    /// process, with its children, once the finished records are saved.
     pub fn run(arguments: Vec<String>, work: impl FnOnce(&mut Job) -> Result<()>) -> Status {
         let mut job = Job {
             console: Console::default(),
@@ -40,14 +42,21 @@ impl Job {
             status: Status::Done,
             model: None,
         };
-        let reported = work(&mut job).or_else(|error| job.fail(&error, None, None));
-        for error in
-            [reported, job.output.finish(&mut job.console)].into_iter().filter_map(Result::err)
-        {
+        let mut output = job.output.clone();
+        interrupt::watch(Box::new(move |stdout_has_room| {
+            if !stdout_has_room {
+                output.close_stdout();
+            }
+            output.finish(&mut Console::default());
+        }));
+        if let Err(error) = work(&mut job).or_else(|error| job.fail(&error, None, None)) {
             job.console.error(&format!("{error:#}"));
             job.status = Status::Error;
         }
-        interrupt::deliver();
+        if !job.output.finish(&mut job.console) {
+            job.status = Status::Error;
+        }
+        interrupt::stop_if_asked();
         exit_if_nvml_is_stuck(job.status as i32);
         job.status
     }
@@ -83,13 +92,13 @@ impl Job {
             Body::Model(model) if model.passed == Some(false) => self.fail_gate(),
             _ => {}
         }
-        let overrides = if record.platform.is_some() { override_warnings() } else { Vec::new() };
-        if overrides.is_empty() {
-            return self.output.write(record, &mut self.console);
-        }
-        let mut record = record.clone();
-        record.warnings.extend(overrides);
-        self.output.write(&record, &mut self.console)
+        self.output.write(&with_overrides(record), &mut self.console)
+    }
+
+    /// What to emit if an error or a signal ends the work before this is called again.
+    pub(crate) fn keep_if_cut_short(&mut self, records: &[Record]) {
+        let records = records.iter().map(|record| with_overrides(record).into_owned());
+        self.output.keep_if_cut_short(records.collect());
     }
 
     /// A terminal gets `line` at once, since a stream has no end at which to make a table.
@@ -122,8 +131,6 @@ impl Job {
         backend: Option<&Backend>,
         batch_size: Option<usize>,
     ) -> Result<()> {
-        // Ctrl-C ends the workers too, which is no crash.
-        interrupt::check()?;
         let model = self.model.as_ref().map(|model| model.path.as_str());
         let message = match (model, backend) {
             (Some(model), Some(backend)) => format!("{model} on {}: {error:#}", backend.name),
@@ -136,6 +143,14 @@ impl Job {
         record.backend = backend.cloned();
         self.emit(&record)
     }
+}
+
+fn with_overrides(record: &Record) -> Cow<'_, Record> {
+    let mut record = Cow::Borrowed(record);
+    for warning in if record.platform.is_some() { override_warnings() } else { Vec::new() } {
+        record.to_mut().warnings.push(warning);
+    }
+    record
 }
 
 /// A record's `options`, less those that have no value.

@@ -22,6 +22,7 @@ pub mod zoo;
 
 mod address;
 mod agent;
+mod children;
 mod closed_loop;
 mod interrupt;
 mod job;

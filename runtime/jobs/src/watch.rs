@@ -10,12 +10,12 @@ use rldb_env::gymnasium::Render;
 use rldb_measure::rollout::{Keep, Played, Schedule};
 use rldb_record::{Body, Episode, Record, Trace, fill};
 
+use crate::Job;
 use crate::agent::{Agent, AgentOptions};
 use crate::closed_loop::{Crew, Goal};
 use crate::evaluate::describe;
 use crate::job::options;
-use crate::output::{make_folder, report};
-use crate::{Job, interrupt};
+use crate::output::{make_folder, progress, report};
 
 pub struct Settings {
     pub agent: AgentOptions,
@@ -44,7 +44,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         Some(_) => Render::Frames,
         None => Render::Window,
     };
-    interrupt::defer();
     let crew = Crew::start(job, &world, player, 1)?;
     let (env_id, spec, first_seed) = (crew.env_id.clone(), crew.spec.clone(), settings.seed);
     let videos =
@@ -77,7 +76,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         let mut record = player.record(job, Body::Episode(episode.into()));
         let seed = first_seed.wrapping_add(played.index);
         (record.seed, record.warnings) = (Some(seed), Vec::new());
-        job.console.clear_progress();
+        progress::clear();
         painter.as_ref().map(|program| paint(program, &record, video)).transpose()?;
         // An animation ends with its score, and a terminal gets a table of the videos.
         let is_told = if video.is_some() { stdout().is_terminal() } else { painter.is_some() };

@@ -19,7 +19,7 @@ pub(crate) use self::watch::Watch;
 use crate::model_file::{ModelFile, Plan};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
-use crate::{Backends, Job, ModelOptions, interrupt};
+use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
     pub models: Vec<String>,
@@ -64,7 +64,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let has_power_sensor = watch.as_ref().is_some_and(Watch::has_power_sensor);
     let timing = if has_power_sensor { settings.timing.fit_for_energy() } else { settings.timing };
     let mut bench = Bench { job, settings, timing, observations, watch, candidates: Vec::new() };
-    interrupt::defer();
     for location in &settings.models {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
@@ -120,10 +119,9 @@ impl Bench<'_> {
             if self.job.output.is_unread() {
                 break;
             }
-            let console = &mut self.job.console;
             let result = match &self.watch {
-                Some(watch) => candidate.run_paced_metered(pace, watch, console),
-                None => candidate.run_paced(pace, console),
+                Some(watch) => candidate.run_paced_metered(pace, watch),
+                None => candidate.run_paced(pace),
             };
             if self.survives(&candidate, result)? {
                 self.finish(candidate)?;
@@ -136,9 +134,6 @@ impl Bench<'_> {
     fn run_in_rounds(mut self) -> Result<()> {
         for round in 1..=ROUNDS {
             for mut candidate in std::mem::take(&mut self.candidates) {
-                self.job
-                    .console
-                    .progress(&format!("round {round} of {ROUNDS}: {}", candidate.label()));
                 let result = match &self.watch {
                     Some(watch) => {
                         watch.during(candidate.pid(), &mut || candidate.run_round(round))

@@ -9,7 +9,6 @@ use rldb_record::Benchmark;
 
 use super::Watch;
 use super::candidate::Candidate;
-use crate::Job;
 use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 use crate::runner::Runner;
@@ -71,14 +70,13 @@ impl Timing {
 
     /// The entrants take turns, in a control loop too, so that drift in the machine favours none.
     /// The results are in their order, and without the samples.
-    pub(crate) fn time(self, job: &mut Job, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
-        self.time_and_meter(job, entrants, None)
+    pub(crate) fn time(self, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
+        self.time_and_meter(entrants, None)
     }
 
     /// With a `watch` that has a power sensor, each result's `system` has its energy per action.
     pub(crate) fn time_and_meter(
         self,
-        job: &mut Job,
         entrants: Vec<Entrant<'_>>,
         watch: Option<&Watch>,
     ) -> Vec<Result<Benchmark>> {
@@ -89,12 +87,11 @@ impl Timing {
         for round in 1..=ROUNDS {
             for entry in &mut candidates {
                 let Ok(candidate) = entry else { continue };
-                job.console.progress(&format!("timing {}", candidate.label()));
                 let ran = match self.pace() {
                     Some(pace) => {
                         match pace.ticks * round / ROUNDS - pace.ticks * (round - 1) / ROUNDS {
                             0 => Ok(()),
-                            ticks => candidate.run_paced(Pace { ticks, ..pace }, &mut job.console),
+                            ticks => candidate.run_paced(Pace { ticks, ..pace }),
                         }
                     }
                     None => candidate.run_round(round),
@@ -108,7 +105,7 @@ impl Timing {
             let mut candidate = entry?;
             let mut benchmark = candidate.summarise()?;
             if let Some(watch) = watch {
-                candidate.run_for_energy(watch, &mut job.console)?;
+                candidate.run_for_energy(watch)?;
                 benchmark.system = Some(candidate.system(watch));
             }
             (benchmark.latency.latencies_ms, benchmark.latency.histogram) = (None, None);

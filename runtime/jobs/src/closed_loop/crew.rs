@@ -11,11 +11,12 @@ use rldb_onnx::signature::Batch;
 use super::binding::bind;
 use super::tally::{Goal, Tally};
 use super::world::World;
-use crate::Job;
 use crate::model_file::{ModelFile, Plan};
+use crate::output::progress;
 use crate::runner::{OUT_OF_TURN, Runner};
 use crate::worker::Worker;
 use crate::worker::protocol::{Driver, Reply, Request, numbers};
+use crate::{Job, children};
 
 #[derive(Clone, Copy)]
 pub enum Player<'a> {
@@ -101,6 +102,9 @@ impl Crew {
             workers =
                 shares.iter().map(|_| Worker::start(world.timeout())).collect::<Result<_>>()?;
         }
+        if !world.setup.is_built_in() || matches!(player, Player::Transformer { .. }) {
+            children::let_environments_close();
+        }
         job.console.progress("opening the environments");
         let all = runners.iter_mut().map(|runner| &mut runner.backend.worker).chain(&mut workers);
         let spec = open_environments(all.collect(), world, &shares)?;
@@ -176,7 +180,7 @@ impl Crew {
             if episodes.last().is_some_and(|played| played.is_broken) || tally.is_complete() {
                 break;
             }
-            job.console.progress_bar(label, tally.share_done(steps), &format!("{steps} steps"));
+            progress::bar(label, tally.share_done(steps), &format!("{steps} steps"));
             if has_more {
                 member.worker.send(&Request::Play { end: tally.end() }, &[])?;
                 turns.push_back(member);

@@ -21,7 +21,7 @@ use crate::closed_loop::{EnvOptions, Samples, World};
 use crate::job::options;
 use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
-use crate::{Backends, Choice, Job, ModelOptions, interrupt};
+use crate::{Backends, Choice, Job, ModelOptions};
 
 const USUAL_SAMPLES: usize = 1000;
 const TIMING_S: f64 = 0.3;
@@ -103,7 +103,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         contenders.push(contender);
     }
     let Ok(contenders) = contenders.try_into() else { return Ok(()) };
-    interrupt::defer();
     let record = compare(job, contenders, file.as_ref(), &settings.criteria)?;
     job.emit(&record)
 }
@@ -163,7 +162,7 @@ pub(crate) fn compare(
     );
     record.warnings.extend(warnings.into_iter().chain(pair[0].runner.warnings.clone()));
     record.warnings.extend(file.iter().flat_map(|file| file.warnings()));
-    [comparison.reference, comparison.candidate] = timed_sides(job, pair, files)?;
+    [comparison.reference, comparison.candidate] = timed_sides(pair, files)?;
     [comparison.reference.saturation, comparison.candidate.saturation] = saturations;
     add_ratios(&mut comparison);
     comparison.recommendation = judge::recommendation(&comparison);
@@ -242,11 +241,7 @@ fn observations(
     Ok((Some(files), format!("both policies' episodes in {}", samples.env_id)))
 }
 
-fn timed_sides(
-    job: &mut Job,
-    pair: [Contender; 2],
-    files: [Option<&ObservationFile>; 2],
-) -> Result<[Side; 2]> {
+fn timed_sides(pair: [Contender; 2], files: [Option<&ObservationFile>; 2]) -> Result<[Side; 2]> {
     let mut sides = pair.each_ref().map(|Contender { model, runner, .. }| {
         fill!(Side {
             model: model.id.clone(),
@@ -256,8 +251,7 @@ fn timed_sides(
     });
     let enter =
         |(Contender { model, runner, .. }, observations)| Entrant { model, runner, observations };
-    let timings =
-        Timing::brief(TIMING_S).time(job, pair.into_iter().zip(files).map(enter).collect());
+    let timings = Timing::brief(TIMING_S).time(pair.into_iter().zip(files).map(enter).collect());
     for (side, timing) in sides.iter_mut().zip(timings) {
         match timing {
             Ok(benchmark) => side.latency = Some(benchmark.latency),

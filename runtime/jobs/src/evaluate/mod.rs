@@ -13,10 +13,10 @@ use rldb_record::{self as record, Body, Evaluation, Record, fill};
 
 use self::latency_from::Measured;
 use self::monitor_log::MonitorLog;
+use crate::Job;
 use crate::agent::{Agent, AgentOptions};
 use crate::closed_loop::{Crew, Goal, Outcome, Player, World};
 use crate::job::options;
-use crate::{Job, interrupt};
 
 pub struct Settings {
     pub agent: AgentOptions,
@@ -50,7 +50,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         log.is_none() || players.len() * measured.len() <= 1,
         "--reward-log holds one evaluation; name one backend, and one benchmark in --latency-from"
     );
-    interrupt::defer();
     for player in players {
         for measured in &measured {
             let trial =
@@ -108,7 +107,8 @@ impl<'a> Trial<'a> {
         })?;
         outcome.check_sound(first_seed)?;
         if let Some(log) = log {
-            log.write(&env_id)?;
+            // The evaluation stands even if this fails.
+            log.write(&env_id).or_else(|error| job.fail(&error, None, None))?;
             // A report may be a CSV file too.
             job.output.protect(log.path())?;
         }

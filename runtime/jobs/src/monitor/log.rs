@@ -9,8 +9,8 @@ use rldb_platform::TegrastatsLine;
 use rldb_record::Body;
 
 use super::{emit, system};
+use crate::Job;
 use crate::job::options;
-use crate::{Job, interrupt};
 
 /// A real line has under a thousand.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -21,7 +21,6 @@ pub fn convert(job: &mut Job, path: &Path) -> Result<()> {
     let unreadable = || format!("cannot read {name}; give --tegrastats-log a file, or -");
     let input: Box<dyn Read> = if is_stream {
         job.output.protect(Path::new("/dev/stdin"))?;
-        interrupt::defer();
         Box::new(io::stdin())
     } else {
         job.output.protect(path)?;
@@ -30,7 +29,7 @@ pub fn convert(job: &mut Job, path: &Path) -> Result<()> {
     let mut input = BufReader::new(input);
     let (mut bytes, mut number, mut has_sample) = (Vec::new(), 0, false);
     let (mut skipped, mut first_skipped) = (0_u64, 0);
-    while !job.output.is_unread() && interrupt::check().is_ok() {
+    while !job.output.is_unread() {
         bytes.clear();
         let read = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes);
         let length = read.with_context(unreadable)? as u64;

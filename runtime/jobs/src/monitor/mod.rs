@@ -12,11 +12,8 @@ pub use rldb_platform::Source;
 use rldb_record::{Body, Record};
 
 pub(crate) use self::system::{point, summary, to_mb};
+use crate::Job;
 use crate::job::options;
-use crate::{Job, interrupt};
-
-/// The longest that Ctrl-C goes unnoticed.
-const NAP: Duration = Duration::from_millis(50);
 
 /// Which sensors to read, and how often.
 #[derive(Debug, Clone, Copy)]
@@ -66,27 +63,18 @@ pub fn run(job: &mut Job, settings: Settings) -> Result<()> {
 
 fn stream(job: &mut Job, mut monitoring: Monitoring, duration: Option<Duration>) -> Result<()> {
     let mut sensors = monitoring.open(job)?;
-    interrupt::defer();
     let (began, end) = (Instant::now(), duration.unwrap_or(Duration::MAX));
     let mut due = Duration::ZERO;
     while due < end && !job.output.is_unread() {
         // After a stall, the samples that were missed are not made up for.
         due = (due + monitoring.interval).max(began.elapsed()).min(end);
-        while let Some(left) = due.checked_sub(began.elapsed()) {
-            if interrupt::check().is_err() {
-                return Ok(());
-            }
-            std::thread::sleep(left.min(NAP));
-        }
+        std::thread::sleep(due.saturating_sub(began.elapsed()));
         let sample = system::point(&sensors.sampler.sample());
         let mut record = job.record(Body::Sample(sample.into()));
         record.options = options(monitoring.as_options().into());
         record.warnings = sensors.warnings.clone();
         record.warnings.extend(sensors.sampler.silence_warning());
         emit(job, &record)?;
-        if interrupt::check().is_err() {
-            break;
-        }
     }
     Ok(())
 }

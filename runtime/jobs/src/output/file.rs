@@ -8,6 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 
+use super::progress;
+use crate::interrupt;
+
+/// A smaller file is written before anyone could read a line about it.
+const LARGE_BYTES: usize = 16 << 20;
+
 pub fn make_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).map_err(|error| {
         anyhow!(
@@ -29,6 +35,7 @@ impl OutputFile {
         let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
         ensure!(!is_special, "{shown} is not an ordinary file; give --output the name of one");
         let file = OutputFile { path };
+        let _whole = interrupt::hold();
         file.draft()?;
         Ok(file)
     }
@@ -56,6 +63,10 @@ impl OutputFile {
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() > LARGE_BYTES {
+            progress::step(&format!("writing {}", self.path.display()));
+        }
+        let _whole = interrupt::hold();
         let mut draft = self.draft()?;
         let written = draft.write_all(bytes).and_then(|()| draft.as_file().sync_all());
         let kept = written.and_then(|()| draft.persist(&self.path).map_err(|error| error.error));

@@ -2,26 +2,47 @@
 
 mod console;
 mod file;
+pub mod progress;
 pub mod report;
 
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 pub use console::Console;
 pub use file::{OutputFile, make_folder};
 use rldb_record::{Body, Record};
 
-pub struct Output {
-    /// On a terminal: the program that shows the records at the end.
-    table_program: Option<PathBuf>,
+use crate::interrupt;
+
+/// A copy shares all with the first, so that the thread that ends an interrupted job can finish it.
+#[derive(Clone)]
+pub struct Output(Arc<Mutex<State>>);
+
+/// Never locked during a write, which a reader can hold up for ever.
+#[derive(Default)]
+struct State {
+    stdout: Stdout,
     file: Option<(OutputFile, Form)>,
     lines: Vec<u8>,
     has_result: bool,
-    pipe_is_closed: bool,
+    if_cut_short: Vec<Record>,
     /// On a terminal, what the next record is shown as.
     live_line: Option<String>,
-    is_live: bool,
+}
+
+#[derive(Default)]
+enum Stdout {
+    Records,
+    /// On a terminal: the program that shows the records at the end.
+    Table(PathBuf),
+    /// On a terminal: a line for each record.
+    Live,
+    #[default]
+    Closed,
+    /// The work goes on for the file's sake, and this is told at the end.
+    Failed(Error),
 }
 
 enum Form {
@@ -31,16 +52,13 @@ enum Form {
 
 impl Output {
     pub fn new() -> Output {
-        let table_program = stdout().is_terminal().then(report::find).flatten();
-        Output {
-            table_program,
-            file: None,
-            lines: Vec::new(),
-            has_result: false,
-            pipe_is_closed: false,
-            live_line: None,
-            is_live: false,
-        }
+        let program = stdout().is_terminal().then(report::find).flatten();
+        let stdout = program.map_or(Stdout::Records, Stdout::Table);
+        Output(Arc::new(Mutex::new(State { stdout, ..State::default() })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn keep_in(&mut self, path: PathBuf) -> Result<()> {
@@ -52,87 +70,126 @@ impl Output {
                 path.display()
             ),
         };
-        self.file = Some((OutputFile::new(path)?, form));
+        let file = OutputFile::new(path)?;
+        self.state().file = Some((file, form));
         Ok(())
     }
 
     /// Makes sure that the records will not replace a file that the command reads.
     pub fn protect(&mut self, input: &Path) -> Result<()> {
-        let clash = self.file.take_if(|(file, _)| file.is_same_file_as(input));
+        let clash = self.state().file.take_if(|(file, _)| file.is_same_file_as(input));
         clash.map_or(Ok(()), |(file, _)| file.refuse_to_replace(input))
     }
 
     /// Makes a terminal show the next record at once as this line, and no table at the end.
     pub fn show_next_as(&mut self, line: &dyn Fn() -> String) {
-        if stdout().is_terminal() {
-            (self.live_line, self.is_live, self.table_program) = (Some(line() + "\n"), true, None);
+        let mut state = self.state();
+        if stdout().is_terminal() && !state.stdout.is_gone() {
+            (state.live_line, state.stdout) = (Some(line() + "\n"), Stdout::Live);
         }
+    }
+
+    /// Records that are written only if an error or a signal ends the work. They replace the last.
+    pub fn keep_if_cut_short(&mut self, records: Vec<Record>) {
+        let _whole = interrupt::hold();
+        self.state().if_cut_short = records;
     }
 
     pub fn write(&mut self, record: &Record, console: &mut Console) -> Result<()> {
         // A table shows its records' warnings itself.
-        if self.table_program.is_none() {
+        if !matches!(self.state().stdout, Stdout::Table(_)) {
             let model = record.model.as_ref().map_or("", |model| &model.path);
             let backend = record.backend.as_ref().map(|backend| backend.name.as_str());
             record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));
         }
-        self.write_line(&line_of(record)?, !matches!(record.body, Body::Error(_)), console)
+        self.write_line(&line_of(record)?, !matches!(record.body, Body::Error(_)))
     }
 
-    pub fn write_line(
-        &mut self,
-        line: &[u8],
-        is_result: bool,
-        console: &mut Console,
-    ) -> Result<()> {
-        self.has_result |= is_result;
-        if self.table_program.is_some() || self.file.is_some() {
-            self.lines.extend(line);
+    pub fn write_line(&mut self, line: &[u8], is_result: bool) -> Result<()> {
+        let _whole = interrupt::hold();
+        let mut state = self.state();
+        let is_for_table = matches!(state.stdout, Stdout::Table(_));
+        state.has_result |= is_result;
+        if is_for_table || state.file.is_some() {
+            state.lines.extend(line);
         }
-        if self.table_program.is_some() {
+        if is_for_table || state.stdout.is_gone() {
             return Ok(());
         }
-        console.clear_progress();
-        let mut stdout = stdout().lock();
-        let live_line = self.live_line.take();
-        let line = live_line.as_ref().map_or(line, String::as_bytes);
-        match stdout.write_all(line).and_then(|()| stdout.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                self.pipe_is_closed = true;
-                Ok(())
-            }
-            written => written.context("cannot write to standard output"),
+        let live_line = state.live_line.take();
+        drop(state);
+        progress::clear();
+        let Err(error) = print(live_line.as_ref().map_or(line, String::as_bytes)) else {
+            return Ok(());
+        };
+        let failure =
+            anyhow!("cannot write to standard output ({}); make room for it", error.kind());
+        let mut state = self.state();
+        state.stdout = Stdout::Closed;
+        match error.kind() {
+            ErrorKind::BrokenPipe => {}
+            _ if state.file.is_some() => state.stdout = Stdout::Failed(failure),
+            _ => return Err(failure),
         }
+        Ok(())
     }
 
     /// Whether more records would go nowhere. A gate goes on regardless, for its exit status.
     pub fn is_unread(&self) -> bool {
-        self.pipe_is_closed && self.file.is_none()
+        let state = self.state();
+        state.stdout.is_gone() && state.file.is_none()
     }
 
-    pub fn finish(&mut self, console: &mut Console) -> Result<()> {
-        console.clear_progress();
+    pub fn close_stdout(&mut self) {
+        self.state().stdout = Stdout::Closed;
+    }
+
+    /// Writes the file and the table, the first time that it is called. Returns whether all went
+    /// well, having said what did not.
+    pub fn finish(&mut self, console: &mut Console) -> bool {
+        let _whole = interrupt::hold();
+        let unfinished = std::mem::take(&mut self.state().if_cut_short);
+        let written = unfinished.iter().try_for_each(|record| self.write(record, console));
+        let State { stdout, file, lines, has_result, .. } = std::mem::take(&mut *self.state());
         // Errors have been shown already, and alone they must not replace earlier results.
-        if !self.has_result {
-            return Ok(());
-        }
-        let kept = match &self.file {
-            Some((file, Form::Records)) => file.write(&self.lines),
-            Some((file, Form::Report)) => write_report(file, &self.lines, console),
+        let kept = match file.filter(|_| has_result) {
+            Some((file, Form::Records)) => file.write(&lines),
+            Some((file, Form::Report)) => write_report(&file, &lines, console),
             None => Ok(()),
         };
-        match &self.table_program {
-            Some(program) => report::run(program, &self.lines, None).or_else(|error| {
-                stdout().write_all(&self.lines)?;
-                Err(error.context("no table could be made, so the records stay JSON"))
-            })?,
-            None if stdout().is_terminal() && !self.is_live => {
-                console.warn(&format!("{}, so the records stay JSON", report::MISSING))
+        progress::clear();
+        let shown = match stdout {
+            Stdout::Failed(error) => Err(error),
+            Stdout::Table(program) if has_result => {
+                report::run(&program, &lines, None).or_else(|error| {
+                    print(&lines)?;
+                    Err(error.context("no table could be made, so the records stay JSON"))
+                })
             }
-            None => {}
+            Stdout::Records if has_result && std::io::stdout().is_terminal() => {
+                console.warn(&format!("{}, so the records stay JSON", report::MISSING));
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        let mut is_well = true;
+        for error in [written, shown, kept].into_iter().filter_map(Result::err) {
+            console.error(&format!("{error:#}"));
+            is_well = false;
         }
-        kept
+        is_well
     }
+}
+
+impl Stdout {
+    fn is_gone(&self) -> bool {
+        matches!(self, Stdout::Closed | Stdout::Failed(_))
+    }
+}
+
+fn print(bytes: &[u8]) -> std::io::Result<()> {
+    let mut stdout = stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
 }
 
 pub fn line_of(record: &Record) -> Result<Vec<u8>> {
@@ -143,12 +200,14 @@ pub fn line_of(record: &Record) -> Result<Vec<u8>> {
 
 /// Where no report can be made, the records are kept beside its place.
 pub fn write_report(file: &OutputFile, lines: &[u8], console: &mut Console) -> Result<()> {
+    let _whole = interrupt::hold();
     let keep_json = || {
         let mut name = file.path().as_os_str().to_owned();
         name.push(".jsonl");
         let json = OutputFile::new(name.into())?;
         json.write(lines).map(|()| format!("the records are in {}", json.path().display()))
     };
+    progress::clear();
     match report::find().map(|program| report::run(&program, lines, Some(file.path()))) {
         Some(Ok(())) => {}
         Some(Err(error)) => bail!("{error:#}; {}", keep_json()?),

@@ -1,10 +1,13 @@
 //! Hands records to `rldb-report`.
 
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::{children, interrupt};
 
 const PROGRAM: &str = "rldb-report";
 pub const MISSING: &str = "rldb-report is neither beside rldb nor on the PATH";
@@ -17,9 +20,19 @@ pub fn find() -> Option<PathBuf> {
     beside.into_iter().chain(listed.map(|folder| folder.join(PROGRAM))).find(|file| file.is_file())
 }
 
-/// Makes a report in `output`, or on standard output.
+/// Makes a report in `output`, or on standard output. Ctrl-C does not cut it short.
 pub fn run(program: &Path, records: &[u8], output: Option<&Path>) -> Result<()> {
+    let _whole = interrupt::hold();
     let mut command = Command::new(program);
+    let ignore_signals = || {
+        // SAFETY: it takes no pointer.
+        interrupt::SIGNALS
+            .iter()
+            .for_each(|&signal| _ = unsafe { libc::signal(signal, libc::SIG_IGN) });
+        Ok(())
+    };
+    // SAFETY: it only makes system calls, as is allowed between fork and exec.
+    unsafe { children::tie(&mut command, libc::SIGKILL).pre_exec(ignore_signals) };
     if let Some(output) = output {
         command.arg("--output").arg(output);
     }
@@ -29,7 +42,8 @@ pub fn run(program: &Path, records: &[u8], output: Option<&Path>) -> Result<()> 
 /// Plays episodes on standard error's terminal, since standard output is for the records.
 pub fn animate(program: &Path, records: &[u8]) -> Result<()> {
     let mut command = Command::new(program);
-    command.args(["--format", "play"]).stdout(std::io::stderr());
+    // At this signal it shows the cursor again.
+    children::tie(&mut command, libc::SIGTERM).args(["--format", "play"]).stdout(std::io::stderr());
     feed(command, program, records)
 }
 

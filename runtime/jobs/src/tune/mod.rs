@@ -3,6 +3,7 @@
 //! Each form is searched on one backend, each survivor is timed on every backend, and then the
 //! best is judged on seeds that nothing has been chosen on. If it fails, the next best is.
 
+mod account;
 mod entry;
 mod ranking;
 mod referee;
@@ -13,15 +14,15 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
-use rldb_record::{Body, Verdict};
+use rldb_record::Verdict;
 
+use self::account::Account;
 use self::entry::{Entry, Form};
 use self::ranking::Ranking;
 use self::referee::{Referee, Round};
 use crate::benchmark::Watch;
 use crate::closed_loop::EnvOptions;
 use crate::compare::{Contender, Criteria};
-use crate::job::options;
 use crate::model_file::{ModelFile, resolve};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
@@ -87,17 +88,25 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     else {
         return Ok(());
     };
-    interrupt::defer();
     let mut referee = Referee::new(job, reference, file, settings.criteria)?;
 
     let whole = Form::new(&source, "fp32", graph.model.encode(), Vec::new())?;
-    let mut entries = search::entries(job, &source, whole, &settings.backends, &mut referee)?;
+    let account = Account::new(settings, &source);
+    let mut entries =
+        search::entries(job, &source, whole, &settings.backends, &mut referee, &account)?;
     timing::time_survivors(job, settings, &mut entries, &referee, watch.as_ref())?;
-    let winner = choose(job, settings.goal, &mut entries, &mut referee)?;
-    match winner.map(|index| &mut entries[index]) {
-        Some(winner) => {
-            output.write(&winner.form.bytes)?;
-            winner.result.output_model = Some(output.path().display().to_string());
+    let winner = choose(job, settings.goal, &mut entries, &mut referee, &account)?;
+
+    let _whole = interrupt::hold();
+    let mut written = Ok(());
+    match winner {
+        Some(index) => {
+            let winner = &mut entries[index];
+            written = output.write(&winner.form.bytes);
+            winner.result.output_model =
+                written.is_ok().then(|| output.path().display().to_string());
+            // The answer comes last, where a terminal and `tail` show it.
+            entries[index..].rotate_left(1);
         }
         None => {
             job.console.line(
@@ -107,12 +116,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             job.fail_gate();
         }
     }
-    job.model = Some(source.id.clone());
-    // The answer comes last, where a terminal and `tail` show it.
-    if let Some(index) = winner {
-        entries[index..].rotate_left(1);
-    }
-    entries.into_iter().try_for_each(|entry| emit(job, settings, &referee, entry))
+    account.close(job, &referee, &entries)?;
+    written
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
@@ -136,9 +141,11 @@ fn choose(
     goal: Goal,
     entries: &mut [Entry],
     referee: &mut Referee,
+    account: &Account<'_>,
 ) -> Result<Option<usize>> {
-    referee.prepare(job, Round::Final)?;
     loop {
+        account.update(job, referee, entries);
+        referee.prepare(job, Round::Final)?;
         let standings: Vec<_> =
             entries.iter().map(|entry| entry.is_standing().then(|| entry.standing())).collect();
         let ranking = Ranking::new(goal, &standings);
@@ -153,7 +160,6 @@ fn choose(
         } else {
             referee.judge(job, &mut contender, Round::Final)
         };
-        interrupt::check()?;
         match judged {
             Ok(judgement) => entry.note(&judgement, true),
             Err(error) => {
@@ -170,30 +176,4 @@ fn choose(
             return Ok(Some(best));
         }
     }
-}
-
-fn emit(job: &mut Job, settings: &Settings, referee: &Referee, entry: Entry) -> Result<()> {
-    let number = |value: Option<f64>| value.map(|value| value.to_string());
-    let own = [
-        ("goal", Some(settings.goal.name().to_owned())),
-        ("observations", settings.observations.as_ref().map(|path| path.display().to_string())),
-        ("rate", number(settings.rate_hz)),
-        ("deadline_ms", number(settings.deadline_ms)),
-        (
-            "max_miss_percent",
-            number(settings.rate_hz.or(settings.deadline_ms).and(Some(settings.max_miss_percent))),
-        ),
-    ];
-    let is_chosen = entry.result.chosen;
-    let mut record = job.record(Body::Candidate(entry.result.into()));
-    record.options = options([&own[..], &settings.criteria.as_options(referee.world())].concat());
-    (record.backend, record.seed) = (entry.backend, Some(settings.criteria.seed));
-    record.warnings = referee.warnings();
-    record.warnings.extend(entry.warnings);
-    if is_chosen && settings.rate_hz.is_none() {
-        record
-            .warnings
-            .push("it was timed back to back, and a control loop is slower; add --rate".to_owned());
-    }
-    job.emit(&record)
 }

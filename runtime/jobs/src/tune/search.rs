@@ -5,13 +5,14 @@ use std::rc::Rc;
 use anyhow::Result;
 use rldb_record::{Backend, QuantizedLayer, Verdict};
 
+use super::account::Account;
 use super::entry::{Entry, Form};
 use super::referee::{Judgement, Referee, Round};
 use crate::compare::Contender;
 use crate::model_file::ModelFile;
 use crate::quantize::{Mode, Quantizer, Recipe};
 use crate::selection::Attempt;
-use crate::{Backends, Job, interrupt};
+use crate::{Backends, Job};
 
 const MODES: [Mode; 4] = [Mode::Fp16, Mode::Weights, Mode::Dynamic, Mode::Static];
 
@@ -21,10 +22,12 @@ pub fn entries(
     whole: Form,
     backends: &Backends,
     referee: &mut Referee,
+    account: &Account<'_>,
 ) -> Result<Vec<Entry>> {
     referee.prepare(job, Round::Search)?;
     let mut entries = on_each_backend(job, &whole.into(), backends, referee)?;
     note_on_own_backend(&mut entries, &referee.judge_itself(Round::Search), referee);
+    account.update(job, referee, &entries);
     let own = backends.same_as(&referee.reference().runner);
     let mut quantizer =
         Quantizer::new(job, source, &own, referee.calibration.as_ref(), None, referee.seed());
@@ -33,7 +36,6 @@ pub fn entries(
             Ok(quantizer) => narrowest(job, source, mode, quantizer, referee),
             Err(error) => Err(anyhow::anyhow!("{error:#}")),
         };
-        interrupt::check()?;
         match found {
             Ok((form, _, judgement)) if judgement.is_safe => {
                 let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
@@ -66,6 +68,7 @@ pub fn entries(
                 entries.push(entry);
             }
         }
+        account.update(job, referee, &entries);
     }
     Ok(entries)
 }

@@ -7,8 +7,8 @@ use rldb_record::{Benchmark, Deadline};
 use super::Settings;
 use super::entry::Entry;
 use super::referee::Referee;
+use crate::Job;
 use crate::benchmark::{Entrant, Timing, Watch};
-use crate::{Job, interrupt};
 
 const BACK_TO_BACK_S: f64 = 0.25;
 const PACED_S: f64 = 0.75;
@@ -88,8 +88,7 @@ fn time(
         let runner = runner.copy(&model, &runner.plan, runner.threads, &mut job.console)?;
         entrants.push(Entrant { model, runner, observations: referee.calibration.as_ref() });
     }
-    let results = timing.time_and_meter(job, entrants, watch);
-    interrupt::check()?;
+    let results = timing.time_and_meter(entrants, watch);
     for (entry, timed) in entries.iter_mut().filter(|entry| entry.is_standing()).zip(results) {
         match timed {
             Ok(Benchmark { latency, deadline, system, .. }) => {

@@ -37,6 +37,7 @@ pub struct Worker {
 impl Worker {
     /// `RLDB_LAUNCHER` may name a program to start it with, such as `qemu-aarch64 -cpu cortex-a57`.
     pub fn start(timeout: Duration) -> Result<Worker> {
+        interrupt::stop_if_asked();
         let (socket, theirs) = UnixStream::pair()?;
         let launcher = env::var("RLDB_LAUNCHER").unwrap_or_default();
         let mut words: Vec<_> = launcher.split_whitespace().map(Into::into).collect();
@@ -111,10 +112,6 @@ impl Worker {
         watch: &mut dyn FnMut(&Reply, &Attachments) -> bool,
     ) -> Result<(Reply, Attachments)> {
         loop {
-            if let Err(interrupted) = interrupt::check() {
-                self.stop(Duration::ZERO);
-                return Err(interrupted);
-            }
             match protocol::receive(&self.socket).map_err(|e| self.lose(request, e.kind()))? {
                 (Reply::Failed(message), _) => return Err(anyhow!(message)),
                 (reply @ (Reply::Working(_) | Reply::Ticks), attached) => {

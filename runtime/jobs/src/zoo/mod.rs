@@ -13,13 +13,13 @@ use rldb_record::Body;
 
 use self::agents::ZooAgent;
 use self::store::Stored;
+use crate::Job;
 use crate::agent::AgentOptions;
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Player, World};
 use crate::evaluate::{self, Lateness, Trial};
 use crate::model_file::{ModelFile, Plan};
 use crate::output::{OutputFile, make_folder, write_report};
-use crate::{Job, interrupt};
 
 const TABLE: &str = "benchmark.md";
 const LATENCY_S: f64 = 0.1;
@@ -67,7 +67,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             )),
         }
     }
-    interrupt::defer();
     let (shard, shards) = settings.shard;
     let mut lines = Vec::new();
     for (number, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards == shard)
@@ -135,7 +134,7 @@ fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec
     let stored = Stored::of(agent, &model, settings);
     if let Some(line) = stored.read() {
         job.console.line("unchanged", &format!("{} keeps its earlier result", agent.run));
-        return job.output.write_line(&line, true, &mut job.console).map(|()| line);
+        return job.output.write_line(&line, true).map(|()| line);
     }
     let Some(mut runner) = options.backends.start(job, &model, &Plan::default())?.pop() else {
         return Ok(Vec::new());
@@ -153,7 +152,7 @@ fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec
     };
     let mut record = Trial::on_time(&evaluation, &world, player).run(job, None)?;
     let entrant = Entrant { model, runner, observations: None };
-    let timed = Timing::brief(LATENCY_S).time(job, vec![entrant]).swap_remove(0)?;
+    let timed = Timing::brief(LATENCY_S).time(vec![entrant]).swap_remove(0)?;
     if let Body::Evaluation(evaluation) = &mut record.body {
         (evaluation.algo, evaluation.zoo_run) = (Some(agent.algo.clone()), Some(agent.run.clone()));
         evaluation.latency = Some(timed.latency);

@@ -1,0 +1,174 @@
+//! One model on one backend at one batch size, and its timed runs.
+
+mod summary;
+
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rldb_measure::energy::STRETCH_S;
+use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick};
+
+use super::watch::{Metered, Watch};
+use super::{Timing, supply};
+use crate::model_file::ModelFile;
+use crate::observations::ObservationFile;
+use crate::output::progress;
+use crate::rows::Rows;
+use crate::runner::{OUT_OF_TURN, Runner};
+use crate::worker::protocol::{Reply, Request, numbers};
+
+const REWARM_RUNS: u64 = 10;
+
+pub struct Candidate {
+    runner: Runner,
+    model: Rc<ModelFile>,
+    timing: Timing,
+    supply: Rows,
+    first_action_ns: u64,
+    done: Length,
+    samples: Rounds,
+    deadlines: Option<Deadlines>,
+    metered: Option<Metered>,
+}
+
+impl Candidate {
+    /// Takes the first action straight after the load, as a controller would.
+    pub fn new(
+        mut runner: Runner,
+        model: Rc<ModelFile>,
+        timing: Timing,
+        observations: Option<&ObservationFile>,
+    ) -> Result<Candidate> {
+        progress::step(&format!("warming up {}", label(&model, &runner)));
+        let mut candidate = Candidate {
+            supply: supply::make(&mut runner, observations, timing.seed)?,
+            runner,
+            model,
+            timing,
+            first_action_ns: 0,
+            done: Length::default(),
+            samples: Rounds::default(),
+            deadlines: timing.deadline_ns().map(Deadlines::new),
+            metered: None,
+        };
+        candidate.first_action_ns =
+            candidate.supply_and_run(timing.num_warmup.saturating_add(1))?;
+        Ok(candidate)
+    }
+
+    /// Returns the time of the first run.
+    fn supply_and_run(&mut self, runs: u64) -> Result<u64> {
+        let worker = &mut self.runner.backend.worker;
+        let (fed, values): (_, Vec<_>) =
+            self.supply.iter().map(|(index, all)| (*index, all.bytes())).unzip();
+        worker.ask(&Request::Supply { fed }, &values)?;
+        let (Reply::Done { ns }, _) = worker.ask(&Request::WarmUp { runs }, &[])? else {
+            bail!(OUT_OF_TURN)
+        };
+        Ok(ns)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.runner.backend.worker.pid()
+    }
+
+    pub fn label(&self) -> String {
+        label(&self.model, &self.runner)
+    }
+
+    pub fn run_round(&mut self, round: u64) -> Result<()> {
+        let goal = self.timing.length().after_rounds(round);
+        let label = self.label();
+        while !self.done.reaches(goal) {
+            progress::timing(&format!(
+                "round {round} of {ROUNDS}, {} runs: {label}",
+                self.done.runs
+            ));
+            let Length { runs, ns } = goal.left_after(self.done);
+            let request =
+                Request::Time { rewarm_runs: self.timing.num_warmup.min(REWARM_RUNS), runs, ns };
+            let (Reply::Done { ns }, samples) = self.runner.backend.worker.ask(&request, &[])?
+            else {
+                bail!(OUT_OF_TURN)
+            };
+            for compute_ns in numbers(&samples) {
+                self.samples.add(compute_ns);
+                self.deadlines
+                    .iter_mut()
+                    .for_each(|all| all.add(Tick { lateness_ns: 0, compute_ns }));
+            }
+            self.done = Length { runs: self.samples.count(), ns: self.done.ns + ns };
+        }
+        self.samples.end_round();
+        Ok(())
+    }
+
+    pub fn run_paced(&mut self, pace: Pace) -> Result<()> {
+        let label = self.label();
+        let last = self.samples.count() + pace.ticks;
+        let show = |done| progress::timing(&format!("tick {done} of {last}: {label}"));
+        show(self.samples.count());
+        let worker = &mut self.runner.backend.worker;
+        let patience = worker.timeout() + Duration::from_secs_f64(1.0 / pace.rate_hz);
+        let mut last_tick = Instant::now();
+        let Pace { rate_hz, ticks, give_up_after_ns } = pace;
+        worker.ask_watching(
+            &Request::Pace { rate_hz, ticks, give_up_after_ns },
+            &[],
+            |_, attached| {
+                let mut numbers = numbers(attached);
+                while let Some((lateness_ns, compute_ns)) = numbers.next().zip(numbers.next()) {
+                    self.samples.add(compute_ns);
+                    self.deadlines
+                        .iter_mut()
+                        .for_each(|all| all.add(Tick { lateness_ns, compute_ns }));
+                    if self.samples.count().is_multiple_of(ticks.div_ceil(ROUNDS)) {
+                        self.samples.end_round();
+                    }
+                    last_tick = Instant::now();
+                }
+                show(self.samples.count());
+                last_tick.elapsed() < patience
+            },
+        )?;
+        Ok(())
+    }
+
+    pub fn run_paced_metered(&mut self, pace: Pace, watch: &Watch) -> Result<()> {
+        let metered = watch.meter(self.pid(), &mut || {
+            self.run_paced(pace)?;
+            Ok(self.samples.count() * self.runner.batch_size as u64)
+        })?;
+        self.metered = Some(metered);
+        Ok(())
+    }
+
+    /// Turns are too short for a power sensor, so it gets runs of its own, after [`Self::summarise`].
+    pub fn run_for_energy(&mut self, watch: &Watch) -> Result<()> {
+        if self.metered.is_some() || !watch.has_power_sensor() {
+            return Ok(());
+        }
+        progress::timing(&format!("measuring energy: {}", self.label()));
+        let timing = Timing { num_runs: Some(1), duration_s: Some(STRETCH_S), ..self.timing };
+        if let Some(pace) = (Timing { num_runs: None, ..timing }).pace() {
+            return self.run_paced_metered(pace, watch);
+        }
+        let metered = watch.meter(self.pid(), &mut || {
+            let (began, mut runs) = (Instant::now(), 0);
+            while let Some(ns) = timing.length().ns.checked_sub(began.elapsed().as_nanos() as u64) {
+                let request = Request::Time { rewarm_runs: 0, runs: 1, ns };
+                runs += numbers(&self.runner.backend.worker.ask(&request, &[])?.1).count();
+            }
+            Ok((runs * self.runner.batch_size) as u64)
+        })?;
+        self.metered = Some(metered);
+        Ok(())
+    }
+}
+
+fn label(model: &ModelFile, runner: &Runner) -> String {
+    let name = Path::new(&model.id.path).file_name().unwrap_or_default();
+    format!("{} on {}", name.display(), runner.backend.id.name)
+}

@@ -1,0 +1,114 @@
+//! A candidate's samples as its record.
+
+use std::path::Path;
+
+use anyhow::{Error, Result, bail};
+use rldb_measure::{Warning, to_ms};
+use rldb_platform::peak_rss_bytes;
+use rldb_record::{Benchmark, Body, OperatorTime, System, fill};
+
+use super::Candidate;
+use crate::Job;
+use crate::benchmark::{Settings, Watch};
+use crate::monitor::to_mb;
+use crate::output::Console;
+use crate::runner::OUT_OF_TURN;
+use crate::worker::protocol::{Reply, Request};
+
+const MAX_PROFILE_RUNS: u64 = 500;
+
+impl Candidate {
+    pub fn system(&mut self, watch: &Watch) -> System {
+        let (system, warnings) = watch.report(self.pid(), self.metered.take());
+        self.runner.warnings.extend(warnings);
+        system
+    }
+
+    pub fn fail(&self, job: &mut Job, error: &Error) -> Result<()> {
+        job.model = Some(self.model.id.clone());
+        job.fail(error, Some(&self.runner.backend.id), Some(self.runner.batch_size))
+    }
+
+    pub fn finish(
+        mut self,
+        job: &mut Job,
+        settings: &Settings,
+        watch: Option<&Watch>,
+    ) -> Result<()> {
+        let mut benchmark = match self.summarise() {
+            Ok(benchmark) => benchmark,
+            Err(error) => return self.fail(job, &error),
+        };
+        if let Some(watch) = watch {
+            // The timings stand even if this fails.
+            if let Err(error) = self.run_for_energy(watch) {
+                self.fail(job, &error.context("measuring energy failed"))?;
+            }
+            benchmark.system = Some(self.system(watch));
+        }
+        job.model = Some(self.model.id.clone());
+        let mut record =
+            self.runner.record(job, Body::Unknown, settings.as_options(self.timing, watch));
+        if settings.profile && !self.runner.backend.abilities.can_profile {
+            record
+                .warnings
+                .push(format!("{} cannot time its operators", self.runner.backend.id.name));
+        } else if settings.profile {
+            // The timings stand even if this fails.
+            match self.profile(benchmark.latency.runs.unwrap_or(0), &mut job.console) {
+                Ok(times) => benchmark.profile = Some(times),
+                Err(error) => self.fail(job, &error.context("profiling failed"))?,
+            }
+        }
+        record.body = Body::Benchmark(benchmark.into());
+        record.seed = Some(self.timing.seed);
+        job.emit(&record)
+    }
+
+    pub fn summarise(&mut self) -> Result<Benchmark> {
+        let peak_rss_mb = peak_rss_bytes(Path::new("/"), self.pid()).map(to_mb);
+        let (reply, _) = self.runner.backend.worker.ask(&Request::Counts, &[])?;
+        let Reply::Counts { non_finite_runs, phases_ns, clock_overhead_ns } = reply else {
+            bail!(OUT_OF_TURN)
+        };
+        let mut latency = std::mem::take(&mut self.samples).finish(self.runner.batch_size);
+        latency.clock_overhead_ms = Some(to_ms(clock_overhead_ns));
+        let load = self.runner.load_parts.clone();
+        let phases_ms = phases_ns.iter().map(|(phase, ns)| (phase.clone(), to_ms(*ns)));
+        let benchmark = fill!(Benchmark {
+            batch_size: self.runner.batch_size,
+            threads: Some(self.runner.threads),
+            latency,
+            load_ms: Some(load.prepare_ms + load.backend_start_ms + load.compile_ms),
+            load: Some(load),
+            first_action_ms: Some(to_ms(self.first_action_ns)),
+            peak_rss_mb,
+            deadline: self
+                .deadlines
+                .as_ref()
+                .map(|deadlines| deadlines.summary(self.timing.pace())),
+            computed_outputs: Some(
+                self.runner.outputs.iter().map(|output| output.name.clone()).collect()
+            ),
+            phases_ms: (!phases_ns.is_empty()).then(|| crate::job::map_of(phases_ms)),
+        });
+        self.runner
+            .warnings
+            .extend(Warning::all_for(&benchmark, non_finite_runs).iter().map(Warning::to_string));
+        Ok(benchmark)
+    }
+
+    /// On a second load, since timing each operator slows a model down.
+    fn profile(&mut self, timed_runs: u64, console: &mut Console) -> Result<Vec<OperatorTime>> {
+        console.progress(&format!("profiling {}", self.label()));
+        self.runner.reload(&self.model, &self.runner.plan.clone(), true, console)?;
+        self.supply_and_run(timed_runs.min(MAX_PROFILE_RUNS) + 1)?;
+        let (Reply::Profile(mut times), _) =
+            self.runner.backend.worker.ask(&Request::Profile, &[])?
+        else {
+            bail!(OUT_OF_TURN)
+        };
+        times.sort_unstable_by(|a, b| b.mean_ms.total_cmp(&a.mean_ms));
+        Ok(times)
+    }
+}
