@@ -2,21 +2,30 @@
 //!
 //! Internal to rldb. Nothing here unpickles.
 
+mod choice;
+mod columns;
 mod npy;
 mod npz;
 mod table;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use choice::Part;
+pub use choice::split as split_choice;
+pub use columns::Columns;
 pub use npz::{write as encode_npz, write_plain as encode_plain_npz};
 use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
 
 /// The key that a file of one unnamed array gives it.
 pub const OBSERVATIONS: &str = "observations";
+pub const MASKS: &str = "action_masks";
+pub const STARTS: &str = "episode_starts";
+
+const NO_MEMORY: &str = "it does not fit in memory; use fewer rows";
 
 /// A file's arrays by key. One that is not numbers is an error only when it is asked for.
 #[derive(Debug, Default)]
@@ -24,41 +33,64 @@ pub struct Arrays {
     entries: BTreeMap<String, Result<Tensor, String>>,
     /// What the reader had to assume.
     pub notes: Vec<String>,
+    /// Of a file that is one table: all of them, whichever were chosen.
+    pub columns: Option<Columns>,
 }
 
 impl Arrays {
     /// The format is known by the contents. Errors name the file.
     pub fn read(path: &Path) -> Result<Arrays> {
-        let read = || {
-            let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
-            let mut bytes = Vec::new();
-            file.take(MAX_TENSOR_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-            ensure!(
-                bytes.len() <= MAX_TENSOR_BYTES,
-                "it is over the limit of 2 GiB; use fewer rows"
-            );
-            let suffix = path.extension().unwrap_or_default();
-            let is_numpy = bytes.starts_with(npy::MAGIC) || bytes.starts_with(npz::MAGIC);
-            ensure!(
-                is_numpy || !(suffix == "npz" || suffix == "npy"),
-                "it is not a NumPy file, despite its name; save it again with numpy.savez"
-            );
-            Arrays::decode(&bytes)
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        Arrays::read_chosen(path, None)
+    }
+
+    /// Takes what [`split_choice`] gives.
+    pub fn read_chosen(path: &Path, choice: Option<&str>) -> Result<Arrays> {
+        let arrays = read_bytes(path).and_then(|bytes| Arrays::decode_chosen(&bytes, choice));
+        arrays.with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Arrays> {
-        let mut arrays = Arrays::default();
-        if bytes.starts_with(npz::MAGIC) {
-            arrays.entries = npz::read(bytes)?;
+        Arrays::decode_chosen(bytes, None)
+    }
+
+    pub fn decode_chosen(bytes: &[u8], choice: Option<&str>) -> Result<Arrays> {
+        let choice = choice.map_or(Ok(Vec::new()), choice::parts)?;
+        if npz::is_archive(bytes) {
+            Arrays { entries: npz::read(bytes)?, ..Arrays::default() }.renamed(&choice)
         } else if bytes.starts_with(npy::MAGIC) {
-            let mut budget = MAX_TENSOR_BYTES;
-            arrays.entries.insert(OBSERVATIONS.to_owned(), Ok(npy::read(bytes, &mut budget)?));
+            Arrays::of_one(npy::read(bytes, &mut { MAX_TENSOR_BYTES })?, &choice)
         } else {
-            arrays
-                .entries
-                .insert(OBSERVATIONS.to_owned(), Ok(table::read(bytes, &mut arrays.notes)?));
+            table::read(bytes, &choice)
+        }
+    }
+
+    /// The arrays that are not chosen keep their keys.
+    fn renamed(mut self, choice: &[Part<'_>]) -> Result<Arrays> {
+        let mut chosen = Vec::new();
+        for Part { key, items } in choice {
+            let name = items.join(",");
+            let Some(entry) = self.entries.remove(&name) else {
+                let keys: Vec<&str> = self.keys().collect();
+                bail!("it has no array '{name}'; choose one of [{}]", keys.join(", "));
+            };
+            chosen.push((key, entry));
+        }
+        chosen.into_iter().for_each(|(key, entry)| drop(self.entries.insert((*key).into(), entry)));
+        Ok(self)
+    }
+
+    fn of_one(whole: Tensor, choice: &[Part<'_>]) -> Result<Arrays> {
+        let mut arrays = Arrays::default();
+        if let &[_, count] = whole.shape() {
+            arrays.columns = Some(Columns { count, names: Vec::new() });
+        }
+        for part in choice {
+            let columns = arrays.columns.as_ref();
+            let columns = columns.context("only an array of two axes has columns to choose")?;
+            arrays.entries.insert(part.key.into(), Ok(whole.take(1, &columns.pick(&part.items)?)?));
+        }
+        if choice.is_empty() {
+            arrays.entries.insert(OBSERVATIONS.to_owned(), Ok(whole));
         }
         Ok(arrays)
     }
@@ -79,8 +111,43 @@ impl From<Vec<(String, Tensor)>> for Arrays {
     fn from(arrays: Vec<(String, Tensor)>) -> Arrays {
         let mut entries = BTreeMap::new();
         arrays.into_iter().for_each(|(key, tensor)| drop(entries.insert(key, Ok(tensor))));
-        Arrays { entries, notes: Vec::new() }
+        Arrays { entries, ..Arrays::default() }
     }
+}
+
+/// A pipe will do, and is read until its writer closes it.
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    const TOO_LARGE: &str = "it is over the limit of 2 GiB; use fewer rows";
+    let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
+    let (metadata, mut bytes) = (file.metadata()?, Vec::new());
+    ensure!(!metadata.is_dir(), "it is a folder; name the .npz, .npy or CSV file in it");
+    ensure!(metadata.len() <= MAX_TENSOR_BYTES as u64, TOO_LARGE);
+    read_up_to(&mut &file, 256, &mut bytes)?;
+    if !bytes.starts_with(npy::MAGIC) && !npz::is_archive(&bytes) {
+        let suffix = path.extension().unwrap_or_default();
+        ensure!(
+            suffix != "npz" && suffix != "npy",
+            "it is not a NumPy file, despite its name; save it again with numpy.savez"
+        );
+        table::check_is_text(&bytes)?;
+    }
+    bytes.try_reserve_exact(metadata.len() as usize).ok().context(NO_MEMORY)?;
+    read_up_to(&mut &file, MAX_TENSOR_BYTES, &mut bytes)?;
+    ensure!(bytes.len() <= MAX_TENSOR_BYTES, TOO_LARGE);
+    Ok(bytes)
+}
+
+fn read_up_to(source: &mut dyn Read, count: usize, bytes: &mut Vec<u8>) -> Result<()> {
+    match source.take(count as u64).read_to_end(bytes) {
+        Ok(_) => Ok(()),
+        Err(error) if error.kind() == ErrorKind::OutOfMemory => bail!(NO_MEMORY),
+        Err(error) => bail!("it is damaged ({error}); copy it again"),
+    }
+}
+
+/// A name or a cell, short and plain enough for a message.
+fn shown(text: &str) -> String {
+    text.chars().take(60).map(|letter| if letter.is_control() { '?' } else { letter }).collect()
 }
 
 /// The bytes of a file in the format that its name asks for. Only `.npz` holds several arrays.

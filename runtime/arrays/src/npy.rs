@@ -2,13 +2,16 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rldb_tensor::{DataType, Tensor, checked_size};
+
+use crate::{read_up_to, shown};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// NumPy's own limit.
+/// NumPy's own limits.
 const MAX_HEADER_BYTES: usize = 10_000;
+const MAX_AXES: usize = 64;
 const DAMAGED: &str = "its header is cut short or damaged; save it again";
 
 /// `budget` is how many bytes of data may still be read.
@@ -22,17 +25,22 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     let descr = after("descr")?.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
     let descr = descr.context("it has named fields; save a plain array of numbers")?;
     let data_type = DataType::from_numpy_code(descr.trim_start_matches(['<', '>', '|', '=']));
-    let data_type = data_type
-        .with_context(|| format!("it holds '{descr}' values; save a plain array of numbers"))?;
+    let data_type = data_type.with_context(|| {
+        format!("it holds '{}' values; save a plain array of numbers", shown(descr))
+    })?;
     let axes =
         after("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).context(DAMAGED)?.0;
     let shape = axes.split_terminator(',').map(|length| length.trim_end_matches('L').parse());
     let shape: Vec<usize> = shape.collect::<Result<_, _>>().context(DAMAGED)?;
-    let size = checked_size(data_type, &shape)?;
-    *budget = budget.checked_sub(size).context("the file's arrays are over the limit of 2 GiB")?;
+    ensure!(shape.len() <= MAX_AXES, "it is over the limit of {MAX_AXES} axes; save it again");
+    let size =
+        checked_size(data_type, &shape).map_err(|error| anyhow!("{error}; use fewer rows"))?;
+    *budget = budget
+        .checked_sub(size)
+        .context("the file's arrays are over the limit of 2 GiB; use fewer rows")?;
     // One byte more, so that a zip entry reaches its end and checks its checksum.
     let mut bytes = Vec::new();
-    source.take(size as u64 + 1).read_to_end(&mut bytes).context("it is damaged; copy it again")?;
+    read_up_to(&mut source, size + 1, &mut bytes)?;
     ensure!(bytes.len() >= size, "it ends after {} of {size} bytes; copy it again", bytes.len());
     bytes.truncate(size);
     if descr.starts_with('>') {
@@ -41,7 +49,9 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     if data_type == DataType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    Tensor::from_ordered_bytes(data_type, shape, bytes, after("fortran_order")?.starts_with("True"))
+    let order = after("fortran_order")?;
+    ensure!(order.starts_with("True") || order.starts_with("False"), DAMAGED);
+    Tensor::from_ordered_bytes(data_type, shape, bytes, order.starts_with("True"))
 }
 
 fn read_header(source: &mut impl Read) -> Result<String> {
@@ -52,7 +62,8 @@ fn read_header(source: &mut impl Read) -> Result<String> {
     let start = take(MAGIC.len() + 2)?;
     let length = take(if start[MAGIC.len()] == 1 { 2 } else { 4 })?;
     let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
-    ensure!(start.starts_with(MAGIC) && length <= MAX_HEADER_BYTES, "it is not an array's");
+    ensure!(start.starts_with(MAGIC), "it is not an array's");
+    ensure!(length <= MAX_HEADER_BYTES, "it is over the limit of {MAX_HEADER_BYTES} bytes");
     Ok(String::from_utf8_lossy(&take(length)?).into_owned())
 }
 

@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 use std::io::{Cursor, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::npy;
 
-pub const MAGIC: &[u8] = b"PK";
+const MAX_ARRAYS: usize = 10_000;
+
+pub fn is_archive(bytes: &[u8]) -> bool {
+    matches!(bytes, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
+}
 
 pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
     let damaged = |error| anyhow!("it is cut short or damaged ({error}); copy or save it again");
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    ensure!(archive.len() <= MAX_ARRAYS, "it is over the limit of {MAX_ARRAYS} arrays; stack them");
     let mut budget = MAX_TENSOR_BYTES;
     let mut arrays = BTreeMap::new();
     for index in 0..archive.len() {
@@ -27,6 +32,11 @@ pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
             );
         }
     }
+    ensure!(
+        !arrays.is_empty(),
+        "it is a zip archive with no NumPy array in it; unpack it or, if it is a spreadsheet, save \
+         it as CSV"
+    );
     Ok(arrays)
 }
 

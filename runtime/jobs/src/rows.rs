@@ -34,9 +34,12 @@ pub fn output_batch_axis(
 /// Changes the element type, unless that would change a whole number or a flag.
 pub fn convert(tensor: &Tensor, to: DataType) -> Result<Tensor> {
     let converted = tensor.cast(to)?;
+    if to.is_float() {
+        return Ok(converted);
+    }
     let changed =
         tensor.iter_f64().zip(converted.iter_f64()).find(|(before, after)| before != after);
-    match changed.filter(|_| !to.is_float()) {
+    match changed {
         Some((value, _)) => anyhow::bail!("it takes {to}, which cannot hold the value {value}"),
         None => Ok(converted),
     }
@@ -72,7 +75,7 @@ impl Runner {
                 info.name
             ),
         };
-        ensure!(count > 0, "the array has no rows");
+        ensure!(!stored.is_empty(), "the array has no rows, or empty ones; log some observations");
         let rows =
             convert(stored, info.data_type).with_context(|| format!("input '{}'", info.name))?;
         rows.reshaped(&[&[count], &row[..]].concat())

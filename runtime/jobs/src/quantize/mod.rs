@@ -117,7 +117,9 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
         format!("{stem}_{precision}{}.onnx", mode.name()).into()
     });
     let output = OutputFile::new(path)?;
-    let mut inputs = source.files.iter().chain(&settings.calibration_file);
+    let logged =
+        settings.calibration_file.as_deref().map(|typed| rldb_arrays::split_choice(typed).0);
+    let mut inputs = source.files.iter().map(PathBuf::as_path).chain(logged);
     inputs.try_for_each(|input| output.refuse_to_replace(input))?;
     output.require_suffix("onnx")?;
     Ok(output)

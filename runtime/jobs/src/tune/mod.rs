@@ -129,7 +129,8 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     source
         .files
         .iter()
-        .chain(&settings.observations)
+        .map(PathBuf::as_path)
+        .chain(settings.observations.as_deref().map(|typed| rldb_arrays::split_choice(typed).0))
         .try_for_each(|input| output.refuse_to_replace(input))?;
     output.require_suffix("onnx")?;
     Ok(output)

@@ -1,10 +1,14 @@
 //! A file of observations, and which of its arrays go to which input.
 
+mod calls;
+mod checks;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_arrays::{Arrays, OBSERVATIONS};
-use rldb_onnx::signature::{InputRole, OutputRole, Signature, same_but_for_ones};
+use rldb_arrays::{Arrays, OBSERVATIONS, split_choice};
+pub use rldb_arrays::{MASKS, STARTS};
+use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::Job;
@@ -12,10 +16,8 @@ use crate::model_file::{ModelFile, Plan};
 use crate::rows::{Rows, convert};
 use crate::runner::Runner;
 
-pub const MASKS: &str = "action_masks";
-pub const STARTS: &str = "episode_starts";
-
 pub struct ObservationFile {
+    /// The file itself, without any choice of columns.
     pub path: PathBuf,
     pub arrays: Arrays,
 }
@@ -30,9 +32,13 @@ pub struct Computed {
 }
 
 impl ObservationFile {
-    pub fn read(job: &mut Job, path: &Path) -> Result<ObservationFile> {
+    /// `typed` may end in a choice of columns, as `log.csv:obs_*` does.
+    pub fn read(job: &mut Job, typed: &Path) -> Result<ObservationFile> {
+        let (path, choice) = split_choice(typed);
         job.output.protect(path)?;
-        Ok(ObservationFile { path: path.to_owned(), arrays: Arrays::read(path)? })
+        let mut arrays = Arrays::read_chosen(path, choice)?;
+        arrays.notes.extend(checks::first_unsound_row(&arrays));
+        Ok(ObservationFile { path: path.to_owned(), arrays })
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
@@ -98,15 +104,17 @@ impl ObservationFile {
             let mut rows = Rows::new();
             for index in 0..runner.inputs.len() {
                 if let Some(stored) = self.stored(&runner.signature, index, set)? {
-                    rows.push((index, runner.fit_rows(index, stored)?));
+                    rows.push((index, self.fit(runner, index, stored)?));
                 }
             }
             let Some((_, first)) = rows.first() else {
                 let keys: Vec<&str> = self.arrays.keys().collect();
                 bail!(
                     "it has none of the arrays 'observations', 'obs.<input>' and 'in.<input>', \
-                     only [{}]; save the observations under one of those names",
-                    keys.join(", ")
+                     only [{}]; save the observations under one of those names, or choose them, as \
+                     in '{}:NAME'",
+                    keys.join(", "),
+                    self.path.display()
                 );
             };
             let is_even = rows.iter().all(|(_, other)| other.shape()[0] == first.shape()[0]);
@@ -129,41 +137,6 @@ impl ObservationFile {
         }
         runner.warnings.extend(self.warnings());
         Ok(rows)
-    }
-
-    fn check_keys_name_inputs(&self, runner: &Runner, set: &str) -> Result<()> {
-        let prefix = if self.holds_calls() { "in.".to_owned() } else { format!("{set}obs.") };
-        for name in self.arrays.keys().filter_map(|key| key.strip_prefix(&prefix)) {
-            let names: Vec<&str> = runner.inputs.iter().map(|input| input.name.as_str()).collect();
-            ensure!(
-                names.contains(&name),
-                "'{prefix}{name}' is for no input; the model has {}",
-                names.join(", ")
-            );
-        }
-        Ok(())
-    }
-
-    /// The inputs that the policy observes and `rows` lack.
-    fn missing_inputs<'a>(runner: &'a Runner, rows: &Rows) -> Vec<&'a str> {
-        let inputs = runner.signature.inputs.iter().enumerate();
-        (inputs.filter(|(index, _)| !rows.iter().any(|(fed, _)| fed == index)))
-            .filter(|(_, input)| input.role == InputRole::Observation)
-            .map(|(_, input)| input.port.name.as_str())
-            .collect()
-    }
-
-    fn check_complete(&self, runner: &Runner, rows: &Rows, prefix: &str) -> Result<()> {
-        let missing = ObservationFile::missing_inputs(runner, rows);
-        let keys =
-            missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
-        ensure!(
-            missing.is_empty(),
-            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state \
-             IN=OUT",
-            self.path.display()
-        );
-        Ok(())
     }
 
     /// Runs the model on everything in the file.
@@ -236,45 +209,6 @@ impl ObservationFile {
             .iter_f64()
             .map(|flag| flag != 0.0)
             .collect())
-    }
-
-    /// The tensors of each input in a file that holds calls.
-    fn calls(&self, runner: &Runner) -> Result<Rows> {
-        self.in_file(self.check_keys_name_inputs(runner, ""))?;
-        let mut feeds = Rows::new();
-        let mut count = None;
-        for (index, info) in runner.inputs.iter().enumerate() {
-            let mut fit = |stored: &Tensor| {
-                let (&calls, shape) = stored.shape().split_first().context("it has no calls")?;
-                let (name, wanted) = (&info.name, &info.shape);
-                ensure!(
-                    same_but_for_ones(shape, wanted),
-                    "'in.{name}' has calls of {shape:?}, not {wanted:?}"
-                );
-                ensure!(
-                    calls > 0 && *count.get_or_insert(calls) == calls,
-                    "'in.{name}' has {calls} calls"
-                );
-                convert(stored, info.data_type).with_context(|| format!("input '{name}'"))
-            };
-            let stored =
-                self.stored(&runner.signature, index, "").and_then(|s| s.map(&mut fit).transpose());
-            feeds.extend(self.in_file(stored)?.map(|tensor| (index, tensor)));
-        }
-        self.check_complete(runner, &feeds, "in.")?;
-        Ok(feeds)
-    }
-
-    fn run_calls(&self, runner: &mut Runner) -> Result<Results> {
-        let feeds = self.calls(runner)?;
-        let resets = vec![true; feeds[0].1.shape()[0]];
-        let outputs = runner.call(feeds, &resets)?.into_iter().zip(&runner.signature.outputs);
-        let computed = outputs.map(|(values, output)| Computed {
-            key: format!("out.{}", output.port.name),
-            values,
-            is_sampled: output.is_sampled,
-        });
-        Ok(computed.collect())
     }
 }
 

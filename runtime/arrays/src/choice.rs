@@ -1,0 +1,43 @@
+//! What may follow a file's name to choose from it, as in `log.csv:obs_*,actions=50-61`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::{MASKS, OBSERVATIONS, STARTS};
+
+/// The columns, or the one stored array, that make the array `key`.
+pub struct Part<'a> {
+    pub key: &'a str,
+    pub items: Vec<&'a str>,
+}
+
+/// The file and the choice. The longest name that exists wins, so either may hold a colon.
+pub fn split(typed: &Path) -> (&Path, Option<&str>) {
+    let text = typed.to_str().filter(|_| !typed.exists()).unwrap_or_default();
+    let cut = |(at, _): (usize, &str)| (Path::new(&text[..at]), Some(&text[at + 1..]));
+    let is_file = |path: &Path| path.exists() && !path.is_dir();
+    text.rmatch_indices(':').map(cut).find(|(path, _)| is_file(path)).unwrap_or((typed, None))
+}
+
+pub fn parts(choice: &str) -> Result<Vec<Part<'_>>> {
+    let mut parts: Vec<Part<'_>> = Vec::new();
+    for item in choice.split(',').map(str::trim) {
+        let (key, item) = match (item.split_once('='), parts.last_mut()) {
+            (Some(keyed), _) => keyed,
+            (None, None) => (OBSERVATIONS, item),
+            (None, Some(part)) => {
+                part.items.push(item);
+                continue;
+            }
+        };
+        ensure!(
+            [OBSERVATIONS, "actions", STARTS, MASKS].contains(&key) || key.starts_with("obs."),
+            "'{key}=' means nothing here; write obs.{key}= for an input of that name, or one of \
+             actions=, {STARTS}= and {MASKS}="
+        );
+        ensure!(parts.iter().all(|part| part.key != key), "'{key}' is chosen twice; drop one");
+        parts.push(Part { key, items: vec![item] });
+    }
+    Ok(parts)
+}

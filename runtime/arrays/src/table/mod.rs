@@ -1,0 +1,217 @@
+//! Rows of numbers as text: CSV, as a logger writes it or a spreadsheet saves it.
+
+mod rows;
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_tensor::{DataType, MAX_TENSOR_BYTES, Tensor};
+
+use self::rows::{Layout, Row, Rows};
+use crate::choice::Part;
+use crate::columns::Columns;
+use crate::{Arrays, OBSERVATIONS, shown};
+
+/// Judged by the start of a file, so that one without an end is refused at once.
+pub fn check_is_text(start: &[u8]) -> Result<()> {
+    ensure!(
+        utf16_order(start).is_some() || !start.iter().take(256).any(|&byte| byte == 0),
+        "it is not .npz, .npy or CSV; unpack it, or save it as one of those"
+    );
+    Ok(())
+}
+
+fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    match bytes {
+        [0xff, 0xfe, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let Some(unit) = utf16_order(bytes) else { return String::from_utf8_lossy(bytes) };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+    String::from_utf16_lossy(&units).into()
+}
+
+/// One row a step. Lines of text above the numbers are a title or a header.
+pub fn read(bytes: &[u8], choice: &[Part<'_>]) -> Result<Arrays> {
+    check_is_text(bytes)?;
+    let text = decode(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let layout = Layout::of(text)?;
+    let mut rows = Rows::new(text, layout);
+    let (mut headings, mut header_width, mut notes) = (0, 0, Vec::new());
+    let mut table = loop {
+        let row =
+            rows.next()?.context("it has no rows of numbers; give each number its own cell")?;
+        let mut is_heading = row.is_comment || layout.is_heading(&row.cells);
+        if !is_heading && layout.counts_columns(&row.cells) {
+            is_heading =
+                notes.is_empty() && (header_width != row.cells.len() || row.cells[0].is_empty());
+            let role = if is_heading { "a header" } else { "data" };
+            notes.push(format!("line {} counts from 0, and is taken to be {role}", row.line()));
+        }
+        if !is_heading {
+            let mut table = Table::new(layout, row.columns(layout, headings)?, choice, notes)?;
+            table.add(&row)?;
+            break table;
+        }
+        (headings, header_width) = (headings + 1, row.cells.len());
+    };
+    while let Some(row) = rows.next()? {
+        if !row.is_comment {
+            table.add(&row)?;
+        }
+    }
+    table.finish()
+}
+
+struct Table<'a> {
+    layout: Layout,
+    columns: Columns,
+    /// Each array's key, its columns, and its values so far.
+    arrays: Vec<(&'a str, Vec<usize>, Vec<u8>)>,
+    rows: usize,
+    /// Whether the first column has held a number. It is no column of labels then.
+    starts_with_number: bool,
+    /// Whether a number has had a point in it, and whether one has had a comma.
+    marks: [bool; 2],
+    notes: Vec<String>,
+}
+
+impl<'a> Table<'a> {
+    fn new(
+        layout: Layout,
+        columns: Columns,
+        choice: &[Part<'a>],
+        mut notes: Vec<String>,
+    ) -> Result<Table<'a>> {
+        let mut arrays = Vec::new();
+        for part in choice {
+            arrays.push((part.key, columns.pick(&part.items)?, Vec::new()));
+        }
+        if choice.is_empty() {
+            // pandas writes its index as a first column with no name.
+            let has_index = columns.names.first().is_some_and(String::is_empty);
+            if has_index {
+                notes.push("the first column has no name, and is taken to be an index".to_owned());
+            }
+            arrays.push((
+                OBSERVATIONS,
+                (usize::from(has_index)..columns.count).collect(),
+                Vec::new(),
+            ));
+        }
+        for (_, places, _) in &arrays {
+            columns.doubts(places, !choice.is_empty(), &mut notes);
+        }
+        Ok(Table {
+            layout,
+            columns,
+            arrays,
+            rows: 0,
+            starts_with_number: false,
+            marks: [false; 2],
+            notes,
+        })
+    }
+
+    fn add(&mut self, row: &Row<'_>) -> Result<()> {
+        self.check_is_whole(row)?;
+        let mut size = 0;
+        for (_, places, values) in &mut self.arrays {
+            for &place in places.iter() {
+                let cell = row.cells.get(place).copied().unwrap_or_default();
+                let Some(value) = self.layout.number(cell).filter(|value| !value.is_nan()) else {
+                    bail!(
+                        "line {}, column {} is '{}', not a number; mend or delete the line, or \
+                         leave the column out by choosing, as in FILE:FIRST-LAST, from its {}",
+                        row.line(),
+                        place + 1,
+                        shown(cell),
+                        self.columns
+                    );
+                };
+                cell.bytes().for_each(|byte| {
+                    self.marks[0] |= byte == b'.';
+                    self.marks[1] |= byte == b',';
+                });
+                ensure!(
+                    self.marks != [true; 2],
+                    "by '{}' on line {}, its numbers have both points and commas, so one may group \
+                     thousands; save it with one decimal mark and no grouping",
+                    shown(cell),
+                    row.line()
+                );
+                values.extend_from_slice(&value.to_le_bytes());
+            }
+            size += values.len();
+        }
+        ensure!(
+            size <= MAX_TENSOR_BYTES,
+            "its numbers are over the limit of 2 GiB; use fewer rows"
+        );
+        self.rows += 1;
+        Ok(())
+    }
+
+    fn check_is_whole(&mut self, row: &Row<'_>) -> Result<()> {
+        let (count, (before, after)) = (self.columns.count, row.around);
+        ensure!(
+            (row.cells.len()..=row.written).contains(&count),
+            "line {} has {} values, and the first row {count}; {}",
+            row.line(),
+            row.cells.len(),
+            if after.trim().is_empty() {
+                "if it was cut short, delete it"
+            } else {
+                "mend or delete it"
+            }
+        );
+        // A spreadsheet's row of totals has its label in a column that may not be among the chosen.
+        let is_number = self.layout.number(row.cells[0]).is_some();
+        ensure!(
+            is_number || !self.starts_with_number || row.cells[0].is_empty(),
+            "line {}, column 1 is '{}', not a number as above; mend or delete the line",
+            row.line(),
+            shown(row.cells[0])
+        );
+        self.starts_with_number = is_number || self.starts_with_number;
+        let is_open = after.is_empty() && !before.ends_with(['\n', '\r']) && row.written == count;
+        if is_open
+            && self.rows > 0
+            && self.arrays.iter().any(|(_, places, _)| places.contains(&(count - 1)))
+        {
+            self.notes.push(format!(
+                "line {} has no line end, so its last number may have been cut short",
+                row.line()
+            ));
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Arrays> {
+        let mut arrays =
+            Arrays { notes: self.notes, columns: Some(self.columns), ..Arrays::default() };
+        for (key, places, values) in self.arrays {
+            let values = Tensor::from_bytes(DataType::F64, vec![self.rows, places.len()], values)?;
+            arrays.entries.insert(key.to_owned(), Ok(values));
+        }
+        Ok(arrays)
+    }
+}
+
+pub fn write(key: &str, tensor: &Tensor) -> Result<Vec<u8>> {
+    let width = tensor.shape().iter().skip(1).product::<usize>().max(1);
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record((0..width).map(|column| format!("{key}_{column}")))?;
+    let is_single = tensor.data_type() == DataType::F32;
+    let text =
+        |&value: &f64| if is_single { (value as f32).to_string() } else { value.to_string() };
+    for row in tensor.to_f64().chunks(width) {
+        writer.write_record(row.iter().map(text))?;
+    }
+    Ok(writer.into_inner()?)
+}

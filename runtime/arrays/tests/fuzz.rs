@@ -1,0 +1,66 @@
+//! Each reader takes or refuses any input.
+
+use std::path::Path;
+
+use rldb_arrays::{Arrays, OBSERVATIONS, encode, encode_npz, encode_plain_npz};
+use rldb_fuzz::Target;
+use rldb_tensor::{DataType, Tensor};
+
+const HEADER_WORDS: &[&[u8]] =
+    &[b"True", b"'>f8'", b"'|b1'", b"'<f2'", b"(", b")", b",", b"0,", b"1,", b"'", b"L", b"\x02"];
+const LOG: &str = "t,x0,x1,a[0]\n0,0.5,-1,2\n1,3,4e-1,5\n";
+
+/// Also converts the values, as a model's input would.
+fn reads(bytes: &[u8], choice: Option<&str>) -> bool {
+    let Ok(arrays) = Arrays::decode_chosen(bytes, choice) else { return false };
+    if let Some(columns) = &arrays.columns {
+        assert!(columns.to_string().starts_with("columns"));
+        columns.only_run_of(2);
+    }
+    arrays
+        .keys()
+        .all(|key| arrays.get(key).is_ok_and(|all| all.unwrap().cast(DataType::F32).is_ok()))
+}
+
+fn named(key: &str, data_type: DataType, shape: &[usize]) -> (String, Tensor) {
+    (key.to_owned(), Tensor::filled(data_type, shape, 1.0).unwrap())
+}
+
+#[test]
+fn fuzz_npy() {
+    let seeds = [named("", DataType::F32, &[2, 3]), named("", DataType::I16, &[1, 2, 2])];
+    let seeds = seeds.map(|array| encode(Path::new("a.npy"), &[array]).unwrap());
+    let read = |bytes: &[u8]| reads(bytes, Some("2,1")) | reads(bytes, None);
+    Target::new("NumPy .npy").tokens(HEADER_WORDS).bytes(&seeds, read);
+}
+
+/// A member's header is read before its checksum, and `fuzz_npy` covers the rest.
+#[test]
+fn fuzz_npz() {
+    let arrays = [named(OBSERVATIONS, DataType::F32, &[2, 3]), named("a", DataType::Bool, &[2])];
+    let seeds = [encode_npz(&arrays[..1], &[]).unwrap(), encode_plain_npz(&arrays).unwrap()];
+    let words: &[&[u8]] =
+        &[b"PK\x01\x02", b"PK\x05\x06", b"PK\x06\x06", b"PK\x06\x07", b"\x01\0\x10\0"];
+    Target::new("NumPy .npz").tokens(words).bytes(&seeds, |bytes| reads(bytes, None));
+}
+
+#[test]
+fn fuzz_csv() {
+    let seeds = [
+        LOG.into(),
+        "Title\r\n;0;1\r\n0;\"0,5\";TRUE\r\n;;\r\n".into(),
+        "# a b\n1  2\n3 4".into(),
+        "\u{feff}x\ty\r1\t2\r".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    ];
+    let words: &[&[u8]] =
+        &[b",", b";", b"\t", b" ", b"\n", b"\r", b"\"", b"#", b"# ", b"\xef\xbb\xbf"];
+    Target::new("CSV of observations").tokens(words).bytes(&seeds, |bytes| reads(bytes, None));
+}
+
+#[test]
+fn fuzz_choice() {
+    let seeds = ["x0..x1", "2-3,actions=a*", "obs.a=x*,1,episode_starts=t"];
+    let words: &[&[u8]] = &[b",", b"=", b"..", b"-", b"*", b"obs.", b"18446744073709551615"];
+    let read = |choice: &[u8]| reads(LOG.as_bytes(), Some(&String::from_utf8_lossy(choice)));
+    Target::new("Choice of columns").tokens(words).bytes(&seeds, read);
+}

@@ -1,0 +1,92 @@
+//! Whether a file fits a model, and what to tell the user where it does not.
+
+use anyhow::{Result, bail, ensure};
+use rldb_arrays::Arrays;
+use rldb_onnx::signature::InputRole;
+use rldb_tensor::{Tensor, all_finite};
+
+use super::ObservationFile;
+use crate::rows::Rows;
+use crate::runner::Runner;
+
+/// An argmax or a clip would hide such a value, and give an action all the same.
+pub fn first_unsound_row(arrays: &Arrays) -> Option<String> {
+    arrays.keys().filter(|key| key.starts_with("obs") || key.starts_with("in.")).find_map(|key| {
+        let all = arrays.get(key).ok()??;
+        let row_bytes = all.bytes().len().checked_div(*all.shape().first()?)?.max(1);
+        let row =
+            all.bytes().chunks(row_bytes).position(|row| !all_finite(all.data_type(), row))?;
+        Some(format!("'{key}' has NaN or infinity, first in row {}; mend or remove it", row + 1))
+    })
+}
+
+impl ObservationFile {
+    /// As [`Runner::fit_rows`], but a table of the wrong width has its columns listed.
+    pub(super) fn fit(&self, runner: &Runner, input: usize, stored: &Tensor) -> Result<Tensor> {
+        let (fitted, wanted) =
+            (runner.fit_rows(input, stored), runner.row_shape(input).iter().product());
+        match (&self.arrays.columns, stored.shape()) {
+            (Some(columns), &[_, given]) if fitted.is_err() && given != wanted => bail!(
+                "input '{}' takes {wanted} values a row, and got {given}. The file has {columns}; {}",
+                runner.inputs[input].name,
+                self.how_to_choose(runner, columns.only_run_of(wanted))
+            ),
+            _ => fitted,
+        }
+    }
+
+    fn how_to_choose(&self, runner: &Runner, example: Option<String>) -> String {
+        let (path, observed) =
+            (self.path.display(), ObservationFile::missing_inputs(runner, &Rows::new()));
+        if observed.len() < 2 {
+            let example = example.as_deref().unwrap_or("FIRST-LAST");
+            return format!("choose among them after its name, as in '{path}:{example}'");
+        }
+        let each = observed.join("=FIRST-LAST,obs.");
+        format!("give each of the model's inputs its own, as in '{path}:obs.{each}=FIRST-LAST'")
+    }
+
+    pub(super) fn check_keys_name_inputs(&self, runner: &Runner, set: &str) -> Result<()> {
+        let prefix = if self.holds_calls() { "in.".to_owned() } else { format!("{set}obs.") };
+        for name in self.arrays.keys().filter_map(|key| key.strip_prefix(&prefix)) {
+            let names: Vec<&str> = runner.inputs.iter().map(|input| input.name.as_str()).collect();
+            ensure!(
+                names.contains(&name),
+                "'{prefix}{name}' is for no input; the model has {}",
+                names.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    /// The inputs that the policy observes and `rows` lack.
+    pub(super) fn missing_inputs<'a>(runner: &'a Runner, rows: &Rows) -> Vec<&'a str> {
+        let inputs = runner.signature.inputs.iter().enumerate();
+        (inputs.filter(|(index, _)| !rows.iter().any(|(fed, _)| fed == index)))
+            .filter(|(_, input)| input.role == InputRole::Observation)
+            .map(|(_, input)| input.port.name.as_str())
+            .collect()
+    }
+
+    pub(super) fn check_complete(&self, runner: &Runner, rows: &Rows, prefix: &str) -> Result<()> {
+        let missing = ObservationFile::missing_inputs(runner, rows);
+        if let Some(columns) = self.arrays.columns.as_ref().filter(|_| !missing.is_empty()) {
+            bail!(
+                "{} gives nothing for '{}'. It has {columns}; {}, or for recurrent state pass \
+                 --state IN=OUT",
+                self.path.display(),
+                missing.join("', '"),
+                self.how_to_choose(runner, None)
+            );
+        }
+        let keys =
+            missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
+        ensure!(
+            missing.is_empty(),
+            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state \
+             IN=OUT",
+            self.path.display()
+        );
+        Ok(())
+    }
+}
