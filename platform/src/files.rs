@@ -14,9 +14,13 @@ pub(crate) fn text(path: &Path) -> Option<String> {
     Some(text.trim_end_matches(['\0', '\n', ' ']).to_owned()).filter(|text| !text.is_empty())
 }
 
-/// A whole number, which a unit may follow.
 pub(crate) fn number(path: &Path) -> Option<f64> {
-    text(path)?.split_whitespace().next()?.parse::<i64>().ok().map(|number| number as f64)
+    number_in(&text(path)?)
+}
+
+/// A whole number, which a unit may follow.
+pub(crate) fn number_in(text: &str) -> Option<f64> {
+    text.split_whitespace().next()?.parse::<i64>().ok().map(|number| number as f64)
 }
 
 /// The entries of `folder` whose names begin with `prefix`, sorted.

@@ -25,18 +25,15 @@ impl Jetson {
     /// Containers often hide the device tree or the release file, so either will do.
     pub(crate) fn identify(root: &Path) -> Option<Jetson> {
         let compatible = device_tree(root, "compatible").unwrap_or_default();
-        let soc = compatible.split('\0').find_map(|name| name.strip_prefix("nvidia,tegra"));
+        let soc = soc(&compatible);
         let release = root.join("etc/nv_tegra_release");
         if soc.is_none() && !release.exists() {
             return None;
         }
-        let l4t = l4t_of_release(&release).or_else(|| l4t_of_package(root));
-        Some(Jetson {
-            soc: soc.map(|number| format!("tegra{}", number.split('-').next().unwrap_or(number))),
-            jetpack: l4t.as_deref().and_then(jetpack),
-            l4t,
-            ..Jetson::default()
-        })
+        let packages = || std::fs::read_to_string(root.join("var/lib/dpkg/status")).ok();
+        let l4t = text(&release).as_deref().and_then(l4t_of_release);
+        let l4t = l4t.or_else(|| l4t_of_package(&packages()?));
+        Some(Jetson { soc, jetpack: l4t.as_deref().and_then(jetpack), l4t, ..Jetson::default() })
     }
 }
 
@@ -45,33 +42,39 @@ pub(crate) fn device_tree(root: &Path, name: &str) -> Option<String> {
     folders.iter().find_map(|folder| text(&root.join(folder).join(name)))
 }
 
+pub(crate) fn soc(compatible: &str) -> Option<String> {
+    let number = compatible.split('\0').find_map(|name| name.strip_prefix("nvidia,tegra"))?;
+    Some(format!("tegra{}", number.split('-').next()?))
+}
+
 /// `# R36 (release), REVISION: 4.3, GCID: ...`
-fn l4t_of_release(path: &Path) -> Option<String> {
-    let text = text(path)?;
+pub(crate) fn l4t_of_release(text: &str) -> Option<String> {
     let (major, rest) = text.strip_prefix("# R")?.split_once(' ')?;
     let revision = rest.split_once("REVISION: ")?.1.split([',', '\n']).next()?;
     Some(format!("{major}.{revision}"))
 }
 
-fn l4t_of_package(root: &Path) -> Option<String> {
-    let status = std::fs::read_to_string(root.join("var/lib/dpkg/status")).ok()?;
+pub(crate) fn l4t_of_package(status: &str) -> Option<String> {
     let package = status.split_once("Package: nvidia-l4t-core\n")?.1.split_once("Version: ")?.1;
     Some(package.split(['-', '\n']).next()?.to_owned())
 }
 
-fn jetpack(l4t: &str) -> Option<String> {
+pub(crate) fn jetpack(l4t: &str) -> Option<String> {
     let look_up = |release| {
         JETPACKS.split(' ').find_map(|pair| pair.strip_prefix(release)?.strip_prefix('='))
     };
     look_up(l4t).or(look_up(l4t.split('.').next()?)).map(String::from)
 }
 
-/// The status says `pmode:0002`, and the configuration `< POWER_MODEL ID=2 NAME=15W >`.
 pub(crate) fn power_mode(root: &Path) -> Option<String> {
     let status = text(&root.join("var/lib/nvpmodel/status"))?;
+    power_mode_in(&status, &text(&root.join("etc/nvpmodel.conf")).unwrap_or_default())
+}
+
+/// The status says `pmode:0002`, and the configuration `< POWER_MODEL ID=2 NAME=15W >`.
+pub(crate) fn power_mode_in(status: &str, configuration: &str) -> Option<String> {
     let id = status.split_whitespace().find_map(|word| word.strip_prefix("pmode:"))?;
     let id = id.parse::<u32>().ok()?.to_string();
-    let configuration = text(&root.join("etc/nvpmodel.conf")).unwrap_or_default();
     let name = configuration.lines().filter(|line| line.starts_with('<')).find_map(|line| {
         let value = |key| line.split([' ', '\t', '>']).find_map(|word| word.strip_prefix(key));
         value("NAME=").filter(|_| line.contains("POWER_MODEL") && value("ID=") == Some(&id))

@@ -3,6 +3,8 @@
 //! Internal to rldb. Whatever reads `/proc` or `/sys` takes their root, so that tests can fake it.
 
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod home;
 mod jetson;
 mod machine;
@@ -16,6 +18,7 @@ mod sampler;
 mod scheduling;
 mod sensors;
 mod tegrastats;
+mod tegrastats_log;
 mod usage;
 
 pub use files::override_warnings;
@@ -30,6 +33,7 @@ pub use sampler::Sampler;
 pub use scheduling::{Scheduling, Unscheduled};
 pub use sensors::{Sensors, Source};
 pub use tegrastats::TegrastatsLine;
+pub use tegrastats_log::TegrastatsLog;
 pub use usage::{Usage, peak_rss_bytes};
 
 #[cfg(test)]

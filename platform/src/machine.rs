@@ -122,12 +122,13 @@ fn governors(root: &Path) -> Option<String> {
 }
 
 fn driver_gpus(root: &Path) -> Vec<Option<String>> {
-    let name = |folder: &Path| {
-        let information = text(&folder.join("information"))?;
-        let name = information.lines().find_map(|line| line.strip_prefix("Model:"))?.trim();
-        (name != "Unknown").then(|| name.to_owned())
-    };
+    let name = |folder: &Path| gpu_name(&text(&folder.join("information"))?);
     entries(&root.join("proc/driver/nvidia/gpus"), "").iter().map(|folder| name(folder)).collect()
+}
+
+pub(crate) fn gpu_name(information: &str) -> Option<String> {
+    let name = information.lines().find_map(|line| line.strip_prefix("Model:"))?.trim();
+    (name != "Unknown").then(|| name.to_owned())
 }
 
 #[cfg(test)]

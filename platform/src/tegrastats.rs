@@ -3,29 +3,58 @@
 
 use crate::reading::{Quantity, Sample};
 
+/// A real line has under a thousand.
+const MAX_BYTES: usize = 16 << 10;
+
 #[derive(Debug, PartialEq)]
 pub struct TegrastatsLine {
     /// As `2025-07-21T16:33:42`, in the device's time zone.
     pub time: Option<String>,
     pub sample: Sample,
+    /// The CPU load or a temperature is there, and cannot be read.
+    pub is_damaged: bool,
 }
 
 impl TegrastatsLine {
     /// `None` unless it has the `RAM` field, which every release prints first.
     pub fn parse(line: &str) -> Option<TegrastatsLine> {
+        let line = &plain(Some(line).filter(|line| line.len() <= MAX_BYTES)?);
         // A log that was cut off and appended to has the stump of a line before the whole one.
         let (before, rest) = line.rmatch_indices("RAM ").find_map(|(start, _)| {
             let (before, rest) = line.split_at(start);
             memory(rest.split_whitespace().nth(1)?).map(|_| (before, rest))
         })?;
         let words: Vec<&str> = rest.split_whitespace().collect();
-        let mut sample = Sample::default();
+        let (mut sample, mut is_damaged) = (Sample::default(), false);
         for place in 1..words.len() {
-            field(words[place - 1], words[place], place + 1 == words.len(), &mut sample);
+            let (name, word) = (words[place - 1], words[place]);
+            let is_known = (name.eq_ignore_ascii_case("CPU") && word.starts_with('['))
+                || (word.contains('@') && word.ends_with('C'));
+            is_damaged |=
+                field(name, word, place + 1 == words.len(), &mut sample).is_none() && is_known;
         }
         sample.add_up_rails();
-        Some(TegrastatsLine { time: time(before), sample })
+        Some(TegrastatsLine { time: time(before), sample, is_damaged })
     }
+}
+
+/// Undoes what a spreadsheet does to a log that it takes for CSV: other separators in the lists,
+/// quotes, and empty cells.
+fn plain(line: &str) -> String {
+    let (mut plain, mut is_in_list) = (String::new(), false);
+    for letter in line.chars().filter(|&letter| letter != '"') {
+        match letter {
+            ',' | ';' | '|' | '\t' | ' ' if is_in_list && plain.ends_with(',') => {}
+            ',' | ';' | '|' | '\t' if is_in_list => plain.push(','),
+            ';' | '|' => plain.push(' '),
+            _ => {
+                is_in_list = letter == '[' || (is_in_list && !matches!(letter, ']' | ' '));
+                plain.push(letter);
+            }
+        }
+    }
+    plain.truncate(plain.trim_end_matches([',', ' ']).len());
+    plain
 }
 
 /// The last word of a line may have lost digits.
@@ -129,6 +158,15 @@ mod tests {
              BoardWatts VDD_GPU_SOC + VDD_CPU_CV + VIN_SYS_5V0 7"
         );
         assert_eq!(TegrastatsLine::parse(LINE).unwrap().time.unwrap(), "2026-03-04T05:06:07");
+    }
+
+    #[test]
+    fn a_line_that_went_through_a_spreadsheet_reads_the_same() {
+        for separator in [";", "\t", "|", ", ", "\",\""] {
+            assert_eq!(readings(&format!("{LINE},,").replace(',', separator)), readings(LINE));
+        }
+        assert!(!TegrastatsLine::parse(LINE).unwrap().is_damaged);
+        assert!(TegrastatsLine::parse(&LINE.replace("30%", "0.3")).unwrap().is_damaged);
     }
 
     #[test]

@@ -15,10 +15,13 @@ pub(crate) struct Memory {
 }
 
 pub(crate) fn memory(root: &Path) -> Option<Memory> {
-    let text = std::fs::read_to_string(root.join("proc/meminfo")).ok()?;
-    let total_bytes = bytes_after(&text, "MemTotal:")?;
+    memory_in(&std::fs::read_to_string(root.join("proc/meminfo")).ok()?)
+}
+
+pub(crate) fn memory_in(text: &str) -> Option<Memory> {
+    let total_bytes = bytes_after(text, "MemTotal:")?;
     let used_bytes =
-        bytes_after(&text, "MemAvailable:").map(|free| total_bytes.saturating_sub(free));
+        bytes_after(text, "MemAvailable:").map(|free| total_bytes.saturating_sub(free));
     Some(Memory { total_bytes, used_bytes })
 }
 
@@ -29,7 +32,7 @@ pub fn peak_rss_bytes(root: &Path, pid: u32) -> Option<u64> {
 /// procfs's readers of these two files insist on lines that some kernels and sandboxes leave out.
 fn bytes_after(text: &str, key: &str) -> Option<u64> {
     let line = text.lines().find_map(|line| line.strip_prefix(key))?;
-    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+    line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// Counters since boot.
@@ -44,17 +47,22 @@ pub(crate) struct Ticks {
 impl Ticks {
     pub fn read(root: &Path, pid: Option<u32>) -> Option<Ticks> {
         let stats = KernelStats::from_file(root.join("proc/stat"), procfs::current_system_info());
-        let (cpu, cpu_count) =
-            stats.ok().map(|stats| (stats.total, stats.cpu_time.len() as u64))?;
-        let interrupted = [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
-        let busy = cpu.user + cpu.nice + cpu.system + interrupted;
         let process =
             pid.and_then(|pid| Stat::from_file(root.join(format!("proc/{pid}/stat"))).ok());
+        Ticks::of(&stats.ok()?, process.as_ref())
+    }
+
+    pub fn of(stats: &KernelStats, process: Option<&Stat>) -> Option<Ticks> {
+        let sum = |all: &[u64]| all.iter().try_fold(0_u64, |sum, &one| sum.checked_add(one));
+        let cpu = &stats.total;
+        let [irq, softirq, steal, iowait] =
+            [cpu.irq, cpu.softirq, cpu.steal, cpu.iowait].map(Option::unwrap_or_default);
+        let busy = sum(&[cpu.user, cpu.nice, cpu.system, irq, softirq, steal])?;
         Some(Ticks {
             busy,
-            total: busy + cpu.idle + cpu.iowait.unwrap_or(0),
-            process: process.map(|stat| stat.utime + stat.stime),
-            cpu_count,
+            total: sum(&[busy, cpu.idle, iowait])?,
+            process: process.and_then(|stat| sum(&[stat.utime, stat.stime])),
+            cpu_count: stats.cpu_time.len() as u64,
         })
     }
 
@@ -62,7 +70,7 @@ impl Ticks {
     pub fn percent_since(self, start: Ticks) -> Option<f64> {
         let total = self.total.saturating_sub(start.total);
         let busy = self.busy.saturating_sub(start.busy).min(total);
-        let is_enough = 2 * total >= MIN_TICKS_PER_CPU * self.cpu_count.max(1);
+        let is_enough = total.saturating_mul(2) >= MIN_TICKS_PER_CPU * self.cpu_count.max(1);
         is_enough.then(|| 100.0 * busy as f64 / total as f64)
     }
 }
