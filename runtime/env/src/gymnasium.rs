@@ -79,8 +79,7 @@ impl Gymnasium {
         let mut message = (count as u64).to_le_bytes().to_vec();
         message.extend(serde_json::to_vec(request).context("Python needs paths in UTF-8")?);
         let mut session = Session::start(&GYMNASIUM, request.python.as_deref(), request.timeout_s)?;
-        let spec = serde_json::from_slice(session.call(&message)?)
-            .context("cannot read the environment's description")?;
+        let spec = Spec::parse(session.call(&message)?)?;
         Ok(Gymnasium { session, spec, count, message })
     }
 
@@ -136,7 +135,7 @@ impl Environments for Gymnasium {
     }
 }
 
-fn read_outcome(answer: &mut &[u8], parts: &[Part], slot: &mut Slot) -> Option<()> {
+pub(crate) fn read_outcome(answer: &mut &[u8], parts: &[Part], slot: &mut Slot) -> Option<()> {
     slot.reward = f64::from_le_bytes(take(answer)?);
     let [flags] = take(answer)?;
     let has = |flag: u8| flags & flag != 0;

@@ -2,7 +2,10 @@
 //!
 //! Internal to rldb. It knows no model.
 
+pub mod built_in;
 pub mod classic;
+#[cfg(test)]
+mod fuzz;
 pub mod gymnasium;
 mod json_text;
 pub mod pixels;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::classic::{Classic, Task};
+use crate::built_in::{self, BuiltIn};
 use crate::gymnasium::{Gymnasium, Request};
-use crate::{Environments, Wrapped, Wrapper};
+use crate::{Wrapped, Wrapper};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Setup {
@@ -16,23 +16,27 @@ pub struct Setup {
 }
 
 impl Setup {
-    fn built_in_id(&self) -> Option<&str> {
+    fn built_in(&self) -> Option<&'static dyn BuiltIn> {
         let Request { id, header, kwargs, packages, atari, .. } = &self.gymnasium;
         let is_plain = header.is_none() && kwargs.is_empty() && packages.is_empty();
-        id.as_deref().filter(|id| is_plain && atari.is_none() && Task::named(id).is_some())
+        built_in::named(id.as_deref().filter(|_| is_plain && atari.is_none())?)
     }
 
     pub fn is_built_in(&self) -> bool {
-        self.built_in_id().is_some()
+        self.built_in().is_some()
     }
 
     pub fn open(&self, count: usize) -> Result<Wrapped> {
-        let inner: Box<dyn Environments> =
-            match self.built_in_id().and_then(|id| Classic::open(id, count)) {
-                Some(classic) => Box::new(classic),
-                None => Box::new(Gymnasium::open(&self.gymnasium, count)?),
-            };
-        Wrapped::new(inner, &self.wrappers, count)
+        let Some((built_in, asked)) = self.built_in().zip(self.gymnasium.id.as_deref()) else {
+            let inner = Box::new(Gymnasium::open(&self.gymnasium, count)?);
+            return Wrapped::new(inner, &self.wrappers, count);
+        };
+        let mut wrapped = Wrapped::new(built_in.open(count), &self.wrappers, count)?;
+        let id = built_in.ids()[0];
+        if asked != id {
+            wrapped.spec.warnings.push(format!("{asked} is retired, so {id} runs in its place"));
+        }
+        Ok(wrapped)
     }
 
     pub fn wrapper_names(&self) -> Vec<String> {

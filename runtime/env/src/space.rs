@@ -1,6 +1,10 @@
 //! What an environment gives and takes.
 
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+
+/// A 4K colour frame has 25 million.
+const MAX_OBSERVED_VALUES: usize = 1 << 25;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
@@ -39,6 +43,29 @@ pub struct Space {
 }
 
 impl Spec {
+    pub(crate) fn parse(json: &[u8]) -> Result<Spec> {
+        let spec: Spec =
+            serde_json::from_slice(json).context("cannot read the environment's description")?;
+        // An empty axis must not excuse the others.
+        let size =
+            |shape: &[usize]| shape.iter().fold(1_usize, |all, &n| all.saturating_mul(n.max(1)));
+        let observed =
+            spec.observation.iter().fold(0, |all, part| size(&part.shape).saturating_add(all));
+        ensure!(
+            observed <= MAX_OBSERVED_VALUES,
+            "{} observes more than the limit of 2^25 values; shrink its observations with a wrapper",
+            spec.id
+        );
+        let Space { shape, low, high, .. } = &spec.action;
+        ensure!(
+            low.len() == size(shape) && high.len() == low.len(),
+            "the actions of {} are empty, or their bounds do not fit their shape; mend its \
+             action_space",
+            spec.id
+        );
+        Ok(spec)
+    }
+
     pub fn observation_len(&self) -> usize {
         self.observation.iter().map(Part::element_count).sum()
     }

@@ -1,10 +1,12 @@
 //! The built-in environments against traces of Gymnasium itself.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use rldb_arrays::Arrays;
-use rldb_env::classic::{Classic, State, Task};
-use rldb_env::{Environments, Order, Slot};
+use rldb_env::built_in::{self, BuiltIn};
+use rldb_env::classic::{State, Task};
+use rldb_env::{Order, Slot};
 
 struct Trace {
     arrays: Arrays,
@@ -30,8 +32,8 @@ fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64, place: &str) {
     assert!(is_close && actual.len() >= expected.len(), "{place}: {actual:?} != {expected:?}");
 }
 
-fn check(id: &str, file: &Path) {
-    let task = Task::named(id).unwrap();
+fn check(task: &'static Task, file: &Path) {
+    let id = task.ids()[0];
     let mut trace = Trace { arrays: Arrays::read(file).unwrap(), episode: 0 };
     for episode in 0..trace.arrays.get("seed").unwrap().unwrap().len() {
         trace.episode = episode;
@@ -41,7 +43,7 @@ fn check(id: &str, file: &Path) {
             ["actions", "rewards", "terminated", "truncated"].map(|key| trace.column(key));
         assert_close(&task.start(seed), &states[0], 0.0, &format!("{id} seed {seed}"));
 
-        let mut replay = Classic::open(id, 1).unwrap();
+        let mut replay = task.open(1);
         let mut slots = [Slot { order: Order::Reset { seed }, ..Slot::default() }];
         replay.advance(&mut slots).unwrap();
         assert_close(&slots[0].observation, &observations[0], 1e-7, id);
@@ -68,7 +70,10 @@ fn check(id: &str, file: &Path) {
 }
 
 fn check_all(folder: &Path, suffix: &str) {
-    Task::ids().into_iter().for_each(|id| check(id, &folder.join(format!("{id}.{suffix}"))));
+    let tasks = built_in::ALL.iter().filter_map(|&one| (one as &dyn Any).downcast_ref::<Task>());
+    let checked =
+        tasks.map(|task| check(task, &folder.join(format!("{}.{suffix}", task.ids()[0]))));
+    assert!(checked.count() >= 5);
 }
 
 #[test]

@@ -12,8 +12,7 @@ const STEP_S: f64 = 0.2;
 const MAX_SPINS: [f64; 2] = [4.0 * PI, 9.0 * PI];
 
 pub const TASK: Task = Task {
-    id: "Acrobot-v1",
-    predecessors: &[],
+    ids: &["Acrobot-v1"],
     actions: Actions::OneOf(3),
     max_episode_steps: 500,
     step_s: Some(STEP_S),

@@ -14,8 +14,7 @@ const MAX_POSITION: f64 = 2.4;
 const MAX_ANGLE: f64 = 24.0 * PI / 360.0;
 
 pub const TASK: Task = Task {
-    id: "CartPole-v1",
-    predecessors: &[],
+    ids: &["CartPole-v1"],
     actions: Actions::OneOf(2),
     max_episode_steps: 500,
     step_s: Some(STEP_S),

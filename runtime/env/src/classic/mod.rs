@@ -3,32 +3,23 @@
 //! The order and the precision of each operation are those of Gymnasium 1.4 on NumPy 2, since an
 //! unstable system turns a last digit into another episode.
 
-mod acrobot;
-mod cart_pole;
-mod mountain_car;
-mod pendulum;
+pub(crate) mod acrobot;
+pub(crate) mod cart_pole;
+pub(crate) mod mountain_car;
+pub(crate) mod pendulum;
 mod seeding;
 
 use anyhow::Result;
 
 use self::seeding::NumpyRandom;
+use crate::built_in::BuiltIn;
 use crate::{Environments, Order, Part, Slot, Space, Spec};
 
 /// A system with fewer variables leaves the rest at zero.
 pub type State = [f64; 4];
 
-const ALL: [&Task; 5] = [
-    &acrobot::TASK,
-    &cart_pole::TASK,
-    &mountain_car::DISCRETE,
-    &mountain_car::CONTINUOUS,
-    &pendulum::TASK,
-];
-
 pub struct Task {
-    pub id: &'static str,
-    /// Retired ids that this one succeeds.
-    predecessors: &'static [&'static str],
+    ids: &'static [&'static str],
     actions: Actions,
     max_episode_steps: u64,
     step_s: Option<f64>,
@@ -45,14 +36,6 @@ enum Actions {
 }
 
 impl Task {
-    pub fn named(id: &str) -> Option<&'static Task> {
-        ALL.into_iter().find(|task| task.id == id || task.predecessors.contains(&id))
-    }
-
-    pub fn ids() -> [&'static str; ALL.len()] {
-        ALL.map(|task| task.id)
-    }
-
     pub fn start(&self, seed: u64) -> State {
         (self.start)(&mut NumpyRandom::new(seed))
     }
@@ -73,7 +56,7 @@ impl Task {
         };
         let part = Part { key: None, dtype: "float32".to_owned(), shape: vec![observation.len()] };
         Spec {
-            id: self.id.to_owned(),
+            id: self.ids[0].to_owned(),
             observation: vec![part],
             action: Space {
                 is_discrete: shape.is_empty(),
@@ -89,21 +72,24 @@ impl Task {
     }
 }
 
-pub struct Classic {
+struct Classic {
     task: &'static Task,
     spec: Spec,
     /// For each slot: its state, and the steps since its reset.
     running: Vec<(State, u64)>,
 }
 
-impl Classic {
-    pub fn open(id: &str, count: usize) -> Option<Classic> {
-        let task = Task::named(id)?;
-        let mut spec = task.spec();
-        if task.id != id {
-            spec.warnings.push(format!("{id} is retired, so {} runs in its place", task.id));
-        }
-        Some(Classic { task, spec, running: vec![Default::default(); count] })
+impl BuiltIn for Task {
+    fn ids(&self) -> &[&'static str] {
+        self.ids
+    }
+
+    fn open(&'static self, count: usize) -> Box<dyn Environments> {
+        Box::new(Classic {
+            task: self,
+            spec: self.spec(),
+            running: vec![Default::default(); count],
+        })
     }
 }
 

@@ -10,8 +10,7 @@ const GRAVITY: f64 = 0.0025;
 const POWER: f64 = 0.0015;
 
 pub const DISCRETE: Task = Task {
-    id: "MountainCar-v0",
-    predecessors: &[],
+    ids: &["MountainCar-v0"],
     actions: Actions::OneOf(3),
     max_episode_steps: 200,
     step_s: None,
@@ -22,7 +21,7 @@ pub const DISCRETE: Task = Task {
 };
 
 pub const CONTINUOUS: Task = Task {
-    id: "MountainCarContinuous-v0",
+    ids: &["MountainCarContinuous-v0"],
     actions: Actions::UpTo(1.0),
     max_episode_steps: 999,
     step: throttle,

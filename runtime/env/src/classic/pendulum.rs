@@ -10,8 +10,7 @@ const MAX_SPIN: f64 = 8.0;
 const STEP_S: f64 = 0.05;
 
 pub const TASK: Task = Task {
-    id: "Pendulum-v1",
-    predecessors: &["Pendulum-v0"],
+    ids: &["Pendulum-v1", "Pendulum-v0"],
     actions: Actions::UpTo(MAX_TORQUE as f64),
     max_episode_steps: 200,
     step_s: Some(STEP_S),

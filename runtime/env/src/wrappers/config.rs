@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,6 +11,7 @@ use crate::gymnasium::Atari;
 
 /// They change neither observations nor actions.
 const BYSTANDERS: [&str; 3] = ["Monitor", "VecMonitor", "RecordEpisodeStatistics"];
+const MAX_WRAPPERS: usize = 32;
 const MAX_COUNT: u64 = 1_000_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,7 +81,12 @@ impl Setup {
     /// `listed` is a model's metadata: a JSON list of `{name, kwargs}`, innermost first.
     pub fn add_listed_wrappers(&mut self, listed: &str) -> Result<()> {
         let listed: Value = serde_json::from_str(listed).context("its wrappers are not JSON")?;
-        for entry in listed.as_array().context("its wrappers are not a list")? {
+        let listed = listed.as_array().context("its wrappers are not a list")?;
+        ensure!(
+            listed.len() <= MAX_WRAPPERS,
+            "it lists more than the limit of {MAX_WRAPPERS} wrappers"
+        );
+        for entry in listed {
             let name = entry["name"].as_str().context("one of its wrappers has no name")?;
             self.add_named(name, &entry["kwargs"])
                 .with_context(|| format!("the wrapper {name} cannot be reproduced"))?;

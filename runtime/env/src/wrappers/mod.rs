@@ -4,12 +4,15 @@ mod config;
 mod stack;
 mod warp;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use config::{Padding, StackAxis, Stacking, Wrapper};
 
 use self::stack::Stack;
 use self::warp::Warp;
 use crate::{Environments, Order, Slot, Spec};
+
+/// For one environment, by all its stages together.
+const MAX_HELD_VALUES: usize = 1 << 25;
 
 /// Where in its episode an observation is.
 #[derive(Clone, Copy)]
@@ -24,7 +27,7 @@ type Stage = Box<dyn FnMut(Moment, &[f64], &mut Vec<f64>)>;
 
 pub struct Wrapped {
     inner: Box<dyn Environments>,
-    spec: Spec,
+    pub(crate) spec: Spec,
     stages: Vec<Stage>,
     lanes: Vec<Lane>,
 }
@@ -43,10 +46,15 @@ impl Wrapped {
         count: usize,
     ) -> Result<Wrapped> {
         let mut spec = inner.spec().clone();
-        let mut stages = Vec::new();
+        let (mut stages, mut held) = (Vec::new(), 0);
         for wrapper in wrappers {
             let made = stage(wrapper, &mut spec);
             stages.push(made.with_context(|| format!("{wrapper} does not fit {}", spec.id))?);
+            held += spec.observation_len();
+            ensure!(
+                held <= MAX_HELD_VALUES,
+                "its wrappers would hold more than the limit of 2^25 values"
+            );
         }
         let lane = Lane { step: 0, inputs: vec![Vec::new(); stages.len()] };
         Ok(Wrapped { inner, spec, stages, lanes: vec![lane; count] })
@@ -139,7 +147,7 @@ fn scale(spec: &mut Spec) -> Result<Stage> {
             part.dtype = "float32".to_owned();
         }
     }
-    anyhow::ensure!(divisors.contains(&255.0), "it observes no bytes");
+    ensure!(divisors.contains(&255.0), "it observes no bytes");
     Ok(Box::new(move |_, input, output| {
         output.clear();
         output.extend(input.iter().zip(&divisors).map(|(value, divisor)| value / divisor));

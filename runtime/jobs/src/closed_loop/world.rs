@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rldb_env::classic::Task;
 use rldb_env::gymnasium::Atari;
 use rldb_env::{Padding, Setup, StackAxis, Wrapper};
 use rldb_onnx::metadata;
@@ -100,7 +99,7 @@ impl EnvOptions {
             format!(
                 "it names no environment; add --env with one of {} or any Gymnasium id, or \
                  --env-header",
-                Task::ids().join(", ")
+                rldb_env::built_in::ids().join(", ")
             )
         })
     }

@@ -48,7 +48,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let mut agents = agents::list(job, settings)?;
     if settings.is_test {
         let needs_little = |agent: &ZooAgent| {
-            agent.on_hub.is_none() && rldb_env::classic::Task::named(&agent.env_id).is_some()
+            agent.on_hub.is_none() && rldb_env::built_in::named(&agent.env_id).is_some()
         };
         let local = agents
             .iter()
