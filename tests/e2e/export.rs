@@ -267,6 +267,13 @@ fn hostile_and_broken_files_are_refused_in_little_memory_and_time() {
             r"edit_weights(unzip(io.BytesIO(members['policy.pth']))['archive/data/0'][:4], b'\xff' * 4)",
             "NaN",
         ),
+        ("members['data'] = '[' + '{\"\":0},' * 500000 + '0]'", "would unpack to more than"),
+        ("members.update({str(n): '' for n in range(20000)})", "limit of 20000 members"),
+        // One long text from the memo, as the key of a great many entries.
+        (
+            r"set_pickle('policy_kwargs', b'\x80\x04}X\0\0\x10\0' + 'é'.encode() * (1 << 19) + b'\x940(' + b'h\0N' * 200000 + b'\x8c\ractivation_fnNu.')",
+            "its activation is",
+        ),
         ("del members['policy.pth']", "no policy.pth"),
     ] {
         rezip(&sandbox, change);

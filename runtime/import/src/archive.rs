@@ -9,6 +9,7 @@ use zip::ZipArchive;
 const ALLOWANCE_BYTES: usize = 32 << 20;
 /// Real weights hardly compress at all.
 const MAX_EXPANSION: usize = 30;
+const MAX_MEMBERS: usize = 20_000;
 
 /// How many bytes may still be made from one file: unpacked, or built from the sizes it declares.
 pub struct Budget(Cell<usize>);
@@ -28,6 +29,16 @@ impl Budget {
         self.0.set(left);
         Ok(())
     }
+
+    /// Once parsed, each object takes a whole node of a tree, and each element a slot.
+    pub fn spend_on_json(&self, text: &[u8]) -> Result<()> {
+        let room = |byte: &u8| match byte {
+            b'{' => 640,
+            b'[' | b',' => 64,
+            _ => 4,
+        };
+        self.spend(text.iter().map(room).fold(0, usize::saturating_add))
+    }
 }
 
 pub struct Archive<'a> {
@@ -45,6 +56,10 @@ impl<'a> Archive<'a> {
         // When an agent is cut short, the last directory left is that of a zip inside it.
         ensure!(zip.offset() == 0, damaged("its directory is missing"));
         let count = zip.len();
+        ensure!(
+            count <= MAX_MEMBERS,
+            "it is over the limit of {MAX_MEMBERS} members; zip the agent alone"
+        );
         let name = |index| {
             Ok(String::from_utf8_lossy(zip.by_index_raw(index)?.name_raw()).replace('\\', "/"))
         };

@@ -1,15 +1,14 @@
-//! Seeded mutation fuzzing: each reader must take or refuse any input, without a panic.
-//!
-//! `RLDB_FUZZ_RUNS` sets the number of inputs for each reader.
+//! Each reader takes or refuses any input. `tests/python/make_tiny_agents.py` makes the agents.
 
 use std::io::{Cursor, Read, Write};
-use std::panic::{RefUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rand::{Rng, SeedableRng};
-use rand_pcg::Pcg64;
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use rldb_fuzz::{Random, Target, mutated};
+use rldb_onnx::metadata;
 use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -18,86 +17,20 @@ use crate::archive::Budget;
 use crate::pickle::Pickle;
 use crate::sb3::{VecNormalize, yaml};
 use crate::torch::TorchFile;
-use crate::{Format, Options, space};
+use crate::{Format, Options, SideFiles, d3rlpy, sb3, space, with_raw_frames};
 
-/// Pickle's operations, and numbers at the edges of their types.
-const TOKENS: &[&[u8]] = &[
-    b"(",
-    b"t",
-    b"R",
-    b"b",
-    b"Q",
-    b"}",
-    b"]",
-    b"u",
-    b"e",
-    b"s",
-    b"0",
-    b"2",
-    b"N",
-    b"\x85",
-    b"\x86",
-    b"\x94",
-    b"h\x01",
-    b"K\x00",
-    b"K\xff",
-    b"M\xff\xff",
-    b"J\xff\xff\xff\x7f",
-    b"J\xff\xff\xff\xff",
-    b"\x8a\x08\xff\xff\xff\xff\xff\xff\xff\x7f",
-    b"G\x7f\xf8\0\0\0\0\0\0",
-    b"\0\0\0\0",
-    b"\xff\xff\xff\xff",
-    b"99999999999",
-    b"-1",
-    b"[",
-    b"&a ",
-    b"*a",
-    b"null",
+/// Pickle's operations, some with numbers at the edges of their types.
+#[rustfmt::skip]
+const OPERATIONS: &[&[u8]] = &[
+    b"(", b"t", b"R", b"b", b"Q", b"}", b"]", b"u", b"e", b"s", b"0", b"2", b"N", b"\x85", b"\x86",
+    b"\x94", b"h\x01", b"K\x00", b"K\xff", b"M\xff\xff", b"J\xff\xff\xff\x7f", b"J\xff\xff\xff\xff",
+    b"\x8a\x08\xff\xff\xff\xff\xff\xff\xff\x7f", b"G\x7f\xf8\0\0\0\0\0\0",
 ];
+const JSON_WORDS: &[&[u8]] = &[b"null", b"NaN", b"[]", b"{}", b"[", b",", b"\"", b"\\", b"true"];
 
 pub fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/agents").join(name),
-    )
-    .unwrap()
-}
-
-fn mutated(seed: &[u8], random: &mut Pcg64) -> Vec<u8> {
-    let mut bytes = seed.to_vec();
-    for _ in 0..random.random_range(1..4) {
-        let at = random.random_range(0..bytes.len().max(1));
-        let end = (at + random.random_range(1..4)).min(bytes.len());
-        match random.random_range(0..16) {
-            _ if bytes.is_empty() => {}
-            0 => bytes.truncate(at),
-            1..4 => bytes[at] = random.random(),
-            4..8 => bytes[at] = bytes[at].wrapping_add_signed(random.random_range(-3..4)),
-            8..10 => drop(bytes.drain(at..end)),
-            10..12 => {
-                let from = random.random_range(0..seed.len());
-                bytes.splice(at..at, seed[from..].iter().copied().take(random.random_range(1..40)));
-            }
-            _ => drop(
-                bytes.splice(at..end, TOKENS[random.random_range(0..TOKENS.len())].iter().copied()),
-            ),
-        }
-    }
-    bytes
-}
-
-/// `read` says whether it took the input. `cost` thins out the runs of a slow reader.
-fn fuzz(seed: &[u8], cost: u64, read: impl Fn(&[u8]) -> bool + RefUnwindSafe) {
-    assert!(read(seed), "the seed itself is refused");
-    let runs = std::env::var("RLDB_FUZZ_RUNS").map_or(10_000, |runs| runs.parse().unwrap()) / cost;
-    let mut taken = 0;
-    for run in 0..runs {
-        let input = mutated(seed, &mut Pcg64::seed_from_u64(run));
-        taken += u64::from(
-            catch_unwind(|| read(&input)).unwrap_or_else(|_| panic!("run {run} panicked")),
-        );
-    }
-    assert!(0 < taken && taken < runs, "{taken} of {runs} were taken, so the mutations miss");
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name))
+        .unwrap()
 }
 
 type Members = Vec<(String, Vec<u8>)>;
@@ -137,60 +70,151 @@ fn reads_tensors(bytes: &[u8]) -> bool {
     names.iter().filter(|name| file.tensor(name).is_err()).count() == 0
 }
 
-fn imports(format: Format, bytes: &[u8]) -> bool {
-    format.import(Path::new("/nowhere/agent"), bytes, &Options::default()).is_ok()
+fn imports(format: Format, bytes: &[u8], random: &mut Random) -> bool {
+    let options = Options { stochastic: random.random(), ..Options::default() };
+    format.import(Path::new("/nowhere/agent"), bytes, &options).is_ok()
+}
+
+fn data_of(agent: &Members) -> Value {
+    serde_json::from_slice(member(agent, "data")).unwrap()
+}
+
+fn pickle_in(data: &Value, key: &str) -> Vec<u8> {
+    STANDARD.decode(data[key][":serialized:"].as_str().unwrap()).unwrap()
+}
+
+fn tiny_sb3_agents() -> [Vec<u8>; 4] {
+    ["ppo", "lstm", "sac", "qrdqn"].map(|name| fixture(&format!("tiny_agents/{name}.zip")))
 }
 
 #[test]
-fn pickles_of_statistics_and_spaces() {
-    fuzz(&fixture("ppo_vecnormalize.vecnormalize.pkl"), 1, |bytes| {
+fn statistics() {
+    let seed = fixture("agents/ppo_vecnormalize.vecnormalize.pkl");
+    Target::new("Pickle: VecNormalize").tokens(OPERATIONS).bytes(&[seed], |bytes| {
         Pickle::parse(bytes).is_ok_and(|saved| {
             VecNormalize::from_object(saved.root(), Path::new(""), bytes.len()).is_some()
         })
     });
-    let data: Value =
-        serde_json::from_slice(member(&unzipped(&fixture("ppo_dict.zip")), "data")).unwrap();
-    fuzz(
-        &STANDARD.decode(data["observation_space"][":serialized:"].as_str().unwrap()).unwrap(),
-        1,
-        |bytes| {
-            let parts = Pickle::parse(bytes)
-                .and_then(|saved| space::read_parts(saved.root(), &Budget::for_file_of(0)));
-            parts.is_ok_and(|parts| space::parts_to_json(&parts).is_object())
-        },
-    );
 }
 
 #[test]
-fn torch_files_of_both_forms() {
-    fuzz(&fixture("views_legacy.pth"), 1, reads_tensors);
-    fuzz(&fixture("views.pth"), 1, reads_tensors);
-    let members = unzipped(&fixture("views.pth"));
-    fuzz(member(&members, "data.pkl"), 1, |pickle| {
-        reads_tensors(&with_member(&members, "data.pkl", pickle))
+fn spaces() {
+    let data = tiny_sb3_agents().map(|agent| data_of(&unzipped(&agent)));
+    let seeds = ["observation_space", "action_space"]
+        .map(|key| data.each_ref().map(|data| pickle_in(data, key)));
+    Target::new("Pickle: spaces").tokens(OPERATIONS).bytes(&seeds.concat(), |bytes| {
+        let parts = Pickle::parse(bytes)
+            .and_then(|saved| space::read_parts(saved.root(), &Budget::for_file_of(0)));
+        parts.is_ok_and(|parts| space::parts_to_json(&parts).is_object())
     });
 }
 
 #[test]
-fn whole_agents() {
-    for name in ["ppo_lstm_cartpole.zip", "ppo_dict.zip"] {
-        let members = unzipped(&fixture(name));
-        fuzz(member(&members, "data"), 20, |data| {
-            imports(Format::Sb3, &with_member(&members, "data", data))
-        });
-        let weights = unzipped(member(&members, "policy.pth"));
-        fuzz(member(&weights, "data.pkl"), 20, |pickle| {
-            imports(
-                Format::Sb3,
-                &with_member(&members, "policy.pth", &with_member(&weights, "data.pkl", pickle)),
-            )
-        });
+fn torch_files_of_the_older_form() {
+    let seed = fixture("agents/views_legacy.pth");
+    Target::new("PyTorch file before 1.6").tokens(OPERATIONS).bytes(&[seed], reads_tensors);
+}
+
+#[test]
+fn torch_zips() {
+    let mut members = unzipped(&fixture("agents/views.pth"));
+    members.retain(|(name, _)| name.contains("/data") || name.ends_with("byteorder"));
+    let pickle = member(&members, "data.pkl");
+    let whole = with_member(&members, "data.pkl", pickle);
+    Target::new("PyTorch zip").usual_runs(1000).cases(|random| {
+        reads_tensors(&match random.random() {
+            true => mutated(&whole, &[], random),
+            false => with_member(&members, "data.pkl", &mutated(pickle, OPERATIONS, random)),
+        })
+    });
+}
+
+/// The zip itself, its JSON, a pickle in that, or its weights.
+#[test]
+fn sb3_agents() {
+    let agents =
+        tiny_sb3_agents().map(|whole| (unzipped(&whole), data_of(&unzipped(&whole)), whole));
+    for (_, _, whole) in &agents {
+        sb3::FORMAT.import(Path::new("/nowhere/agent"), whole, &Options::default()).unwrap();
     }
-    fuzz(&fixture("dqn_cartpole.d3"), 20, |bytes| imports(Format::D3rlpy, bytes));
+    Target::new("Stable Baselines3 zip").usual_runs(1000).cases(|random| {
+        let (members, data, whole) = agents.choose(random).unwrap();
+        let input = match random.random_range(0..6) {
+            0 => mutated(whole, &[], random),
+            1 => {
+                with_member(members, "data", &mutated(member(members, "data"), JSON_WORDS, random))
+            }
+            2 | 3 => {
+                let keys = ["policy_class", "policy_kwargs", "observation_space", "action_space"];
+                let keys = Vec::from_iter(
+                    keys.iter().filter(|&key| data[key][":serialized:"].is_string()),
+                );
+                let key = **keys.choose(random).unwrap();
+                let mut data = data.clone();
+                let pickle = mutated(&pickle_in(&data, key), OPERATIONS, random);
+                data[key][":serialized:"] = STANDARD.encode(pickle).into();
+                with_member(members, "data", data.to_string().as_bytes())
+            }
+            _ => {
+                with_member(members, ".pth", &mutated(member(members, ".pth"), OPERATIONS, random))
+            }
+        };
+        imports(sb3::FORMAT, &input, random)
+    });
+}
+
+/// The whole file, or its JSON or its weights in a pickle that is sound.
+#[test]
+fn d3rlpy_models() {
+    let models = ["iqn", "pixels"].map(|name| fixture(&format!("tiny_agents/{name}.d3")));
+    let saved = models.each_ref().map(|whole| {
+        d3rlpy::FORMAT.import(Path::new(""), whole, &Options::default()).unwrap();
+        (whole, Pickle::parse(whole).unwrap())
+    });
+    let pickled = |config: &[u8], torch: &[u8]| {
+        let length = |bytes: &[u8]| (bytes.len() as u32).to_le_bytes();
+        let start = b"\x80\x04}(\x8c\x06configX";
+        [start, &length(config)[..], config, b"\x8c\x05torchB", &length(torch), torch, b"u."]
+            .concat()
+    };
+    Target::new("d3rlpy file").usual_runs(1000).cases(|random| {
+        let (whole, pickle) = saved.choose(random).unwrap();
+        let config = pickle.root().get("config").unwrap().text().unwrap().as_bytes();
+        let torch = pickle.root().get("torch").unwrap().bytes().unwrap();
+        let input = match random.random_range(0..3) {
+            0 => mutated(whole, OPERATIONS, random),
+            1 => pickled(&mutated(config, JSON_WORDS, random), torch),
+            _ => pickled(config, &mutated(torch, OPERATIONS, random)),
+        };
+        imports(d3rlpy::FORMAT, &input, random)
+    });
 }
 
 #[test]
 fn zoo_settings() {
-    let seed = b"- - - env_wrapper\n    - - &w a.B: {n: 2}\n      - *w\n  - - normalize\n    - dict(norm_obs=True)\n";
-    fuzz(seed, 1, |bytes| yaml::settings(&String::from_utf8_lossy(bytes)).is_ok());
+    let seeds = [
+        "- - - env_wrapper\n    - - &w a.B: {n: 2}\n      - *w\n  - - frame_stack\n    - 4\n",
+        "a: &a {env_wrapper: [a.B, 'c']}\n<<: *a\nf: !!python/name:a.B ''\n",
+    ];
+    let words: &[&[u8]] =
+        &[b"[", b"{", b"&a ", b"*a", b"? ", b": ", b"- ", b"\n", b"---\n", b"|", b"\""];
+    Target::new("RL Zoo YAML").tokens(words).bytes(&seeds, |bytes| {
+        let settings = yaml::settings(&String::from_utf8_lossy(bytes));
+        settings.map(|settings| SideFiles::default().note_wrappers(&settings)).is_ok()
+    });
+}
+
+#[test]
+fn spaces_in_metadata() {
+    let pixels = fixture("tiny_agents/pixels.d3");
+    let mut model =
+        d3rlpy::FORMAT.import(Path::new(""), &pixels, &Options::default()).unwrap().model;
+    let seeds = [
+        r#"{"type":"Box","shape":[1,3,3],"low":0}"#,
+        r#"{"spaces":[["a",1],["observation",{"shape":[1,3,3]}]]}"#,
+    ];
+    Target::new("Spaces in a model's metadata").tokens(JSON_WORDS).bytes(&seeds, |bytes| {
+        model.set_metadata(metadata::OBSERVATION_SPACE, String::from_utf8_lossy(bytes).into());
+        with_raw_frames(&model, [3, 3]).is_ok()
+    });
 }

@@ -4,6 +4,7 @@
 
 mod archive;
 mod d3rlpy;
+mod formats;
 #[cfg(test)]
 mod fuzz;
 mod net;
@@ -14,22 +15,15 @@ mod space;
 mod torch;
 
 use std::fmt;
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+pub use formats::Format;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
 pub use sb3::{SideFiles, WRAPPER_WARNING, survey};
 
 pub const DEFAULT_OPSET: i64 = 17;
-const OPSETS: RangeInclusive<i64> = 11..=21;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Sb3,
-    D3rlpy,
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -89,33 +83,6 @@ impl fmt::Display for NeedsCode {
 }
 
 impl std::error::Error for NeedsCode {}
-
-impl Format {
-    /// By the name or the contents, so that a damaged file still gets its own format's error.
-    pub fn of(path: &Path, bytes: &[u8]) -> Option<Format> {
-        match path.extension().and_then(|suffix| suffix.to_str()) {
-            Some("zip") => Some(Format::Sb3),
-            Some("d3") => Some(Format::D3rlpy),
-            _ if sb3::is_agent(bytes) => Some(Format::Sb3),
-            _ if d3rlpy::is_model(bytes) => Some(Format::D3rlpy),
-            _ => None,
-        }
-    }
-
-    /// `path` is where `bytes` came from. Errors leave naming it to the caller.
-    pub fn import(self, path: &Path, bytes: &[u8], options: &Options) -> Result<Imported> {
-        let (opset, first, last) =
-            (options.opset.unwrap_or(DEFAULT_OPSET), OPSETS.start(), OPSETS.end());
-        ensure!(
-            OPSETS.contains(&opset),
-            "--opset {opset} is not supported; choose from {first} to {last}"
-        );
-        match self {
-            Format::Sb3 => sb3::import(path, bytes, options, opset),
-            Format::D3rlpy => d3rlpy::import(bytes, options, opset),
-        }
-    }
-}
 
 /// `names` are those that the file answers to, its own first.
 fn check_algo(options: &Options, names: &[&str]) -> Result<()> {

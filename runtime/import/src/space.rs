@@ -68,6 +68,7 @@ impl Space {
             start.array().map(|all| all.to_f64()).or(Some(vec![start.number()?]))
         });
         let start = start.unwrap_or_default();
+        budget.spend(start.len().saturating_mul(BYTES_PER_ELEMENT))?;
         let read = || match class {
             "Box" => {
                 let (low, high) = (field("low")?.array()?, field("high")?.array()?);

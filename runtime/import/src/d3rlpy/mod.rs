@@ -4,6 +4,8 @@ mod algorithms;
 mod encoders;
 mod sampling;
 
+use std::path::Path;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rldb_onnx::metadata;
 use rldb_tensor::DataType;
@@ -13,7 +15,7 @@ use crate::archive::Budget;
 use crate::net::{Flow, Net};
 use crate::pickle::Pickle;
 use crate::torch::{TorchFile, Weights};
-use crate::{Imported, Options, Statistics, check_algo};
+use crate::{Format, Imported, Options, Statistics, check_algo};
 
 /// One of d3rlpy's `{type, params}` objects.
 #[derive(Clone, Copy)]
@@ -62,12 +64,14 @@ struct Policy<'a> {
     action_size: usize,
 }
 
-pub fn is_model(bytes: &[u8]) -> bool {
+pub const FORMAT: Format = Format { suffix: "d3", recognises: is_model, import };
+
+fn is_model(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x80])
         && Pickle::parse(bytes).is_ok_and(|pickle| pickle.root().get("torch").is_some())
 }
 
-pub fn import(bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
+fn import(_: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
     const FOREIGN: &str = "it is not a d3rlpy model; name the .d3 file that d3rlpy's save wrote";
     ensure!(
         !bytes.starts_with(b"PK"),
@@ -79,13 +83,15 @@ pub fn import(bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
     );
     let pickle = Pickle::parse(bytes)?;
     let field = |key| pickle.root().get(key).context(FOREIGN);
-    let saved: Value = serde_json::from_str(field("config")?.text().context(FOREIGN)?)
+    let (config, budget) =
+        (field("config")?.text().context(FOREIGN)?, Budget::for_file_of(bytes.len()));
+    budget.spend_on_json(config.as_bytes())?;
+    let saved: Value = serde_json::from_slice(config.as_bytes())
         .map_err(|error| anyhow!("its configuration is damaged ({error}); save it again"))?;
     let algorithm = Config(&saved["config"]);
     check_algo(options, &[algorithm.kind(), &algorithm.kind().replace("_plus_", "")])?;
     algorithms::check_is_exportable(algorithm.kind())?;
 
-    let budget = Budget::for_file_of(bytes.len());
     let size = |value: &Value| {
         value.as_u64().filter(|size| (1..1 << 24).contains(size)).map(|size| size as usize)
     };

@@ -8,6 +8,7 @@ use super::{Id, Node, Pickle};
 
 /// A large policy with its optimiser takes a few tens of thousands.
 const MAX_OPERATIONS: usize = 1_000_000;
+const MAX_NAME_BYTES: usize = 1000;
 
 #[derive(Default)]
 struct Machine<'a> {
@@ -46,9 +47,9 @@ impl<'a> Machine<'a> {
             0x8a => signed(self.counted(1)?),
             0x8b => signed(self.counted(4)?),
             b'G' => Node::Float(f64::from_bits(self.unsigned(8)?.swap_bytes())),
-            0x8c | b'U' => Node::Text(self.counted(1)?),
-            b'X' | b'T' => Node::Text(self.counted(4)?),
-            0x8d => Node::Text(self.counted(8)?),
+            0x8c | b'U' => text(self.counted(1)?),
+            b'X' | b'T' => text(self.counted(4)?),
+            0x8d => text(self.counted(8)?),
             b'C' => Node::Bytes(self.counted(1)?),
             b'B' => Node::Bytes(self.counted(4)?),
             0x8e | 0x96 => Node::Bytes(self.counted(8)?),
@@ -57,7 +58,7 @@ impl<'a> Machine<'a> {
             b't' | b'l' | 0x91 => Node::Sequence(self.pop_to_mark()?),
             b'}' => Node::Dict(Vec::new()),
             b'd' => Node::Dict(self.pop_to_mark()?),
-            b'c' => Node::Global { module: self.line()?, name: self.line()? },
+            b'c' => global(&text(self.line()?), &text(self.line()?))?,
             0x93 => self.stack_global()?,
             b'R' | 0x81 => self.call()?,
             // NEWOBJ_EX, whose keywords nothing here needs.
@@ -149,10 +150,7 @@ impl<'a> Machine<'a> {
 
     fn stack_global(&mut self) -> Result<Node<'a>> {
         let (name, module) = (self.pop()?, self.pop()?);
-        match (&self.nodes[module], &self.nodes[name]) {
-            (&Node::Text(module), &Node::Text(name)) => Ok(Node::Global { module, name }),
-            _ => bail!("a name is not text"),
-        }
+        global(&self.nodes[module], &self.nodes[name])
     }
 
     fn call(&mut self) -> Result<Node<'a>> {
@@ -179,6 +177,20 @@ impl<'a> Machine<'a> {
         }
         Ok(())
     }
+}
+
+/// Checked here once, since the memo lets a file use one long text any number of times.
+fn text(bytes: &[u8]) -> Node<'_> {
+    str::from_utf8(bytes).map_or(Node::Bytes(bytes), Node::Text)
+}
+
+fn global<'a>(module: &Node<'a>, name: &Node<'a>) -> Result<Node<'a>> {
+    let (&Node::Text(module), &Node::Text(name)) = (module, name) else {
+        bail!("a name is not text")
+    };
+    let length = module.len() + name.len();
+    ensure!(length <= MAX_NAME_BYTES, "a name is over the limit of {MAX_NAME_BYTES} bytes");
+    Ok(Node::Global { module, name })
 }
 
 /// Two's complement, low byte first.

@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 type Id = usize;
 
 const MAX_RANK: usize = 32;
+/// A lookup reads every entry, and a file can ask for many lookups in one shared dict.
+const MAX_SEARCHED_ENTRIES: usize = 10_000;
 
 #[derive(Debug)]
 enum Node<'a> {
@@ -19,15 +21,15 @@ enum Node<'a> {
     /// An integer of over 64 bits, such as a random generator's state.
     Huge,
     Float(f64),
-    Text(&'a [u8]),
+    Text(&'a str),
     Bytes(&'a [u8]),
     /// A tuple, list or set.
     Sequence(Vec<Id>),
     /// Keys and values in turn.
     Dict(Vec<Id>),
     Global {
-        module: &'a [u8],
-        name: &'a [u8],
+        module: &'a str,
+        name: &'a str,
     },
     /// `items` are what was set on the result, as on an `OrderedDict`.
     Call {
@@ -103,7 +105,7 @@ impl<'a> Object<'a> {
 
     pub fn text(self) -> Option<&'a str> {
         match self.node() {
-            Node::Text(bytes) => str::from_utf8(bytes).ok(),
+            Node::Text(text) => Some(text),
             _ => None,
         }
     }
@@ -129,23 +131,26 @@ impl<'a> Object<'a> {
         }
     }
 
+    fn items(self) -> Option<&'a [Id]> {
+        let (Node::Dict(items) | Node::Call { items, .. }) = self.node() else { return None };
+        Some(items)
+    }
+
     /// The entries of a dict or an `OrderedDict` whose keys are text, in their stored order.
     pub fn entries(self) -> Option<impl Iterator<Item = (&'a str, Object<'a>)>> {
-        let (Node::Dict(items) | Node::Call { items, .. }) = self.node() else { return None };
-        let pairs = items.as_chunks().0.iter();
+        let pairs = self.items()?.as_chunks().0.iter();
         Some(pairs.filter_map(move |&[key, value]| Some((self.at(key).text()?, self.at(value)))))
     }
 
     pub fn get(self, key: &str) -> Option<Object<'a>> {
+        self.items().filter(|items| items.len() <= 2 * MAX_SEARCHED_ENTRIES)?;
         self.entries()?.filter(|(known, _)| *known == key).last().map(|(_, value)| value)
     }
 
     /// The module and name of a class or function.
     pub fn global(self) -> Option<(&'a str, &'a str)> {
         match self.node() {
-            Node::Global { module, name } => {
-                str::from_utf8(module).ok().zip(str::from_utf8(name).ok())
-            }
+            Node::Global { module, name } => Some((module, name)),
             _ => None,
         }
     }

@@ -6,7 +6,8 @@ use super::Object;
 
 impl Object<'_> {
     pub(super) fn scalar(self) -> Option<Tensor> {
-        self.maker().filter(|(_, name)| *name == "scalar").and_then(|_| self.array())
+        let is_scalar = self.maker()?.1 == "scalar" && self.argument(1)?.bytes()?.len() <= 8;
+        is_scalar.then(|| self.array())?
     }
 
     pub fn array(self) -> Option<Tensor> {

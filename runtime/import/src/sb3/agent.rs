@@ -44,8 +44,7 @@ pub struct Data(Map<String, Value>);
 
 impl Data {
     pub fn parse(json: &[u8], budget: &Budget) -> Result<Data> {
-        // A parsed value takes several times the room of its text.
-        budget.spend(json.len().saturating_mul(8))?;
+        budget.spend_on_json(json)?;
         let data = serde_json::from_slice(&without_python_floats(json));
         data.map(Data)
             .map_err(|error| anyhow!("its member 'data' is damaged ({error}); save it again"))

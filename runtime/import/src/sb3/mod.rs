@@ -24,11 +24,13 @@ use crate::archive::{Archive, Budget};
 use crate::net::Net;
 use crate::space::parts_to_json;
 use crate::torch::{TorchFile, Weights};
-use crate::{Imported, Options, check_algo};
+use crate::{Format, Imported, Options, check_algo};
 
 const WEIGHTS: &str = "policy.pth";
 
-pub fn is_agent(bytes: &[u8]) -> bool {
+pub const FORMAT: Format = Format { suffix: "zip", recognises: is_agent, import };
+
+fn is_agent(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK")
         && Archive::open(bytes).is_ok_and(|zip| !zip.folders_with(WEIGHTS).is_empty())
 }
@@ -86,7 +88,7 @@ pub fn survey(path: &Path, bytes: &[u8], options: &Options) -> Result<SideFiles>
     saved.surroundings(path, options)
 }
 
-pub fn import(path: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
+fn import(path: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
     let budget = Budget::for_file_of(bytes.len());
     let mut saved = Saved::open(bytes, &budget)?;
     let agent = Agent::read(&saved.data, saved.version.clone(), &budget)?;

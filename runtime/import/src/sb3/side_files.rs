@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rldb_onnx::{Model, metadata};
+use rldb_onnx::metadata;
 use serde_json::{Map, Value, json};
 
 use super::yaml;
@@ -98,8 +98,7 @@ impl SideFiles {
         else {
             return Ok(Settings::new());
         };
-        let settings = Model::read_bytes(&path)
-            .and_then(|bytes| yaml::settings(&String::from_utf8_lossy(&bytes)));
+        let settings = yaml::read_text(&path).and_then(|text| yaml::settings(&text));
         let settings = settings.with_context(|| {
             format!("cannot read {} (mend it, or move it away)", path.display())
         })?;
@@ -157,10 +156,8 @@ fn settings_folder(agent: &Path, stem: &str) -> Option<PathBuf> {
     }
     // Any project may have a config.yml of its own.
     let is_zoos = |folder: &PathBuf| {
-        let is_tagged = || {
-            std::fs::read_to_string(folder.join("config.yml"))
-                .is_ok_and(|text| text.contains(ZOO_TAG))
-        };
+        let is_tagged =
+            || yaml::read_text(&folder.join("config.yml")).is_ok_and(|text| text.contains(ZOO_TAG));
         has(folder, "config.yml") && (has(folder, "args.yml") || is_tagged())
     };
     if stem == "best_model" || stem.ends_with("_steps") {

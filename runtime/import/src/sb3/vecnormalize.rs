@@ -58,7 +58,7 @@ impl VecNormalize {
                 let keys = saved.attribute("norm_obs_keys").filter(|keys| !keys.is_none());
                 let is_wanted = |key| {
                     keys.and_then(Object::elements)
-                        .is_none_or(|mut all| all.any(|k| k.text() == Some(key)))
+                        .is_none_or(|all| all.take(MAX_KEYS).any(|k| k.text() == Some(key)))
                 };
                 let wanted = by_key?.entries()?.take(MAX_KEYS).filter(|(key, _)| is_wanted(*key));
                 wanted.map(|(key, running)| moments(Some(key), running)).collect::<Option<_>>()?

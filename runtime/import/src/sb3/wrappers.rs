@@ -10,7 +10,7 @@ pub const WRAPPER_WARNING: &str = "it was trained behind";
 
 impl SideFiles {
     /// Each is `{name, kwargs}`, innermost first.
-    pub(super) fn note_wrappers(&mut self, config: &Map<String, Value>) {
+    pub(crate) fn note_wrappers(&mut self, config: &Map<String, Value>) {
         let mut wrappers = Vec::new();
         let mut add = |name: &str, kwargs: &Value| {
             let kwargs = if kwargs.is_null() { &json!({}) } else { kwargs };

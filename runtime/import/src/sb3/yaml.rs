@@ -1,20 +1,30 @@
 //! The RL Zoo's YAML files, as plain data. A Python tag is kept as text, and never acted on.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use rldb_onnx::Model;
 use serde_json::{Map, Value};
 use yaml_rust2::Yaml;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
 const MAX_DEPTH: usize = 32;
-/// Counted in bytes of text, and once more for each use of an alias.
+/// Counted in bytes of text, and once more for an anchor and for each use of it.
 const MAX_SIZE: usize = 1 << 20;
+const SIZE_OF_A_VALUE: usize = 8;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    ensure!(path.metadata()?.len() <= MAX_SIZE as u64, "it is over the limit of 1 MB");
+    let bytes = Model::read_bytes(path)?;
+    // The parser would take a zero for the end of the file.
+    ensure!(!bytes.contains(&0), "it is damaged, or UTF-16 where UTF-8 is needed");
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
 
 /// A mapping, or an `OrderedDict` as PyYAML writes it: a list that holds a list of pairs.
 pub fn settings(text: &str) -> Result<Map<String, Value>> {
-    ensure!(text.len() <= MAX_SIZE, "it is over the limit of 1 MB");
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
     let mut reader = Reader { parser, anchors: HashMap::new(), size: 0 };
     let pair = |pair: &Value| Some((pair[0].as_str()?.to_owned(), pair.get(1)?.clone()));
@@ -39,7 +49,7 @@ impl Reader<'_> {
         ensure!(depth <= MAX_DEPTH, "it nests deeper than the limit of {MAX_DEPTH}");
         ensure!(self.size <= MAX_SIZE, "it expands to more than the limit of 1 MB");
         let size_before = self.size;
-        self.size += 1;
+        self.size += SIZE_OF_A_VALUE;
         let (value, anchor) = match self.parser.next_token()?.0 {
             Event::StreamStart | Event::DocumentStart | Event::Nothing => return self.value(depth),
             Event::SequenceEnd | Event::MappingEnd | Event::DocumentEnd | Event::StreamEnd => {
@@ -64,18 +74,34 @@ impl Reader<'_> {
                 (python_name.unwrap_or_else(|| scalar(text, style)), anchor)
             }
             Event::SequenceStart(anchor, _) => (self.items(depth)?.into(), anchor),
-            Event::MappingStart(anchor, _) => {
-                let mut items = self.items(depth)?.into_iter();
-                let key = |key: Value| key.as_str().map_or_else(|| key.to_string(), String::from);
-                let mut mapping = Map::new();
-                mapping.extend(std::iter::from_fn(|| Some((key(items.next()?), items.next()?))));
-                (mapping.into(), anchor)
-            }
+            Event::MappingStart(anchor, _) => (self.mapping(depth)?.into(), anchor),
         };
         if anchor > 0 {
-            self.anchors.insert(anchor, (Value::clone(&value), self.size - size_before));
+            let size = self.size - size_before;
+            self.anchors.insert(anchor, (Value::clone(&value), size));
+            self.size += size;
         }
         Ok(Some(value))
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Map<String, Value>> {
+        let (mut mapping, mut items) = (Map::new(), self.items(depth)?.into_iter());
+        while let Some((key, value)) = items.next().zip(items.next()) {
+            let key = key.as_str().map_or_else(|| key.to_string(), String::from);
+            // The text of a mapping that is a key doubles in length at each level.
+            self.size += key.len();
+            if key != "<<" {
+                mapping.insert(key, value);
+                continue;
+            }
+            let merged = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            for (key, value) in merged.iter().filter_map(Value::as_object).flatten() {
+                if !mapping.contains_key(key) {
+                    mapping.insert(key.clone(), value.clone());
+                }
+            }
+        }
+        Ok(mapping)
     }
 
     fn items(&mut self, depth: usize) -> Result<Vec<Value>> {
@@ -99,7 +125,13 @@ fn scalar(text: String, style: TScalarStyle) -> Value {
         Yaml::Boolean(flag) => flag.into(),
         Yaml::Integer(int) => int.into(),
         real @ Yaml::Real(_) => real.as_f64().into(),
-        _ => text.into(),
+        // PyYAML follows YAML 1.1, which has more such words.
+        _ => match &*text {
+            "yes" | "Yes" | "YES" | "on" | "On" | "ON" => true.into(),
+            "no" | "No" | "NO" | "off" | "Off" | "OFF" => false.into(),
+            "Null" | "NULL" => Value::Null,
+            _ => text.into(),
+        },
     }
 }
 
@@ -123,10 +155,20 @@ mod tests {
     }
 
     #[test]
+    fn merges_and_flags_read_as_in_pyyaml() {
+        let read = settings("a: &a {normalize: no, n: 1, s: 'on'}\nn: 2\n<<: *a\n").unwrap();
+        assert_eq!(
+            [&read["normalize"], &read["n"], &read["s"]],
+            [&json!(false), &json!(2), &json!("on")]
+        );
+    }
+
+    #[test]
     fn aliases_and_nesting_stop_at_their_limits() {
         let doubling: String =
             (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
-        for text in [format!("a0: &a0 x\n{doubling}"), "- ".repeat(10_000) + "x"] {
+        let keys_in_keys = format!("{}'\"'{}", "{? ".repeat(31), ": 1}".repeat(31));
+        for text in [format!("a0: &a0 x\n{doubling}"), "- ".repeat(10_000) + "x", keys_in_keys] {
             assert!(settings(&text).unwrap_err().to_string().contains("limit"));
         }
     }

@@ -190,7 +190,7 @@ mod tests {
     /// The fixtures hold views of `torch.arange(12.).reshape(3, 4)`.
     #[test]
     fn views_and_narrow_floats_read_alike_from_both_forms() {
-        for bytes in ["views.pth", "views_legacy.pth"].map(fixture) {
+        for bytes in ["agents/views.pth", "agents/views_legacy.pth"].map(fixture) {
             let budget = Budget::for_file_of(bytes.len());
             let mut file = TorchFile::open(&bytes, &budget).unwrap();
             let mut values = |name| file.tensor(name).unwrap().to_i64();
