@@ -8,6 +8,8 @@ mod evaluate;
 mod export;
 mod infer;
 mod inspect;
+mod limits_of_files;
+mod logged_observations;
 mod model_files;
 mod monitor;
 mod output;
