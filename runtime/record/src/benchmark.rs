@@ -10,21 +10,26 @@ use crate::System;
 /// Kind `benchmark`: one model on one backend at one batch size.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Benchmark {
+    /// The observations in one run.
     pub batch_size: usize,
     /// The most threads that a run could use.
     pub threads: Option<usize>,
+    /// The time of one run.
     pub latency: Latency,
     /// From the file to a model that is ready to run: the sum of `load`.
     pub load_ms: Option<f64>,
+    /// The parts of `load_ms`.
     pub load: Option<LoadParts>,
     /// The first run after the load, which no other figure includes.
     pub first_action_ms: Option<f64>,
-    /// The peak resident memory of the backend's process, in units of 2^20 bytes.
+    /// The peak resident memory of the backend's process.
     pub peak_rss_mb: Option<f64>,
     /// With `--rate` or `--deadline-ms`.
     pub deadline: Option<Deadline>,
+    /// The sensors' readings during these runs.
     pub system: Option<System>,
     /// The outputs that were computed. The others were pruned.
     pub computed_outputs: Option<Vec<String>>,
@@ -41,17 +46,28 @@ pub struct Benchmark {
 /// Percentiles interpolate as NumPy's do, and the standard deviation divides by n.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Latency {
+    /// How many samples were taken.
     pub runs: Option<u64>,
+    /// The samples' mean.
     pub mean_ms: f64,
+    /// Their standard deviation.
     pub std_ms: f64,
+    /// The shortest.
     pub min_ms: f64,
+    /// The longest.
     pub max_ms: f64,
+    /// The median.
     pub p50_ms: f64,
+    /// The 90th percentile.
     pub p90_ms: f64,
+    /// The 95th percentile.
     pub p95_ms: f64,
+    /// The 99th percentile.
     pub p99_ms: f64,
+    /// The 99.9th percentile.
     pub p999_ms: f64,
     /// Runs times batch size, over the summed samples.
     pub throughput_fps: f64,
@@ -67,7 +83,9 @@ pub struct Latency {
     pub histogram: Option<Vec<(f64, u64)>>,
 }
 
+/// Where the time of a load went.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct LoadParts {
     /// Reading the file and preparing its graph.
@@ -78,18 +96,23 @@ pub struct LoadParts {
     pub compile_ms: f64,
 }
 
+/// How the runs kept to their deadline.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Deadline {
-    /// Absent for runs back to back, where each run counts as a tick.
+    /// The control loop's rate. Absent for runs back to back, where each run counts as a tick.
     pub rate_hz: Option<f64>,
+    /// The time allowed for an action.
     pub deadline_ms: Option<f64>,
+    /// How many actions were due.
     pub ticks: u64,
     /// The ticks whose action came after the deadline, counted from when the tick was due.
     pub misses: u64,
     /// The ticks that had not begun when `--duration` was over. They are among the misses.
     pub unserved_ticks: Option<u64>,
+    /// The longest time from when a tick was due to its action.
     pub worst_response_ms: Option<f64>,
     /// From when a tick was due to when its run began.
     pub lateness: Option<Spread>,
@@ -97,20 +120,30 @@ pub struct Deadline {
     pub response: Option<Spread>,
 }
 
+/// A summary of one time, over the ticks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Spread {
+    /// The mean.
     pub mean_ms: f64,
+    /// The median.
     pub p50_ms: f64,
+    /// The 99th percentile.
     pub p99_ms: f64,
+    /// The longest.
     pub max_ms: f64,
 }
 
 /// A backend names its own operators, which may be several of the graph's fused together.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct OperatorTime {
+    /// The backend's name for this node.
     pub node: String,
+    /// Its operator, such as `Gemm`.
     pub op_type: String,
+    /// Its mean time in one run.
     pub mean_ms: f64,
 }

@@ -7,6 +7,7 @@ use crate::{Backend, Deadline, Latency, ModelId};
 
 /// From best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
@@ -29,32 +30,42 @@ impl Verdict {
 /// Kind `comparison`. The record's `model` and `backend` are the candidate's.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Comparison {
+    /// Whether the candidate can stand in for the reference.
     pub verdict: Verdict,
-    /// `reward` or `actions`.
+    /// What the verdict rests on: `reward` or `actions`.
     pub basis: String,
+    /// What to do, in sentences.
     pub recommendation: String,
+    /// The first model.
     pub reference: Side,
+    /// The one that is judged.
     pub candidate: Side,
     /// The reference's median latency over the candidate's: above 1, the candidate is faster.
     pub speedup: Option<f64>,
-    /// Its 95% interval, from the medians of the rounds.
+    /// The 95% interval of `speedup`, from the medians of the rounds.
     pub speedup_interval: Option<[f64; 2]>,
     /// The reference's size over the candidate's, both as ONNX.
     pub size_ratio: Option<f64>,
     #[serde(flatten)]
     pub actions: ActionError,
+    /// Where there was an environment.
     pub reward: Option<RewardComparison>,
 }
 
+/// One of the two policies of a comparison.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Side {
+    /// Its file.
     pub model: ModelId,
+    /// What ran it.
     pub backend: Backend,
     /// As one ONNX file, also where the model is an SB3 zip or a `.d3` file.
     pub size_bytes: Option<u64>,
@@ -70,21 +81,27 @@ pub struct Side {
 /// the chosen indices otherwise. A figure that is not finite is absent.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ActionError {
+    /// How many observations both were given.
     pub num_samples: Option<u64>,
     /// Where the observations came from.
     pub observations: Option<String>,
-    /// `actions` or `scores`.
+    /// What the errors are of: `actions` or `scores`.
     pub errors_of: Option<String>,
+    /// The mean squared error, in the square of the actions' unit.
     pub action_mse: Option<f64>,
+    /// The mean absolute error, in the actions' unit.
     pub action_mae: Option<f64>,
+    /// The largest absolute error, in the actions' unit.
     pub action_max_error: Option<f64>,
-    /// Averaged over the samples.
+    /// From -1 to 1, averaged over the samples.
     pub action_cosine_similarity: Option<f64>,
     /// The MSE over the variance of the reference's actions.
     pub action_relative_error: Option<f64>,
+    /// The mean squared error of each value of an action.
     pub per_dimension_mse: Option<Vec<f64>>,
     /// For each continuous action: the root of its MSE, as a share of its range.
     pub per_dimension_range_error: Option<Vec<f64>>,
@@ -101,31 +118,43 @@ pub struct ActionError {
 /// Both policies on the same seeds. A difference is the candidate's return less the reference's.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RewardComparison {
+    /// The environment.
     pub env_id: String,
+    /// How many each policy played.
     pub episodes: u64,
+    /// Episode `i` was reset with this plus `i`.
     pub first_seed: u64,
+    /// The reference's mean return.
     pub reference_mean: f64,
+    /// The candidate's mean return.
     pub candidate_mean: f64,
+    /// In units of return. Below 0, the candidate earns less.
     pub mean_difference: f64,
     /// Student's 95% interval over the differences and one imagined episode that loses the
     /// reference's whole absolute mean.
     pub interval: [f64; 2],
     /// The loss that is accepted, in units of return.
     pub tolerance: f64,
+    /// The episodes in which the reference earned far less than the candidate.
     pub reference_collapses: u64,
+    /// The episodes in which the candidate earned far less than the reference.
     pub candidate_collapses: u64,
     /// Of the one-sided sign test that the candidate collapses more often.
     pub collapse_p_value: f64,
+    /// In the order of their seeds.
     pub reference_returns: Vec<f64>,
+    /// In the order of their seeds.
     pub candidate_returns: Vec<f64>,
 }
 
 /// Kind `candidate`, from `tune`: one form of the model, on the record's backend.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Candidate {
@@ -133,7 +162,9 @@ pub struct Candidate {
     pub mode: String,
     /// The layers that the search left in FP32.
     pub kept_layers: Vec<String>,
+    /// As one ONNX file.
     pub size_bytes: Option<u64>,
+    /// Whether this is the one to deploy.
     pub chosen: bool,
     /// Why it won or lost.
     pub reason: String,
@@ -141,17 +172,21 @@ pub struct Candidate {
     pub stage: String,
     /// The last one that it was given: on the final seeds if it came so far, else on the search's.
     pub verdict: Option<Verdict>,
-    /// `reward` or `actions`.
+    /// What the verdict rests on: `reward` or `actions`.
     pub basis: Option<String>,
     /// Without its returns, unless it is from the final seeds.
     pub reward: Option<RewardComparison>,
+    /// The mean squared error against FP32, in the square of the actions' unit.
     pub action_mse: Option<f64>,
+    /// For discrete actions: the share of samples where all of them agree with FP32's.
     pub action_agreement: Option<f64>,
     /// At `--rate` if there is one, without its samples.
     pub latency: Option<Latency>,
+    /// With `--rate` or `--deadline-ms`.
     pub deadline: Option<Deadline>,
     /// With `--goal energy`: all that the sensor saw, idle included.
     pub energy_per_action_mj: Option<f64>,
+    /// How that was measured.
     pub energy: Option<crate::Energy>,
     /// Where the chosen one was written.
     pub output_model: Option<String>,

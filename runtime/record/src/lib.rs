@@ -4,6 +4,9 @@
 //! that is missing is absent, never zero, and a name carries its unit.
 //!
 //! Every type is `non_exhaustive`, so that it can grow; [`fill!`] builds one.
+//!
+//! The fields' comments are also the descriptions in `docs/records.schema.json`, which the feature
+//! `schema` makes from these types.
 
 mod benchmark;
 mod comparison;
@@ -13,6 +16,8 @@ mod monitoring;
 mod network;
 mod platform;
 mod quantization;
+#[cfg(feature = "schema")]
+mod schema;
 mod verification;
 
 use std::collections::BTreeMap;
@@ -27,10 +32,13 @@ pub use monitoring::{Energy, System};
 pub use network::Network;
 pub use platform::{BackendStatus, Gpu, Info, Platform};
 pub use quantization::{KeptNode, Quantization, QuantizedLayer};
+#[cfg(feature = "schema")]
+pub use schema::json_schema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 pub use verification::{Check, Verification};
 
+/// It rises only if a field is removed or changes its meaning.
 pub const SCHEMA: u32 = 1;
 
 /// A struct literal for this crate's types. The fields that it leaves out take their defaults.
@@ -54,28 +62,35 @@ macro_rules! fill {
 /// One result, with what it takes to repeat it.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Record {
+    /// The version of this format.
     pub schema: u32,
     /// `kind`, and that kind's fields.
     #[serde(flatten)]
     pub body: Body,
+    /// The version of the program that wrote it.
     pub rldb_version: Option<String>,
     /// RFC 3339, in UTC.
     pub time: Option<String>,
     /// The arguments that `rldb` was given.
     #[serde(default)]
     pub command: Vec<String>,
+    /// The machine that it ran on.
     pub platform: Option<Platform>,
     /// What the user calls the machine, from `RLDB_DEVICE`. Boards often share a hostname.
     pub device: Option<String>,
+    /// The model that was used.
     pub model: Option<ModelId>,
+    /// The backend that ran it, or that failed.
     pub backend: Option<Backend>,
     /// The command's settings, defaults included.
     #[serde(default)]
     pub options: BTreeMap<String, String>,
     /// Present when something was drawn at random.
     pub seed: Option<u64>,
+    /// What casts doubt on the result, in sentences.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -99,7 +114,9 @@ impl Record {
     }
 }
 
+/// What a record says.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Body {
@@ -118,13 +135,16 @@ pub enum Body {
     Installation(Box<Installation>),
     Listening(Box<Listening>),
     Error(Box<Failure>),
-    /// A kind from a later version.
+    /// A kind from a later version. Its name and its own fields are not kept.
     #[serde(other)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
     Unknown,
 }
 
+/// A model's identity.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ModelId {
     /// The path or address, as it was given.
@@ -138,9 +158,12 @@ pub struct ModelId {
 /// The backend that ran, or that failed.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Backend {
+    /// As `--backend` takes it.
     pub name: String,
+    /// Of the engine behind it.
     pub version: Option<String>,
     /// The plugin's file. Absent for a backend that is built in.
     pub path: Option<String>,
@@ -151,10 +174,12 @@ pub struct Backend {
 
 /// Kind `installation`: `rldb install` set something up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Installation {
+    /// What was asked for, such as `ort`.
     pub name: String,
-    /// The virtual environment.
+    /// The virtual environment, or the plugin that was compiled.
     pub path: String,
     /// The version of each Python package that was asked for.
     pub packages: BTreeMap<String, String>,
@@ -162,6 +187,7 @@ pub struct Installation {
 
 /// Kind `listening`: a server of `rldb-net` is ready.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Listening {
     /// With the ports that were really taken.
@@ -171,12 +197,14 @@ pub struct Listening {
 /// Kind `error`. The record's `model` and `backend` say what was involved.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// The cause, and the remedy.
     pub message: String,
     /// The command that was being tried, such as `benchmark`.
     pub tried: Option<String>,
+    /// The size of batch that was being tried.
     pub batch_size: Option<usize>,
     /// True when `cross/deploy.sh` could not log in to the record's `device`.
     pub unreachable: Option<bool>,

@@ -3,25 +3,36 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+/// A machine.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Platform {
+    /// Such as `linux`.
     pub os: String,
+    /// Such as `x86_64` or `aarch64`.
     pub arch: String,
+    /// The kernel's release.
     pub kernel: Option<String>,
+    /// The machine's own name for itself.
     pub hostname: Option<String>,
     /// The device tree's name for the board.
     pub board: Option<String>,
+    /// The processor's model.
     pub cpu_name: Option<String>,
     /// The logical CPUs that are online.
     pub cpu_count: Option<usize>,
-    /// In units of 2^30 bytes.
+    /// The machine's memory.
     pub total_memory_gb: Option<f64>,
+    /// Whether it has an NVIDIA GPU. A Jetson's counts.
     pub has_nvidia_gpu: bool,
+    /// Whether it is an NVIDIA Jetson.
     pub is_jetson: bool,
+    /// The NVIDIA GPU's model.
     pub gpu_name: Option<String>,
+    /// How many NVIDIA GPUs it has.
     pub gpu_count: usize,
     /// Each NVIDIA GPU. NVML's order is that of `--gpu-index`.
     pub gpus: Option<Vec<Gpu>>,
@@ -41,20 +52,26 @@ pub struct Platform {
     pub cpu_governor: Option<String>,
 }
 
+/// An NVIDIA GPU.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Gpu {
+    /// As `--gpu-index` takes it.
     pub index: usize,
+    /// Its model.
     pub name: Option<String>,
 }
 
-/// Kind `platform`.
+/// Kind `platform`, from `info`: the machine and its backends.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Info {
     #[serde(flatten)]
     pub platform: Platform,
+    /// Each one that rldb knows or found.
     #[serde(default)]
     pub backends: Vec<BackendStatus>,
 }
@@ -62,15 +79,25 @@ pub struct Info {
 /// Whether a backend works here or, in a `model` record, runs that model.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct BackendStatus {
+    /// As `--backend` takes it.
     pub name: String,
+    /// Whether it works.
     pub available: bool,
+    /// Of the engine behind it.
     pub version: Option<String>,
+    /// Why it does not work, and the remedy.
     pub reason: Option<String>,
+    /// The plugin's file.
     pub path: Option<String>,
+    /// The files that it takes, such as `onnx`.
     pub file_suffixes: Option<Vec<String>>,
+    /// The addresses that it takes, such as `grpc`.
     pub url_schemes: Option<Vec<String>>,
+    /// Those that it runs, such as `fp32`.
     pub precisions: Option<Vec<String>>,
+    /// What `--backend-option` can set.
     pub option_keys: Option<Vec<String>>,
 }

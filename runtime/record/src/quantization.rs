@@ -6,22 +6,27 @@ use serde_with::skip_serializing_none;
 /// Part of a `model` record. Errors that are not finite are absent.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Quantization {
     /// `dynamic`, `static`, `weights` or `fp16`.
     pub mode: String,
+    /// The model that was quantized.
     pub source: String,
     /// As one ONNX file, also where the source is an SB3 zip or a `.d3` file.
     pub size_before_bytes: u64,
+    /// The result's size.
     pub size_after_bytes: u64,
     /// Where the observations came from, or `noise`.
     pub calibration: String,
+    /// How many observations were used.
     pub calibration_samples: u64,
     /// For `static`: `minmax`, or such as `percentile 99.9`.
     pub ranges: Option<String>,
     /// `nearest`, or `compensated` with corrected biases.
     pub rounding: String,
+    /// Each layer with weights, narrowed or not.
     pub layers: Vec<QuantizedLayer>,
     /// For `fp16`: the nodes that compute in FP32 since their values do not fit.
     pub kept_for_range: Vec<KeptNode>,
@@ -30,7 +35,9 @@ pub struct Quantization {
     pub checked_samples: Option<u64>,
     /// What the squared and largest errors are of: `actions`, or the `scores` of discrete ones.
     pub errors_of: Option<String>,
+    /// The mean squared error against the source, in the square of the actions' unit.
     pub action_mse: Option<f64>,
+    /// The largest absolute error against the source, in the actions' unit.
     pub action_max_error: Option<f64>,
     /// For discrete actions: the share of samples where all of them agree.
     pub action_agreement: Option<f64>,
@@ -38,14 +45,18 @@ pub struct Quantization {
     pub not_worth_it: Option<String>,
 }
 
+/// What was done to one layer.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct QuantizedLayer {
     /// As `--keep` takes it.
     pub name: String,
+    /// Such as `Gemm`.
     pub operator: String,
+    /// How many it has.
     pub weights: u64,
     /// `fp32`, `fp16` or `int8`; or with FP32 arithmetic, `fp16 weights` or `int8 weights`.
     pub precision: String,
@@ -55,16 +66,20 @@ pub struct QuantizedLayer {
     pub output_error: Option<f64>,
     /// The model's `action_mse` when this layer alone is narrowed, on some of the samples.
     pub action_mse: Option<f64>,
-    /// In its weights, less their scales.
+    /// The bytes saved in its weights, less their scales.
     pub bytes_saved: i64,
     /// Why it is FP32.
     pub kept: Option<String>,
 }
 
+/// A node whose values do not fit FP16.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct KeptNode {
+    /// In the graph.
     pub name: String,
+    /// What does not fit.
     pub reason: String,
 }

@@ -6,18 +6,22 @@ use serde_with::skip_serializing_none;
 /// Kind `verification`: every check of one backend.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Verification {
+    /// Whether every check did.
     pub passed: bool,
     /// The largest of the checks'.
     pub max_abs_diff: Option<f64>,
+    /// One for each output and reference.
     pub checks: Vec<Check>,
 }
 
 /// One output, compared with one reference.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Check {
@@ -25,7 +29,9 @@ pub struct Check {
     pub basis: String,
     /// The golden file, the other backend or the batch size.
     pub against: String,
+    /// The output's name.
     pub output: String,
+    /// Whether nothing mismatched.
     pub passed: bool,
     /// How many values were compared.
     pub values: usize,
@@ -33,8 +39,9 @@ pub struct Check {
     pub mismatches: usize,
     /// Discrete actions that differ, excused because their reference scores tie.
     pub ties: usize,
-    /// Over the finite values.
+    /// The largest difference between finite values, in the output's unit.
     pub max_abs_diff: Option<f64>,
+    /// The mean of those differences.
     pub mean_abs_diff: Option<f64>,
     /// Why it failed.
     pub detail: Option<String>,
