@@ -24,3 +24,15 @@ need cc "install a C compiler, such as Debian's build-essential"
 install_ort_if_missing() {
     [[ $(rldb info --backend ort) == *'"available":true'* ]] || rldb install ort >/dev/null
 }
+
+install_gymnasium_if_missing() {
+    "$RLDB_HOME/venv/bin/python" -c 'import gymnasium, PIL, pygame' &>/dev/null ||
+        rldb install gymnasium >/dev/null
+}
+
+# RLDB_TEST_BUILD names programs that are built already.
+build_unless_given() {
+    [[ -n ${RLDB_TEST_BUILD:-} ]] || scripts/build
+    export RLDB_TEST_BUILD="${RLDB_TEST_BUILD:-$built}"
+    PATH="$RLDB_TEST_BUILD:$PATH"
+}

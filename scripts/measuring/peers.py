@@ -2,38 +2,31 @@
 
 import importlib.util
 import platform
-import subprocess
-import sys
 from pathlib import Path
 
+from .job import ROOT, run
 from .models import Mlp, Network
 
 HERE = Path(__file__).parent
 RLTOOLS_ACTIVATIONS = {"Tanh": "TANH", "Relu": "RELU"}
 
 
-def compile_peer(
-    name: str, network: Network, batch: int, folder: Path, flags: list[str]
-) -> Path | None:
+def compile_peer(name: str, network: Network, batch: int, folder: Path, flags: list[str]) -> Path:
     plugin = folder / f"librldb_{name}.so"
     shapes = {"INPUT": network.input_shape, "OUTPUT": network.output_shape}
     tuning = "-mcpu=native" if platform.machine() == "aarch64" else "-march=native"
     command = ["c++", "-std=c++17", "-O3", tuning, "-fPIC", "-c", *flags]
-    command += [f'-DPEER_NAME="{name}"', f"-I{HERE.parents[1] / 'backends/abi/include'}"]
+    command += [f'-DPEER_NAME="{name}"', f"-I{ROOT / 'backends/abi/include'}"]
     for side, shape in shapes.items():
         command.append(f"-DPEER_{side}={','.join(map(str, (batch, *shape)))}")
     code = folder / f"{name}.o"
-    try:
-        subprocess.run([*command, HERE / f"{name}.cpp", "-o", code], check=True)
-        # Linked apart, or -ffast-math would change the floating-point mode of the whole process.
-        subprocess.run(["c++", "-shared", code, "-o", plugin], check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        print(f"warning: '{name}' is left out: {error}", file=sys.stderr)
-        return None
+    run(*command, HERE / f"{name}.cpp", "-o", code)
+    # Linked apart, or -ffast-math would change the floating-point mode of the whole process.
+    run("c++", "-shared", code, "-o", plugin)
     return plugin
 
 
-def reader(network: Network, batch: int, folder: Path) -> Path | None:
+def reader(network: Network, batch: int, folder: Path) -> Path:
     return compile_peer("read", network, batch, folder, [])
 
 

@@ -1,0 +1,86 @@
+"""What rldb itself costs: on disk, in a sample, at the start, and when it monitors."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from .job import EXAMPLE, ROOT, Job, p50_us, peak_mb, program, records_in, rldb, run, seconds_for
+from .page import Table, met
+
+MAX_BYTES = 4_000_000
+MAX_OVERHEAD_NS = 100
+MAX_START_MS, MAX_START_MB = 50, 30
+MAX_MONITORING_COST = 0.02
+
+
+def size(job: Job) -> Iterator[Table]:
+    run("strip", "-o", job.folder / "rldb", program("rldb"))
+    size_bytes = (job.folder / "rldb").stat().st_size
+    table = Table("The file, after `strip`:", ["Program", "Bytes", "Target", "Met"])
+    table.add("`rldb`", f"{size_bytes:,}", f"{MAX_BYTES:,}", met(size_bytes <= MAX_BYTES))
+    yield table
+
+
+def overhead(job: Job) -> Iterator[Table]:
+    fake, source = job.folder / "librldb_fake.so", "tests/fixtures/fake_backend.c"
+    run("cc", "-O2", "-shared", "-fPIC", "-Ibackends/abi/include", source, "-o", fake)
+    nanoseconds = p50_us(rldb("benchmark", EXAMPLE, "--backend", fake)[0]) * 1000
+    caption = "`rldb benchmark examples/pendulum.onnx --backend ./librldb_fake.so`:"
+    table = Table(caption, ["Backend", "Median, ns", "Target", "Met"])
+    is_met = met(nanoseconds <= MAX_OVERHEAD_NS)
+    table.add("A fake in C that does nothing", f"{nanoseconds:.0f}", MAX_OVERHEAD_NS, is_met)
+    yield table
+
+
+def first_action(agent: Path, runs: int) -> tuple[float, float]:
+    """Milliseconds, and megabytes."""
+    command = ["rldb", "benchmark", agent, "--num-runs=1", "--num-warmup=0", "--no-monitor"]
+    # Adding the worker's peak to the larger of the two gives an upper bound.
+    larger_mb, output = peak_mb(*command)
+    milliseconds = statistics.fmean(seconds_for(*command) for _ in range(runs)) * 1000
+    return milliseconds, larger_mb + records_in(output)[0]["peak_rss_mb"]
+
+
+def startup(job: Job) -> Iterator[Table]:
+    agents = job.some(sorted(job.data.glob("zoo/*/*/*.zip")))
+    runs = job.size(20, 2)
+    times, sizes = zip(*(first_action(agent, runs) for agent in agents), strict=True)
+    caption = (
+        f"`rldb benchmark AGENT.zip --num-runs 1 --num-warmup 0 --no-monitor` for {len(agents)} RL "
+        f"Zoo agents. An agent's time is the mean of {runs} runs."
+    )
+    table = Table(caption, ["From a zip to its first action", "Least", "Most", "Target", "Met"])
+    for label, values, target in [("Time, ms", times, MAX_START_MS), ("MB", sizes, MAX_START_MB)]:
+        least, most = min(values), max(values)
+        table.add(label, f"{least:.1f}", f"{most:.1f}", target, met(most <= target))
+    yield table
+
+
+def monitored_and_not(flags: list[str], runs: int) -> list[float]:
+    """The order rotates, so that drift favours none. The third series shows the noise."""
+    switches = ["--monitor", "--no-monitor", "--no-monitor"]
+    series: list[list[float]] = [[], [], []]
+    for start in range(runs):
+        for at in (turn % 3 for turn in range(start, start + 3)):
+            series[at].append(p50_us(rldb("benchmark", EXAMPLE, *flags, switches[at])[0]))
+    return list(map(statistics.median, series))
+
+
+def monitoring(job: Job) -> Iterator[Table]:
+    runs, seconds = job.size((15, 0.5), (1, 0.1))
+    caption = (
+        f"`rldb benchmark {EXAMPLE.relative_to(ROOT)} --duration {seconds}` with `--monitor` and "
+        f"with `--no-monitor`: the medians of {runs} runs each."
+    )
+    table = Table(caption, ["Flags", "With, µs", "Without, µs", "Ratio", "Noise", "Target", "Met"])
+    limit = 1 + MAX_MONITORING_COST
+    for flags, has_target in [
+        ("--batch-size 64", True),
+        ("--batch-size 64 --rate 500", True),
+        ("--batch-size 1", False),
+    ]:
+        on, off, again = monitored_and_not([*flags.split(), f"--duration={seconds}"], runs)
+        cells = [f"{value:.3f}" for value in (on, off, on / off, again / off)]
+        verdict = [limit, met(on / off <= limit)] if has_target else ["", ""]
+        table.add(f"`{flags}`", *cells, *verdict)
+    yield table
