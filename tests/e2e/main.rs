@@ -24,6 +24,7 @@ mod sampling;
 mod signals;
 mod training_logs;
 mod tune;
+mod usage;
 mod verify;
 mod watch;
 mod zoo;

@@ -22,7 +22,7 @@ verdict_command! {
         model: String,
 
         /// dynamic (default), static, weights or fp16
-        #[argh(option, short = 'm', default = "Mode::Dynamic", from_str_fn(mode))]
+        #[argh(option, short = 'm', arg_name = "name", default = "Mode::Dynamic", from_str_fn(mode))]
         mode: Mode,
 
         /// the file to write (default: the model's name with _int8_dynamic.onnx, and so on)
@@ -32,6 +32,10 @@ verdict_command! {
         /// observations that the policy meets, as .npz, .npy or CSV
         #[argh(option, arg_name = "file")]
         calibration_file: Option<PathBuf>,
+
+        /// the same as --calibration-file
+        #[argh(option, arg_name = "file")]
+        observations: Option<PathBuf>,
 
         /// how many of them to use, evenly spread (default: all, up to 20,000), or to collect
         /// in the environment (default 8,000)
@@ -89,7 +93,11 @@ impl Quantize {
             model: self.model,
             recipe: Recipe { mode: self.mode, ranges: ranges.unwrap_or_default(), keep: self.keep },
             output: self.output,
-            calibration_file: self.calibration_file,
+            calibration_file: values::either(
+                "--calibration-file",
+                &self.calibration_file,
+                &self.observations,
+            )?,
             calibration_samples: self.calibration_samples,
         };
         quantize::run(job, &settings)

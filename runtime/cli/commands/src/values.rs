@@ -102,11 +102,11 @@ pub fn shard(text: &str) -> Parsed<(usize, usize)> {
 }
 
 /// A value that has two names on the command line.
-pub fn either(
+pub fn either<T: Clone + PartialEq>(
     what: &str,
-    a: &Option<String>,
-    b: &Option<String>,
-) -> anyhow::Result<Option<String>> {
+    a: &Option<T>,
+    b: &Option<T>,
+) -> anyhow::Result<Option<T>> {
     anyhow::ensure!(a.is_none() || b.is_none() || a == b, "{what} is given twice; drop one");
     Ok(a.clone().or(b.clone()))
 }
