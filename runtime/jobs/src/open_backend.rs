@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use rldb_engine::Source;
 use rldb_onnx::Model;
 use rldb_platform::Scheduling;
-use rldb_quantize::{Network, Precision, with_float_weights};
+use rldb_quantize::adapt;
 use rldb_record::Backend;
-use rldb_tensor::DataType;
 
 use crate::job::map_of;
 use crate::output::Console;
@@ -41,8 +40,8 @@ impl OpenBackend {
         OpenBackend::open(source, timeout, scheduling.clone(), true)
     }
 
-    /// A backend may build what it could not run here.
-    pub fn start_to_compile(source: &Source, timeout: Duration) -> Result<OpenBackend> {
+    /// For its abilities, or to build what it could not run here.
+    pub fn start_unprobed(source: &Source, timeout: Duration) -> Result<OpenBackend> {
         OpenBackend::open(source, timeout, Scheduling::default(), false)
     }
 
@@ -77,17 +76,14 @@ impl OpenBackend {
         console: &mut Console,
     ) -> Result<(Reply, Attachments)> {
         let mut stated = map_of(options.iter().cloned());
-        let needs = |edit: &str| self.abilities.graph_edits.iter().any(|own| own == edit);
-        let lacks_fp16 = needs("fp16") && stated.get("precision").is_some_and(|own| own == "fp16");
-        let converted = match &graph {
-            Some(graph) if lacks_fp16 && !has_fp16(graph.graph) => {
-                stated.insert("fp16_by".to_owned(), "rldb's conversion".to_owned());
-                Some(in_fp16(graph, warnings)?)
-            }
-            Some(graph) if needs("float_weights") => Some(with_float_weights(graph.graph)?),
-            _ => None,
-        };
-        let bytes = converted.as_deref().or(graph.map(|graph| graph.encoded));
+        let edits = &self.abilities.graph_edits;
+        let adapted = graph.as_ref().map(|own| adapt(own.graph, own.pinned, edits, options));
+        let adapted = adapted.transpose()?.unwrap_or_default();
+        warnings.extend(adapted.warnings);
+        if adapted.is_made_fp16 {
+            stated.insert("fp16_by".to_owned(), "rldb's conversion".to_owned());
+        }
+        let bytes = adapted.bytes.as_deref().or(graph.map(|graph| graph.encoded));
         let (mut reply, attached) =
             self.worker.ask_watching(request, bytes.as_slice(), |reply, _| {
                 if let Reply::Working(Some(stage)) = reply {
@@ -105,25 +101,4 @@ impl OpenBackend {
         self.id.options = stated;
         Ok((reply, attached))
     }
-}
-
-fn has_fp16(model: &Model) -> bool {
-    model.graph().initializers.iter().any(|weight| weight.data_type == DataType::F16.code())
-}
-
-fn in_fp16(delivery: &Delivery<'_>, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
-    let network = Network::new(delivery.graph, delivery.pinned)?;
-    let narrowed = network.in_fp16()?;
-    ensure!(
-        narrowed.precisions.contains(&Precision::Fp16),
-        "none of its layers can be computed in FP16; leave the precision out"
-    );
-    warnings.extend(network.warning());
-    for (layer, &precision) in network.layers().iter().zip(&narrowed.precisions) {
-        if precision != Precision::Fp16 {
-            warnings
-                .push(format!("layer '{}' does not fit FP16, and computes in FP32", layer.name));
-        }
-    }
-    Ok(narrowed.bytes)
 }

@@ -3,6 +3,7 @@
 //! Internal to rldb. It runs no model: the caller runs [`Network::probe`], and shows what comes
 //! out to a [`Calibrated`] network, which then writes standard ONNX.
 
+mod adapt;
 mod edit;
 mod error;
 mod float_weights;
@@ -16,7 +17,7 @@ mod thin;
 mod upgrade;
 mod windows;
 
-pub use float_weights::with_float_weights;
+pub use adapt::{Adapted, adapt};
 pub use layer::Layer;
 pub use network::{Narrowed, Network};
 pub use statistics::Calibrated;

@@ -3,6 +3,7 @@
 mod batch;
 mod names;
 mod roles;
+mod running;
 mod traces;
 
 use anyhow::Result;

@@ -24,7 +24,7 @@ pub fn share_out(all: &Backends, choices: &[Choice; 2], is_remote: [bool; 2]) ->
         };
         let source = Source::named(name, &Source::discover(&search_path()));
         // This skips the probe. A backend that does not open is reported when its side starts.
-        let open = OpenBackend::start_to_compile(&source, all.timeout).ok()?;
+        let open = OpenBackend::start_unprobed(&source, all.timeout).ok()?;
         Some((open.abilities, source.name()))
     };
     let opened = [open(0), open(1)];

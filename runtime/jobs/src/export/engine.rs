@@ -35,7 +35,7 @@ impl EngineSettings {
     pub(super) fn start_backend(&self, suffix: &str) -> Result<OpenBackend> {
         let name = self.backend.as_deref().unwrap_or(TENSORRT);
         let source = Source::named(name, &Source::discover(&search_path()));
-        let open = OpenBackend::start_to_compile(&source, self.timeout)?;
+        let open = OpenBackend::start_unprobed(&source, self.timeout)?;
         ensure!(
             open.abilities.can_compile
                 && open.abilities.file_suffixes.iter().any(|own| own == suffix),

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_abi::host::{self, knows_option};
+use rldb_abi::host::knows_option;
 use rldb_abi::{LoadRequest, TensorInfo};
 use rldb_engine::{Source, search_path};
 use rldb_onnx::signature::{OutputRole, Overrides, Signature};
 use rldb_onnx::{Model, Port};
-use rldb_tensor::DataType;
+use rldb_quantize::adapt;
 
 use crate::LocalPolicy;
 
@@ -115,18 +115,21 @@ fn load_on(
             abilities.option_keys.join(", ")
         );
     }
-    let graph =
-        prepared.map(|prepared| encode(&prepared.graph, &abilities, settings)).transpose()?;
+    let graph = prepared.map(|Prepared { graph, .. }| {
+        let adapted = adapt(graph, graph, &abilities.graph_edits, &settings.options)?;
+        anyhow::Ok(adapted.bytes.unwrap_or_else(|| graph.encode()))
+    });
+    let graph = graph.transpose()?;
     let mut request = LoadRequest::new(location);
     (request.graph, request.options) = (graph.as_deref(), settings.options.clone());
     (request.batch_size, request.threads) = (batch_size.unwrap_or(1), settings.threads);
     let model = backend.load(&request)?;
+    let (inputs, outputs) = (ports(model.inputs()), ports(model.outputs()));
     let signature = match prepared {
-        Some(prepared) => agreed_signature(prepared, &model)?,
-        None => {
-            let (inputs, outputs) = (ports(model.inputs()), ports(model.outputs()));
-            Signature::of_ports(&inputs, &outputs, &|_| None, &settings.overrides)?
-        }
+        Some(Prepared { graph, signature }) => signature
+            .agreed(graph, &inputs, &outputs)
+            .context("it describes other tensors than the graph's")?,
+        None => Signature::of_ports(&inputs, &outputs, &|_| None, &settings.overrides)?,
     };
     let batch_size = batch_size.or(signature.batch.only_size()).unwrap_or(1);
     if prepared.is_none() {
@@ -134,31 +137,6 @@ fn load_on(
     }
     let path = source.path().map(Path::to_owned);
     LocalPolicy::bind(model, signature, batch_size, (abilities.name, version, path))
-}
-
-fn encode(graph: &Model, abilities: &host::Capabilities, settings: &Settings) -> Result<Vec<u8>> {
-    let needs = |edit: &str| abilities.graph_edits.iter().any(|own| own == edit);
-    let wants_fp16 = settings.options.iter().any(|(k, v)| k == "precision" && v == "fp16");
-    let has_fp16 = graph.graph().initializers.iter().any(|w| w.data_type == DataType::F16.code());
-    ensure!(
-        !(needs("fp16") && wants_fp16) || has_fp16,
-        "it needs a graph that is FP16 already; make one with `rldb quantize --mode fp16`"
-    );
-    if needs("float_weights") {
-        rldb_quantize::with_float_weights(graph)
-    } else {
-        Ok(graph.encode())
-    }
-}
-
-fn agreed_signature(prepared: &Prepared, model: &host::Model) -> Result<Signature> {
-    let names = prepared.graph.outputs().iter().map(|port| &port.name);
-    ensure!(
-        prepared.graph.inputs() == ports(model.inputs())
-            && names.eq(model.outputs().iter().map(|info| &info.name)),
-        "it describes other tensors than the graph's"
-    );
-    Ok(prepared.signature.clone())
 }
 
 fn ports(tensors: &[TensorInfo]) -> Vec<Port> {

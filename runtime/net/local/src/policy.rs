@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rldb_abi::{TensorInfo, host};
 use rldb_engine::{Policy, Wiring};
-use rldb_onnx::signature::{InputRole, OutputRole, Signature};
+use rldb_onnx::signature::{InputRole, Signature};
 use rldb_tensor::Tensor;
 
 /// It may move between threads. Tensors are numbered as in its signature.
@@ -37,27 +37,15 @@ impl LocalPolicy {
         batch_size: usize,
         (backend_name, backend_version, backend_path): (String, String, Option<PathBuf>),
     ) -> Result<LocalPolicy> {
-        let (mut wiring, mut open_masks) = (Wiring::default(), Vec::new());
+        let mut open_masks = Vec::new();
         for (index, (input, info)) in signature.inputs.iter().zip(model.inputs()).enumerate() {
-            match &input.role {
-                InputRole::State { output } => {
-                    let from = model.outputs().iter().position(|info| info.name == *output);
-                    let from = from.with_context(|| format!("there is no output '{output}'"))?;
-                    wiring.states.push((from, index));
-                }
-                InputRole::Mask => {
-                    let ones = Tensor::filled(info.data_type, &info.shape, 1.0)?;
-                    open_masks.push((index, ones.into_bytes()));
-                }
-                InputRole::Observation => {}
+            if input.role == InputRole::Mask {
+                let ones = Tensor::filled(info.data_type, &info.shape, 1.0)?;
+                open_masks.push((index, ones.into_bytes()));
             }
         }
-        let is_action = |&index: &usize| signature.outputs[index].role == OutputRole::Action;
-        wiring.actions = (0..signature.outputs.len()).filter(is_action).collect();
-        ensure!(
-            !wiring.actions.is_empty(),
-            "no output is the action; name one with --action-output"
-        );
+        let wiring =
+            Wiring { states: signature.state_indices()?, actions: signature.action_indices()? };
         let policy = Policy::new(model, wiring)?;
         let mut local = LocalPolicy {
             policy,

@@ -1,24 +1,24 @@
 //! A model that is loaded in a worker.
 
+mod loading;
+
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use rldb_abi::TensorInfo;
 use rldb_engine::Source;
 use rldb_measure::to_ms;
-use rldb_onnx::Port;
 use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_platform::Scheduling;
-use rldb_record::{Backend, Body, LoadParts, Record, fill};
+use rldb_record::{Body, LoadParts, Record, fill};
 use rldb_tensor::Tensor;
 
+use self::loading::{LoadOn, Loaded};
 use crate::Job;
-use crate::label::Label;
 use crate::model_file::{ModelFile, Plan, Prepared};
-use crate::open_backend::{Delivery, OpenBackend};
+use crate::open_backend::OpenBackend;
 use crate::output::Console;
-use crate::rows::output_batch_axis;
-use crate::worker::protocol::{Described, Reply, Request};
+use crate::worker::protocol::Request;
 
 /// Calls go to a worker in portions of about this much input and output.
 const PORTION_BYTES: usize = 1 << 20;
@@ -127,7 +127,7 @@ impl Runner {
     }
 
     pub fn output_indices(&self, role: OutputRole) -> Vec<usize> {
-        indices_of(&self.signature, role)
+        self.signature.output_indices(role)
     }
 
     /// Runs once for each of `resets`. Each of `feeds` is an input's index and its tensors, stacked
@@ -165,143 +165,5 @@ impl Runner {
             Tensor::from_bytes(info.data_type, stacked(info), bytes)
         };
         self.outputs.iter().zip(collected).map(tensor).collect()
-    }
-}
-
-fn indices_of(signature: &Signature, role: OutputRole) -> Vec<usize> {
-    (0..signature.outputs.len()).filter(|&index| signature.outputs[index].role == role).collect()
-}
-
-struct LoadOn<'a> {
-    model: &'a ModelFile,
-    prepared: &'a Prepared,
-    options: &'a [(String, String)],
-    threads: usize,
-    profile: bool,
-}
-
-struct Loaded {
-    signature: Signature,
-    inputs: Vec<TensorInfo>,
-    outputs: Vec<TensorInfo>,
-    batch_size: usize,
-    ns: u64,
-    warnings: Vec<String>,
-}
-
-impl LoadOn<'_> {
-    fn send(&self, backend: &mut OpenBackend, console: &mut Console) -> Result<Loaded> {
-        let mut options = self.options.to_vec();
-        self.model.label().map(|label| label.add_device(&mut options)).transpose()?;
-        self.model.add_observed(&backend.abilities.option_keys, &mut options);
-        let request = Request::Load {
-            location: self.model.id.path.clone(),
-            batch_size: self.prepared.batch_size.unwrap_or(1),
-            threads: self.threads,
-            options: options.clone(),
-            profile: self.profile,
-        };
-        let graph = self.prepared.graph.as_ref().zip(self.prepared.encoded.as_deref());
-        let graph = graph.map(|(graph, encoded)| Delivery { graph, encoded, pinned: graph });
-        let mut warnings = Vec::new();
-        let (reply, _) = backend.deliver(&request, &options, graph, &mut warnings, console)?;
-        let Reply::Loaded { inputs, outputs, ns, .. } = reply else { bail!(OUT_OF_TURN) };
-        self.model.take_description(&mut backend.id)?;
-        for (key, value) in self.model.label().into_iter().flat_map(Label::build_settings) {
-            backend.id.options.entry(key.to_owned()).or_insert(value.to_owned());
-        }
-        let infos = |all: Vec<Described>| {
-            all.into_iter()
-                .map(Described::into_info)
-                .collect::<Option<Vec<_>>>()
-                .context(OUT_OF_TURN)
-        };
-        let mut loaded = self.interpret(infos(inputs)?, infos(outputs)?, &backend.id)?;
-        let (Reply::Done { ns: bind_ns }, _) = backend.worker.ask(&loaded.bind_request()?, &[])?
-        else {
-            bail!(OUT_OF_TURN)
-        };
-        loaded.ns = ns + bind_ns;
-        loaded.warnings.extend(warnings);
-        Ok(loaded)
-    }
-
-    /// Gives roles to the tensors that the backend describes.
-    fn interpret(
-        &self,
-        inputs: Vec<TensorInfo>,
-        outputs: Vec<TensorInfo>,
-        backend: &Backend,
-    ) -> Result<Loaded> {
-        let (signature, batch_size, warning) = match self.graph_signature(&inputs, &outputs) {
-            Some(signature) => (signature, self.prepared.batch_size.unwrap_or(1), None),
-            None => {
-                let ports = |all: &[TensorInfo]| -> Vec<Port> {
-                    all.iter()
-                        .map(|info| Port::fixed(&info.name, info.data_type, &info.shape))
-                        .collect()
-                };
-                let mut signature = self.model.signature_of(&ports(&inputs), &ports(&outputs))?;
-                if let Some(size) = backend.options.get("batch_size") {
-                    signature.assume_batch(size.parse()?);
-                }
-                let batch_size =
-                    self.prepared.batch_size.or(signature.batch.only_size()).unwrap_or(1);
-                self.model.input_shapes(&signature, batch_size, &Plan::default())?;
-                let warning = self.prepared.graph.as_ref().map(|_| {
-                    format!(
-                        "{} describes other tensors, so it may not run this graph",
-                        backend.name
-                    )
-                });
-                (signature, batch_size, warning)
-            }
-        };
-        for (output, info) in signature.outputs.iter().zip(&outputs) {
-            if output.role != OutputRole::Other {
-                output_batch_axis(&signature, &info.name, &info.shape, batch_size)?;
-            }
-        }
-        Ok(Loaded {
-            signature,
-            inputs,
-            outputs,
-            batch_size,
-            ns: 0,
-            warnings: Vec::from_iter(warning),
-        })
-    }
-
-    /// The graph's own signature, less the pruned outputs, if the backend agrees with it.
-    fn graph_signature(&self, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Option<Signature> {
-        let prepared = self.prepared.graph.as_ref()?;
-        let given = prepared.inputs().iter().map(|port| (&port.name, port.fixed_shape()));
-        let agrees = given.eq(inputs.iter().map(|info| (&info.name, Some(info.shape.clone()))))
-            && prepared
-                .outputs()
-                .iter()
-                .map(|port| &port.name)
-                .eq(outputs.iter().map(|info| &info.name));
-        let mut signature = self.model.graph().filter(|_| agrees)?.signature.clone();
-        signature.outputs.retain(|output| outputs.iter().any(|info| info.name == output.port.name));
-        Some(signature)
-    }
-}
-
-impl Loaded {
-    fn bind_request(&self) -> Result<Request> {
-        let mut states = Vec::new();
-        for (index, input) in self.signature.inputs.iter().enumerate() {
-            if let InputRole::State { output } = &input.role {
-                let source = self.outputs.iter().position(|info| info.name == *output);
-                states.push((
-                    source.with_context(|| format!("there is no output '{output}'"))?,
-                    index,
-                ));
-            }
-        }
-        let actions = indices_of(&self.signature, OutputRole::Action);
-        ensure!(!actions.is_empty(), "no output is the action; name one with --action-output");
-        Ok(Request::Bind { states, actions })
     }
 }
