@@ -6,6 +6,7 @@ mod calibrate;
 mod compare;
 mod evaluate;
 mod export;
+mod hard_cases;
 mod infer;
 mod inspect;
 mod limits_of_files;

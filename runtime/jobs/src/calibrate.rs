@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use rldb_arrays::Arrays;
 use rldb_measure::rollout::Schedule;
+use rldb_onnx::signature::InputRole;
 use rldb_record::{ArrayStatistics, Body, Calibration, Record, fill};
 use rldb_tensor::Tensor;
 
 use crate::closed_loop::{EnvOptions, Player, Samples};
 use crate::job::options;
 use crate::model_file::{ModelFile, Plan};
-use crate::observations::STARTS;
+use crate::observations::{MASKS, STARTS};
 use crate::output::OutputFile;
+use crate::runner::Runner;
 use crate::{Backends, Job, ModelOptions};
 
 const MIXED_RANDOM_SHARE: f64 = 0.3;
@@ -70,9 +72,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Some(Collected { mut arrays, env_name, strategy, episodes, mut record }) = collected else {
         return Ok(());
     };
+    job.console.progress(&format!("writing {shown}"));
     let count = arrays.first().and_then(|(_, rows)| rows.shape().first().copied()).unwrap_or(0);
     ensure!(count > 0, "{env_name} has no observations");
-    let observed = arrays.iter().filter(|(key, _)| key != STARTS);
+    let observed = arrays.iter().filter(|(key, _)| key != STARTS && key != MASKS);
     let statistics: Vec<_> = observed.map(|(key, rows)| statistics(key, rows)).collect();
     if count < settings.num_samples {
         record.warnings.push(format!("there are only {count} observations"));
@@ -138,13 +141,15 @@ fn from_episodes(
     let schedule = Schedule {
         first_seed: settings.seed,
         random_share: strategy.random_share(),
+        kept_mask_len: runner.as_ref().and_then(mask_len).unwrap_or(0),
         ..Schedule::default()
     };
     let samples =
         Samples::collect(job, (&world, player), settings.num_samples, is_ordered, schedule)?;
-    let arrays = runner
+    let mut arrays = runner
         .as_ref()
         .map_or_else(|| samples.as_observed(), |runner| samples.as_taken_by(runner))?;
+    arrays.extend(samples.masks()?);
     let mut record = player.record(job, Body::Unknown);
     let episodes = samples.episodes() as u64;
     record.options = options(world.as_options());
@@ -156,6 +161,11 @@ fn from_episodes(
         episodes,
         record,
     }))
+}
+
+fn mask_len(runner: &Runner) -> Option<usize> {
+    let index = runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask)?;
+    Some(runner.row_shape(index).iter().product())
 }
 
 fn from_minari(job: &mut Job, settings: &Settings, id: &str) -> Result<Collected> {

@@ -4,7 +4,7 @@
 use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rldb_env::Spec;
 use rldb_env::gymnasium::Render;
 use rldb_measure::rollout::{Keep, Played, Schedule};
@@ -16,6 +16,8 @@ use crate::closed_loop::{Crew, Goal};
 use crate::evaluate::describe;
 use crate::job::options;
 use crate::output::{make_folder, progress, report};
+
+const MAX_VIDEOS: u64 = 10_000;
 
 pub struct Settings {
     pub agent: AgentOptions,
@@ -33,6 +35,10 @@ pub struct Videos {
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.agent.backends.require_one()?;
+    ensure!(
+        settings.videos.is_none() || settings.n_episodes <= MAX_VIDEOS,
+        "one run records at most {MAX_VIDEOS} episodes; lower --n-episodes, and go on with --seed"
+    );
     let agent = Agent::open(job, &settings.agent)?;
     let Some(player) = agent.players().pop() else { return Ok(()) };
     let mut world = agent.world.clone().alone();
@@ -107,7 +113,7 @@ fn painter(
         .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
     let lacking = match &settings.videos {
         Some(Videos { suffix, .. }) => {
-            anyhow::ensure!(
+            ensure!(
                 !is_built_in || suffix == "gif",
                 "a built-in environment is saved as GIF; drop --format"
             );

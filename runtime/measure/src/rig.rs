@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use rldb_abi::Result;
 use rldb_engine::Policy;
-use rldb_tensor::all_finite;
+use rldb_tensor::{all_finite, read_f64};
 
 use crate::Actor;
 
@@ -25,6 +25,7 @@ impl Feed {
 pub struct Rig {
     pub policy: Policy,
     feeds: Vec<Feed>,
+    scores: Vec<usize>,
     runs: u64,
     non_finite_runs: u64,
     phases_ns: heapless::Vec<(heapless::String<32>, u64), 8>,
@@ -35,6 +36,7 @@ impl Rig {
         Rig {
             policy,
             feeds: Vec::new(),
+            scores: Vec::new(),
             runs: 0,
             non_finite_runs: 0,
             phases_ns: heapless::Vec::new(),
@@ -45,7 +47,12 @@ impl Rig {
         self.feeds = feeds;
     }
 
-    /// The runs whose action held NaN or infinity.
+    /// The outputs that the action is chosen by. An argmax would hide a NaN among them.
+    pub fn watch_scores(&mut self, outputs: Vec<usize>) {
+        self.scores = outputs;
+    }
+
+    /// The runs whose action held NaN or infinity, or whose scores held NaN.
     pub fn non_finite_runs(&self) -> u64 {
         self.non_finite_runs
     }
@@ -72,8 +79,14 @@ impl Actor for Rig {
         let is_finite = |&index: &usize| {
             all_finite(session.model().outputs()[index].data_type, session.output(index))
         };
+        let holds_nan = |&index: &usize| {
+            let data_type = session.model().outputs()[index].data_type;
+            let mut elements = session.output(index).chunks_exact(data_type.size_bytes());
+            !is_finite(&index) && elements.any(|element| read_f64(data_type, element).is_nan())
+        };
+        let is_sound = self.policy.wiring().actions.iter().all(is_finite);
         self.runs += 1;
-        self.non_finite_runs += u64::from(!self.policy.wiring().actions.iter().all(is_finite));
+        self.non_finite_runs += u64::from(!is_sound || self.scores.iter().any(holds_nan));
         session.split_time(&mut |phase: &CStr, ns| {
             let phase = phase.to_str().unwrap_or("?");
             let phase = &phase[..phase.floor_char_boundary(32)];

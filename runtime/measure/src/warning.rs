@@ -23,7 +23,7 @@ pub enum Warning {
 }
 
 impl Warning {
-    pub fn all_for(benchmark: &Benchmark, non_finite_runs: u64) -> Vec<Warning> {
+    pub fn all_for(benchmark: &Benchmark) -> Vec<Warning> {
         let latency = &benchmark.latency;
         let runs = latency.runs.unwrap_or(0);
         let mut warnings = Vec::new();
@@ -36,8 +36,8 @@ impl Warning {
                 backend_is_too_slow: limits.any(|limit_ms| latency.p50_ms > limit_ms),
             });
         }
-        if non_finite_runs > 0 {
-            warnings.push(Warning::NonFiniteActions { runs: non_finite_runs });
+        if let Some(runs @ 1..) = benchmark.non_finite_runs {
+            warnings.push(Warning::NonFiniteActions { runs });
         }
         let medians = latency.round_p50_ms.iter().flatten().copied();
         let ratio = medians.clone().fold(0.0, f64::max) / medians.fold(f64::INFINITY, f64::min);
@@ -113,7 +113,7 @@ mod tests {
     fn check(runs: u64, round_medians: &[f64], expected: &[&str]) {
         let latency =
             fill!(Latency { runs: Some(runs), round_p50_ms: Some(round_medians.to_vec()) });
-        let warnings = Warning::all_for(&fill!(Benchmark { latency }), 0);
+        let warnings = Warning::all_for(&fill!(Benchmark { latency }));
         assert_eq!(warnings.len(), expected.len(), "{warnings:?}");
         for (warning, part) in warnings.iter().zip(expected) {
             assert!(warning.to_string().contains(part), "{warning}");

@@ -13,5 +13,6 @@ mod transformer;
 
 pub use export::{Exported, TorchExport, export};
 pub use install::{Installed, install};
+pub use interpreter::choose as choose_interpreter;
 pub use session::{Service, Session};
 pub use transformer::Transformer;

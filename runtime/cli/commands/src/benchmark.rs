@@ -34,7 +34,7 @@ model_command! {
         duration: Option<f64>,
 
         /// runs before the timing starts (default 50)
-        #[argh(option, arg_name = "n", default = "50")]
+        #[argh(option, arg_name = "n", default = "50", from_str_fn(values::runs_or_none))]
         num_warmup: u64,
 
         /// observations in one run, such as 1,8,64 (default 1, or the model's fixed size);

@@ -32,6 +32,10 @@ pub fn runs(text: &str) -> Parsed<u64> {
     within(text, 1, 1_000_000_000_000)
 }
 
+pub fn runs_or_none(text: &str) -> Parsed<u64> {
+    within(text, 0, 1_000_000_000_000)
+}
+
 pub fn size(text: &str) -> Parsed<usize> {
     within(text, 1, 1_000_000)
 }
@@ -45,7 +49,7 @@ pub fn threads(text: &str) -> Parsed<usize> {
 }
 
 pub fn episodes(text: &str) -> Parsed<u64> {
-    within(text, 1, 10_000_000)
+    within(text, 1, rldb_jobs::evaluate::MAX_EPISODES)
 }
 
 pub fn environments(text: &str) -> Parsed<usize> {

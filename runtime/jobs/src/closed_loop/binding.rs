@@ -58,14 +58,17 @@ pub fn bind(
             }
         }
     }
+    let places = |outputs: Vec<usize>| -> Result<Vec<Place>> {
+        outputs.into_iter().map(|index| output_place(runner, index)).collect()
+    };
+    let mut scores = runner.output_indices(OutputRole::Scores);
+    scores.retain(|index| spec.action.is_discrete && !results.contains(index));
     let binding = Binding {
         feeds,
         states,
-        results: results
-            .into_iter()
-            .map(|index| output_place(runner, index))
-            .collect::<Result<_>>()?,
+        results: places(results)?,
         choice,
+        scores: places(scores)?,
         batch_size: runner.batch_size,
         couples_rows: model.couples_rows(),
         resets_backend: model.graph().is_none(),

@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use rldb_env::Spec;
 use rldb_measure::rollout::{Played, Schedule};
 use rldb_onnx::signature::Batch;
 
 use super::binding::bind;
+use super::outcome::{Outcome, doubts};
 use super::tally::{Goal, Tally};
 use super::world::World;
 use crate::model_file::{ModelFile, Plan};
@@ -48,32 +49,6 @@ struct Member {
     worker: Worker,
     driver: Driver,
     slots: usize,
-}
-
-pub struct Outcome {
-    pub episodes: Vec<Played>,
-    pub n_envs: u64,
-    pub threads: usize,
-    pub steps_per_s: f64,
-    pub warnings: Vec<String>,
-}
-
-impl Outcome {
-    /// A policy that gave NaN has no return.
-    pub fn check_sound(&self, first_seed: u64) -> Result<()> {
-        self.episodes.iter().try_for_each(|played| check_sound(played, first_seed))
-    }
-}
-
-fn check_sound(played: &Played, first_seed: u64) -> Result<()> {
-    ensure!(
-        !played.is_broken,
-        "its action held NaN or infinity at step {} of seed {}; check its weights, and what the \
-         environment observes",
-        played.length,
-        first_seed.wrapping_add(played.index)
-    );
-    Ok(())
 }
 
 impl Crew {
@@ -172,12 +147,14 @@ impl Crew {
                     ..played
                 });
             }
-            while let Some(mut played) = tally.release() {
+            let mut is_broken = false;
+            while !is_broken && let Some(mut played) = tally.release() {
+                is_broken = played.is_broken;
                 watch(job, &mut played)?;
                 episodes.push(played);
             }
             // One NaN settles the matter.
-            if episodes.last().is_some_and(|played| played.is_broken) || tally.is_complete() {
+            if is_broken || tally.is_complete() {
                 break;
             }
             progress::bar(label, tally.share_done(steps), &format!("{steps} steps"));
@@ -186,9 +163,10 @@ impl Crew {
                 turns.push_back(member);
             }
         }
+        progress::step(label);
         let steps_per_s = steps as f64 / began.elapsed().as_secs_f64();
         self.members.iter_mut().for_each(|member| member.worker.hang_up());
-        self.warn_about(&episodes);
+        self.warnings.extend(doubts(&episodes, self.max_steps));
         Ok(Outcome { episodes, n_envs, threads, steps_per_s, warnings: self.warnings })
     }
 
@@ -209,24 +187,6 @@ impl Crew {
             member.worker.receive(request)?;
         }
         Ok(schedule.lanes)
-    }
-
-    fn warn_about(&mut self, episodes: &[Played]) {
-        let cut = episodes.iter().filter(|played| played.was_cut).count();
-        if cut > 0 {
-            self.warnings.push(format!(
-                "{cut} of the episodes had not ended after {} steps, and were cut off there; \
-                 --max-episode-steps moves that",
-                self.max_steps
-            ));
-        }
-        let unbounded: u64 = episodes.iter().map(|played| played.unbounded_steps).sum();
-        if unbounded > 0 {
-            self.warnings.push(format!(
-                "{unbounded} actions were outside the environment's bounds, and were passed on as \
-                 they are; the export may lack its clip or its rescaling"
-            ));
-        }
     }
 }
 

@@ -10,7 +10,7 @@ use rldb_tensor::{DataType, Tensor};
 use super::binding::observed;
 use super::{Crew, Goal, Player, World};
 use crate::Job;
-use crate::observations::{ObservationFile, STARTS};
+use crate::observations::{MASKS, ObservationFile, STARTS};
 use crate::runner::Runner;
 
 /// They are held as float64.
@@ -19,8 +19,9 @@ const MAX_VALUES: usize = 1 << 28;
 pub struct Samples {
     pub spec: Spec,
     pub env_id: String,
-    /// Rows of the environment's observation, behind its wrappers.
+    /// Rows of the environment's observation, behind its wrappers, and then its mask.
     values: Vec<f64>,
+    width: usize,
     /// For each row, whether it is the first of its episode's.
     starts: Vec<bool>,
     /// Whether an episode's rows follow each other from its reset on.
@@ -47,7 +48,10 @@ impl Samples {
         schedule.keep = if is_ordered { Keep::Opening(share) } else { Keep::Sample(share) };
         let crew = Crew::start(job, world, player, episodes.min(count) as u64)?;
         let (spec, env_id, seed) = (crew.spec.clone(), crew.env_id.clone(), schedule.first_seed);
-        let width = spec.observation_len();
+        if !spec.has_masks {
+            schedule.kept_mask_len = 0;
+        }
+        let width = spec.observation_len() + schedule.kept_mask_len;
         ensure!(
             (1..=MAX_VALUES).contains(&(count * width)),
             "{count} observations of {width} values are over the limit of 2^28 values; ask for fewer"
@@ -66,7 +70,7 @@ impl Samples {
             values.iter().all(|value| value.is_finite()),
             "{env_id} observed NaN or infinity; mend the environment"
         );
-        Ok(Samples { spec, env_id, values, starts, is_ordered, warnings: outcome.warnings })
+        Ok(Samples { spec, env_id, values, width, starts, is_ordered, warnings: outcome.warnings })
     }
 
     pub fn episodes(&self) -> usize {
@@ -80,7 +84,7 @@ impl Samples {
     }
 
     fn gather(&self, indices: &[u32], data_type: DataType, row: &[usize]) -> Result<Tensor> {
-        let rows = self.values.chunks(self.spec.observation_len());
+        let rows = self.values.chunks(self.width);
         let values = rows.flat_map(|row| indices.iter().map(|&index| row[index as usize]));
         Tensor::from_f64(data_type, &[&[self.starts.len()], row].concat(), values)
     }
@@ -123,6 +127,13 @@ impl Samples {
             arrays.push((key, self.gather(&indices, info.data_type, &runner.row_shape(index))?));
         }
         self.with_starts(arrays)
+    }
+
+    /// If the schedule asked for them, and the environment has them.
+    pub fn masks(&self) -> Result<Option<(String, Tensor)>> {
+        let indices = Vec::from_iter(self.spec.observation_len() as u32..self.width as u32);
+        let gather = || self.gather(&indices, DataType::Bool, &[indices.len()]);
+        (!indices.is_empty()).then(|| Ok((MASKS.to_owned(), gather()?))).transpose()
     }
 
     pub fn as_file_for(&self, runner: &Runner) -> Result<ObservationFile> {

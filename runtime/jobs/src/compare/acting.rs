@@ -78,9 +78,8 @@ impl Difference {
 pub fn act_soundly(side: Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
     let (model, file) = (side.0.model.id.path.clone(), side.1.path.display().to_string());
     let acted = act(side, space, rows)?;
-    let mut scores = acted.scores.iter().flatten().flatten();
     ensure!(
-        acted.actions.concat().iter().all(|value| value.is_finite()) && !scores.any(|s| s.is_nan()),
+        acted.actions.concat().iter().all(|value| value.is_finite()),
         "the reference {model} gives NaN or infinity on {file}; check its weights and the observations"
     );
     Ok(acted)
@@ -119,7 +118,7 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
     } else {
         ""
     };
-    let rows_of = |role: OutputRole, key: &str| {
+    let rows_of = |role: OutputRole, set: &str, key: &str| {
         let mut rows: Vec<Vec<f64>> = Vec::new();
         for output in runner.signature.outputs_with(role) {
             let name = &output.port.name;
@@ -139,7 +138,7 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
     };
     let outputs = runner.output_indices(OutputRole::Action);
     let mut acted = Acted {
-        actions: rows_of(OutputRole::Action, "actions")
+        actions: rows_of(OutputRole::Action, set, "actions")
             .map(first_rows)
             .context("its action is empty")?,
         scores: None,
@@ -149,7 +148,14 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
         ),
     };
     acted.scores =
-        rows_of(OutputRole::Scores, "scores").filter(|_| acted.is_discrete).map(first_rows);
+        rows_of(OutputRole::Scores, "", "scores").filter(|_| acted.is_discrete).map(first_rows);
+    // An argmax hides a NaN, and the scores may not be compared.
+    for (action, scores) in acted.actions.iter_mut().zip(acted.scores.iter().flatten()) {
+        if scores.iter().any(|score| score.is_nan()) {
+            action.fill(f64::NAN);
+        }
+    }
+    acted.scores.take_if(|_| !set.is_empty());
     let is_named_scores = runner.signature.outputs[outputs[0]].is_named_as_scores();
     let choice = match space {
         Some(space) => choice_for(runner, space)?,

@@ -18,6 +18,9 @@ use crate::agent::{Agent, AgentOptions};
 use crate::closed_loop::{Crew, Goal, Outcome, Player, World};
 use crate::job::options;
 
+/// Each return is in the record.
+pub const MAX_EPISODES: u64 = 10_000_000;
+
 pub struct Settings {
     pub agent: AgentOptions,
     pub n_episodes: Option<u64>,
@@ -101,11 +104,15 @@ impl<'a> Trial<'a> {
         };
         let (env_id, used) = (crew.env_id.clone(), crew.spec.id.clone());
         let schedule = Schedule { first_seed, delay, ..Schedule::default() };
-        let outcome = crew.play_watching(job, &env_id, schedule, goal, &mut |_, played| {
+        let capped = Goal { episodes: goal.episodes.min(MAX_EPISODES), ..goal };
+        let outcome = crew.play_watching(job, &env_id, schedule, capped, &mut |_, played| {
             log.iter_mut().for_each(|log| log.add(played));
             Ok(())
         })?;
         outcome.check_sound(first_seed)?;
+        if goal.episodes > MAX_EPISODES && outcome.episodes.len() as u64 == MAX_EPISODES {
+            warnings.push(format!("it stopped at the limit of {MAX_EPISODES} episodes"));
+        }
         if let Some(log) = log {
             // The evaluation stands even if this fails.
             log.write(&env_id).or_else(|error| job.fail(&error, None, None))?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rldb_measure::judge::short;
-use rldb_record::{Benchmark, Deadline};
+use rldb_record::{Benchmark, Deadline, Verdict};
 
 use super::Settings;
 use super::entry::Entry;
@@ -91,6 +91,10 @@ fn time(
     let results = timing.time_and_meter(entrants, watch);
     for (entry, timed) in entries.iter_mut().filter(|entry| entry.is_standing()).zip(results) {
         match timed {
+            Ok(Benchmark { non_finite_runs: Some(runs @ 1..), .. }) => {
+                entry.result.verdict = Some(Verdict::Fail);
+                entry.lose(format!("{runs} of its timed runs gave NaN or infinity"));
+            }
             Ok(Benchmark { latency, deadline, system, .. }) => {
                 entry.result.deadline = pooled(entry.result.deadline.take(), deadline);
                 entry.result.latency = Some(latency);

@@ -142,7 +142,8 @@ impl State {
                 *out = call(&mut rig.policy, &fed, &attached, &resets, &self.socket)?;
                 Reply::Done { ns: 0 }
             }
-            Request::Supply { fed } => {
+            Request::Supply { fed, scores } => {
+                rig.watch_scores(scores);
                 rig.set_feeds(
                     fed.into_iter().zip(attached).map(|(i, values)| Feed::new(i, values)).collect(),
                 );

@@ -49,6 +49,8 @@ pub enum Request {
     /// Carries the values that timed runs cycle through, for each input in `fed`.
     Supply {
         fed: Vec<usize>,
+        /// The outputs to watch for NaN, besides the action.
+        scores: Vec<usize>,
     },
     WarmUp {
         runs: u64,
@@ -152,6 +154,8 @@ impl Described {
     }
 }
 
+const TRUSTED_BYTES: u64 = 4 << 20;
+
 pub type Attachments = Vec<Vec<u8>>;
 
 pub fn send(mut to: impl Write, message: &impl Serialize, attachments: &[&[u8]]) -> io::Result<()> {
@@ -169,15 +173,16 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(T, Attac
     };
     let lengths = (0..number()?).map(|_| number()).collect::<io::Result<Vec<u64>>>()?;
     let mut parts = lengths.into_iter().map(|length| {
-        // A backend that has corrupted its process may claim any length.
+        // A backend that has corrupted its process may claim any length, so a start must come first.
         let mut part = Vec::new();
-        part.try_reserve_exact(length as usize)?;
-        let count = from.by_ref().take(length).read_to_end(&mut part)?;
-        if count as u64 == length {
-            Ok(part)
-        } else {
-            Err(io::Error::from(io::ErrorKind::UnexpectedEof))
+        for end in [length.min(TRUSTED_BYTES), length] {
+            let more = end - part.len() as u64;
+            part.try_reserve_exact(more as usize)?;
+            if from.by_ref().take(more).read_to_end(&mut part)? as u64 != more {
+                return Err(io::Error::from(io::ErrorKind::UnexpectedEof));
+            }
         }
+        Ok(part)
     });
     let encoded = parts.next().transpose()?.unwrap_or_default();
     let message = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
@@ -187,4 +192,36 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<(T, Attac
 /// The numbers in an attachment.
 pub fn numbers(attachments: &Attachments) -> impl Iterator<Item = u64> {
     attachments.iter().flat_map(|bytes| bytes.as_chunks().0).map(|&bytes| u64::from_le_bytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_worker_replies() {
+        let inputs = vec![Described("observation".into(), 1, vec![1, 3])];
+        let replies = [
+            Reply::Loaded { inputs, outputs: vec![], settings: vec![Default::default()], ns: 9 },
+            Reply::Played { episodes: vec![Played::default()], steps: 200, has_more: true },
+            Reply::Environments(Spec::default()),
+        ];
+        let seeds = replies.map(|reply| {
+            let mut bytes = Vec::new();
+            send(&mut bytes, &reply, &[&[7; 16]]).map(|()| bytes).unwrap()
+        });
+        rldb_fuzz::Target::new("worker replies").bytes(&seeds, |bytes| {
+            let received = receive::<Reply>(bytes);
+            received.map(|(_, all)| assert!(numbers(&all).count() <= bytes.len() / 8)).is_ok()
+        });
+    }
+
+    #[test]
+    fn a_long_attachment_arrives_whole_and_a_false_length_takes_no_memory() {
+        let (long, mut bytes) = (vec![1; TRUSTED_BYTES as usize + 1], Vec::new());
+        send(&mut bytes, &Reply::Ticks, &[&long]).unwrap();
+        assert!(receive::<Reply>(&bytes[..]).unwrap().1 == [long]);
+        let claim = [1, 1 << 33].map(u64::to_le_bytes).concat();
+        assert!(rldb_fuzz::heap::capped(8 << 20, || receive::<Reply>(&claim[..])).0.is_err());
+    }
 }

@@ -1,9 +1,11 @@
 //! `rldb zoo`: every agent of an RL Zoo folder, as the zoo's `benchmark.md`.
 
 mod agents;
+mod simulators;
 mod store;
 
 use std::fs::File;
+use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -12,14 +14,15 @@ use rldb_onnx::metadata;
 use rldb_record::Body;
 
 use self::agents::ZooAgent;
+use self::simulators::Simulators;
 use self::store::Stored;
-use crate::Job;
 use crate::agent::AgentOptions;
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Player, World};
 use crate::evaluate::{self, Lateness, Trial};
 use crate::model_file::{ModelFile, Plan};
-use crate::output::{OutputFile, make_folder, write_report};
+use crate::output::{OutputFile, line_of, make_folder, write_report};
+use crate::{Job, interrupt};
 
 const TABLE: &str = "benchmark.md";
 const LATENCY_S: f64 = 0.1;
@@ -68,14 +71,15 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         }
     }
     let (shard, shards) = settings.shard;
-    let mut lines = Vec::new();
+    let (mut lines, simulators) = (Vec::new(), Simulators::default());
     for (number, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards == shard)
     {
         job.model = None;
-        if settings.is_verbose {
-            job.console.line(&format!("{} of {}", number + 1, agents.len()), &agent.run);
+        let place = format!("{} of {}", number + 1, agents.len());
+        if settings.is_verbose || stderr().is_terminal() {
+            job.console.line(&place, &agent.run);
         }
-        match result_of(job, settings, agent) {
+        match result_of(job, settings, agent, &simulators) {
             Ok(line) => lines.extend(line),
             // Once its file is open, errors name that.
             Err(error) if job.model.is_none() => {
@@ -87,12 +91,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // Whichever shard ends last writes the whole table, so they take turns where a lock works.
     let _turn = File::open(&settings.benchmark_dir).inspect(|folder| drop(folder.lock()));
     for (_, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards != shard) {
-        let opened = open(job, settings, agent).ok();
-        lines.extend(
-            opened
-                .and_then(|(_, model, _)| Stored::of(agent, &model, settings).read())
-                .unwrap_or_default(),
-        );
+        if let Ok((options, model, world)) = open(job, settings, agent) {
+            let stored = Stored::of(agent, &model, settings, simulators.of(&world, &options.env));
+            lines.extend(stored.read().unwrap_or_default());
+        }
     }
     job.model = None;
     tables
@@ -119,7 +121,12 @@ fn open(
 }
 
 /// Emits the agent's record, and returns it as a line. That is empty where its backend failed.
-fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec<u8>> {
+fn result_of(
+    job: &mut Job,
+    settings: &Settings,
+    agent: &ZooAgent,
+    simulators: &Simulators,
+) -> Result<Vec<u8>> {
     if let Some(remote) = &agent.on_hub {
         job.console.progress(&format!("downloading {}", remote.repository));
         let (env, folder) = (&settings.agent.env, settings.log_dir.join(&agent.run));
@@ -131,7 +138,7 @@ fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec
         )?;
     }
     let (options, model, world) = open(job, settings, agent)?;
-    let stored = Stored::of(agent, &model, settings);
+    let stored = Stored::of(agent, &model, settings, simulators.of(&world, &options.env));
     if let Some(line) = stored.read() {
         job.console.line("unchanged", &format!("{} keeps its earlier result", agent.run));
         return job.output.write_line(&line, true).map(|()| line);
@@ -157,6 +164,10 @@ fn result_of(job: &mut Job, settings: &Settings, agent: &ZooAgent) -> Result<Vec
         (evaluation.algo, evaluation.zoo_run) = (Some(agent.algo.clone()), Some(agent.run.clone()));
         evaluation.latency = Some(timed.latency);
     }
-    let line = stored.write(&mut record)?;
-    job.emit(&record).map(|()| line)
+    stored.mark(&mut record);
+    let line = line_of(&record)?;
+    let _whole = interrupt::hold();
+    let written = stored.write(&line);
+    job.emit(&record)?;
+    written.or_else(|error| job.fail(&error, None, None)).map(|()| line)
 }

@@ -10,18 +10,27 @@ use sha2::{Digest, Sha256};
 use super::Settings;
 use super::agents::ZooAgent;
 use crate::model_file::ModelFile;
-use crate::output::{OutputFile, line_of, make_folder};
+use crate::output::{OutputFile, make_folder};
 
 const FINGERPRINT: &str = "fingerprint";
+const SIMULATORS: &str = "simulators";
+/// More than the most episodes take.
+const MAX_BYTES: u64 = 512 << 20;
 
 pub struct Stored {
     file: std::path::PathBuf,
     fingerprint: String,
+    simulators: String,
 }
 
 impl Stored {
     /// The fingerprint covers all that changes a result, and not the folders or the threads.
-    pub fn of(agent: &ZooAgent, model: &ModelFile, settings: &Settings) -> Stored {
+    pub fn of(
+        agent: &ZooAgent,
+        model: &ModelFile,
+        settings: &Settings,
+        simulators: &str,
+    ) -> Stored {
         let options = &settings.agent;
         let parts = [
             model.id.sha256.clone().unwrap_or_default(),
@@ -36,23 +45,74 @@ impl Stored {
         Stored {
             file: settings.benchmark_dir.join(format!("{}.jsonl", agent.run)),
             fingerprint: format!("{:x}", hash.finalize()),
+            simulators: simulators.to_owned(),
         }
     }
 
     /// The record as it was written. A file that is damaged or out of date is as good as none.
     pub fn read(&self) -> Option<Vec<u8>> {
-        let line = std::fs::read(&self.file).ok()?;
-        let record: Value = serde_json::from_slice(&line).ok()?;
-        let is_current = record["options"][FINGERPRINT].as_str() == Some(&self.fingerprint);
-        let is_one_line = line.iter().position(|&byte| byte == b'\n') == Some(line.len() - 1);
-        (is_current && is_one_line && record["mean_reward"].is_number()).then_some(line)
+        let metadata = self.file.metadata().ok();
+        metadata.filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BYTES)?;
+        std::fs::read(&self.file).ok().filter(|line| self.is_current(line))
     }
 
-    pub fn write(&self, record: &mut Record) -> Result<Vec<u8>> {
+    fn is_current(&self, line: &[u8]) -> bool {
+        let Ok(record) = serde_json::from_slice::<Value>(line) else { return false };
+        let options = &record["options"];
+        // A package that has been added since changes nothing. With no Python, none has changed.
+        let is_installed =
+            |used| self.simulators.is_empty() || self.simulators.split(' ').any(|own| own == used);
+        options[FINGERPRINT].as_str() == Some(&self.fingerprint)
+            && options[SIMULATORS].as_str().is_none_or(|all| all.split(' ').all(is_installed))
+            && line.iter().position(|&byte| byte == b'\n') == Some(line.len() - 1)
+            && record["kind"] == "evaluation"
+            && record["mean_reward"].is_number()
+    }
+
+    /// Notes in the record what it is a result of.
+    pub fn mark(&self, record: &mut Record) {
         record.options.insert(FINGERPRINT.to_owned(), self.fingerprint.clone());
-        let line = line_of(record)?;
-        make_folder(self.file.parent().unwrap_or(Path::new(".")))?;
-        let file = OutputFile::new(self.file.clone()).context("its result cannot be kept")?;
-        file.write(&line).map(|()| line)
+        if !self.simulators.is_empty() {
+            record.options.insert(SIMULATORS.to_owned(), self.simulators.clone());
+        }
+    }
+
+    pub fn write(&self, line: &[u8]) -> Result<()> {
+        let folder = make_folder(self.file.parent().unwrap_or(Path::new(".")));
+        let written = folder.and_then(|()| OutputFile::new(self.file.clone())?.write(line));
+        written.context("its result cannot be kept for a later run")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stored(simulators: &str) -> Stored {
+        Stored { file: "".into(), fingerprint: "ab".into(), simulators: simulators.into() }
+    }
+
+    fn line(more_options: &str) -> String {
+        let options = format!(r#"{{"fingerprint":"ab"{more_options}}}"#);
+        format!(r#"{{"kind":"evaluation","options":{options},"mean_reward":-1.5}}"#) + "\n"
+    }
+
+    #[test]
+    fn only_a_changed_simulator_outdates_a_result() {
+        let is_kept = |options, now| stored(now).is_current(line(options).as_bytes());
+        let used = r#","simulators":"gymnasium==1.1""#;
+        assert!(is_kept(used, "gymnasium==1.1 mujoco==3") && is_kept(used, ""));
+        assert!(!is_kept(used, "gymnasium==1.1.1"));
+        assert!(is_kept("", "gymnasium==1.1"), "as saved before they were noted");
+    }
+
+    #[test]
+    fn fuzz_zoo_results() {
+        let (seeds, stored) = ([line(""), line(r#","simulators":"a==1""#)], stored("a==1"));
+        rldb_fuzz::Target::new("zoo results").bytes(&seeds, |bytes| {
+            let is_kept = stored.is_current(bytes);
+            assert!(!is_kept || std::str::from_utf8(bytes).unwrap().lines().count() == 1);
+            is_kept
+        });
     }
 }

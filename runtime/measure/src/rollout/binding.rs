@@ -22,6 +22,8 @@ pub struct Binding {
     /// The outputs whose rows, end to end, `choice` turns into the action.
     pub results: Vec<Place>,
     pub choice: Choice,
+    /// Those that the graph chose the action by. Its argmax would hide a NaN among them.
+    pub scores: Vec<Place>,
     pub batch_size: usize,
     /// Rows affect each other, so each batch is copies of one.
     pub couples_rows: bool,
@@ -132,14 +134,26 @@ impl BoundPolicy {
         for ((place, _), state) in self.binding.states.iter().zip(&mut memory.states) {
             read_row(self.session.output(place.tensor), place.outer, (row, size), state);
         }
-        self.results.clear();
-        for place in &self.binding.results {
-            let data_type = self.session.model().outputs()[place.tensor].data_type;
-            read_row(self.session.output(place.tensor), place.outer, (row, size), &mut self.row);
-            let elements = self.row.chunks_exact(data_type.size_bytes());
-            self.results.extend(elements.map(|element| read_f64(data_type, element)));
-        }
+        let mut read = |places: &[Place], values: &mut Vec<f64>| {
+            values.clear();
+            for place in places {
+                let data_type = self.session.model().outputs()[place.tensor].data_type;
+                read_row(
+                    self.session.output(place.tensor),
+                    place.outer,
+                    (row, size),
+                    &mut self.row,
+                );
+                let elements = self.row.chunks_exact(data_type.size_bytes());
+                values.extend(elements.map(|element| read_f64(data_type, element)));
+            }
+        };
+        read(&self.binding.results, &mut self.results);
         self.binding.choice.apply(&mut self.results, Some(&mut memory.random), &mut slot.action);
+        read(&self.binding.scores, &mut self.results);
+        if self.results.iter().any(|score| score.is_nan()) {
+            slot.action.fill(f64::NAN);
+        }
     }
 }
 

@@ -82,19 +82,23 @@ impl Lane {
         self.lateness.is_free_during(self.played.length)
     }
 
-    pub fn note_observation(&mut self, observation: &[f64], keep: Keep) {
+    pub fn note_observation(&mut self, slot: &Slot, schedule: &Schedule) {
         let (step, kept) = (self.played.length as usize, &mut self.played.kept);
-        match keep {
-            Keep::Sample(count) | Keep::Opening(count) if step < count => kept.extend(observation),
-            // Vitter's (1985) algorithm R.
-            Keep::Sample(count) => {
-                let place = self.sampling.random_range(0..=step as u64) as usize;
-                if place < count {
-                    let row = &mut kept[place * observation.len()..][..observation.len()];
-                    row.copy_from_slice(observation);
-                }
+        let width = slot.observation.len() + schedule.kept_mask_len;
+        let place = match schedule.keep {
+            Keep::Sample(count) | Keep::Opening(count) if step < count => {
+                kept.resize(kept.len() + width, 0.0);
+                step
             }
-            _ => {}
+            // Vitter's (1985) algorithm R.
+            Keep::Sample(_) => self.sampling.random_range(0..=step as u64) as usize,
+            _ => return,
+        };
+        let Some(row) = kept.get_mut(place * width..(place + 1) * width) else { return };
+        let (observation, mask) = row.split_at_mut(slot.observation.len());
+        observation.copy_from_slice(&slot.observation);
+        for (at, flag) in mask.iter_mut().enumerate() {
+            *flag = f64::from(slot.mask.get(at) != Some(&false));
         }
     }
 

@@ -46,6 +46,8 @@ pub struct Schedule {
     pub random_share: f64,
     pub delay: Delay,
     pub keep: Keep,
+    /// Each observation that is kept is followed by this many flags of its mask.
+    pub kept_mask_len: usize,
     /// The file for each episode's pictures, if any.
     pub videos: Vec<PathBuf>,
 }
@@ -148,7 +150,7 @@ impl Rollout {
                 slot.order = Order::Rest;
             } else if lane.is_running() {
                 slot.order = Order::Step;
-                lane.note_observation(&slot.observation, self.schedule.keep);
+                lane.note_observation(slot, &self.schedule);
                 self.wanted.extend(lane.takes_observation().then_some(index));
                 if let Some(controller) = controller.as_mut().filter(|_| slot.restarted) {
                     controller.restart(index)?;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick};
+use rldb_onnx::signature::OutputRole;
 
 use super::watch::{Metered, Watch};
 use super::{Timing, supply};
@@ -60,10 +61,11 @@ impl Candidate {
 
     /// Returns the time of the first run.
     fn supply_and_run(&mut self, runs: u64) -> Result<u64> {
+        let scores = self.runner.output_indices(OutputRole::Scores);
         let worker = &mut self.runner.backend.worker;
         let (fed, values): (_, Vec<_>) =
             self.supply.iter().map(|(index, all)| (*index, all.bytes())).unzip();
-        worker.ask(&Request::Supply { fed }, &values)?;
+        worker.ask(&Request::Supply { fed, scores }, &values)?;
         let (Reply::Done { ns }, _) = worker.ask(&Request::WarmUp { runs }, &[])? else {
             bail!(OUT_OF_TURN)
         };

@@ -83,6 +83,7 @@ impl Candidate {
             load: Some(load),
             first_action_ms: Some(to_ms(self.first_action_ns)),
             peak_rss_mb,
+            non_finite_runs: Some(non_finite_runs),
             deadline: self
                 .deadlines
                 .as_ref()
@@ -92,9 +93,7 @@ impl Candidate {
             ),
             phases_ms: (!phases_ns.is_empty()).then(|| crate::job::map_of(phases_ms)),
         });
-        self.runner
-            .warnings
-            .extend(Warning::all_for(&benchmark, non_finite_runs).iter().map(Warning::to_string));
+        self.runner.warnings.extend(Warning::all_for(&benchmark).iter().map(Warning::to_string));
         Ok(benchmark)
     }
 

@@ -1,0 +1,210 @@
+//! Two models that are loaded, to the record of their comparison.
+
+use anyhow::{Result, bail, ensure};
+use rldb_env::Space;
+use rldb_measure::judge::{self, RewardTolerance};
+use rldb_measure::rollout::Schedule;
+use rldb_record::{ActionError, Body, Comparison, Record, RewardComparison, Side, Verdict, fill};
+
+use super::{Contender, Difference, blind_spots, noise_for};
+use crate::Job;
+use crate::benchmark::{Entrant, Timing};
+use crate::closed_loop::{Samples, World};
+use crate::job::options;
+use crate::observations::ObservationFile;
+
+const USUAL_SAMPLES: usize = 1000;
+const TIMING_S: f64 = 0.3;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Criteria {
+    pub n_episodes: Option<u64>,
+    pub reward_tolerance: RewardTolerance,
+    pub num_samples: Option<usize>,
+    pub mse_threshold: f64,
+    pub seed: u64,
+}
+
+impl Criteria {
+    pub(crate) fn as_options(&self, world: Option<&World>) -> Vec<(&'static str, Option<String>)> {
+        let Some(world) = world else {
+            return vec![("mse_threshold", Some(self.mse_threshold.to_string()))];
+        };
+        let own = [
+            ("n_episodes", Some(self.episodes_in(world).to_string())),
+            ("reward_tolerance", Some(self.reward_tolerance.to_string())),
+        ];
+        [&own[..], &world.as_options()].concat()
+    }
+
+    pub(crate) fn episodes_in(&self, world: &World) -> u64 {
+        self.n_episodes.unwrap_or(world.default_episodes())
+    }
+}
+
+/// The reference comes first. Both have an environment, or neither.
+pub(crate) fn compare(
+    job: &mut Job,
+    mut pair: [Contender; 2],
+    file: Option<&ObservationFile>,
+    criteria: &Criteria,
+) -> Result<Record> {
+    if let [Some(first), Some(second)] =
+        pair.each_ref().map(|side| side.world.as_ref()?.name.as_ref())
+    {
+        ensure!(
+            first == second,
+            "it is for {second}, and the reference for {first}; choose with --env"
+        );
+    }
+    let mut warnings = Vec::new();
+    let played = play(job, &pair, criteria, &mut warnings)?;
+    let has_broken = played.as_ref().is_some_and(|(_, reward)| reward.is_none());
+    let (space, reward) = played.unzip();
+    let (made, source) = match file {
+        Some(file) => (None, file.path.display().to_string()),
+        None => observations(job, &pair, criteria, has_broken, &mut warnings)?,
+    };
+    let files = made.as_ref().map_or([file; 2], |made| made.each_ref().map(Some));
+    let mut difference = Difference::default();
+    if let [Some(first), Some(second)] = files {
+        job.console.progress("comparing the actions");
+        let [reference, candidate] = &mut pair;
+        let rows = criteria.num_samples.unwrap_or(usize::MAX);
+        difference = Difference::of((reference, first), (candidate, second), space.as_ref(), rows)?;
+        difference.error.observations = Some(source);
+        if space.is_none() {
+            let rows = difference.error.num_samples.unwrap_or(0) as usize;
+            warnings.extend(blind_spots(&reference.runner, first, rows));
+        }
+    }
+    let Difference { error: mut actions, saturations } = difference;
+    if has_broken {
+        actions.non_finite_samples = actions.non_finite_samples.max(Some(1));
+    }
+    let reward = reward.flatten();
+    let mut comparison = fill!(Comparison {
+        verdict: verdict(reward.as_ref(), &actions, criteria),
+        basis: if space.is_some() { "reward" } else { "actions" }.to_owned(),
+        actions,
+        reward,
+    });
+
+    job.model = Some(pair[1].model.id.clone());
+    let mut record = pair[1].runner.record(
+        job,
+        Body::Unknown,
+        options(criteria.as_options(pair[1].world.as_ref())),
+    );
+    record.warnings.extend(warnings.into_iter().chain(pair[0].runner.warnings.clone()));
+    record.warnings.extend(file.iter().flat_map(|file| file.warnings()));
+    [comparison.reference, comparison.candidate] = timed_sides(pair, files)?;
+    [comparison.reference.saturation, comparison.candidate.saturation] = saturations;
+    add_ratios(&mut comparison);
+    comparison.recommendation = judge::recommendation(&comparison);
+    (record.body, record.seed) = (Body::Comparison(comparison.into()), Some(criteria.seed));
+    Ok(record)
+}
+
+pub(crate) fn verdict(
+    reward: Option<&RewardComparison>,
+    actions: &ActionError,
+    criteria: &Criteria,
+) -> Verdict {
+    match reward {
+        _ if actions.non_finite_samples > Some(0) => Verdict::Fail,
+        Some(reward) => judge::reward_verdict(reward),
+        None => judge::action_verdict(actions, criteria.mse_threshold),
+    }
+}
+
+/// With an environment: its actions, and the returns unless the candidate gave NaN.
+fn play(
+    job: &mut Job,
+    [reference, candidate]: &[Contender; 2],
+    criteria: &Criteria,
+    warnings: &mut Vec<String>,
+) -> Result<Option<(Space, Option<RewardComparison>)>> {
+    if reference.world.is_none() {
+        ensure!(criteria.n_episodes.is_none(), "--n-episodes needs an environment; add --env");
+        return Ok(None);
+    }
+    let baseline = reference.play(job, criteria, criteria.seed)?;
+    baseline.outcome.check_sound(criteria.seed)?;
+    let played = candidate.play(job, criteria, criteria.seed)?;
+    let reward = played.against(&baseline, criteria);
+    warnings.extend([baseline.outcome.warnings, played.outcome.warnings].concat());
+    Ok(Some((played.space, reward)))
+}
+
+/// The same states in the form that each side takes, and where they are from.
+fn observations(
+    job: &mut Job,
+    pair: &[Contender; 2],
+    criteria: &Criteria,
+    has_broken: bool,
+    warnings: &mut Vec<String>,
+) -> Result<(Option<[ObservationFile; 2]>, String)> {
+    let (count, [reference, candidate]) = (criteria.num_samples.unwrap_or(USUAL_SAMPLES), pair);
+    let (Some(first), Some(second)) = (&reference.world, &candidate.world) else {
+        warnings.push(
+            "the actions were compared on noise, which the policy may never meet; add --env or \
+             --observations"
+                .to_owned(),
+        );
+        let noise = || noise_for(&reference.runner, count, criteria.seed);
+        return Ok((Some([noise()?, noise()?]), "noise".to_owned()));
+    };
+    if first.setup.wrappers != second.setup.wrappers {
+        warnings.push(
+            "the two observe through different wrappers, so only their rewards were compared"
+                .to_owned(),
+        );
+        return Ok((None, String::new()));
+    }
+    let is_ordered = pair.iter().any(|side| side.runner.signature.is_recurrent());
+    let schedule = Schedule { first_seed: criteria.seed, ..Schedule::default() };
+    let mut collect = |side: &Contender, world, count| {
+        job.model = Some(side.model.id.clone());
+        Samples::collect(job, (world, side.player()), count, is_ordered, schedule.clone())
+    };
+    let candidates = if has_broken { 0 } else { count / 2 };
+    let mut samples = collect(reference, first, count - candidates)?;
+    if candidates > 0 {
+        samples.append(collect(candidate, second, candidates)?);
+    }
+    let files = [samples.as_file_for(&reference.runner)?, samples.as_file_for(&candidate.runner)?];
+    Ok((Some(files), format!("both policies' episodes in {}", samples.env_id)))
+}
+
+fn timed_sides(pair: [Contender; 2], files: [Option<&ObservationFile>; 2]) -> Result<[Side; 2]> {
+    let mut sides = pair.each_ref().map(|Contender { model, runner, .. }| {
+        fill!(Side {
+            model: model.id.clone(),
+            backend: runner.backend.id.clone(),
+            size_bytes: model.size_as_onnx()
+        })
+    });
+    let enter =
+        |(Contender { model, runner, .. }, observations)| Entrant { model, runner, observations };
+    let timings = Timing::brief(TIMING_S).time(pair.into_iter().zip(files).map(enter).collect());
+    for (side, timing) in sides.iter_mut().zip(timings) {
+        match timing {
+            Ok(benchmark) => side.latency = Some(benchmark.latency),
+            Err(error) => {
+                bail!("timing {} on {} failed: {error:#}", side.model.path, side.backend.name)
+            }
+        }
+    }
+    Ok(sides)
+}
+
+fn add_ratios(comparison: &mut Comparison) {
+    let Comparison { reference, candidate, .. } = &*comparison;
+    let sizes = reference.size_bytes.zip(candidate.size_bytes);
+    let latencies = reference.latency.as_ref().zip(candidate.latency.as_ref());
+    let (speedup, interval) = latencies.map(|(a, b)| judge::speedup(a, b)).unzip();
+    comparison.size_ratio = sizes.map(|(reference, candidate)| reference as f64 / candidate as f64);
+    (comparison.speedup, comparison.speedup_interval) =
+        (speedup.filter(|s| s.is_finite()), interval.flatten());
+}
