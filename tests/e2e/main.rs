@@ -23,6 +23,7 @@ mod report;
 mod report_answers;
 mod sampling;
 mod signals;
+mod stored;
 mod training_logs;
 mod tune;
 mod usage;

@@ -3,6 +3,7 @@
 pub mod models;
 mod run;
 mod sandbox;
+pub mod schema;
 
 use std::path::{Path, PathBuf};
 

@@ -5,6 +5,8 @@ use std::process::{Command, Output};
 use rldb_record::Record;
 use serde_json::Value;
 
+use crate::schema::validate;
+
 #[derive(Debug)]
 pub struct Run {
     pub status: Option<i32>,
@@ -43,11 +45,13 @@ impl Run {
         self
     }
 
-    /// Every line of standard output must be a record, whatever its kind.
+    /// Every line of standard output must be a record that fits the schema, whatever its kind.
     pub fn records(&self, kind: &str) -> Vec<Value> {
         let parse = |line| {
             serde_json::from_str::<Record>(line).unwrap();
-            serde_json::from_str::<Value>(line).unwrap()
+            let record = serde_json::from_str::<Value>(line).unwrap();
+            validate(&record).unwrap_or_else(|error| panic!("{error}\nin {line:.2000}"));
+            record
         };
         self.stdout.lines().map(parse).filter(|record| record["kind"] == kind).collect()
     }

@@ -1,0 +1,1 @@
+n_timesteps: 100000
