@@ -15,6 +15,8 @@ CUDA's runtime, each with its headers.
 
 Then it looks in TENSORRT_ROOT, CUDA_HOME, /usr/local/cuda and the system's folders.
 CXX names the compiler, and CXXFLAGS adds to its flags.
+
+Example: build.sh --search /opt/TensorRT --output ~/plugins
 END
 }
 

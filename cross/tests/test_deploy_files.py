@@ -4,33 +4,9 @@ import hashlib
 import shutil
 import struct
 
+import graphs
 from devices import WithDevices
 from support import AGENTS, given, records
-
-
-def field(number: int, value: int | str | bytes) -> bytes:
-    """One field of a protobuf message."""
-
-    def varint(rest: int) -> bytes:
-        return bytes([rest]) if rest < 128 else bytes([rest & 127 | 128]) + varint(rest >> 7)
-
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    data = value.encode() if isinstance(value, str) else value
-    return varint(number << 3 | 2) + varint(len(data)) + data
-
-
-def onnx_with_weights_in(location: str) -> bytes:
-    """action = observation @ weights, with the 2 by 2 weights in another file."""
-    shape = field(1, field(1, 1)) + field(1, field(1, 2))
-    tensor_type = field(2, field(1, field(1, 1) + field(2, shape)))
-    node = field(1, "observation") + field(1, "weights") + field(2, "action") + field(4, "MatMul")
-    weights = field(1, 2) + field(1, 2) + field(2, 1) + field(8, "weights")
-    weights += field(13, field(1, "location") + field(2, location)) + field(14, 1)
-    graph = field(1, node) + field(5, weights)
-    graph += field(11, field(1, "observation") + tensor_type)
-    graph += field(12, field(1, "action") + tensor_type)
-    return field(1, 8) + field(7, graph) + field(8, field(2, 17))
 
 
 class Files(WithDevices):
@@ -68,7 +44,7 @@ class Files(WithDevices):
 
     def test_external_weights_go_with_their_model(self) -> None:
         location = "parts/" + "w" * 130 + ".bin"
-        self.write("net/model.onnx", onnx_with_weights_in(location))
+        self.write("net/model.onnx", graphs.with_weights_in(location))
         self.write(f"net/{location}", struct.pack("<4f", 1, 2, 3, 4))
         self.write("rows.csv", b"1,10\n")
         done = self.deploy("infer", "net/model.onnx", "--observations", "rows.csv")
@@ -82,8 +58,8 @@ class Files(WithDevices):
 
     def test_a_model_cannot_name_a_file_outside_its_folder(self) -> None:
         self.write("private.bin", bytes(16))
-        self.write("net/up.onnx", onnx_with_weights_in("../private.bin"))
-        self.write("net/linked.onnx", onnx_with_weights_in("link.bin"))
+        self.write("net/up.onnx", graphs.with_weights_in("../private.bin"))
+        self.write("net/linked.onnx", graphs.with_weights_in("link.bin"))
         (self.folder / "net/link.bin").symlink_to("../private.bin")
         self.deploy("benchmark", "net/up.onnx", "net/linked.onnx", status=2)
         self.assertEqual(len(self.kept("files")), 2)

@@ -73,12 +73,11 @@ NetworkDefinitionCreationFlags network_flags([[maybe_unused]] const Recipe &reci
     const nvonnxparser::IParserError &error = *parser.getError(0);
     std::string place = "the graph";
     if (error.node() >= 0 && static_cast<size_t>(error.node()) < outline.nodes.size()) {
-        const Outline::Node &node = outline.nodes[error.node()];
-        place = "node '" + node.name + "' (" + node.op_type + ")";
+        place = outline.nodes[error.node()].described();
     }
 #if RLDB_TRT_API >= 10
     if (error.nodeName() && *error.nodeName() && error.nodeOperator()) {
-        place = std::string("node '") + error.nodeName() + "' (" + error.nodeOperator() + ")";
+        place = Outline::Node{error.nodeName(), error.nodeOperator()}.described();
     }
 #endif
     // For an operator that it lacks, the parser quotes its own failed assertion.

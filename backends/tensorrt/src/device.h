@@ -1,7 +1,7 @@
 // Whether TensorRT, the driver and a GPU are there and go together.
 #pragma once
 
-#include "common.h"
+#include "tensorrt.h"
 
 #include <cuda_runtime_api.h>
 

@@ -1,8 +1,8 @@
 // An engine on the GPU, with the shape of each tensor settled.
 #pragma once
 
-#include "common.h"
 #include "outline.h"
+#include "tensorrt.h"
 
 #include <memory>
 #include <optional>

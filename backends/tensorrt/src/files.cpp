@@ -13,6 +13,9 @@
 namespace rldb {
 namespace {
 
+// Twice what an ONNX file can hold.
+constexpr uintmax_t MAX_FILE_BYTES = uintmax_t{4} << 30;
+
 struct Close {
     void operator()(FILE *file) const { std::fclose(file); }
 };
@@ -24,6 +27,9 @@ std::string read_file(const std::string &path) {
     std::error_code error;
     // This also refuses a folder, a pipe or a device.
     uintmax_t size = std::filesystem::file_size(path, error);
+    if (!error && size > MAX_FILE_BYTES) {
+        fail(path + " is over 4 GB, which no policy's engine is; check the path");
+    }
     std::string bytes(error ? 0 : size, '\0');
     File file(error ? nullptr : std::fopen(path.c_str(), "rbe"));
     if (!file || std::fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) {
@@ -36,7 +42,7 @@ std::string read_file(const std::string &path) {
 void write_file(const std::string &path, std::string_view bytes) {
     static std::atomic<unsigned> drafts;
     std::string draft =
-        path + ".draft-" + std::to_string(getpid()) + "-" + std::to_string(drafts++);
+        path + DRAFT_MARK + std::to_string(getpid()) + "-" + std::to_string(drafts++);
     File file(std::fopen(draft.c_str(), "wbxe"));
     if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
         std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0 ||

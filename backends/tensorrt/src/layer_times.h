@@ -1,8 +1,8 @@
 // The time that each of an engine's layers takes.
 #pragma once
 
-#include "common.h"
 #include "rldb_backend.h"
+#include "tensorrt.h"
 
 #include <map>
 

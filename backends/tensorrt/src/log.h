@@ -1,8 +1,8 @@
 // What TensorRT says: its errors are kept for the next message, and the rest is a sign of life.
 #pragma once
 
-#include "common.h"
 #include "rldb_backend.h"
+#include "tensorrt.h"
 
 #include <chrono>
 

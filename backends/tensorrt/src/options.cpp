@@ -56,6 +56,8 @@ void apply(const Option &option, Options &options) {
         options.gpu_fallback = option.flag();
     } else if (option.key == "cache_dir") {
         options.cache_dir = option.value == "none" ? "" : option.value;
+    } else if (option.key == "cache_mb") {
+        options.cache_mb = option.number(1);
     } else if (option.key == "cuda_graph") {
         options.cuda_graph = option.flag();
     } else if (option.key == "memory") {

@@ -9,7 +9,8 @@
 namespace rldb {
 
 inline constexpr const char *OPTION_KEYS =
-    "precision,workspace_mb,gpu_index,dla_core,gpu_fallback,cache_dir,cuda_graph,memory,verbose";
+    "precision,workspace_mb,gpu_index,dla_core,gpu_fallback,cache_dir,cache_mb,cuda_graph,memory,"
+    "verbose";
 
 struct Options {
     // Empty for the graph's own.
@@ -20,6 +21,7 @@ struct Options {
     bool gpu_fallback = false;
     // Empty for no cache.
     std::string cache_dir;
+    int cache_mb = 1024;
     // These two are chosen by what works if they are not given.
     std::optional<bool> cuda_graph;
     std::optional<bool> maps_memory;

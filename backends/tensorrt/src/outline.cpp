@@ -5,10 +5,14 @@
 #include "common.h"
 #include "rldb_backend.h"
 
+#include <array>
 #include <map>
 
 namespace rldb {
 namespace {
+
+// Of nodes, weights, inputs and outputs together. Each takes far more memory than file.
+constexpr size_t MAX_GRAPH_PARTS = 4'000'000;
 
 // Steps through the fields of one message.
 class Fields {
@@ -73,35 +77,60 @@ Fields field(std::string_view message, uint64_t number) {
     return Fields({});
 }
 
-std::string text(std::string_view message, uint64_t number) {
-    return std::string(field(message, number).bytes);
+// The element types of the values whose type the file states.
+using Types = std::map<std::string_view, uint64_t>;
+
+// Zero if it is not known.
+uint64_t type_of(std::string_view value, const Types &types) {
+    auto found = value.empty() ? types.end() : types.find(value);
+    return found == types.end() ? 0 : found->second;
 }
 
-// The element types of the values whose type the file states.
-using Types = std::map<std::string, uint64_t>;
+// The output's type, if this attribute of a node states it.
+uint64_t type_in_attribute(std::string_view attribute) {
+    std::string_view name = field(attribute, 1).bytes;
+    if (name == "to" || name == "output_dtype") {
+        return field(attribute, 3).value;
+    }
+    return name == "value" ? field(field(attribute, 5).bytes, 2).value : 0;
+}
 
-Outline::Node read_node(std::string_view message, Types &types) {
-    Outline::Node node{text(message, 3), text(message, 4), {}};
+void add_node(std::string_view message, Types &types, Outline &outline) {
+    std::array<std::string_view, 3> inputs;
+    size_t input_count = 0;
+    uint64_t output_type = 0;
     for (Fields fields(message); fields.next();) {
-        if (fields.number == 1) {
-            node.inputs.emplace_back(fields.bytes);
-        } else if (fields.number == 5) {
-            std::string name = text(fields.bytes, 1);
-            if (name == "to" || name == "output_dtype") {
-                types[text(message, 2)] = field(fields.bytes, 3).value;
-            } else if (name == "value") {
-                types[text(message, 2)] = field(field(fields.bytes, 5).bytes, 2).value;
-            }
+        if (fields.number == 1 && input_count < inputs.size()) {
+            inputs[input_count++] = fields.bytes;
+        } else if (fields.number == 5 && !output_type) {
+            output_type = type_in_attribute(fields.bytes);
         }
     }
+    std::string_view name = field(message, 3).bytes, output = field(message, 2).bytes;
+    Outline::Node node{std::string(name.empty() ? output : name),
+                       std::string(field(message, 4).bytes)};
+    uint64_t input_type = type_of(inputs[0], types), zero_point_type = type_of(inputs[2], types);
+    bool is_unsigned = false;
     if (node.op_type == "QuantizeLinear") {
-        // Without a zero point, ONNX quantizes to UINT8.
-        bool has_zero_point = node.inputs.size() > 2 && !node.inputs[2].empty();
-        types.emplace(text(message, 2), has_zero_point ? types[node.inputs[2]] : +RLDB_UINT8);
-    } else if (node.op_type == "Identity" && !node.inputs.empty()) {
-        types.emplace(text(message, 2), types[node.inputs[0]]);
+        outline.quantizes_activations = true;
+        if (!output_type) {
+            // Without a zero point, ONNX quantizes to UINT8.
+            output_type = inputs[2].empty() ? +RLDB_UINT8 : zero_point_type;
+        }
+        is_unsigned = output_type == RLDB_UINT8;
+    } else if (node.op_type == "DequantizeLinear") {
+        outline.dequantizes = true;
+        is_unsigned = input_type == RLDB_UINT8 || zero_point_type == RLDB_UINT8;
+    } else if (node.op_type == "Identity") {
+        output_type = input_type;
     }
-    return node;
+    if (output_type) {
+        types[output] = output_type;
+    }
+    if (is_unsigned && !outline.unsigned_node) {
+        outline.unsigned_node = node;
+    }
+    outline.nodes.push_back(std::move(node));
 }
 
 } // namespace
@@ -110,28 +139,25 @@ Outline read_outline(std::string_view onnx) {
     Outline outline;
     Types types;
     std::string_view graph = field(onnx, 7).bytes;
+    size_t parts = 0;
     for (Fields fields(graph); fields.next();) {
+        if (++parts > MAX_GRAPH_PARTS) {
+            fail("it has over " + std::to_string(MAX_GRAPH_PARTS) +
+                 " nodes and tensors, which no policy has; check that it is the right file");
+        }
         if (fields.number == 5) {
-            types[text(fields.bytes, 8)] = field(fields.bytes, 2).value;
+            types[field(fields.bytes, 8).bytes] = field(fields.bytes, 2).value;
         } else if (fields.number == 11) {
-            outline.inputs.push_back(text(fields.bytes, 1));
-            std::string_view tensor_type = field(field(fields.bytes, 2).bytes, 1).bytes;
-            types[outline.inputs.back()] = field(tensor_type, 1).value;
+            std::string_view name = field(fields.bytes, 1).bytes;
+            outline.inputs.emplace_back(name);
+            types[name] = field(field(field(fields.bytes, 2).bytes, 1).bytes, 1).value;
         } else if (fields.number == 12) {
-            outline.outputs.push_back(text(fields.bytes, 1));
+            outline.outputs.emplace_back(field(fields.bytes, 1).bytes);
         }
     }
     for (Fields fields(graph); fields.next();) {
-        if (fields.number != 1) {
-            continue;
-        }
-        const Outline::Node &node = outline.nodes.emplace_back(read_node(fields.bytes, types));
-        outline.quantizes_activations |= node.op_type == "QuantizeLinear";
-        if (node.op_type == "DequantizeLinear" && !node.inputs.empty()) {
-            outline.dequantizes = true;
-            if (types[node.inputs[0]] == RLDB_UINT8 && outline.unsigned_node.empty()) {
-                outline.unsigned_node = node.name.empty() ? text(fields.bytes, 2) : node.name;
-            }
+        if (fields.number == 1) {
+            add_node(fields.bytes, types, outline);
         }
     }
     for (const auto &[name, type] : types) {

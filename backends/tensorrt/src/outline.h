@@ -1,6 +1,7 @@
 // What the plugin must know of an ONNX graph, and TensorRT's parser does not tell in every version.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,8 @@ namespace rldb {
 struct Outline {
     struct Node {
         std::string name, op_type;
-        std::vector<std::string> inputs;
+
+        std::string described() const { return "node '" + name + "' (" + op_type + ")"; }
     };
 
     std::vector<Node> nodes;
@@ -20,8 +22,8 @@ struct Outline {
     bool has_fp64 = false;
     bool quantizes_activations = false;
     bool dequantizes = false;
-    // The name of a node that quantizes to UINT8 or from it, if there is one.
-    std::string unsigned_node;
+    // The first node that quantizes to UINT8 or from it.
+    std::optional<Node> unsigned_node;
 };
 
 Outline read_outline(std::string_view onnx);

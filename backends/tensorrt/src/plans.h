@@ -28,13 +28,13 @@ public:
 
 private:
     Plan described(std::string bytes, bool is_from_cache) const;
-    std::string path() const;
 
     std::string_view onnx;
     Outline graph_outline;
     Recipe recipe;
     std::string cache_dir;
-    // A cached file is this text, a line with the engine's SHA-256, and the engine.
+    uintmax_t cache_bytes;
+    // All that the engine is built from.
     std::string key;
     Progress &progress;
 };

@@ -3,8 +3,8 @@
 namespace rldb {
 namespace {
 
-void check_precision(const std::string &asked, const std::string &own) {
-    if (asked == own || (asked == "fp16" && own == "fp32" && RLDB_TRT_HAS_PRECISION_FLAGS)) {
+void check_precision(const std::string &asked, const std::string &own, bool has_fp16_flag) {
+    if (asked == own || (asked == "fp16" && own == "fp32" && has_fp16_flag)) {
         return;
     }
     std::string refusal = "the graph is " + own + ", and cannot be built in " + asked;
@@ -20,15 +20,15 @@ void check_precision(const std::string &asked, const std::string &own) {
 } // namespace
 
 Recipe make_recipe(const Options &options, const Outline &outline, size_t batch_size,
-                   size_t max_batch_size) {
+                   size_t max_batch_size, bool has_fp16_flag) {
     // TensorRT would only warn, and take the values for signed ones.
-    if (!outline.unsigned_node.empty()) {
-        fail("node '" + outline.unsigned_node + "' (DequantizeLinear) takes UINT8, and TensorRT " +
-             "quantizes only to INT8; quantize the FP32 model with `rldb quantize --mode static`");
+    if (outline.unsigned_node) {
+        fail(outline.unsigned_node->described() + " works in UINT8, and TensorRT quantizes only " +
+             "to INT8; quantize the FP32 model with `rldb quantize --mode static`");
     }
     std::string own = outline.quantizes_activations ? "int8" : outline.has_fp16 ? "fp16" : "fp32";
     std::string precision = options.precision.empty() ? own : options.precision;
-    check_precision(precision, own);
+    check_precision(precision, own, has_fp16_flag);
     if (options.dla_core && (precision != "fp16" || outline.dequantizes)) {
         fail("a DLA has no FP32, and takes no QDQ graph; give it the FP32 model and the precision "
              "fp16");

@@ -24,6 +24,6 @@ struct Recipe {
 
 // Fails if the precision or the device that was asked for cannot be honoured.
 Recipe make_recipe(const Options &options, const Outline &outline, size_t batch_size,
-                   size_t max_batch_size);
+                   size_t max_batch_size, bool has_fp16_flag);
 
 } // namespace rldb

@@ -11,6 +11,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[3]
 AGENTS = REPOSITORY / "tests/fixtures/agents"
 LSTM = AGENTS / "ppo_lstm_cartpole.zip"
+BENCHMARK = "benchmark pendulum.onnx --backend tensorrt --num-runs 20 --no-monitor"
 PLUGINS = Path(os.environ["RLDB_TEST_TENSORRT"])
 BUILD = Path(os.environ["RLDB_TEST_BUILD"])
 DATA = Path(os.environ.get("RLDB_TEST_DATA", ""))

@@ -5,9 +5,17 @@ import pty
 import subprocess
 
 import graphs
-from support import AGENTS, BUILD, DATA, LSTM, PLUGINS, REPOSITORY, WithPlugin, needs_data
-
-BENCHMARK = "benchmark pendulum.onnx --backend tensorrt --num-runs 20 --no-monitor"
+from support import (
+    AGENTS,
+    BENCHMARK,
+    BUILD,
+    DATA,
+    LSTM,
+    PLUGINS,
+    REPOSITORY,
+    WithPlugin,
+    needs_data,
+)
 
 
 class CommandsOnFake(WithPlugin):
@@ -87,24 +95,6 @@ class CommandsOnFake(WithPlugin):
         self.assert_refused(run, "damaged or was replaced")
         (self.folder / "a.engine.json").unlink()
         self.assertIn("there is no a.engine.json", self.rldb(run)[0]["warnings"][0])
-
-    def test_the_cache_is_by_gpu_and_a_stale_engine_is_built_again(self):
-        for variables, expected in (
-            ({}, "built"),
-            ({}, "cached"),
-            ({"FAKE_GPU": "Another"}, "built"),
-            ({"FAKE_VERSION": "101601"}, "built"),
-            ({"FAKE_STALE": "1"}, "built"),
-            ({"FAKE_STALE": "1"}, "cached"),
-        ):
-            self.assertEqual(self.settings(BENCHMARK, **variables)["engine"], expected)
-        self.assertEqual(len(self.cached()), 3)
-
-    def test_a_cache_that_cannot_be_written_is_a_warning(self):
-        [record] = self.rldb(f"{BENCHMARK} --backend-option cache_dir=pendulum.onnx/engines")
-        self.assertIn("the engine was not cached", record["warnings"][0])
-        self.rldb(f"{BENCHMARK} --backend-option cache_dir=none")
-        self.assertEqual(self.cached(), [])
 
     def test_each_obstacle_is_named(self):
         for variables, why in (

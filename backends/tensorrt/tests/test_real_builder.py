@@ -87,9 +87,9 @@ class RealBuilder(WithPlugin):
         self.assert_refused(f"export {dynamic} -o a.engine", "(DynamicQuantizeLinear): it has no")
 
     def test_uint8_is_refused_rather_than_read_as_int8(self):
-        for zero_point in (True, False):
-            (self.folder / "u.onnx").write_bytes(graphs.with_uint8(zero_point))
-            self.assert_refused("export u.onnx -o a.engine", "'up' (DequantizeLinear) takes UINT8")
+        for zero_point_type in (graphs.UINT8, None):
+            (self.folder / "u.onnx").write_bytes(graphs.quantized(zero_point_type))
+            self.assert_refused("export u.onnx -o a.engine", "(QuantizeLinear) works in UINT8")
 
     def test_without_a_gpu_every_command_says_so(self):
         self.rldb(EXPORT)
