@@ -5,24 +5,39 @@
 max_core_bytes=4000000
 version=$(sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"/\1/p' Cargo.toml)
 
+# Prints the paths that the README and the pages of docs link to.
+linked_paths() {
+    local page link
+    while IFS=: read -r page link; do
+        link=$(dirname "$page")/${link#](}
+        [[ ! -e $link ]] || realpath --no-symlinks --relative-to . "$link"
+    done < <(grep --only-matching '\]([^)#]\+' README.md docs/*.md)
+}
+
+# Copies the other arguments, which are files or folders, to the same paths in the folder $1.
+copy_in_place() {
+    find "${@:2}" \( -name __pycache__ -o -name '.*' \) -prune -o -type f -print0 | sort --zero-terminated --unique |
+        xargs --null cp --parents --target-directory "$1"
+}
+
 # Fills the folder $1. The other arguments are the programs and plugins.
 lay_out() {
-    local tree=$1 file
+    local tree=$1 file linked
     for file in "${@:2}"; do
         case $file in
         *.so) install -D --target-directory "$tree/lib/rldb" "$file" ;;
         *) install -D --target-directory "$tree/bin" "$file" ;;
         esac
     done
-    install -D --mode 644 --target-directory "$tree" LICENSE README.md
+    mapfile -t linked < <(linked_paths)
+    copy_in_place "$tree" LICENSE README.md docs examples "${linked[@]}" runtime/python/{pyproject.toml,rldb_companion}
     install -D --mode 644 --target-directory "$tree/include" backends/abi/include/*.h
-    install -D --mode 644 --target-directory "$tree/examples" examples/pendulum.* backends/native/examples/*.c
+    install -D --mode 644 --target-directory "$tree/examples" backends/native/examples/*.c
     # The TensorRT plugin is compiled on the device. A static rldb could not load it.
     if [[ $tree != *-static ]]; then
         install -D --target-directory "$tree/share/rldb/tensorrt" backends/tensorrt/build.sh
         install -D --mode 644 --target-directory "$tree/share/rldb/tensorrt/src" backends/tensorrt/src/*
     fi
-    cp -R docs "$tree/"
 }
 
 needed_libraries() {

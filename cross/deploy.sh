@@ -22,6 +22,8 @@ Copies the package and the files that the arguments name to HOST, unless it has 
   --fetch-to FOLDER  put everything that the command writes in FOLDER/NAME
   --remote-dir PATH  where the device keeps things (default: ~/.cache/rldb/deploy)
   -p, -i, -l, -F, -J, -o VALUE    as for ssh
+
+Example: cross/deploy.sh nvidia@jetson -- benchmark policy.onnx --backend all
 END
 }
 

@@ -99,7 +99,9 @@ def glibc_notice(gcc: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog="The other arguments select crates as for cargo build."
+        description=__doc__,
+        epilog="The other arguments select crates as for cargo build. "
+        "Example: notices.py --arch aarch64 --package rldb",
     )
     parser.add_argument("--arch", required=True)
     parser.add_argument("--static-with", metavar="GCC", help="the gcc whose glibc is linked in")

@@ -18,6 +18,8 @@ Writes rldb-VERSION-ARCH.tar.gz, rldb-VERSION-ARCH-static.tar.gz and SHA256SUMS.
   --output FOLDER  where the tarballs go (default: dist)
 
 The toolchain and the builds are kept in RLDB_CROSS_DIR (default: ~/.cache/rldb/cross).
+
+Example: cross/package.sh --arch aarch64 --no-tract
 END
 }
 
