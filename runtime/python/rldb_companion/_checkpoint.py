@@ -37,7 +37,7 @@ def read_pickle(path: Path, allow_code: bool) -> Any:
 def load_checkpoint(module: torch.nn.Module, path: Path, allow_code: bool) -> list[str]:
     """Returns warnings."""
     wanted = set(module.state_dict())
-    tables = dict(_tables(read_pickle(path, allow_code), ""))
+    tables = dict(_tables(read_pickle(path, allow_code), "", set()))
     if not tables:
         raise ExportError(f"{path} holds no weights; save them with torch.save(m.state_dict(), f)")
     tables = {
@@ -68,21 +68,24 @@ def load_checkpoint(module: torch.nn.Module, path: Path, allow_code: bool) -> li
     ]
 
 
-def _tables(value: Any, name: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _tables(value: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """Every mapping that may be a state dict, and an empty one for other statistics."""
+    # A pickle can hold one container in any number of places, even in itself.
+    is_new = id(value) not in seen
+    seen.add(id(value))
     if isinstance(value, torch.nn.Module):
         yield name, value.state_dict()
     elif isinstance(value, Mapping):
         if any(isinstance(k, str) and isinstance(v, torch.Tensor) for k, v in value.items()):
             yield name, value
-        for key, inner in value.items():
+        for key, inner in value.items() if is_new else ():
             inner_name = f"{name}.{key}".lstrip(".")
             if _STATISTICS.search(str(key)) and not isinstance(inner, torch.Tensor | None):
                 yield inner_name, {}
-            yield from _tables(inner, inner_name)
-    elif isinstance(value, tuple | list):
+            yield from _tables(inner, inner_name, seen)
+    elif isinstance(value, tuple | list) and is_new:
         for at, inner in enumerate(value):
-            yield from _tables(inner, f"{name}[{at}]")
+            yield from _tables(inner, f"{name}[{at}]", seen)
 
 
 def _unwrapped(table: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -30,12 +30,15 @@ def serve(folder: Path) -> None:
         with explained("the export failed"), undisturbed():
             policy = clipped(load(source), request["action_low"], request["action_high"])
             conversion = convert(policy, request["to_torchscript"], request["opset"])
+        with explained(f"cannot write in {folder}", "set TMPDIR to a folder that has room"):
+            (folder / "model").write_bytes(conversion.model)
+            (folder / "golden").write_bytes(conversion.golden)
+            (folder / "report.json").write_text(json.dumps(asdict(conversion.report)))
     except ExportError as error:
+        # On a full disk, this makes room for the message.
+        (folder / "model").unlink(missing_ok=True)
         (folder / "error.txt").write_text(str(error), encoding="utf-8", errors="replace")
         sys.exit(2)
-    (folder / "model").write_bytes(conversion.model)
-    (folder / "golden").write_bytes(conversion.golden)
-    (folder / "report.json").write_text(json.dumps(asdict(conversion.report)))
 
 
 def _path(text: str | None) -> Path | None:

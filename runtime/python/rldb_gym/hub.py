@@ -33,6 +33,8 @@ SETTINGS = (
 FIRST_ANSWER_S = 8
 SILENCE_S = 30
 MOST_PAGES = 1000
+MOST_PAGE_MB = 64
+MOST_FILE_MB = 4096
 
 
 class Absent(Refusal):
@@ -63,10 +65,10 @@ class Hub:
         query = f"author={ORGANISATION}&full=true"
         for _ in range(MOST_PAGES):
             page = io.BytesIO()
-            headers = self._fetch(f"api/models?{query}", page)
+            headers = self._fetch(f"api/models?{query}", page, MOST_PAGE_MB)
             try:
                 found |= {agent for agent in map(_agent, json.loads(page.getvalue())) if agent}
-            except (ValueError, TypeError, AttributeError):
+            except (ValueError, TypeError, AttributeError, RecursionError):
                 raise Refusal(f"{self._endpoint} did not answer with a list of models") from None
             following = re.search(r'<([^>]*)>\s*;\s*rel="?next', headers.get("Link", ""))
             if not following:
@@ -99,13 +101,13 @@ class Hub:
     def _save(self, repository: str, name: str, path: str, is_optional: bool) -> None:
         try:
             with open(path, "wb") as file:
-                self._fetch(f"{repository}/resolve/main/{name}", file)
+                self._fetch(f"{repository}/resolve/main/{name}", file, MOST_FILE_MB)
         except Absent:
             if not is_optional:
                 raise
             os.remove(path)
 
-    def _fetch(self, path: str, into: BinaryIO) -> Any:
+    def _fetch(self, path: str, into: BinaryIO, most_mb: int) -> Any:
         """Returns the headers."""
         url = f"{self._endpoint}/{path}"
         with _open(url) as response:
@@ -118,6 +120,8 @@ class Hub:
                 if not portion:
                     break
                 into.write(portion)
+                if into.tell() > most_mb << 20:
+                    raise Refusal(f"{url} is over {most_mb} MB; check HF_ENDPOINT")
             if response.length:
                 raise Refusal(f"the download of {url} broke off {response.length} bytes short")
             return response.headers

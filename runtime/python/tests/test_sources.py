@@ -54,6 +54,15 @@ def test_a_checkpoint_must_fit_exactly(arrange, cause):
         load_checkpoint(modules.mlp(), Path("c.pt"), allow_code=False)
 
 
+def test_a_checkpoint_that_repeats_its_lists_is_searched_once():
+    trained, module, repeated = modules.mlp(), modules.mlp(), []
+    for _ in range(60):
+        repeated = [repeated, repeated]
+    torch.save({"model": trained.state_dict(), "history": repeated}, "c.pt")
+    assert load_checkpoint(module, Path("c.pt"), allow_code=False) == []
+    assert torch.equal(module[0].weight, trained[0].weight)
+
+
 def test_statistics_beside_the_weights_are_pointed_out():
     trained, module = torch.nn.DataParallel(modules.mlp()), modules.mlp()
     torch.save({"model": trained.state_dict(), "obs_norm": {"mean": torch.ones(6)}}, "c.pt")
