@@ -9,6 +9,7 @@ mod export;
 mod hard_cases;
 mod infer;
 mod inspect;
+mod install;
 mod limits_of_files;
 mod logged_observations;
 mod model_files;

@@ -1,84 +1,32 @@
-//! The private virtual environment that `rldb install` fills.
+//! Fills the private virtual environment with pip.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-/// Something that `rldb install` can set up.
-struct Extra {
-    name: &'static str,
-    /// Each package with the versions that will do.
-    packages: &'static [(&'static str, &'static str)],
-}
+use crate::extras::{self, D3RLPY, Extra, TORCH};
+use crate::venv;
 
-// Older wheels lack the shared library.
-const ONNXRUNTIME: (&str, &str) = ("onnxruntime", ">=1.19");
-// Newer versions drop TorchScript, in which many robot policies ship.
-const TORCH: (&str, &str) = ("torch", ">=2.8,<2.9");
 const TORCH_CPU_INDEX: &str = "https://download.pytorch.org/whl/cpu";
 
-const GYMNASIUM: (&str, &str) = ("gymnasium", ">=0.29,<2");
-// What `play` and `record` draw and write with.
-const PYGAME: (&str, &str) = ("pygame-ce", ">=2.1.3");
-const PILLOW: (&str, &str) = ("pillow", ">=9.1");
-const FFMPEG: (&str, &str) = ("imageio-ffmpeg", ">=0.4.9");
-// It pins an old Gymnasium that it can do without, so it is installed apart from what it needs.
-const D3RLPY: (&str, &str) = ("d3rlpy", ">=2.8,<2.9");
-
-const EXTRAS: &[Extra] = &[
-    Extra { name: "ort", packages: &[ONNXRUNTIME] },
-    Extra {
-        name: "torch",
-        packages: &[
-            TORCH,
-            ("onnx", ">=1.17"),
-            ONNXRUNTIME,
-            ("stable-baselines3", ">=2.7,<3"),
-            ("sb3-contrib", ">=2.7,<3"),
-        ],
-    },
-    Extra { name: "gymnasium", packages: &[GYMNASIUM, PYGAME, PILLOW, FFMPEG] },
-    // Unlike box2d-py, this has wheels.
-    Extra { name: "box2d", packages: &[GYMNASIUM, ("Box2D", ">=2.3.10"), PYGAME, PILLOW, FFMPEG] },
-    Extra {
-        name: "mujoco",
-        packages: &[
-            GYMNASIUM,
-            // With newer versions, gymnasium-robotics cannot make the Fetch environments.
-            ("mujoco", ">=2.3.3,<3.12"),
-            ("gymnasium-robotics", ">=1.2"),
-            ("imageio", ">=2.14"),
-            PILLOW,
-            FFMPEG,
-        ],
-    },
-    // Older wheels lack the games.
-    Extra { name: "atari", packages: &[GYMNASIUM, ("ale-py", ">=0.9"), PILLOW, FFMPEG] },
-    Extra {
-        name: "d3rlpy",
-        packages: &[
-            D3RLPY,
-            TORCH,
-            ("click", ""),
-            ("colorama", ""),
-            ("dataclasses-json", ""),
-            ("gym", ">=0.26"),
-            ("h5py", ""),
-            ("scikit-learn", ""),
-            ("structlog", ""),
-            ("tqdm", ">=4.66.3"),
-            GYMNASIUM,
-            PYGAME,
-            PILLOW,
-            FFMPEG,
-        ],
-    },
-    Extra {
-        name: "minari",
-        packages: &[("minari", ">=0.5"), ("h5py", ">=3.8"), ("pyarrow", ""), PILLOW],
-    },
+const NO_ROOM: &str = "the disk is full; free some space, or set RLDB_HOME and TMPDIR to another";
+const NO_WRITING: &str = "a folder cannot be written to; set RLDB_HOME to one that can";
+const NO_NETWORK: &str = "the package index cannot be reached; check the network, or name a mirror \
+    in PIP_INDEX_URL, or a folder of wheels in PIP_FIND_LINKS with PIP_NO_INDEX=1";
+const NO_WHEEL: &str = "the index has no version for this Python and machine; delete the \
+    environment, and name another Python with --python";
+/// What Python and pip say, and what it means. Each cause can lead to the later ones.
+const SYMPTOMS: &[(&str, &str)] = &[
+    ("No space left on device", NO_ROOM),
+    ("Disk quota exceeded", NO_ROOM),
+    ("Read-only file system", NO_WRITING),
+    ("Permission denied", NO_WRITING),
+    ("connection broken by", NO_NETWORK),
+    ("ConnectionPool(", NO_NETWORK),
+    ("No matching distribution", NO_WHEEL),
 ];
 
 pub struct Installed {
@@ -88,43 +36,61 @@ pub struct Installed {
 
 /// Makes the environment with `python` if there is none, and installs an extra into it with pip.
 pub fn install(name: &str, python: &Path) -> Result<Installed> {
-    ensure!(
-        !matches!(name, "d4rl" | "d4rl_atari"),
-        "{name} is no longer kept, and its datasets have moved to Minari; run `rldb install minari`"
-    );
-    let extra = EXTRAS.iter().find(|extra| extra.name == name).with_context(|| {
-        let names: Vec<&str> = EXTRAS.iter().map(|extra| extra.name).collect();
-        format!(
-            "there is nothing named '{name}' to install; choose from {}, tensorrt",
-            names.join(", ")
-        )
-    })?;
+    let extra = extras::named(name)?;
     let venv = rldb_platform::private_venv().context("there is no home folder; set RLDB_HOME")?;
     let inside = venv.join("bin/python");
-    // pip is the last thing that a new environment gets, so an interrupted one is made again.
-    if !(inside.exists() && venv.join("bin/pip").exists()) {
-        run(isolated(python).args(["-m", "venv"]).arg(&venv)).with_context(|| {
-            format!(
-                "cannot make a virtual environment in {} (install python3-venv, name an \
-                 interpreter with --python, or set RLDB_HOME to a folder that you can write to)",
-                venv.display()
-            )
-        })?;
+    let failed = || format!("cannot install {name} in {}", venv.display());
+    let _lock = venv::lock(&venv).with_context(failed)?;
+    if !has_pip(&inside) {
+        make_environment(&venv, python).with_context(failed)?;
     }
-    if extra.packages.contains(&TORCH) {
-        prefer_cpu_torch(&inside);
+    venv::begin_install(&venv).with_context(failed)?;
+    if let Err(error) = install_packages(extra, &venv, &inside) {
+        // If this fails too, the next install does it.
+        let _ = venv::remove_unfinished(&venv);
+        return Err(error.context(failed()));
     }
-    let requirement = |(package, versions): &(&str, &str)| format!("{package}{versions}");
-    let failed = || format!("pip could not install {name}; its messages above say why");
-    let requirements = extra.packages.iter().filter(|&&package| package != D3RLPY).map(requirement);
-    run(pip_install(&inside).args(requirements)).with_context(failed)?;
-    if extra.packages.contains(&D3RLPY) {
-        run(pip_install(&inside).arg("--no-deps").arg(requirement(&D3RLPY)))
-            .with_context(failed)?;
-    }
+    venv::finish_install(&venv).with_context(failed)?;
     let versions =
         extra.packages.iter().map(|&(name, _)| Ok((name.to_owned(), version(&inside, name)?)));
     Ok(Installed { versions: versions.collect::<Result<_>>()?, venv })
+}
+
+/// An environment has none if it was cut short, or if the system's Python has been upgraded since.
+fn has_pip(python: &Path) -> bool {
+    let answer = isolated(python).args(["-m", "pip", "--version"]).output();
+    answer.is_ok_and(|answer| answer.status.success())
+}
+
+fn make_environment(venv: &Path, python: &Path) -> Result<()> {
+    let is_new = !venv.exists();
+    let remedy = if is_new {
+        "install Python 3 with its venv module (Debian's python3-venv) or name another with \
+         --python, and check that the disk has room"
+    } else {
+        "the environment there is broken; delete it, and install again"
+    };
+    let made = run(isolated(python).args(["-m", "venv"]).arg(venv), remedy);
+    if made.is_err() && is_new {
+        let _ = std::fs::remove_dir_all(venv);
+    }
+    made
+}
+
+fn install_packages(extra: &Extra, venv: &Path, python: &Path) -> Result<()> {
+    const REMEDY: &str = "pip's messages above say why";
+    if extra.packages.contains(&TORCH) {
+        prefer_cpu_torch(python);
+        // Half of the CPU build must not pass for PyTorch.
+        venv::begin_install(venv)?;
+    }
+    let requirement = |(package, versions): &(&str, &str)| format!("{package}{versions}");
+    let requirements = extra.packages.iter().filter(|&&package| package != D3RLPY).map(requirement);
+    run(pip_install(python).args(requirements), REMEDY)?;
+    if extra.packages.contains(&D3RLPY) {
+        run(pip_install(python).arg("--no-deps").arg(requirement(&D3RLPY)), REMEDY)?;
+    }
+    Ok(())
 }
 
 /// The usual build brings gigabytes of CUDA libraries, which an export does not use.
@@ -135,7 +101,7 @@ fn prefer_cpu_torch(python: &Path) {
     }
     let mut pip = pip_install(python);
     pip.args(["--no-deps", "--retries", "1", "--timeout", "15", "--index-url"]).arg(&index);
-    if run(pip.arg(format!("{}{}", TORCH.0, TORCH.1))).is_err() {
+    if run(pip.arg(format!("{}{}", TORCH.0, TORCH.1)), "").is_err() {
         eprintln!(
             "warning: PyTorch's CPU build could not be installed from {}; installing the usual \
              build, which takes about 6 GB",
@@ -157,13 +123,29 @@ fn isolated(python: &Path) -> Command {
     command
 }
 
-/// Standard output is for records, so the command's goes to standard error.
-fn run(command: &mut Command) -> Result<()> {
+/// Standard output is for records, so the command's goes to standard error. `remedy` is for a
+/// failure that shows none of the symptoms.
+fn run(command: &mut Command, remedy: &str) -> Result<()> {
     let program = command.get_program().display().to_string();
-    let status = command.stdout(std::io::stderr()).status();
-    let status = status.with_context(|| format!("{program} does not start"))?;
-    ensure!(status.success(), "{program} ended with {status}");
-    Ok(())
+    let mut child = match command.stdout(std::io::stderr()).stderr(Stdio::piped()).spawn() {
+        Ok(child) => child,
+        Err(error) => bail!("{program} does not start ({error}); {remedy}"),
+    };
+    let mut said = BufReader::new(child.stderr.take().expect("it is piped"));
+    let (mut line, mut earliest) = (Vec::new(), SYMPTOMS.len());
+    while said.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        let _ = std::io::stderr().write_all(&line);
+        let text = String::from_utf8_lossy(&line);
+        let shown = SYMPTOMS[..earliest].iter().position(|(symptom, _)| text.contains(symptom));
+        earliest = shown.unwrap_or(earliest);
+        line.clear();
+    }
+    let status = child.wait()?;
+    match SYMPTOMS.get(earliest) {
+        _ if status.success() => Ok(()),
+        Some((_, cause)) => bail!(*cause),
+        None => bail!("{program} ended with {status}; {remedy}"),
+    }
 }
 
 fn version(python: &Path, package: &str) -> Result<String> {

@@ -2,19 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::venv::has;
+
 /// The one that is named, else `RLDB_PYTHON`, else the private one if it has `package`, else python3.
 pub fn choose(named: Option<&Path>, package: Option<&str>) -> PathBuf {
     let from_environment = || std::env::var_os("RLDB_PYTHON").filter(|name| !name.is_empty());
-    let private = || rldb_platform::private_venv().filter(|venv| has(venv, package.unwrap_or("")));
+    // Any `rldb install` makes the environment, and that must not hide the user's own packages.
+    let private = || rldb_platform::private_venv().filter(|venv| has(venv, package));
     named
         .map(Path::to_owned)
         .or_else(|| from_environment().map(PathBuf::from))
         .or_else(|| private().map(|venv| venv.join("bin/python")))
         .unwrap_or_else(|| "python3".into())
-}
-
-/// Any `rldb install` makes the environment, and that must not hide the user's own packages.
-fn has(venv: &Path, package: &str) -> bool {
-    let mut versions = std::fs::read_dir(venv.join("lib")).into_iter().flatten().flatten();
-    versions.any(|version| version.path().join("site-packages").join(package).is_dir())
 }

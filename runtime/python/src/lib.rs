@@ -4,12 +4,14 @@
 
 mod companion;
 mod export;
+mod extras;
 pub mod hub;
 mod install;
 mod interpreter;
 pub mod minari;
 mod session;
 mod transformer;
+mod venv;
 
 pub use export::{Exported, TorchExport, export};
 pub use install::{Installed, install};

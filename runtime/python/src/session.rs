@@ -131,8 +131,14 @@ impl Session {
             self.socket.read_exact(&mut head)?;
             let [kind, length @ ..] = head;
             if matches!(kind, CONTENT | FAILURE) {
-                self.buffer.resize(u32::from_le_bytes(length) as usize, 0);
-                self.socket.read_exact(&mut self.buffer)?;
+                // The buffer grows with what arrives, since the length may be garbage.
+                let length = u32::from_le_bytes(length) as usize;
+                self.buffer.clear();
+                while self.buffer.len() < length {
+                    let start = self.buffer.len();
+                    self.buffer.resize(length.min(start + (1 << 20)), 0);
+                    self.socket.read_exact(&mut self.buffer[start..])?;
+                }
             }
             if kind != STILL_WORKING {
                 return Ok(kind);
