@@ -8,9 +8,8 @@ mod npy;
 mod npz;
 mod table;
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -30,7 +29,8 @@ const NO_MEMORY: &str = "it does not fit in memory; use fewer rows";
 /// A file's arrays by key. One that is not numbers is an error only when it is asked for.
 #[derive(Debug, Default)]
 pub struct Arrays {
-    entries: BTreeMap<String, Result<Tensor, String>>,
+    /// Sorted by key. A map would add 10 KB to `rldb`.
+    entries: Vec<(String, Result<Tensor, String>)>,
     /// What the reader had to assume.
     pub notes: Vec<String>,
     /// Of a file that is one table: all of them, whichever were chosen.
@@ -56,7 +56,7 @@ impl Arrays {
     pub fn decode_chosen(bytes: &[u8], choice: Option<&str>) -> Result<Arrays> {
         let choice = choice.map_or(Ok(Vec::new()), choice::parts)?;
         if npz::is_archive(bytes) {
-            Arrays { entries: npz::read(bytes)?, ..Arrays::default() }.renamed(&choice)
+            npz::read(bytes)?.renamed(&choice)
         } else if bytes.starts_with(npy::MAGIC) {
             Arrays::of_one(npy::read(bytes, &mut { MAX_TENSOR_BYTES })?, &choice)
         } else {
@@ -69,13 +69,13 @@ impl Arrays {
         let mut chosen = Vec::new();
         for Part { key, items } in choice {
             let name = items.join(",");
-            let Some(entry) = self.entries.remove(&name) else {
+            let Ok(place) = self.place(&name) else {
                 let keys: Vec<&str> = self.keys().collect();
                 bail!("it has no array '{name}'; choose one of [{}]", keys.join(", "));
             };
-            chosen.push((key, entry));
+            chosen.push((key, self.entries.remove(place).1));
         }
-        chosen.into_iter().for_each(|(key, entry)| drop(self.entries.insert((*key).into(), entry)));
+        chosen.into_iter().for_each(|(key, entry)| self.insert(key, entry));
         Ok(self)
     }
 
@@ -87,20 +87,31 @@ impl Arrays {
         for part in choice {
             let columns = arrays.columns.as_ref();
             let columns = columns.context("only an array of two axes has columns to choose")?;
-            arrays.entries.insert(part.key.into(), Ok(whole.take(1, &columns.pick(&part.items)?)?));
+            arrays.insert(part.key, Ok(whole.take(1, &columns.pick(&part.items)?)?));
         }
         if choice.is_empty() {
-            arrays.entries.insert(OBSERVATIONS.to_owned(), Ok(whole));
+            arrays.insert(OBSERVATIONS, Ok(whole));
         }
         Ok(arrays)
     }
 
+    fn place(&self, key: &str) -> Result<usize, usize> {
+        self.entries.binary_search_by(|(known, _)| known.as_str().cmp(key))
+    }
+
+    fn insert(&mut self, key: &str, entry: Result<Tensor, String>) {
+        match self.place(key) {
+            Ok(place) => self.entries[place].1 = entry,
+            Err(place) => self.entries.insert(place, (key.to_owned(), entry)),
+        }
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().map(String::as_str)
+        self.entries.iter().map(|(key, _)| key.as_str())
     }
 
     pub fn get(&self, key: &str) -> Result<Option<&Tensor>> {
-        match self.entries.get(key) {
+        match self.place(key).ok().map(|place| &self.entries[place].1) {
             Some(Err(reason)) => bail!("array '{key}' cannot be read: {reason}"),
             entry => Ok(entry.and_then(|entry| entry.as_ref().ok())),
         }
@@ -108,10 +119,10 @@ impl Arrays {
 }
 
 impl From<Vec<(String, Tensor)>> for Arrays {
-    fn from(arrays: Vec<(String, Tensor)>) -> Arrays {
-        let mut entries = BTreeMap::new();
-        arrays.into_iter().for_each(|(key, tensor)| drop(entries.insert(key, Ok(tensor))));
-        Arrays { entries, ..Arrays::default() }
+    fn from(named: Vec<(String, Tensor)>) -> Arrays {
+        let mut arrays = Arrays::default();
+        named.into_iter().for_each(|(key, tensor)| arrays.insert(&key, Ok(tensor)));
+        arrays
     }
 }
 
@@ -122,7 +133,7 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let (metadata, mut bytes) = (file.metadata()?, Vec::new());
     ensure!(!metadata.is_dir(), "it is a folder; name the .npz, .npy or CSV file in it");
     ensure!(metadata.len() <= MAX_TENSOR_BYTES as u64, TOO_LARGE);
-    read_up_to(&mut &file, 256, &mut bytes)?;
+    (&file).take(256).read_to_end(&mut bytes).map_err(unreadable)?;
     if !bytes.starts_with(npy::MAGIC) && !npz::is_archive(&bytes) {
         let suffix = path.extension().unwrap_or_default();
         ensure!(
@@ -132,16 +143,15 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
         table::check_is_text(&bytes)?;
     }
     bytes.try_reserve_exact(metadata.len() as usize).ok().context(NO_MEMORY)?;
-    read_up_to(&mut &file, MAX_TENSOR_BYTES, &mut bytes)?;
+    (&file).take(MAX_TENSOR_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
     ensure!(bytes.len() <= MAX_TENSOR_BYTES, TOO_LARGE);
     Ok(bytes)
 }
 
-fn read_up_to(source: &mut dyn Read, count: usize, bytes: &mut Vec<u8>) -> Result<()> {
-    match source.take(count as u64).read_to_end(bytes) {
-        Ok(_) => Ok(()),
-        Err(error) if error.kind() == ErrorKind::OutOfMemory => bail!(NO_MEMORY),
-        Err(error) => bail!("it is damaged ({error}); copy it again"),
+fn unreadable(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::OutOfMemory => anyhow!(NO_MEMORY),
+        _ => anyhow!("it is damaged ({error}); copy it again"),
     }
 }
 
@@ -155,7 +165,7 @@ pub fn encode(path: &Path, arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
     match (path.extension().and_then(|suffix| suffix.to_str()), arrays) {
         (Some("npz"), _) => npz::write(arrays, &[]),
         (Some("npy"), [(_, only)]) => Ok(npy::write(only)),
-        (Some("csv"), [(key, only)]) => table::write(key, only),
+        (Some("csv"), [(key, only)]) => Ok(table::write(key, only)),
         (Some("npy" | "csv"), _) => {
             let keys: Vec<&str> = arrays.iter().map(|(key, _)| key.as_str()).collect();
             bail!("it can hold one array, and there are {}; end its name in .npz", keys.join(", "))

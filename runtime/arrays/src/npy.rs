@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, anyhow, ensure};
 use rldb_tensor::{DataType, Tensor, checked_size};
 
-use crate::{read_up_to, shown};
+use crate::{shown, unreadable};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -40,7 +40,7 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
         .context("the file's arrays are over the limit of 2 GiB; use fewer rows")?;
     // One byte more, so that a zip entry reaches its end and checks its checksum.
     let mut bytes = Vec::new();
-    read_up_to(&mut source, size + 1, &mut bytes)?;
+    source.take(size as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     ensure!(bytes.len() >= size, "it ends after {} of {size} bytes; copy it again", bytes.len());
     bytes.truncate(size);
     if descr.starts_with('>') {

@@ -1,6 +1,5 @@
 //! A zip archive of `.npy` files.
 
-use std::collections::BTreeMap;
 use std::io::{Cursor, Write};
 
 use anyhow::{Result, anyhow, ensure};
@@ -8,7 +7,7 @@ use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::npy;
+use crate::{Arrays, npy};
 
 const MAX_ARRAYS: usize = 10_000;
 
@@ -16,24 +15,21 @@ pub fn is_archive(bytes: &[u8]) -> bool {
     matches!(bytes, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }
 
-pub fn read(bytes: &[u8]) -> Result<BTreeMap<String, Result<Tensor, String>>> {
+pub fn read(bytes: &[u8]) -> Result<Arrays> {
     let damaged = |error| anyhow!("it is cut short or damaged ({error}); copy or save it again");
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     ensure!(archive.len() <= MAX_ARRAYS, "it is over the limit of {MAX_ARRAYS} arrays; stack them");
     let mut budget = MAX_TENSOR_BYTES;
-    let mut arrays = BTreeMap::new();
+    let mut arrays = Arrays::default();
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         if let Some(key) = name.strip_suffix(".npy") {
-            arrays.insert(
-                key.to_owned(),
-                npy::read(entry, &mut budget).map_err(|e| format!("{e:#}")),
-            );
+            arrays.insert(key, npy::read(entry, &mut budget).map_err(|e| format!("{e:#}")));
         }
     }
     ensure!(
-        !arrays.is_empty(),
+        !arrays.entries.is_empty(),
         "it is a zip archive with no NumPy array in it; unpack it or, if it is a spreadsheet, save \
          it as CSV"
     );

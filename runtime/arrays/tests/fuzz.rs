@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use rldb_arrays::{Arrays, OBSERVATIONS, encode, encode_npz, encode_plain_npz};
+use rldb_arrays::{Arrays, OBSERVATIONS};
 use rldb_fuzz::Target;
-use rldb_tensor::{DataType, Tensor};
+use rldb_tensor::DataType;
 
 const HEADER_WORDS: &[&[u8]] =
     &[b"True", b"'>f8'", b"'|b1'", b"'<f2'", b"(", b")", b",", b"0,", b"1,", b"'", b"L", b"\x02"];
@@ -22,25 +22,26 @@ fn reads(bytes: &[u8], choice: Option<&str>) -> bool {
         .all(|key| arrays.get(key).is_ok_and(|all| all.unwrap().cast(DataType::F32).is_ok()))
 }
 
-fn named(key: &str, data_type: DataType, shape: &[usize]) -> (String, Tensor) {
-    (key.to_owned(), Tensor::filled(data_type, shape, 1.0).unwrap())
+/// NumPy wrote it, and it must read as it was written before it serves as a seed.
+fn seed(name: &str) -> Vec<u8> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/arrays").join(name);
+    let rows = Arrays::read(&path).unwrap().get(OBSERVATIONS).unwrap().unwrap().clone();
+    assert_eq!((rows.shape(), rows.to_f64()), (&[2, 3][..], vec![0.5, -1.0, 2.0, 3.0, 0.25, 5.0]));
+    std::fs::read(path).unwrap()
 }
 
 #[test]
 fn fuzz_npy() {
-    let seeds = [named("", DataType::F32, &[2, 3]), named("", DataType::I16, &[1, 2, 2])];
-    let seeds = seeds.map(|array| encode(Path::new("a.npy"), &[array]).unwrap());
-    let read = |bytes: &[u8]| reads(bytes, Some("2,1")) | reads(bytes, None);
+    let seeds = ["version1.npy", "version2.npy", "version3.npy"].map(seed);
+    let read = |bytes: &[u8]| reads(bytes, Some("2,1")) || reads(bytes, None);
     Target::new("NumPy .npy").tokens(HEADER_WORDS).bytes(&seeds, read);
 }
 
 /// A member's header is read before its checksum, and `fuzz_npy` covers the rest.
 #[test]
 fn fuzz_npz() {
-    let arrays = [named(OBSERVATIONS, DataType::F32, &[2, 3]), named("a", DataType::Bool, &[2])];
-    let seeds = [encode_npz(&arrays[..1], &[]).unwrap(), encode_plain_npz(&arrays).unwrap()];
-    let words: &[&[u8]] =
-        &[b"PK\x01\x02", b"PK\x05\x06", b"PK\x06\x06", b"PK\x06\x07", b"\x01\0\x10\0"];
+    let seeds = ["compressed.npz", "zip64.npz"].map(seed);
+    let words: &[&[u8]] = &[b"PK\x01\x02", b"PK\x05\x06", b"PK\x06\x06", b"PK\x06\x07"];
     Target::new("NumPy .npz").tokens(words).bytes(&seeds, |bytes| reads(bytes, None));
 }
 
@@ -54,7 +55,10 @@ fn fuzz_csv() {
     ];
     let words: &[&[u8]] =
         &[b",", b";", b"\t", b" ", b"\n", b"\r", b"\"", b"#", b"# ", b"\xef\xbb\xbf"];
-    Target::new("CSV of observations").tokens(words).bytes(&seeds, |bytes| reads(bytes, None));
+    Target::new("CSV of observations")
+        .tokens(words)
+        .usual_runs(1000)
+        .bytes(&seeds, |bytes| reads(bytes, None));
 }
 
 #[test]
@@ -62,5 +66,5 @@ fn fuzz_choice() {
     let seeds = ["x0..x1", "2-3,actions=a*", "obs.a=x*,1,episode_starts=t"];
     let words: &[&[u8]] = &[b",", b"=", b"..", b"-", b"*", b"obs.", b"18446744073709551615"];
     let read = |choice: &[u8]| reads(LOG.as_bytes(), Some(&String::from_utf8_lossy(choice)));
-    Target::new("Choice of columns").tokens(words).bytes(&seeds, read);
+    Target::new("Choice of columns").tokens(words).usual_runs(500).bytes(&seeds, read);
 }

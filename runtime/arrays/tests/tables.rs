@@ -78,6 +78,7 @@ fn a_broken_row_or_choice_is_named() {
         ("0.5\t1,234\n", "", "both points and commas"),
         ("x,y\n", "", "no rows"),
         ("t,x\n1,2\n2,4\nMean,3\n", "x", "line 4, column 1 is 'Mean'"),
+        ("t,x\n03:04,2\n03:05,4\nTotal,6\n", "x", "line 4, column 1 is 'Total'"),
         (LOG, "obs_3", "columns 1 (time), 2-4 (obs_0..obs_2), 5 (act_0)"),
         (LOG, "obs_2..obs_0", "matches no column"),
         (LOG, "x*", "matches no column"),

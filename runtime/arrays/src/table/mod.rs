@@ -3,6 +3,7 @@
 mod rows;
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_tensor::{DataType, MAX_TENSOR_BYTES, Tensor};
@@ -74,7 +75,7 @@ struct Table<'a> {
     /// Each array's key, its columns, and its values so far.
     arrays: Vec<(&'a str, Vec<usize>, Vec<u8>)>,
     rows: usize,
-    /// Whether the first column has held a number. It is no column of labels then.
+    /// Whether the first column has held a number or a time. It is no column of labels then.
     starts_with_number: bool,
     /// Whether a number has had a point in it, and whether one has had a comma.
     marks: [bool; 2],
@@ -171,7 +172,8 @@ impl<'a> Table<'a> {
             }
         );
         // A spreadsheet's row of totals has its label in a column that may not be among the chosen.
-        let is_number = self.layout.number(row.cells[0]).is_some();
+        let is_number = row.cells[0].starts_with(|c: char| c.is_ascii_digit())
+            || self.layout.number(row.cells[0]).is_some();
         ensure!(
             is_number || !self.starts_with_number || row.cells[0].is_empty(),
             "line {}, column 1 is '{}', not a number as above; mend or delete the line",
@@ -197,21 +199,26 @@ impl<'a> Table<'a> {
             Arrays { notes: self.notes, columns: Some(self.columns), ..Arrays::default() };
         for (key, places, values) in self.arrays {
             let values = Tensor::from_bytes(DataType::F64, vec![self.rows, places.len()], values)?;
-            arrays.entries.insert(key.to_owned(), Ok(values));
+            arrays.insert(key, Ok(values));
         }
         Ok(arrays)
     }
 }
 
-pub fn write(key: &str, tensor: &Tensor) -> Result<Vec<u8>> {
+pub fn write(key: &str, tensor: &Tensor) -> Vec<u8> {
     let width = tensor.shape().iter().skip(1).product::<usize>().max(1);
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record((0..width).map(|column| format!("{key}_{column}")))?;
-    let is_single = tensor.data_type() == DataType::F32;
-    let text =
-        |&value: &f64| if is_single { (value as f32).to_string() } else { value.to_string() };
-    for row in tensor.to_f64().chunks(width) {
-        writer.write_record(row.iter().map(text))?;
+    let end = |place: usize| if (place + 1).is_multiple_of(width) { '\n' } else { ',' };
+    // Only the key can need quotes, so the csv crate's writer is not worth its size.
+    let (key, mut text) = (key.replace('"', "\"\""), String::new());
+    let quote = if key.contains([',', '"', '\n', '\r']) { "\"" } else { "" };
+    for column in 0..width {
+        let _ = write!(text, "{quote}{key}_{column}{quote}{}", end(column));
     }
-    Ok(writer.into_inner()?)
+    for (place, value) in tensor.iter_f64().enumerate() {
+        let _ = match tensor.data_type() {
+            DataType::F32 => write!(text, "{}{}", value as f32, end(place)),
+            _ => write!(text, "{value}{}", end(place)),
+        };
+    }
+    text.into_bytes()
 }
