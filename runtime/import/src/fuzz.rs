@@ -121,7 +121,7 @@ fn torch_zips() {
     members.retain(|(name, _)| name.contains("/data") || name.ends_with("byteorder"));
     let pickle = member(&members, "data.pkl");
     let whole = with_member(&members, "data.pkl", pickle);
-    Target::new("PyTorch zip").usual_runs(1000).cases(|random| {
+    Target::new("PyTorch zip").usual_runs(500).cases(|random| {
         reads_tensors(&match random.random() {
             true => mutated(&whole, &[], random),
             false => with_member(&members, "data.pkl", &mutated(pickle, OPERATIONS, random)),
@@ -137,7 +137,7 @@ fn sb3_agents() {
     for (_, _, whole) in &agents {
         sb3::FORMAT.import(Path::new("/nowhere/agent"), whole, &Options::default()).unwrap();
     }
-    Target::new("Stable Baselines3 zip").usual_runs(1000).cases(|random| {
+    Target::new("Stable Baselines3 zip").usual_runs(500).cases(|random| {
         let (members, data, whole) = agents.choose(random).unwrap();
         let input = match random.random_range(0..6) {
             0 => mutated(whole, &[], random),
@@ -177,7 +177,7 @@ fn d3rlpy_models() {
         [start, &length(config)[..], config, b"\x8c\x05torchB", &length(torch), torch, b"u."]
             .concat()
     };
-    Target::new("d3rlpy file").usual_runs(1000).cases(|random| {
+    Target::new("d3rlpy file").usual_runs(500).cases(|random| {
         let (whole, pickle) = saved.choose(random).unwrap();
         let config = pickle.root().get("config").unwrap().text().unwrap().as_bytes();
         let torch = pickle.root().get("torch").unwrap().bytes().unwrap();

@@ -1,15 +1,14 @@
 //! What an agent's `data` says: its algorithm, its spaces and how its policy was set up.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::{Map, Value};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 
+use super::data::{Data, as_number};
 use super::torch_activation;
 use crate::NeedsCode;
 use crate::archive::Budget;
 use crate::net::Activation;
-use crate::pickle::{Object, Pickle};
+use crate::pickle::Object;
 use crate::space::{self, Parts, Space};
 
 /// The policies that act alike.
@@ -39,17 +38,7 @@ pub struct Agent {
     settings: Vec<(String, f64)>,
 }
 
-/// The zip's member `data`.
-pub struct Data(Map<String, Value>);
-
 impl Data {
-    pub fn parse(json: &[u8], budget: &Budget) -> Result<Data> {
-        budget.spend_on_json(json)?;
-        let data = serde_json::from_slice(&without_python_floats(json));
-        data.map(Data)
-            .map_err(|error| anyhow!("its member 'data' is damaged ({error}); save it again"))
-    }
-
     /// The algorithm's name, then the others that it goes by. A custom policy class hides them.
     pub fn algo_names(&self) -> Option<Vec<&'static str>> {
         let (_, mut names) = self.required("policy_class", |class| identify(class, self)).ok()?;
@@ -60,60 +49,6 @@ impl Data {
         }
         Some(names)
     }
-
-    pub fn timesteps(&self) -> Option<u64> {
-        self.number("num_timesteps").map(|count| count as u64)
-    }
-
-    /// The chance of a random action, when a Q-learner's `predict` is not deterministic.
-    pub fn exploration_rate(&self) -> Option<f64> {
-        self.number("exploration_rate")
-    }
-
-    /// On-policy algorithms keep the raw observation only under VecNormalize. The others always do.
-    pub fn saw_vecnormalize(&self) -> Option<bool> {
-        let can_tell = self.has("gae_lambda")
-            && self.has("_last_obs")
-            && self.0.contains_key("_last_original_obs");
-        can_tell.then(|| self.has("_last_original_obs"))
-    }
-
-    fn has(&self, key: &str) -> bool {
-        self.0.get(key).is_some_and(|value| !value.is_null())
-    }
-
-    fn number(&self, key: &str) -> Option<f64> {
-        as_number(self.0.get(key)?)
-    }
-
-    /// A value that was not JSON. The printed copy beside it is cut short, so it is never used.
-    fn unpickled<T>(
-        &self,
-        key: &str,
-        read: impl FnOnce(Object<'_>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let Some(text) = self.0.get(key).and_then(|value| value[":serialized:"].as_str()) else {
-            return Ok(None);
-        };
-        let bytes =
-            STANDARD.decode(text).map_err(|_| anyhow!("its {key} is damaged; save it again"))?;
-        read(Pickle::parse(&bytes).with_context(|| key.to_owned())?.root()).map(Some)
-    }
-
-    fn required<T>(&self, key: &str, read: impl FnOnce(Object<'_>) -> Result<T>) -> Result<T> {
-        self.unpickled(key, read)?
-            .with_context(|| format!("its data has no {key}; save it again without excluding that"))
-    }
-
-    fn names_class(&self, key: &str, part: &str) -> bool {
-        let read =
-            |class: Object<'_>| Ok(class.global().is_some_and(|(_, name)| name.contains(part)));
-        matches!(self.unpickled(key, read), Ok(Some(true)))
-    }
-}
-
-fn as_number(value: &Value) -> Option<f64> {
-    value.as_f64().or(value.as_bool().map(f64::from))
 }
 
 impl Agent {
@@ -239,33 +174,4 @@ fn goal_parts(data: &Data) -> Option<Parts> {
     ["_last_obs", "_last_original_obs"]
         .into_iter()
         .find_map(|key| data.unpickled(key, read).ok()??)
-}
-
-/// Python writes `NaN` and `Infinity`, which are not JSON. No setting that matters here is either.
-fn without_python_floats(json: &[u8]) -> Vec<u8> {
-    let (mut plain, mut rest, mut in_string) = (Vec::with_capacity(json.len()), json, false);
-    while let Some(&byte) = rest.first() {
-        let words: &[&[u8]] = if in_string { &[] } else { &[b"NaN", b"Infinity", b"-Infinity"] };
-        if let Some(after) = words.iter().find_map(|word| rest.strip_prefix(*word)) {
-            plain.extend(b"null");
-            rest = after;
-            continue;
-        }
-        in_string ^= byte == b'"';
-        let (taken, after) = rest.split_at(if byte == b'\\' { rest.len().min(2) } else { 1 });
-        plain.extend(taken);
-        rest = after;
-    }
-    plain
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pythons_floats_become_null_outside_strings() {
-        let plain = without_python_floats(br#"{"a\"NaN": -Infinity, "b": [NaN, "Infinity"]}"#);
-        assert_eq!(plain, br#"{"a\"NaN": null, "b": [null, "Infinity"]}"#);
-    }
 }

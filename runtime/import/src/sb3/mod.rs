@@ -2,6 +2,7 @@
 
 mod actor;
 mod agent;
+mod data;
 mod features;
 mod frame_stack;
 mod sampling;
@@ -18,7 +19,8 @@ use rldb_onnx::metadata;
 pub use side_files::SideFiles;
 pub use wrappers::WRAPPER_WARNING;
 
-use self::agent::{Agent, Data};
+use self::agent::Agent;
+use self::data::Data;
 pub(crate) use self::vecnormalize::VecNormalize;
 use crate::archive::{Archive, Budget};
 use crate::net::Net;

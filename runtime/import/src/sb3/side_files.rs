@@ -45,6 +45,12 @@ impl SideFiles {
         let stem = agent.file_stem().unwrap_or_default().to_string_lossy();
         let folder = settings_folder(agent, &stem);
         let config = found.read_settings(folder.as_deref(), "config.yml")?;
+        if let Some(path) = found.settings_files.first().filter(|_| config.is_empty()) {
+            let path = path.display();
+            found
+                .warnings
+                .push(format!("{path} is empty, so any wrappers are unknown; copy it again"));
+        }
         let arguments = found.read_settings(folder.as_deref(), "args.yml")?;
         let normalised = (!config.is_empty()).then(|| normalised(&config));
         match statistics {

@@ -38,9 +38,13 @@ impl<'a> Weights<'a> {
     pub fn children(&self, module: &str) -> Vec<usize> {
         let numbers =
             self.under(module).filter_map(|rest| rest.split('.').next()?.parse::<u32>().ok());
-        let mut sorted = BTreeSet::new();
-        sorted.extend(numbers.map(|number| number as usize));
-        sorted.into_iter().collect()
+        let mut sorted = Vec::new();
+        for number in numbers.map(|number| number as usize) {
+            if let Err(place) = sorted.binary_search(&number) {
+                sorted.insert(place, number);
+            }
+        }
+        sorted
     }
 
     pub fn take(&mut self, name: &str) -> Result<Tensor> {
