@@ -1,6 +1,6 @@
 //! Reads the command line.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use argh::{EarlyExit, FromArgs};
 
 use crate::{read, write};
@@ -21,7 +21,9 @@ pub const PAIR_JOINT: char = '\0';
 /// The flags after the words of `command`. `None` when they asked for help, which is printed.
 pub fn parse<Flags: FromArgs>(command: &[&str]) -> Result<Option<Flags>> {
     let typed = std::env::args_os().skip(command.len());
-    let words = for_argh(typed.map(|word| word.to_string_lossy().into_owned()));
+    let typed = typed
+        .map(|word| word.into_string().map_err(|text| anyhow!("{text:?} is not UTF-8; rename it")));
+    let words = for_argh(typed.collect::<Result<Vec<String>>>()?.into_iter());
     match Flags::from_args(command, &Vec::from_iter(words.iter().map(String::as_str))) {
         Ok(flags) => Ok(Some(flags)),
         Err(EarlyExit { output, status: Ok(()) }) => write::to_stdout(output).map(|()| None),
@@ -41,7 +43,7 @@ fn for_argh(mut arguments: impl Iterator<Item = String>) -> Vec<String> {
             words.extend(arguments.by_ref());
         } else if word == "-" {
             words.push(read::STANDARD_INPUT.to_owned());
-        } else if word.starts_with("--") && !SWITCHES.contains(&word.as_str()) {
+        } else if word == "-o" || (word.starts_with("--") && !SWITCHES.contains(&word.as_str())) {
             let (flag, attached) =
                 word.split_once('=').map_or((&*word, None), |(f, v)| (f, Some(v)));
             let values = attached.map(String::from).into_iter().chain(arguments.by_ref());

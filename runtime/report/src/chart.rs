@@ -1,4 +1,7 @@
 //! A chart, before it has a format. All of its text is plain, and each format escapes it.
+//!
+//! To add one, build a [`Chart`] in the file of `view` for its kind of record, and hand it to
+//! `Document::charts` where it should appear. Nothing else has a list of charts.
 
 /// Okabe and Ito's palette (2008), with grey and wine for its black and yellow, which each vanish
 /// on one background.
@@ -12,6 +15,10 @@ pub const PALETTE: [[u8; 3]; 8] = [
     [140, 140, 140],
     [170, 51, 85],
 ];
+
+pub fn hex([red, green, blue]: [u8; 3]) -> String {
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct Chart {

@@ -5,6 +5,8 @@ pub enum Status {
     Better,
     Within,
     TooNoisy,
+    /// Beyond the tolerance, with nothing to judge the noise from.
+    Untestable,
     Worse,
 }
 
@@ -24,6 +26,8 @@ impl Change {
             Status::Worse
         } else if -worsening > tolerance.max(noise) && !noise.is_nan() {
             Status::Better
+        } else if worsening > tolerance && noise == f64::INFINITY {
+            Status::Untestable
         } else if worsening <= tolerance && (noise <= tolerance || worsening + noise <= tolerance) {
             Status::Within
         } else {
@@ -72,6 +76,7 @@ mod tests {
     fn noise_that_could_hide_a_regression_is_not_called_a_pass() {
         check(0.0, 12.0, Status::TooNoisy);
         check(-5.0, 12.0, Status::Within);
+        check(11.0, f64::INFINITY, Status::Untestable);
         check(f64::NAN, 1.0, Status::TooNoisy);
         check(0.0, f64::NAN, Status::TooNoisy);
     }

@@ -1,20 +1,23 @@
 //! Judges every result of the baseline against its new one, and accounts for those without one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use rldb_record::{Body, Record, Verdict};
+use rldb_record::{Record, Verdict};
 
 use super::finding::{Finding, Status, counts};
 use super::latency::Part;
 use super::noise::Risk;
-use super::subject::{Facts, Identity, Readings, Subject, gather};
-use super::{Check, latency, misses, pairing, reward};
+use super::subject::{Facts, Identity, Readings, gather};
+use super::{Check, failures, latency, misses, pairing, reward};
+use crate::lists::distinct;
 
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub pairs: Vec<Pair>,
     pub missing: Vec<Identity>,
+    /// New results without a baseline, and errors that the baseline has too.
+    pub unjudged: usize,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
@@ -32,10 +35,16 @@ impl Outcome {
         findings.filter(|finding| finding.status == status).count()
     }
 
+    pub fn has_doubts(&self) -> bool {
+        self.unjudged + self.count(Status::TooNoisy) > 0
+    }
+
+    pub fn has_failed(&self, is_strict: bool) -> bool {
+        self.count(Status::Worse) > 0 || (is_strict && self.has_doubts())
+    }
+
     fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+        self.warnings.push(warning);
     }
 
     fn lack(&mut self, what: &str, remedy: &str, check: &Check) {
@@ -54,15 +63,18 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
     let taken: BTreeSet<usize> = partners.iter().flatten().copied().collect();
     let spare: Vec<_> =
         (0..new.len()).filter(|at| !taken.contains(at)).map(|at| &new[at]).collect();
-    let mut outcome = Outcome::default();
+    let spare_tasks: BTreeSet<_> = spare.iter().map(|new| &new.id.task).collect();
+    let namesakes: BTreeMap<_, _> = new.iter().rev().map(|new| (new.id.name(), &new.id)).collect();
+    let mut outcome = Outcome { unjudged: spare.len(), ..Outcome::default() };
     for (old, partner) in old.iter().zip(partners) {
         let name = old.id.name();
         let Some(new) = partner.map(|at| &new[at]) else {
-            let remedy = match spare.iter().any(|new| new.id.task == old.id.task) {
+            let remedy = match spare_tasks.contains(&old.id.task) {
                 true => "say which model follows it with --rename OLD NEW",
                 false => "run it again",
             };
-            let aside = unlike_its_namesake(&old.id, &new);
+            let aside =
+                namesakes.get(&name).and_then(|new| unlikeness(&old.id, new)).unwrap_or_default();
             outcome.lack(&format!("{name} has no new result{aside}"), remedy, check);
             outcome.missing.push(old.id.clone());
             continue;
@@ -81,6 +93,12 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
             outcome.warn(format!("the settings of {name} differ: {changes}"));
         }
         let findings = findings(&old.readings, &new.readings, check, risk);
+        if findings.iter().any(|finding| finding.status == Status::Untestable) {
+            outcome.errors.push(format!(
+                "{name} is worse by more than the tolerance, and too little was measured to tell \
+                 that from chance; run more episodes on both sides"
+            ));
+        }
         outcome.pairs.push(Pair { old: old.id.clone(), new: new.id.clone(), findings });
     }
     for subject in spare {
@@ -91,20 +109,19 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
         let remedy = "run the same benchmark, evaluate, zoo, compare, tune or verify for both";
         outcome.errors.push(format!("the files have no result in common; {remedy}"));
     }
+    outcome.warnings = distinct(outcome.warnings);
     Ok(outcome)
 }
 
 /// Why a new result of the same name did not serve: it was another's partner, or one of several.
-fn unlike_its_namesake(old: &Identity, new: &[Subject<'_>]) -> String {
-    let changes = new.iter().filter(|new| new.id.name() == old.name()).find_map(|new| {
-        differences(&old.machine, &new.id.machine)
-            .or_else(|| differences(&old.settings, &new.id.settings))
-    });
-    changes.map(|changes| format!(" of its own ({changes})")).unwrap_or_default()
+fn unlikeness(old: &Identity, new: &Identity) -> Option<String> {
+    let changes = differences(&old.machine, &new.machine)
+        .or_else(|| differences(&old.settings, &new.settings))?;
+    Some(format!(" of its own ({changes})"))
 }
 
 fn measures(readings: &Readings<'_>) -> Vec<&'static str> {
-    let Readings { latencies, deadlines, returns, verdicts } = readings;
+    let Readings { latencies, deadlines, returns, verdicts, .. } = readings;
     let counts = [latencies.len(), latencies.len(), deadlines.len(), returns.len(), verdicts.len()];
     let names = ["median", "P99", "misses", "returns", "verdict"];
     names.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(name, _)| name).collect()
@@ -121,6 +138,7 @@ fn findings(old: &Readings<'_>, new: &Readings<'_>, check: &Check, risk: Risk) -
         both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, risk)),
         both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, risk)),
         both(&old.verdicts, &new.verdicts).map(verdict),
+        (new.non_finite_runs > 0).then(|| non_finite(old.non_finite_runs, new.non_finite_runs)),
     ];
     findings.into_iter().flatten().collect()
 }
@@ -139,6 +157,13 @@ fn verdict(sides: [&[Verdict]; 2]) -> Finding {
     Finding { measure: "verdict", status, old, new, amounts: None, evidence }
 }
 
+/// However fast it is, a policy that now gives NaN is worse.
+fn non_finite(old: u64, new: u64) -> Finding {
+    let status = if old == 0 { Status::Worse } else { Status::Within };
+    let [old, new] = [old, new].map(crate::units::count);
+    Finding { measure: "NaN actions", status, old, new, amounts: None, evidence: "all runs".into() }
+}
+
 fn differences(old: &Facts, new: &Facts) -> Option<String> {
     let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let change = |key: &String| {
@@ -151,41 +176,13 @@ fn differences(old: &Facts, new: &Facts) -> Option<String> {
 
 /// What fails now and did not before is an error, which `--allow-missing` does not excuse.
 fn account_for_failures(outcome: &mut Outcome, old: &[Record], new: &[Record]) {
-    let known = failures(old);
-    for (attempt, message) in failures(new) {
-        if known.iter().any(|(known, _)| *known == attempt) {
+    let known: BTreeSet<_> = failures::of(old).into_iter().map(|(attempt, _)| attempt).collect();
+    for (attempt, message) in failures::of(new) {
+        if known.contains(&attempt) {
+            outcome.unjudged += 1;
             outcome.warn(format!("this failed in the baseline too: {message}"));
         } else {
             outcome.errors.push(format!("the new input holds an error: {message}"));
         }
     }
-}
-
-/// What was tried, and why it failed.
-fn failures(records: &[Record]) -> Vec<([Option<String>; 5], &str)> {
-    let has_winner = |records: &[Record], of: &Record| {
-        let is_chosen = |record: &&Record| matches!(&record.body, Body::Candidate(c) if c.chosen);
-        let mut winners = records.iter().filter(is_chosen);
-        winners.any(|winner| (&winner.command, &winner.device) == (&of.command, &of.device))
-    };
-    let mut failures = Vec::new();
-    for record in records {
-        let model = record.model.as_ref().map(|model| pairing::file_name(&model.path).to_owned());
-        let device = record.device.clone();
-        let failure = match &record.body {
-            Body::Error(error) => {
-                let backend = record.backend.as_ref().map(|backend| backend.name.clone());
-                let batch = error.batch_size.map(|size| size.to_string());
-                ([model, device, error.tried.clone(), backend, batch], error.message.as_str())
-            }
-            Body::Candidate(_) if !has_winner(records, record) => {
-                ([model, device, None, None, None], "tune found no form of the model to deploy")
-            }
-            _ => continue,
-        };
-        if !failures.contains(&failure) {
-            failures.push(failure);
-        }
-    }
-    failures
 }

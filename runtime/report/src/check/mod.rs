@@ -1,6 +1,9 @@
 //! `rldb-report check`: the regression gate.
 
+mod failures;
 mod finding;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod latency;
 mod misses;
@@ -12,18 +15,19 @@ mod simulation;
 mod subject;
 mod summary;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use argh::FromArgs;
 use rldb_record::Record;
 
-use self::finding::Status;
 use self::reward::Tolerance;
 use crate::arguments::PAIR_JOINT;
-use crate::commands::say;
+use crate::console::{self, warn};
+use crate::form::Form;
 use crate::render::Format;
+use crate::write::OutputFile;
 use crate::{read, write};
 
 /// Fail when latency, deadline misses or reward are worse than in a baseline, by more than both a
@@ -68,51 +72,78 @@ pub struct Check {
     #[argh(switch)]
     allow_missing: bool,
 
-    /// also fail when a result is too noisy to judge
+    /// also fail when a result was not judged: it is too noisy, has no baseline, or is an error on
+    /// both sides
     #[argh(switch)]
     strict: bool,
 
     /// print Markdown, as for a pull request
     #[argh(switch)]
     markdown: bool,
+
+    /// also keep the tables in this .md, .html or .txt file
+    #[argh(option, short = 'o', arg_name = "file")]
+    output: Option<PathBuf>,
 }
 
 pub fn run(check: Check) -> Result<ExitCode> {
     ensure!(!check.baseline.is_empty(), "name the records to compare with: --baseline old.jsonl");
     ensure!(!check.files.is_empty(), "name a file of new records, or - for standard input");
+    let inputs = [&check.baseline[..], &check.files].concat();
+    let output = check.output.as_deref().map(|path| output_file(path, &inputs)).transpose()?;
+    let mut errors = Vec::new();
     let real = |path: &PathBuf| path.canonicalize().ok();
     for file in check.baseline.iter().filter_map(real) {
         if check.files.iter().filter_map(real).any(|new| new == file) {
-            say("warning", &format!("{} is compared with itself", file.display()));
+            let fault = format!("{} is compared with itself", file.display());
+            if check.strict { errors.push(fault + "; name a new run") } else { warn(&fault) }
         }
     }
-    let mut errors = Vec::new();
     let old = records(&check.baseline, "the baseline", &mut errors);
     let new = records(&check.files, "the new input", &mut errors);
-    let mut status = 2;
+    let mut outcome = gate::Outcome::default();
     if !old.is_empty() && !new.is_empty() {
-        let mut outcome = gate::judge(&old, &new, &check)?;
-        errors.append(&mut outcome.errors);
-        let is_too_noisy = check.strict && outcome.count(Status::TooNoisy) > 0;
-        let has_failed = outcome.count(Status::Worse) > 0 || is_too_noisy;
-        status = if errors.is_empty() { u8::from(has_failed) } else { 2 };
-        let format = if check.markdown { Format::Markdown } else { Format::Terminal };
-        write::to_stdout(format.render(&summary::document(&outcome, has_failed, errors.len())))?;
-        outcome.warnings.iter().for_each(|warning| say("warning", warning));
+        match gate::judge(&old, &new, &check) {
+            Ok(judged) => outcome = judged,
+            Err(error) => errors.push(format!("{error:#}")),
+        }
     }
-    errors.iter().for_each(|error| say("error", error));
-    Ok(ExitCode::from(status))
+    errors.append(&mut outcome.errors);
+    let has_failed = outcome.has_failed(check.strict);
+    let mut document = summary::document(&outcome, has_failed, errors.len());
+    let format = if check.markdown { Format::Markdown } else { Format::Terminal };
+    write::to_stdout(format.render(&document))?;
+    outcome.warnings.iter().for_each(|warning| warn(warning));
+    // It is written whatever happened, so that an earlier check's pass does not stay in its place.
+    if let Some((file, format)) = output {
+        let warnings = outcome.warnings.iter().map(|text| format!("Warning: {text}"));
+        document.warnings(errors.iter().map(|text| format!("Error: {text}")).chain(warnings));
+        let written = file.write(format.render(&document).as_bytes());
+        errors.extend(written.err().map(|error| format!("{error:#}")));
+    }
+    Ok(if errors.is_empty() {
+        ExitCode::from(u8::from(has_failed))
+    } else {
+        console::finish(&errors)
+    })
+}
+
+fn output_file<'a>(path: &'a Path, inputs: &[PathBuf]) -> Result<(OutputFile<'a>, Format)> {
+    let Ok(Form::Tables(format)) = Form::for_file(Some(path)) else {
+        bail!("the format of {} is not known; use .md, .html or .txt", path.display())
+    };
+    Ok((OutputFile::new(path, inputs)?, format))
 }
 
 fn records(files: &[PathBuf], side: &str, errors: &mut Vec<String>) -> Vec<Record> {
     let mut all = Vec::new();
     for file in files {
-        let (records, faults) = read::all(std::slice::from_ref(file));
-        if records.is_empty() && faults.is_empty() {
+        let before = all.len();
+        let faults = read::each(file, &mut |record| all.push(record));
+        if all.len() == before && faults.is_empty() {
             let name = read::name_of(file);
             errors.push(format!("{side}, {name}, holds no records; give it the output of rldb"));
         }
-        all.extend(records);
         errors.extend(faults);
     }
     all

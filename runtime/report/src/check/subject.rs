@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rldb_record::{Body, Deadline, Latency, Record, RewardComparison, Verdict};
 
 use super::reward::Returns;
+use crate::settings::{self, is_stochastic};
 
 /// The command's options that bear on a result. The others only say how long to measure.
 const OPTIONS: [&str; 7] = [
@@ -17,7 +18,6 @@ const OPTIONS: [&str; 7] = [
     "max_episode_steps",
     "env_kwargs",
 ];
-const INCIDENTAL_BACKEND_OPTIONS: [&str; 3] = ["library", "trial_run_at_load", "threads"];
 
 pub type Facts = BTreeMap<String, String>;
 
@@ -37,6 +37,8 @@ pub struct Readings<'a> {
     pub deadlines: Vec<&'a Deadline>,
     pub returns: Vec<Returns<'a>>,
     pub verdicts: Vec<Verdict>,
+    /// Of all repeats together.
+    pub non_finite_runs: u64,
 }
 
 #[derive(Debug)]
@@ -91,6 +93,8 @@ impl<'a> Readings<'a> {
             Body::Benchmark(benchmark) => {
                 self.latencies.push(&benchmark.latency);
                 self.deadlines.extend(&benchmark.deadline);
+                let runs = benchmark.non_finite_runs.unwrap_or(0);
+                self.non_finite_runs = self.non_finite_runs.saturating_add(runs);
             }
             Body::Evaluation(evaluation) => {
                 self.latencies.extend(&evaluation.latency);
@@ -135,12 +139,11 @@ fn identity(record: &Record) -> Option<Identity> {
             let delay = evaluation.delay.as_ref();
             let source = delay.and_then(|delay| delay.measured_on.clone());
             settings.extend(source.map(|source| ("latency from".to_owned(), source)));
-            let is_stochastic = record.options.get("stochastic").is_some_and(|is| is == "true");
             vec![
                 backend,
                 word(&evaluation.env_id),
                 evaluation.zoo_run.as_ref().and(evaluation.algo.clone()),
-                word("stochastic").filter(|_| is_stochastic),
+                word("stochastic").filter(|_| is_stochastic(record)),
                 delay.map(|delay| delay.steps.map_or("delayed".into(), |n| format!("delay {n}"))),
             ]
         }
@@ -174,8 +177,9 @@ fn settings(record: &Record) -> Facts {
     let mut facts = record.options.clone();
     facts.retain(|key, _| OPTIONS.contains(&key.as_str()));
     if let Some(backend) = &record.backend {
-        let options = backend.options.clone().into_iter();
-        facts.extend(options.filter(|(key, _)| !INCIDENTAL_BACKEND_OPTIONS.contains(&&**key)));
+        // The threads are part of the task.
+        let options = settings::asked_of(backend).filter(|(key, _)| *key != "threads");
+        facts.extend(options.map(|(key, value)| (key.clone(), value.clone())));
         facts.extend(backend.version.clone().map(|version| ("backend version".into(), version)));
     }
     facts

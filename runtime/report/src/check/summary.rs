@@ -1,5 +1,7 @@
 //! The gate's outcome as a document: a table for each result, then the answer.
 
+use std::collections::BTreeMap;
+
 use super::finding::{Finding, Status};
 use super::gate::{Outcome, Pair};
 use super::subject::Identity;
@@ -7,8 +9,9 @@ use crate::document::{Document, TableOf};
 
 pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document {
     let mut document = Document::default();
+    let sharers = sharers(outcome);
     for pair in outcome.pairs.iter().filter(|pair| !pair.findings.is_empty()) {
-        document.heading(heading(pair, outcome));
+        document.heading(heading(pair, &sharers));
         let amount = |at: usize| move |row: &Finding| Some(row.amounts.as_ref()?[at].clone());
         document.table(
             TableOf::new(&pair.findings)
@@ -36,19 +39,27 @@ pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document 
     document
 }
 
+/// How many results have a name, and how many of those have each fact.
+type Sharers<'a> = BTreeMap<(String, Option<(&'a String, &'a String)>), usize>;
+
+fn sharers(outcome: &Outcome) -> Sharers<'_> {
+    let mut sharers = Sharers::new();
+    for Pair { new, .. } in &outcome.pairs {
+        let name = new.name();
+        for fact in new.machine.iter().chain(&new.settings).map(Some).chain([None]) {
+            *sharers.entry((name.clone(), fact)).or_default() += 1;
+        }
+    }
+    sharers
+}
+
 /// With whatever tells it from the other results of the same name.
-fn heading(pair: &Pair, outcome: &Outcome) -> String {
+fn heading(pair: &Pair, sharers: &Sharers<'_>) -> String {
     let Pair { old, new, .. } = pair;
-    let mut heading = new.name();
-    let others = outcome.pairs.iter().map(|other| &other.new);
-    let namesakes: Vec<_> = others
-        .filter(|other| (&other.model, &other.task) == (&new.model, &new.task))
-        .filter(|other| other.name() == heading)
-        .collect();
-    for (key, value) in new.machine.iter().chain(&new.settings) {
-        let has_it =
-            |other: &&Identity| other.machine.get(key).or(other.settings.get(key)) == Some(value);
-        if !namesakes.iter().all(has_it) {
+    let name = new.name();
+    let (mut heading, namesakes) = (name.clone(), sharers[&(name.clone(), None)]);
+    for fact @ (key, value) in new.machine.iter().chain(&new.settings) {
+        if sharers[&(name.clone(), Some(fact))] < namesakes {
             heading += &format!(", {key} {value}");
         }
     }
@@ -60,13 +71,14 @@ fn word(status: Status) -> &'static str {
         Status::Better => "better",
         Status::Within => "ok",
         Status::TooNoisy => "too noisy",
+        Status::Untestable => "too few",
         Status::Worse => "WORSE",
     }
 }
 
 fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
     let verdict = match (errors, has_failed) {
-        (0, false) if outcome.count(Status::TooNoisy) > 0 => "Passed, with doubts",
+        (0, false) if outcome.has_doubts() => "Passed, with doubts",
         (0, false) => "Passed",
         (0, true) => "Failed",
         _ => "Incomplete, for the errors that follow",
@@ -74,11 +86,13 @@ fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
     let tally = [
         (Status::Worse, "worse by more than both the tolerance and the noise"),
         (Status::TooNoisy, "too noisy to judge"),
+        (Status::Untestable, "with too few episodes to judge"),
         (Status::Within, "within the tolerance"),
         (Status::Better, "better"),
     ];
     let tally = tally.map(|(status, words)| (outcome.count(status), words));
-    let tally = tally.iter().filter(|(count, _)| *count > 0);
+    let unjudged = (outcome.unjudged, "without a result in the baseline");
+    let tally = tally.iter().chain([&unjudged]).filter(|(count, _)| *count > 0);
     let tally: Vec<String> = tally.map(|(count, words)| format!("{count} {words}")).collect();
     let tally = if tally.is_empty() { "nothing was compared".to_owned() } else { tally.join(", ") };
     let advice = match outcome.count(Status::TooNoisy) {

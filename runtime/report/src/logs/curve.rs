@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::log::{Cells, Log};
-use crate::commands::say;
+use crate::console::warn;
 use crate::render::printable;
 use crate::statistics::standard_deviation;
 
@@ -21,7 +21,7 @@ impl<'a> Curve<'a> {
         for (count, fault) in [(empty, "empty, and left out"), (odd, "NaN or infinite")] {
             if count > 0 {
                 let (file, rows) = (&log.name, cells.len());
-                say("warning", &format!("{file}: in {count} of {rows} rows, {name} is {fault}"));
+                warn(&format!("{file}: in {count} of {rows} rows, {name} is {fault}"));
             }
         }
         Curve { log, name, cells }
@@ -73,7 +73,7 @@ impl<'a> Curve<'a> {
         let points: Vec<_> = places.zip(&means).filter_map(|(x, y)| Some((x?, *y))).collect();
         ensure!(!points.is_empty(), "{}: no row of {} has its {word}", log.name, self.name);
         if let lost @ 1.. = means.len() - points.len() {
-            say("warning", &format!("{}: {lost} rows have no {word}, and are not drawn", log.name));
+            warn(&format!("{}: {lost} rows have no {word}, and are not drawn", log.name));
         }
         Ok(points)
     }

@@ -9,9 +9,11 @@ use super::curve::Curve;
 use super::log::Log;
 use super::number::Decimal;
 use crate::chart::Chart;
-use crate::commands::say;
+use crate::console::warn;
+use crate::read;
 use crate::render::printable;
 
+const PARAMETERS_MB: u64 = 1;
 /// The columns of d3rlpy's `_grad` files, which share a chart.
 const OF_A_GRADIENT: [&str; 4] = ["min", "max", "mean", "std"];
 
@@ -36,7 +38,8 @@ pub fn read(path: &Path, decimal: Option<Decimal>) -> Result<Run> {
     }
     let file = path.join("params.json");
     if file.exists() {
-        match parameters(&file) {
+        let bytes = read::whole(&file, PARAMETERS_MB, "move it out of the folder");
+        match bytes.and_then(|bytes| parameters(&file, &bytes)) {
             Ok(lines) => run.parameters = lines,
             Err(error) => run.errors.push(error),
         }
@@ -64,7 +67,7 @@ fn logs_in(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
+pub fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
     let stem = Path::new(&log.name).file_stem().unwrap_or_default().to_string_lossy();
     // The chief metric must be readable. Beside it, SB3 may log text.
     if let Some(chief) = log.metrics.first().filter(|_| !log.is_sparse) {
@@ -74,7 +77,7 @@ fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
     for metric in &log.metrics {
         match log.cells(metric) {
             Ok(cells) => curves.push(Curve::new(log, (&metric.name, cells))),
-            Err(error) => say("warning", &format!("{} is not drawn: {error}", metric.name)),
+            Err(error) => warn(&format!("{} is not drawn: {error}", metric.name)),
         }
     }
     ensure!(!curves.is_empty(), "{} has no metric with numbers", log.name);
@@ -96,10 +99,9 @@ fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
     curves.chunks(if is_one_chart { curves.len() } else { 1 }).map(chart).collect()
 }
 
-fn parameters(file: &Path) -> Result<String> {
+pub fn parameters(file: &Path, bytes: &[u8]) -> Result<String> {
     let shown = file.display();
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {shown}"))?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     match serde_json::from_str(&text) {
         Ok(Value::Object(all)) => {
             Ok(all.iter().map(|(key, value)| lines(key, value)).collect::<String>() + "\n")
@@ -115,7 +117,7 @@ fn parameters(file: &Path) -> Result<String> {
 fn lines(key: &str, value: &Value) -> String {
     match value {
         Value::Object(all) if !all.is_empty() => {
-            all.iter().map(|(inner, value)| lines(&format!("{key}.{inner}"), value)).collect()
+            all.iter().map(|(inner, value)| lines(&format!("{key:.200}.{inner}"), value)).collect()
         }
         Value::String(text) => printable(&format!("{key}={text}")) + "\n",
         other => printable(&format!("{key}={other}")) + "\n",

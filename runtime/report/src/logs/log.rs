@@ -1,14 +1,14 @@
 //! A training log: which of its columns count the progress, and which are metrics.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::number::Decimal;
 use super::sheet::Sheet;
-use crate::read::STANDARD_INPUT;
+use crate::read;
 
+const MOST_MB: u64 = 200;
 /// With the word for several. The first that a file has is used.
 const EPOCHS: [(&str, &str); 4] = [
     ("epoch", "epochs"),
@@ -43,15 +43,9 @@ pub struct Metric {
 
 impl Log {
     pub fn read(path: &Path, decimal: Option<Decimal>) -> Result<Log> {
-        let mut bytes = Vec::new();
-        let (name, read) = if path == Path::new(STANDARD_INPUT) {
-            ("standard input".to_owned(), std::io::stdin().read_to_end(&mut bytes).map(drop))
-        } else {
-            let name = path.display().to_string();
-            ensure!(!path.is_dir(), "{name} is a folder; name a CSV file in it, or use plot-all");
-            (name, std::fs::read(path).map(|all| bytes = all))
-        };
-        read.map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
+        let name = read::name_of(path);
+        ensure!(!path.is_dir(), "{name} is a folder; name a CSV file in it, or use plot-all");
+        let bytes = read::whole(path, MOST_MB, "name a training log, or keep fewer of its rows")?;
         // It follows a byte order mark, and so reads UTF-16 too.
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         Log::parse(name.clone(), &text, decimal).context(name)

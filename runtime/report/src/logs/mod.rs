@@ -2,7 +2,10 @@
 
 mod curve;
 mod draw;
+mod flags;
 mod folder;
+#[cfg(test)]
+mod fuzz;
 mod log;
 mod number;
 mod sheet;
@@ -11,110 +14,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use argh::FromArgs;
 
 use self::curve::Curve;
-use self::draw::{Figure, Target};
+use self::draw::{Figure, Medium};
+use self::flags::{Plot, PlotAll, Stats};
 use self::log::Log;
 use self::number::Decimal;
-use crate::arguments::PAIR_JOINT;
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit};
-use crate::commands::say;
-use crate::{units, write};
-
-/// Print a training log's last epoch, total steps, maximum, minimum and standard deviation.
-#[derive(FromArgs)]
-#[argh(help_triggers("-h", "--help"), example = "{command_name} d3rlpy_logs/CQL/environment.csv")]
-pub struct Stats {
-    /// a CSV file of d3rlpy, or SB3's monitor.csv or progress.csv
-    #[argh(positional, arg_name = "path")]
-    path: PathBuf,
-
-    /// the column to use, of several (default: the reward, or the mean of a gradient)
-    #[argh(option, arg_name = "name")]
-    column: Option<String>,
-
-    /// point or comma: the decimal mark, where the file leaves it open
-    #[argh(option, arg_name = "mark", from_str_fn(decimal))]
-    decimal: Option<Decimal>,
-}
-
-/// Draw training logs in one chart.
-#[derive(FromArgs)]
-#[argh(
-    help_triggers("-h", "--help"),
-    example = "{command_name} runs/*/environment.csv --window 10 --show-steps --save reward.png"
-)]
-pub struct Plot {
-    /// files of d3rlpy, or SB3's monitor.csv or progress.csv
-    #[argh(positional, arg_name = "path")]
-    paths: Vec<PathBuf>,
-
-    /// draw the mean of each point and up to this many before it; 0 for none (default: 1)
-    #[argh(option, arg_name = "count", default = "1")]
-    window: usize,
-
-    /// count steps along the x axis, in place of epochs
-    #[argh(switch)]
-    show_steps: bool,
-
-    /// mark the highest value, before any mean is taken
-    #[argh(switch)]
-    show_max: bool,
-
-    /// a name for the legend; give one for each path
-    #[argh(option, arg_name = "text")]
-    label: Vec<String>,
-
-    /// the ends of the x axis
-    #[argh(option, arg_name = "from> <to", from_str_fn(limits))]
-    xlim: Option<[f64; 2]>,
-
-    /// the ends of the y axis
-    #[argh(option, arg_name = "from> <to", from_str_fn(limits))]
-    ylim: Option<[f64; 2]>,
-
-    /// the heading
-    #[argh(option, arg_name = "text")]
-    title: Option<String>,
-
-    /// the name of the y axis (default: the column's)
-    #[argh(option, arg_name = "text")]
-    ylabel: Option<String>,
-
-    /// write a .png, .svg or .html file, in place of drawing in the terminal
-    #[argh(option, arg_name = "file")]
-    save: Option<PathBuf>,
-
-    /// the column to use, of several (default: the reward, or the mean of a gradient)
-    #[argh(option, arg_name = "name")]
-    column: Option<String>,
-
-    /// point or comma: the decimal mark, where a file leaves it open
-    #[argh(option, arg_name = "mark", from_str_fn(decimal))]
-    decimal: Option<Decimal>,
-}
-
-/// Print a training run's params.json, and draw each of its metrics in a grid.
-#[derive(FromArgs)]
-#[argh(help_triggers("-h", "--help"), example = "{command_name} d3rlpy_logs/CQL --save all.png")]
-pub struct PlotAll {
-    /// a folder of logs, or one log with several columns
-    #[argh(positional, arg_name = "dir")]
-    path: PathBuf,
-
-    /// the heading
-    #[argh(option, arg_name = "text")]
-    title: Option<String>,
-
-    /// write a .png, .svg or .html file, in place of drawing in the terminal
-    #[argh(option, arg_name = "file")]
-    save: Option<PathBuf>,
-
-    /// point or comma: the decimal mark, where a file leaves it open
-    #[argh(option, arg_name = "mark", from_str_fn(decimal))]
-    decimal: Option<Decimal>,
-}
+use crate::console::warn;
+use crate::write::OutputFile;
+use crate::{console, units, write};
 
 pub fn stats(flags: Stats) -> Result<ExitCode> {
     let log = open(&flags.path, flags.decimal)?;
@@ -123,7 +32,8 @@ pub fn stats(flags: Stats) -> Result<ExitCode> {
 }
 
 pub fn plot(flags: Plot) -> Result<ExitCode> {
-    let target = Target::new(flags.save.as_deref())?;
+    let save = save_path(flags.save, flags.output)?;
+    let medium = Medium::of(save.as_deref())?;
     let (paths, labels) = (flags.paths.len(), flags.label.len());
     ensure!(paths > 0, "name a training log to plot");
     ensure!(
@@ -146,26 +56,39 @@ pub fn plot(flags: Plot) -> Result<ExitCode> {
         chart.note(format!("Each point is a mean with up to {} before it.", flags.window));
     }
     write::to_stdout(curves.iter().map(|curve| curve.stats() + "\n").collect::<String>())?;
-    target.put(Figure { title: flags.title, charts: vec![chart] }, &flags.paths)?;
+    let figure = Figure { title: flags.title, charts: vec![chart] };
+    put(&medium.render(figure)?, save.as_deref(), &flags.paths)?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn plot_all(flags: PlotAll) -> Result<ExitCode> {
-    let target = Target::new(flags.save.as_deref())?;
-    let folder::Run { parameters, charts, files, errors } =
+    let save = save_path(flags.save, flags.output)?;
+    let medium = Medium::of(save.as_deref())?;
+    let folder::Run { parameters, charts, files, mut errors } =
         folder::read(&flags.path, flags.decimal)?;
     write::to_stdout(parameters)?;
-    let drawn = match charts.is_empty() {
-        true => Ok(()),
-        false => target.put(Figure { title: flags.title, charts }, &files),
-    };
-    errors.iter().for_each(|error| say("error", &format!("{error:#}")));
-    drawn.map(|()| ExitCode::from(if errors.is_empty() { 0 } else { 2 }))
+    if !charts.is_empty() {
+        let drawn = medium.render(Figure { title: flags.title, charts });
+        errors.extend(drawn.and_then(|drawn| put(&drawn, save.as_deref(), &files)).err());
+    }
+    Ok(console::finish(&Vec::from_iter(errors.iter().map(|error| format!("{error:#}")))))
+}
+
+fn save_path(save: Option<PathBuf>, output: Option<PathBuf>) -> Result<Option<PathBuf>> {
+    ensure!(save.is_none() || output.is_none(), "--save and --output are the same; give only one");
+    Ok(save.or(output))
+}
+
+fn put(drawn: &[u8], save: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
+    match save {
+        Some(path) => OutputFile::new(path, inputs)?.write(drawn),
+        None => write::to_stdout(drawn),
+    }
 }
 
 fn open(path: &Path, decimal: Option<Decimal>) -> Result<Log> {
     let log = Log::read(path, decimal)?;
-    log.warnings.iter().for_each(|warning| say("warning", &format!("{}: {warning}", log.name)));
+    log.warnings.iter().for_each(|warning| warn(&format!("{}: {warning}", log.name)));
     Ok(log)
 }
 
@@ -203,20 +126,4 @@ fn short_names(logs: &[Log]) -> Vec<String> {
         (2..).find(is_own).map_or_else(|| log.name.clone(), |parts| ending(log, parts))
     };
     logs.iter().map(name).collect()
-}
-
-fn decimal(text: &str) -> Result<Decimal, String> {
-    match text {
-        "point" | "." => Ok(Decimal::Point),
-        "comma" | "," => Ok(Decimal::Comma),
-        _ => Err("expected point or comma".to_owned()),
-    }
-}
-
-fn limits(text: &str) -> Result<[f64; 2], String> {
-    let number = |text: &str| text.parse().ok().filter(|end: &f64| end.is_finite());
-    let ends =
-        text.split_once(PAIR_JOINT).and_then(|(from, to)| Some([number(from)?, number(to)?]));
-    ends.filter(|[from, to]| (from - to).abs() > 1e-300)
-        .ok_or("expected two numbers that differ".to_owned())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::number::{Decimal, is_blank, is_number, looks_whole};
+use crate::units::count;
 
 pub struct Sheet<'a> {
     text: &'a str,
@@ -19,17 +20,23 @@ pub struct Sheet<'a> {
 
 /// Those of d3rlpy: the epoch, the step and the value.
 const COLUMNS_WITHOUT_HEADER: usize = 3;
+const MOST_COLUMNS: usize = 2000;
+const MOST_CELLS: usize = 20_000_000;
 
 impl<'a> Sheet<'a> {
     /// A header is a row with a name that `is_known`. Whatever is above it is a title.
     pub fn split(text: &'a str, is_known: fn(&str) -> bool) -> Result<Sheet<'a>> {
         ensure!(!text.contains('\0'), "it is not text; name a CSV file, saved as UTF-8");
+        // A row is split before its cells can be counted.
+        check_cells(
+            text.bytes().filter(|byte| matches!(byte, b'|' | b'\t' | b';' | b',')).count(),
+        )?;
         let separators = [b'|', b'\t', b';', b','].into_iter();
         let separator = separators.max_by_key(|&by| count_numbers(text, by)).unwrap_or(b',');
         let (names, columns, ends, warnings) = Default::default();
         let mut sheet = Sheet { text, separator, names, columns, ends, warnings };
         let (mut reader, mut row) = (reader(text, separator), StringRecord::new());
-        let (mut width_above, mut full_width) = (0, None);
+        let (mut width_above, mut full_width, mut wordy_ends) = (0, None, Vec::new());
         while reader.read_record(&mut row)? {
             let end = reader.position().byte() as usize;
             let filled = || row.iter().map(str::trim).filter(|cell| !cell.is_empty());
@@ -45,8 +52,7 @@ impl<'a> Sheet<'a> {
                 let is_damaged = filled().skip(1).filter(|cell| is_number(cell)).count() == 2;
                 ensure!(!is_damaged, "line {} has no epoch; mend or delete it", sheet.line_at(end));
             } else if sheet.ends.is_empty() && !filled().any(is_number) {
-                let line = sheet.line_at(end);
-                sheet.warnings.push(format!("line {line} has no number, and is left out"));
+                wordy_ends.push(end);
             } else {
                 if sheet.columns.is_empty() {
                     ensure!(
@@ -65,12 +71,26 @@ impl<'a> Sheet<'a> {
             }
         }
         ensure!(!sheet.ends.is_empty(), "it has no whole row of numbers; name a training log");
+        let warning = match wordy_ends[..] {
+            [] => return Ok(sheet),
+            [only] => format!("line {} has no number, and is left out", sheet.line_at(only)),
+            [first, .., last] => {
+                let [first, last] = [first, last].map(|end| sheet.line_at(end));
+                format!("lines {first} to {last} have no number, and are left out")
+            }
+        };
+        sheet.warnings.insert(0, warning);
         Ok(sheet)
     }
 
     fn take_header(&mut self, row: &StringRecord, end: usize) -> Result<()> {
         let mut names: Vec<String> = row.iter().map(|name| name.trim().to_owned()).collect();
         while names.pop_if(|name| name.is_empty()).is_some() {}
+        ensure!(
+            names.len() <= MOST_COLUMNS,
+            "it has more than {} columns; keep those that you need",
+            count(MOST_COLUMNS as u64)
+        );
         if self.ends.is_empty() {
             self.columns = vec![StringRecord::new(); names.len()];
             self.names = names;
@@ -83,6 +103,7 @@ impl<'a> Sheet<'a> {
 
     fn take_row(&mut self, row: &StringRecord, end: usize) -> Result<()> {
         let width = self.columns.len();
+        check_cells(width * (self.ends.len() + 1))?;
         ensure!(
             row.iter().skip(width).all(|cell| cell.trim().is_empty()),
             "line {} has more than {width} cells; if it has decimal commas or commas between \
@@ -166,6 +187,15 @@ impl<'a> Sheet<'a> {
         let count = |ending| before.iter().filter(|&&byte| byte == ending).count();
         1 + count(b'\n').max(count(b'\r'))
     }
+}
+
+fn check_cells(cells: usize) -> Result<()> {
+    ensure!(
+        cells <= MOST_CELLS,
+        "it has more than {} cells; keep fewer of its rows or columns",
+        count(MOST_CELLS as u64)
+    );
+    Ok(())
 }
 
 fn reader(text: &str, separator: u8) -> Reader<&[u8]> {

@@ -7,7 +7,7 @@ use super::shapes::{Ink, Window};
 
 const MAX_COLUMNS: usize = 120;
 /// Unicode's bit for each dot, by row and column.
-const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
+pub const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
 
 /// As large as fits. With no room at all, there are no lines.
 pub fn lines(film: &Film<'_>, step: usize, columns: usize, rows: usize) -> Vec<String> {

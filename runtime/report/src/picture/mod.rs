@@ -1,6 +1,6 @@
 //! Draws the episodes of the built-in environments, as a GIF or in a terminal.
 
-mod braille;
+pub mod braille;
 pub mod gif;
 pub mod play;
 mod scenes;
@@ -11,13 +11,14 @@ use rldb_record::{Episode, Trace};
 
 use self::scenes::{SCENES, Scene};
 use self::shapes::Shape;
-use crate::units::reward;
+use crate::units::{count, reward};
 
 const FRAMES_PER_S: std::ops::RangeInclusive<f64> = 0.1..=1000.0;
+const MOST_STEPS: usize = 100_000;
 const RECORD_AGAIN: &str = "record the episode again";
 
 /// An episode whose trace is known to be whole.
-struct Film<'a> {
+pub struct Film<'a> {
     scene: &'static Scene,
     trace: &'a Trace,
     /// Up to and including each step.
@@ -25,7 +26,7 @@ struct Film<'a> {
 }
 
 impl<'a> Film<'a> {
-    fn of(episode: &'a Episode) -> Result<Film<'a>> {
+    pub fn of(episode: &'a Episode) -> Result<Film<'a>> {
         let Episode { index, env_id, .. } = episode;
         Film::checked(episode).with_context(|| format!("cannot draw episode {index} of {env_id}"))
     }
@@ -46,6 +47,11 @@ impl<'a> Film<'a> {
             FRAMES_PER_S.end()
         );
         let steps = observations.len();
+        ensure!(
+            steps <= MOST_STEPS,
+            "it has more than {} steps; record a shorter one",
+            count(MOST_STEPS as u64)
+        );
         ensure!(
             steps > 0 && actions.len() == steps && rewards.len() == steps,
             "its trace has {steps} observations, {} actions and {} rewards; {RECORD_AGAIN}",
@@ -72,7 +78,7 @@ impl<'a> Film<'a> {
         Ok(Film { scene, trace, returns: running.collect() })
     }
 
-    fn steps(&self) -> usize {
+    pub fn steps(&self) -> usize {
         self.returns.len()
     }
 
@@ -83,7 +89,7 @@ impl<'a> Film<'a> {
     }
 
     /// In ASCII, and padded so that its words stay in place.
-    fn caption(&self, step: usize) -> String {
+    pub fn caption(&self, step: usize) -> String {
         let digits = self.steps().to_string().len();
         format!(
             "step {:>digits$}/{}  return {:<8}  action {}",

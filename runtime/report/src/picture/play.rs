@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rldb_record::{Body, Episode};
+use rldb_record::{Body, Episode, Record};
 use terminal_size::{Height, Width, terminal_size};
 
 use super::{Film, braille};
@@ -29,14 +29,15 @@ pub fn run(files: &[PathBuf]) -> Result<Vec<String>> {
     );
     tidy_up_on_signals();
     let (mut episodes, mut failures) = (0, Vec::new());
-    let mut errors = read::each(files, &mut |record| match record.body {
+    let mut take = |record: Record| match record.body {
         Body::Episode(episode) => {
             episodes += 1;
             failures.extend(play(&episode, record.seed).err().map(|error| format!("{error:#}")));
         }
         Body::Error(failure) => failures.push(failure.message),
         _ => {}
-    });
+    };
+    let mut errors = Vec::from_iter(files.iter().flat_map(|file| read::each(file, &mut take)));
     errors.append(&mut failures);
     ensure!(
         episodes > 0 || !errors.is_empty(),

@@ -1,7 +1,7 @@
 //! Writes a document in each format.
 
 pub mod csv;
-mod html;
+pub mod html;
 mod markdown;
 mod terminal;
 
@@ -9,6 +9,8 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::document::{Answer, Block, Document, Table};
 
+/// A longer cell runs over, and does not widen every row.
+const WIDEST_COLUMN: usize = 200;
 const COMMANDS_HEADING: &str = "To repeat it";
 
 #[derive(Debug, Clone, Copy)]
@@ -59,10 +61,11 @@ fn aligned_lines(
     for column in &table.columns {
         let mut cells: Vec<String> =
             [&column.title].into_iter().chain(&column.cells).map(|c| escape(c)).collect();
-        let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0).max(3);
+        let width =
+            cells.iter().map(|cell| cell.width()).max().unwrap_or(0).clamp(3, WIDEST_COLUMN);
         cells.insert(1, rule(width, column.is_numeric));
         for (line, cell) in lines.iter_mut().zip(cells) {
-            let padding = " ".repeat(width - cell.width());
+            let padding = " ".repeat(width.saturating_sub(cell.width()));
             line.push(if column.is_numeric { padding + &cell } else { cell + &padding });
         }
     }

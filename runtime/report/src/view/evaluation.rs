@@ -7,6 +7,7 @@ use super::model::add_warnings as add_own_warnings;
 use super::{add_warnings, grouped};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
+use crate::settings::is_stochastic;
 use crate::statistics::mean;
 use crate::units::{count, figure, interval, rate, reward, share, time};
 
@@ -18,13 +19,10 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
         for row in &mut rows {
             row.name.extend(row.body.delay.as_ref().map(|own| format!(", delay {}", delay(own))));
         }
-        let is_sampled = |row: &Row<'_, _>| {
-            row.record.options.get("stochastic").is_some_and(|setting| setting == "true")
-        };
         document.heading(format!("Reward in {}", rows[0].body.env_id));
         document.table(
             table_of(&rows)
-                .text("actions", |row| is_sampled(row).then(|| "sampled".to_owned()))
+                .text("actions", |row| is_stochastic(row.record).then(|| "sampled".to_owned()))
                 .number("delay", |row| row.body.delay.as_ref().map(delay))
                 .number("mean", |row| reward(row.body.mean_reward))
                 .number("95% interval", |row| row.body.mean_interval.map(interval))

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use rldb_record::Record;
 
 use crate::document::TableOf;
+use crate::settings::asked_of;
 
 /// The key in a record's `options` under which `--label` is kept.
 const LABEL: &str = "report_label";
@@ -79,10 +80,15 @@ pub fn machine(record: &Record) -> (Option<&str>, [Option<&str>; 5]) {
 /// The host's name, with whichever of its traits differ between its records.
 fn host_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
     let machines: HashSet<_> = records.clone().map(machine).collect();
+    let mut kinds = HashMap::<_, HashSet<_>>::new();
+    for (host, traits) in &machines {
+        for (at, value) in traits.iter().enumerate() {
+            kinds.entry((*host, at)).or_default().insert(value);
+        }
+    }
     let name = |record| {
         let (host, traits) = machine(record);
-        let differs =
-            |&at: &usize| machines.iter().any(|it| it.0 == host && it.1[at] != traits[at]);
+        let differs = |&at: &usize| kinds[&(host, at)].len() > 1;
         let differing = (0..traits.len()).filter(differs).filter_map(|at| traits[at]);
         let parts: Vec<&str> = host.into_iter().chain(differing).collect();
         (machines.len() > 1 && !parts.is_empty()).then(|| parts.join(", "))
@@ -123,11 +129,9 @@ fn model_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Opt
 
 /// The backend's name, with whichever of its settings differ between the rows.
 fn backend_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
-    // These say how a load went, and not what was asked for.
-    const INCIDENTAL: [&str; 3] = ["engine", "library", "trial_run_at_load"];
     let settings = |record: &'a Record| {
         let backend = record.backend.as_ref()?;
-        let own = backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()));
+        let own = asked_of(backend);
         let threads = record.options.get_key_value("threads");
         let mut all: BTreeMap<&str, &str> =
             threads.into_iter().chain(own).map(|(k, v)| (&**k, &**v)).collect();

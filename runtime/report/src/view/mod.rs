@@ -16,74 +16,40 @@ mod sensors;
 mod verification;
 mod zoo;
 
+use std::collections::HashSet;
+
 use rldb_record::{Body, Record};
 
 use self::labels::{Row, label};
-use crate::document::{Block, Document};
+use crate::document::{Answer, Block, Document};
+use crate::lists::{distinct, grouped};
 
 const LISTED_NAMES: usize = 8;
+
+/// The records of one kind, each with its body.
+macro_rules! of_kind {
+    ($records:expr, $kind:ident) => {
+        Vec::from_iter($records.iter().filter_map(|record| match &record.body {
+            Body::$kind(body) => Some((record, &**body)),
+            _ => None,
+        }))
+    };
+}
 
 /// `unread` says what was wrong with the input, for a reader who did not see it being read.
 pub fn document(title: Option<String>, records: &[Record], unread: &[String]) -> Document {
     let mut document = Document { title, blocks: Vec::new() };
-    let (mut benchmarks, mut verifications, mut errors, mut unknown) =
-        (Vec::new(), Vec::new(), Vec::new(), 0);
-    let (mut evaluations, mut agents, mut episodes, mut candidates) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut samples, mut networks, mut answers) = (Vec::new(), Vec::new(), Vec::new());
-    fleet::add(&mut document, records);
-    for record in records {
-        fleet::introduce(&mut document, record);
-        match &record.body {
-            Body::Benchmark(benchmark) => benchmarks.push((record, &**benchmark)),
-            Body::Verification(verification) => verifications.push((record, &**verification)),
-            Body::Error(failure) => errors.push(fleet::on_device(record, &failure.message)),
-            Body::Sample(sample) => samples.push((record, &**sample)),
-            Body::Network(network) => networks.push((record, &**network)),
-            Body::Platform(info) => platform::add(&mut document, info, &record.warnings),
-            Body::Installation(installation) => {
-                platform::add_installation(&mut document, installation)
-            }
-            Body::Model(described) => model::add(&mut document, described, &record.warnings),
-            Body::Inference(inference) => {
-                model::add_inference(&mut document, inference, &record.warnings)
-            }
-            Body::Evaluation(agent) if agent.zoo_run.is_some() => agents.push((record, &**agent)),
-            Body::Evaluation(evaluation) => evaluations.push((record, &**evaluation)),
-            Body::Episode(episode) => episodes.push((record, &**episode)),
-            Body::Candidate(candidate) => candidates.push((record, &**candidate)),
-            Body::Calibration(calibration) => {
-                evaluation::add_calibration(&mut document, calibration, &record.warnings)
-            }
-            Body::Comparison(compared) => {
-                answers.push(comparison::add(&mut document, record, compared))
-            }
-            Body::Listening(server) => document
-                .paragraph(format!("A server listened on {}.", server.addresses.join(" and "))),
-            _ => unknown += 1,
-        }
-    }
-    answers.splice(..0, candidate::add(&mut document, candidates));
-    zoo::add(&mut document, agents, errors.len());
-    // `play` has given each score already, and its evaluation sums them up.
-    episodes.retain(|(record, episode)| {
-        let is_its = |own: &Record| !own.command.is_empty() && own.command == record.command;
-        episode.video.is_some() || !evaluations.iter().any(|(own, _)| is_its(own))
-    });
-    evaluation::add(&mut document, label(evaluations));
-    evaluation::add_episodes(&mut document, label(episodes));
-    answers.extend(verification::add(&mut document, &label(verifications)));
-    answers.extend(benchmark::add(&mut document, label(benchmarks), records));
-    network::add(&mut document, label(networks));
-    sample::add(&mut document, samples);
+    let errors = of_kind!(records, Error);
+    let mut answers = add_sections(&mut document, records, errors.len());
     let mut gaps = Vec::from_iter(unread.iter().map(|text| format!("Left out: {text}")));
     if !errors.is_empty() && !answers.is_empty() {
         gaps.push(without_result(errors.len()));
     }
     if !errors.is_empty() {
         document.heading("Errors");
-        document.list(errors);
+        document.list(errors.iter().map(|(record, it)| fleet::on_device(record, &it.message)));
     }
+    let unknown = records.iter().filter(|record| matches!(record.body, Body::Unknown)).count();
     if unknown > 0 {
         document.paragraph(format!("Records of kinds that this version does not know: {unknown}."));
     }
@@ -93,6 +59,48 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
     let gaps = (!gaps.is_empty()).then_some(Block::Warnings(gaps));
     document.blocks.splice(..0, answers.into_iter().map(Block::Answer).chain(gaps));
     document
+}
+
+/// In the report's order. Returns their answers.
+fn add_sections(document: &mut Document, records: &[Record], errors: usize) -> Vec<Answer> {
+    fleet::add(document, records);
+    let mut answers = Vec::from_iter(records.iter().filter_map(|it| add_alone(document, it)));
+    answers.splice(..0, candidate::add(document, of_kind!(records, Candidate)));
+    let (agents, evaluations): (Vec<_>, Vec<_>) =
+        of_kind!(records, Evaluation).into_iter().partition(|(_, it)| it.zoo_run.is_some());
+    zoo::add(document, agents, errors);
+    // `play` has given each score already, and its evaluation sums them up.
+    let summed_up: HashSet<_> = evaluations.iter().map(|(record, _)| &record.command).collect();
+    let mut episodes = of_kind!(records, Episode);
+    episodes.retain(|(record, episode)| {
+        episode.video.is_some() || record.command.is_empty() || !summed_up.contains(&record.command)
+    });
+    evaluation::add(document, label(evaluations));
+    evaluation::add_episodes(document, label(episodes));
+    answers.extend(verification::add(document, &label(of_kind!(records, Verification))));
+    answers.extend(benchmark::add(document, label(of_kind!(records, Benchmark)), records));
+    answers.extend(network::add(document, label(of_kind!(records, Network))));
+    sample::add(document, of_kind!(records, Sample));
+    answers
+}
+
+/// For the kinds that share no table with other records.
+fn add_alone(document: &mut Document, record: &Record) -> Option<Answer> {
+    fleet::introduce(document, record);
+    let warnings = &record.warnings;
+    match &record.body {
+        Body::Platform(info) => platform::add(document, info, warnings),
+        Body::Installation(installation) => platform::add_installation(document, installation),
+        Body::Model(described) => model::add(document, described, warnings),
+        Body::Inference(inference) => model::add_inference(document, inference, warnings),
+        Body::Calibration(data) => evaluation::add_calibration(document, data, warnings),
+        Body::Comparison(compared) => return Some(comparison::add(document, record, compared)),
+        Body::Listening(server) => {
+            document.paragraph(format!("A server listened on {}.", server.addresses.join(" and ")))
+        }
+        _ => {}
+    }
+    None
 }
 
 fn without_result(errors: usize) -> String {
@@ -119,32 +127,16 @@ fn add_warnings_if<T>(document: &mut Document, rows: &[Row<'_, T>], wanted: &dyn
 fn brief_warnings<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
     let symptom = |text: &'a String| text.split("; ").flat_map(|part| part.split(". ")).next();
     let symptoms = records.flat_map(|record| &record.warnings).filter_map(symptom);
-    grouped(symptoms, |text| *text).iter().map(|same| format!("Warning: {}.", same[0])).collect()
+    distinct(symptoms).iter().map(|symptom| format!("Warning: {symptom}.")).collect()
 }
 
 /// The first few names, each once, and how many follow.
 fn listed(names: impl Iterator<Item = String>) -> Option<String> {
-    let all = grouped(names, String::clone);
-    let first: Vec<&str> = all.iter().take(LISTED_NAMES).map(|same| same[0].as_str()).collect();
+    let all = distinct(names);
+    let first: Vec<&str> = all.iter().take(LISTED_NAMES).map(String::as_str).collect();
     let joint = if first.iter().any(|name| name.contains(", ")) { "; " } else { ", " };
     match all.len() - first.len() {
         0 => (!first.is_empty()).then(|| first.join(joint)),
         more => Some(format!("{}{joint}and {more} more", first.join(joint))),
     }
-}
-
-/// Items with equal keys together, in order of first appearance.
-fn grouped<T, K: Eq + std::hash::Hash>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<Vec<T>> {
-    let (mut groups, mut places) = (Vec::new(), std::collections::HashMap::new());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        if place == groups.len() {
-            groups.push(Vec::new());
-        }
-        groups[place].push(item);
-    }
-    groups
 }

@@ -2,7 +2,7 @@
 
 use rldb_record::{Body, Record};
 
-use super::{grouped, platform};
+use super::{distinct, grouped, platform};
 use crate::document::{Block, Document};
 
 pub fn add(document: &mut Document, records: &[Record]) {
@@ -43,10 +43,6 @@ pub fn add(document: &mut Document, records: &[Record]) {
         lines.extend(distinct(commands.chain(backends).chain(files)));
     }
     document.blocks.extend((!lines.is_empty()).then_some(Block::Commands(lines)));
-}
-
-fn distinct(lines: impl Iterator<Item = String>) -> Vec<String> {
-    grouped(lines, String::clone).into_iter().map(|mut same| same.swap_remove(0)).collect()
 }
 
 /// One word to a shell, whatever it holds.

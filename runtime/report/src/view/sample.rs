@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rldb_record::{Record, System};
 
 use super::labels::{given, labelled};
-use super::{grouped, platform, sensors};
+use super::{distinct, grouped, platform, sensors};
 use crate::chart::{Series, Style};
 use crate::document::{Document, TableOf};
 use crate::units::{count, figure, time};
@@ -35,8 +35,8 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &System)>) {
         let throttled = grouped(causes, |cause| *cause).into_iter().map(|same| {
             format!("Throttled in {} of {} samples: {}", same.len(), run.len(), same[0])
         });
-        let warnings = grouped(run.iter().flat_map(|(record, _)| &record.warnings), |text| *text);
-        let warnings = warnings.iter().map(|same| format!("Warning: {}", same[0]));
+        let warnings = distinct(run.iter().flat_map(|(record, _)| &record.warnings));
+        let warnings = warnings.iter().map(|text| format!("Warning: {text}"));
         document.warnings(throttled.chain(warnings));
         let samples = run.iter().map(|(_, sample)| *sample).collect();
         document.charts(sensors::charts(&[(Series::new("", Style::Line, []), samples)]));

@@ -23,10 +23,10 @@ pub fn has_reading(sample: &System) -> bool {
     POWER.iter().chain(&TEMPERATURE).any(|(_, read)| read(sample).is_some())
 }
 
-pub fn charts(runs: &[Run<'_>]) -> [Chart; 2] {
+pub fn charts(runs: &[Run<'_>]) -> Vec<Chart> {
     let power = Axis::new("power", Unit::Suffix(" W"), Scale::FromZero);
     let temperature = Axis::new("temperature", Unit::Suffix(" °C"), Scale::Linear);
-    [
+    vec![
         chart("Power over time", power, &POWER, runs),
         chart("Temperature over time", temperature, &TEMPERATURE, runs),
     ]
@@ -77,7 +77,8 @@ mod tests {
     fn a_missing_reading_is_a_gap_and_a_missing_sensor_has_no_line() {
         let samples =
             [Some(5.0), None, Some(7.0)].map(|board_power_w| fill!(System { board_power_w }));
-        let [power, temperature] = charts(&[(Series::default(), samples.iter().collect())]);
+        let charts = charts(&[(Series::default(), samples.iter().collect())]);
+        let (power, temperature) = (&charts[0], &charts[1]);
         let [board] = &power.series[..] else { panic!("{power:?}") };
         assert!(board.points[1].1.is_nan() && board.points[2] == (3.0, 7.0));
         assert!(!temperature.has_points());

@@ -3,7 +3,7 @@
 use rldb_record::Verification;
 
 use super::labels::{Row, table_of};
-use super::{add_warnings, grouped, listed};
+use super::{add_warnings, distinct, listed};
 use crate::document::{Answer, Document, Tone};
 use crate::units::count;
 
@@ -14,10 +14,12 @@ pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) -> Option<An
     }
     let references = |row: &Row<'_, Verification>| {
         let names = row.body.checks.iter().filter_map(|check| check.against.rsplit('/').next());
-        grouped(names, |name| *name).iter().map(|same| same[0]).collect::<Vec<_>>().join(", ")
+        distinct(names).join(", ")
     };
     let total = |of: fn(&rldb_record::Check) -> usize| {
-        move |row: &Row<'_, Verification>| row.body.checks.iter().map(of).sum::<usize>() as u64
+        move |row: &Row<'_, Verification>| {
+            row.body.checks.iter().map(of).fold(0, usize::saturating_add) as u64
+        }
     };
     document.heading("Verification");
     document.table(

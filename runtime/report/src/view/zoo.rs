@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rldb_record::{Evaluation, Record};
 
 use super::labels::{Row, given, label, labelled};
-use super::{add_warnings, grouped, listed, platform, without_result};
+use super::{add_warnings, distinct, grouped, listed, platform, without_result};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::document::{Answer, Block, Document, MISSING, TableOf};
 use crate::units::{reward, time};
@@ -27,11 +27,9 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>, errors: us
         return;
     }
     rows.iter_mut().for_each(|row| row.name = run(row.body).to_owned());
-    let has_rivals = |own: &Evaluation| {
-        let is_alike =
-            |other: &Evaluation| (algo(other), &other.env_id) == (algo(own), &own.env_id);
-        rows.iter().filter(|row| is_alike(row.body)).count() > 1
-    };
+    let mut runs = BTreeMap::<_, usize>::new();
+    rows.iter().for_each(|row| *runs.entry((algo(row.body), &row.body.env_id)).or_default() += 1);
+    let has_rivals = |own: &Evaluation| runs[&(algo(own), &own.env_id)] > 1;
     let environments = ranked(&rows);
     document.blocks.push(Block::Answer(Answer {
         headline: "Performance of trained agents".to_owned(),
@@ -59,8 +57,8 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>, errors: us
     let origins = rows.iter().filter(|row| row.body.latency.is_some()).filter_map(|row| {
         Some(format!("{} on {}", row.record.backend.as_ref()?.name, platform::origin(row.record)?))
     });
-    for same in grouped(origins, String::clone) {
-        document.paragraph(format!("Latency is for one action, back to back, with {}.", same[0]));
+    for origin in distinct(origins) {
+        document.paragraph(format!("Latency is for one action, back to back, with {origin}."));
     }
     document.charts(environments.iter().filter(|rows| rows.len() > 1).map(|rows| chart(rows)));
 }

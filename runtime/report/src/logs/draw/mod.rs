@@ -7,19 +7,20 @@ mod scale;
 mod svg;
 mod terminal;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use self::scale::View;
 use crate::chart::{Chart, Style, thinned};
-use crate::commands::say;
+use crate::console::warn;
 use crate::document::Document;
 use crate::render::Format;
-use crate::write;
 
 /// More than a picture has pixels for, and few enough for a browser.
 const MOST_POINTS: usize = 6000;
+/// More than any figure has room for.
+const MOST_LETTERS: usize = 1000;
 
 pub struct Figure {
     pub title: Option<String>,
@@ -27,33 +28,33 @@ pub struct Figure {
     pub charts: Vec<Chart>,
 }
 
-pub enum Target<'a> {
+#[derive(Clone, Copy)]
+pub enum Medium {
     Terminal,
-    Png(&'a Path),
-    Svg(&'a Path),
-    Html(&'a Path),
+    Png,
+    Svg,
+    Html,
 }
 
-impl<'a> Target<'a> {
-    pub fn new(save: Option<&'a Path>) -> Result<Target<'a>> {
-        let Some(path) = save else { return Ok(Target::Terminal) };
+impl Medium {
+    pub fn of(path: Option<&Path>) -> Result<Medium> {
+        let Some(path) = path else { return Ok(Medium::Terminal) };
         Ok(match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
-            "png" => Target::Png(path),
-            "svg" => Target::Svg(path),
-            "html" | "htm" => Target::Html(path),
+            "png" => Medium::Png,
+            "svg" => Medium::Svg,
+            "html" | "htm" => Medium::Html,
             _ => bail!("the format of {} is not known; use .png, .svg or .html", path.display()),
         })
     }
 
-    pub fn put(self, mut figure: Figure, inputs: &[PathBuf]) -> Result<()> {
+    pub fn render(self, mut figure: Figure) -> Result<Vec<u8>> {
         figure.charts.iter_mut().for_each(trim);
-        let (path, contents) = match self {
-            Target::Terminal => return write::to_stdout(terminal::render(&figure)),
-            Target::Png(path) => (path, png::render(&layout::arrange(&figure))?),
-            Target::Svg(path) => (path, svg::render(&layout::arrange(&figure)).into_bytes()),
-            Target::Html(path) => (path, page(figure).into_bytes()),
-        };
-        write::to_file(path, "--save", &contents, inputs)
+        Ok(match self {
+            Medium::Terminal => terminal::render(&figure).into_bytes(),
+            Medium::Png => png::render(&layout::arrange(&figure))?,
+            Medium::Svg => svg::render(&layout::arrange(&figure)).into_bytes(),
+            Medium::Html => Format::Html.render(&page(figure)).into_bytes(),
+        })
     }
 }
 
@@ -76,11 +77,11 @@ fn trim(chart: &mut Chart) {
     if chart.series.iter().all(|series| view.strokes(&series.points).is_empty()) {
         let name = if chart.title.is_empty() { "the plot" } else { &chart.title };
         let cause = if chart.has_points() { "lies within the limits" } else { "is finite" };
-        say("warning", &format!("{name} is empty, since no point {cause}"));
+        warn(&format!("{name} is empty, since no point {cause}"));
     }
 }
 
-fn page(mut figure: Figure) -> String {
+pub fn page(mut figure: Figure) -> Document {
     let title = figure.title.or(Some("Training logs".to_owned()));
     let mut document = Document { title, ..Document::default() };
     for chart in &mut figure.charts {
@@ -96,7 +97,7 @@ fn page(mut figure: Figure) -> String {
         }
     }
     document.charts(figure.charts);
-    Format::Html.render(&document)
+    document
 }
 
 /// A grid's chart of one line needs no legend, since its title names the line.
@@ -115,5 +116,9 @@ fn shortened(text: &str, fits: impl Fn(&str) -> bool) -> String {
     if fits(&text) {
         return text;
     }
-    (0..letters.len()).map(cut).take_while(|cut| fits(cut)).last().unwrap_or_default()
+    (0..letters.len().min(MOST_LETTERS))
+        .map(cut)
+        .take_while(|cut| fits(cut))
+        .last()
+        .unwrap_or_default()
 }

@@ -1,20 +1,27 @@
 //! A drawing as a PNG file.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tiny_skia::{
     Color, FillRule, LineCap, LineJoin, Paint, PathBuilder, Pixmap, Stroke, StrokeDash, Transform,
 };
 
 use super::font;
 use super::layout::{Colour, Drawing, Item, Pen, Point, Text};
-use crate::commands::say;
+use crate::console::warn;
 
 /// Twice the drawing's size stays sharp on a dense screen. A large grid gets less.
 const MOST_PIXELS: f32 = 16e6;
+/// About 500 charts.
+const PIXEL_LIMIT: f32 = 60e6;
 /// A line that crosses itself is slow to fill, so it is stroked in pieces.
 const PIECE: usize = 64;
 
 pub fn render(drawing: &Drawing) -> Result<Vec<u8>> {
+    ensure!(
+        drawing.width * drawing.height <= PIXEL_LIMIT,
+        "the picture would have more than {} million pixels; save it as .svg or .html",
+        PIXEL_LIMIT / 1e6
+    );
     let scale = (MOST_PIXELS / drawing.width / drawing.height).sqrt().clamp(1.0, 2.0);
     let pixmap = Pixmap::new((drawing.width * scale) as u32, (drawing.height * scale) as u32);
     let mut pixmap = pixmap.context("the picture is too large; save it as .svg")?;
@@ -56,7 +63,7 @@ fn line(pixmap: &mut Pixmap, pen: Pen, points: &[Point], scale: Transform) {
 fn write(pixmap: &mut Pixmap, text: &Text, scale: Transform) {
     if !text.text.chars().all(font::has) {
         let text = &text.text;
-        say("warning", &format!("the PNG's font lacks letters of {text}; save as .svg or .html"));
+        warn(&format!("the PNG's font lacks letters of {text}; save as .svg or .html"));
     }
     let Some(outline) = font::outline(&text.text, text.size) else { return };
     let placed = (scale.pre_translate(text.at.0, text.at.1))

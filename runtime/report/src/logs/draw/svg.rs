@@ -3,7 +3,8 @@
 use svg::Document;
 use svg::node::element::{self, Polyline, Rectangle};
 
-use super::layout::{Colour, Drawing, Item, Pen, Point, Text};
+use super::layout::{Drawing, Item, Pen, Point, Text};
+use crate::chart::hex;
 
 pub fn render(drawing: &Drawing) -> String {
     let Drawing { width, height, .. } = *drawing;
@@ -23,10 +24,6 @@ pub fn render(drawing: &Drawing) -> String {
         };
     }
     format!("{document}\n")
-}
-
-fn hex([red, green, blue]: Colour) -> String {
-    format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
 fn line(pen: Pen, points: &[Point]) -> Polyline {

@@ -7,12 +7,11 @@ use unicode_width::UnicodeWidthStr;
 use super::scale::{Share, View, levels};
 use super::{Figure, has_legend, shortened};
 use crate::chart::Chart;
+use crate::picture::braille::DOTS;
 
 /// Near those of the pictures, from the 256 that terminals have.
 const COLOURS: [u8; 7] = [32, 166, 36, 175, 178, 75, 244];
 const SYMBOLS: &str = "*o+x#@%&=~abcdefghijklmnpqrstuvwyz";
-/// Unicode's bit for each dot, by row and column.
-const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
 const LEVEL: char = '╌';
 const GAP: usize = 3;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::axis::Drawn;
 use super::escape;
-use crate::chart::{Chart, Mark, PALETTE, Place, Scale, Series, Style, thinned};
+use crate::chart::{Chart, Mark, PALETTE, Place, Scale, Series, Style, hex, thinned};
 
 const SYMBOLS: [&str; 7] =
     ["circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross"];
@@ -42,8 +42,7 @@ pub fn of(chart: &Chart) -> Value {
 
 fn trace(series: &Series, at: usize, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
     let place = series.colour.unwrap_or(at);
-    let [red, green, blue] = PALETTE[place % PALETTE.len()];
-    let colour = &format!("#{red:02x}{green:02x}{blue:02x}");
+    let colour = &hex(PALETTE[place % PALETTE.len()]);
     let is_line = matches!(series.style, Style::Line | Style::Dashes);
     let is_bare = series.details.is_empty() && series.intervals.is_empty();
     let points = thinned(&series.points, if is_line && is_bare { LINE_POINTS } else { usize::MAX });

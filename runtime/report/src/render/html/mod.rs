@@ -16,8 +16,7 @@ const SLIM_COLUMNS: usize = 5;
 const LIST_ITEMS: usize = 8;
 const LINKED_SECTIONS: std::ops::RangeInclusive<usize> = 4..=24;
 
-pub fn render(document: &Document) -> String {
-    let title = escape(document.title.as_deref().unwrap_or("rldb report"));
+pub fn body(document: &Document) -> String {
     let mut body = String::new();
     let first_heading = document.blocks.iter().position(|part| matches!(part, Block::Heading(_)));
     for (at, part) in document.blocks.iter().enumerate() {
@@ -26,6 +25,12 @@ pub fn render(document: &Document) -> String {
         }
         body += &(block(at, part) + "\n");
     }
+    body
+}
+
+pub fn render(document: &Document) -> String {
+    let title = escape(document.title.as_deref().unwrap_or("rldb report"));
+    let body = body(document);
     let has_charts = document.blocks.iter().any(|part| matches!(part, Block::Charts(_)));
     // The scripts come last, so that the answer shows while they load.
     let scripts = if has_charts { scripts() } else { String::new() };
@@ -39,11 +44,15 @@ pub fn render(document: &Document) -> String {
     )
 }
 
-fn scripts() -> String {
-    // The crate gives plotly.js and then MathJax, which would read a name with `$` as a formula.
+/// The crate gives plotly.js and then MathJax, which would read a name with `$` as a formula.
+fn library() -> String {
     let both = plotly::Plot::offline_js_sources();
-    let library = both.split_inclusive("</script>").next().unwrap_or_default();
-    let [start, end] = without_unused_traces(library).unwrap_or([library, ""]);
+    both.split_inclusive("</script>").next().unwrap_or_default().to_owned()
+}
+
+fn scripts() -> String {
+    let library = library();
+    let [start, end] = without_unused_traces(&library).unwrap_or([&library, ""]);
     format!("{start}{end}\n<script>\n{}</script>\n", include_str!("page.js"))
 }
 
@@ -171,4 +180,21 @@ fn element(tag: &str, text: &str) -> String {
 /// For the page, and for plotly.js, which reads tags and entities in all of a chart's text.
 fn escape(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cut_in_plotly_keeps_bars_and_nothing_but_the_list_is_lost() {
+        let library = library();
+        let advice = "look at the end of plotly.js, mend the cut, and run scripts/test-pages";
+        assert!(library.contains("* plotly.js v3.0.1"), "the version has changed; {advice}");
+        let [start, end] = without_unused_traces(&library).expect(advice);
+        // In this version's minified names, `Xye` is the module of bars.
+        assert!(start.ends_with(".register([Xye()") && end.starts_with("]);"), "{advice}");
+        let dropped = library[start.len() + 1..library.len() - end.len()].split(',');
+        assert_eq!(dropped.filter(|module| module.ends_with("()")).count(), 48, "{advice}");
+    }
 }

@@ -41,11 +41,13 @@
     Object.assign(layout, {
       width,
       height: 22 + plot + 46 + legend,
-      margin: { l: rows.length ? 20 : 56, r: 22, t: 22, b: 46 + legend },
+      margin: { l: rows.length ? 20 : 56, r: 30, t: 22, b: 46 + legend },
       legend: { orientation: "h", traceorder: "normal", x: 0, y: -46 / plot, yanchor: "top" },
       font: { family: getComputedStyle(chart).fontFamily, size: 12, color: colour("--text") },
       paper_bgcolor: colour("--card"),
       plot_bgcolor: colour("--card"),
+      // In the right margin, the toolbar covers no label. A touch screen always shows it.
+      modebar: { orientation: "v" },
       hovermode: "closest",
       // A finger that drags must scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",

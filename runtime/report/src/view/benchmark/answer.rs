@@ -1,19 +1,18 @@
 //! The fastest way to run each policy on each machine. Nothing is ranked across either.
 
-use rldb_record::{Benchmark, Body, Record, Verdict};
+use rldb_record::{Benchmark, Record};
 
+use super::failures::{Failures, policy};
 use super::setup::Setup;
 use super::{Row, pace, rate_hz};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::ratio::Ratio;
 use crate::units::{count, megabytes, time};
-use crate::view::labels::{host, machine};
+use crate::view::labels::machine;
 use crate::view::{grouped, listed};
 
 /// More answers than this become one table.
 const SEPARATE_ANSWERS: usize = 3;
-/// Part of the warning, which is all that a benchmark's record says of such actions.
-const NON_FINITE: &str = "NaN or infinite actions";
 const UNCHECKED: &str = "Reward was not checked: a benchmark measures only speed.";
 
 /// The setups of one policy on one machine at one pace, the best first.
@@ -59,17 +58,11 @@ pub fn of(document: &mut Document, rows: &[Row<'_>], records: &[Record]) -> Vec<
     }]
 }
 
-fn contests<'a>(rows: &'a [Row<'a>], records: &[Record]) -> Vec<Contest<'a>> {
-    let failed: Vec<&Record> = records.iter().filter(|record| has_failed(record)).collect();
-    let setup = |runs: Vec<&'a Row<'a>>| {
-        let own = runs[0].record;
-        let backend = |record: &Record| record.backend.as_ref().map(|it| it.name.clone());
-        let is_same = |it: &&Record| {
-            (policy(it), host(it), backend(it)) == (policy(own), host(own), backend(own))
-        };
-        let mut warnings = runs.iter().flat_map(|row| &row.record.warnings);
-        let is_wrong = failed.iter().any(is_same) || warnings.any(|it| it.contains(NON_FINITE));
-        Setup { is_wrong, runs }
+fn contests<'a>(rows: &'a [Row<'a>], records: &'a [Record]) -> Vec<Contest<'a>> {
+    let failures = Failures::among(records);
+    let setup = |runs: Vec<&'a Row<'a>>| Setup {
+        is_wrong: runs.iter().any(|row| failures.rule_out(row)),
+        runs,
     };
     let mut contests = Vec::new();
     for mut rows in grouped(rows, |row| (machine(row.record), policy(row.record))) {
@@ -91,18 +84,6 @@ fn contests<'a>(rows: &'a [Row<'a>], records: &[Record]) -> Vec<Contest<'a>> {
         }
     }
     contests
-}
-
-fn has_failed(record: &Record) -> bool {
-    match &record.body {
-        Body::Verification(verification) => !verification.passed,
-        Body::Comparison(comparison) => comparison.verdict == Verdict::Fail,
-        _ => false,
-    }
-}
-
-fn policy(record: &Record) -> Option<&str> {
-    record.model.as_ref().map(|model| model.sha256.as_deref().unwrap_or(&model.path))
 }
 
 fn deadline_ms(run: &Benchmark) -> Option<f64> {

@@ -5,7 +5,7 @@ use rldb_record::Latency;
 use super::{Row, Shown};
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::units::{share, time};
-use crate::view::{grouped, listed};
+use crate::view::listed;
 
 const BINS: usize = 90;
 const POINTS_IN_ORDER: usize = 600;
@@ -14,31 +14,37 @@ const MARKED_DEADLINES: usize = 4;
 /// Each value with how often it occurred, the slowest first.
 type Samples = Vec<(f64, u64)>;
 
-pub fn charts(shown: &Shown<'_>) -> [Chart; 3] {
+pub fn charts(shown: &Shown<'_>) -> Vec<Chart> {
     let samples: Vec<Samples> = shown.rows.iter().map(|row| samples(&row.body.latency)).collect();
-    let mut charts = [distribution(shown, &samples), tail(shown, &samples), in_order(shown)];
+    vec![
+        with_deadlines(with_late(distribution(shown, &samples), shown), Place::X, shown),
+        with_deadlines(tail(shown, &samples), Place::Y, shown),
+        with_deadlines(with_late(in_order(shown), shown), Place::Y, shown),
+    ]
+}
+
+fn with_deadlines(mut chart: Chart, place: fn(f64) -> Place, shown: &Shown<'_>) -> Chart {
     let deadlines = shown.rows.iter().filter_map(|row| row.body.deadline.as_ref()?.deadline_ms);
-    let mut deadlines: Vec<f64> =
-        grouped(deadlines, |ms| ms.to_bits()).iter().map(|it| it[0]).collect();
+    let mut deadlines: Vec<f64> = deadlines.collect();
     deadlines.sort_by(f64::total_cmp);
+    deadlines.dedup();
     for &ms in deadlines.iter().take(MARKED_DEADLINES) {
-        for (chart, at) in charts.iter_mut().zip([Place::X(ms), Place::Y(ms), Place::Y(ms)]) {
-            chart.mark(format!("deadline {}", time(ms)), at);
-        }
+        chart.mark(format!("deadline {}", time(ms)), place(ms));
     }
-    // Runs that all lie under the line must not pass for a deadline that was met.
+    chart
+}
+
+/// Runs that all lie under the line must not pass for a deadline that was met.
+fn with_late(mut chart: Chart, shown: &Shown<'_>) -> Chart {
     let late = shown.rows.iter().zip(&shown.names).filter(|(row, _)| {
         row.body.deadline.as_ref().is_some_and(|it| it.rate_hz.is_some() && it.misses > 0)
     });
     if let Some(names) = listed(late.map(|(_, name)| name.clone())) {
-        let [distribution, _, in_order] = &mut charts;
-        for chart in [distribution, in_order] {
-            chart.note(format!(
-                "The wait before a run is not drawn. With it, these missed deadlines: {names}."
-            ));
-        }
+        chart.note(format!(
+            "The wait before a run is not drawn. With it, these missed deadlines: {names}."
+        ));
     }
-    charts
+    chart
 }
 
 fn samples(latency: &Latency) -> Samples {

@@ -1,6 +1,7 @@
 //! Benchmarks: a section for each way of running, since only like can be compared with like.
 
 mod answer;
+mod failures;
 mod latency;
 mod parts;
 mod scaling;
@@ -57,7 +58,7 @@ fn add_section(document: &mut Document, rows: &[Row<'_>]) {
     add_warnings_if(document, rows, &|text| !of_energy(text) && !of_deadlines(text));
     add_deadlines(document, rows);
     add_warnings_if(document, rows, &of_deadlines);
-    document.charts(latency::charts(&shown).map(|chart| shown.noted(chart)));
+    document.charts(latency::charts(&shown).into_iter().map(|chart| shown.noted(chart)));
     add_costs(document, rows);
     add_power(document, rows);
     add_warnings_if(document, rows, &of_energy);
@@ -65,7 +66,7 @@ fn add_section(document: &mut Document, rows: &[Row<'_>]) {
     parts::add_profiles(document, rows);
 }
 
-fn sensor_charts(rows: &[Row<'_>]) -> [Chart; 2] {
+fn sensor_charts(rows: &[Row<'_>]) -> Vec<Chart> {
     fn samples<'a>(row: &Row<'a>) -> &'a [System] {
         row.body.system.as_ref().and_then(|it| it.series.as_deref()).unwrap_or_default()
     }
@@ -74,7 +75,7 @@ fn sensor_charts(rows: &[Row<'_>]) -> [Chart; 2] {
     let all = shown.rows.iter().enumerate().map(|(at, row)| {
         (shown.series(at, Style::Line, []), samples(row).iter().collect::<Vec<_>>())
     });
-    sensors::charts(&all.collect::<Vec<_>>()).map(|chart| shown.noted(chart))
+    sensors::charts(&all.collect::<Vec<_>>()).into_iter().map(|chart| shown.noted(chart)).collect()
 }
 
 fn add_latency(document: &mut Document, rows: &[Row<'_>]) {

@@ -6,8 +6,8 @@ use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::units::{rate, time};
 use crate::view::grouped;
 
-pub fn charts(rows: &[Row<'_>]) -> [Chart; 2] {
-    [by_pace(rows), by_batch(rows)]
+pub fn charts(rows: &[Row<'_>]) -> Vec<Chart> {
+    vec![by_pace(rows), by_batch(rows)]
 }
 
 /// The groups whose rows have several values of `key`. Of repeated runs, each keeps the slowest.

@@ -2,6 +2,8 @@
 
 mod charts;
 
+use std::collections::HashSet;
+
 use rldb_record::{Candidate, Record};
 
 use super::comparison::{reward_finding, tone, verdict};
@@ -47,12 +49,14 @@ fn repeats<'a>(all: Vec<(&'a Record, &'a Candidate)>) -> Vec<Vec<(&'a Record, &'
     let tried = |(record, it): (&'a Record, &'a Candidate)| {
         (record.backend.as_ref().map(|own| (&own.name, &own.path)), &it.mode, &it.kept_layers)
     };
-    let mut runs: Vec<Vec<_>> = Vec::new();
+    let (mut runs, mut seen) = (vec![Vec::new()], HashSet::new());
     for item in all {
-        match runs.last_mut().filter(|run| run.iter().all(|&it| tried(it) != tried(item))) {
-            Some(run) => run.push(item),
-            None => runs.push(vec![item]),
+        if !seen.insert(tried(item)) {
+            seen = HashSet::from([tried(item)]);
+            runs.push(Vec::new());
         }
+        let last = runs.len() - 1;
+        runs[last].push(item);
     }
     runs
 }

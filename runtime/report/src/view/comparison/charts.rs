@@ -7,8 +7,8 @@ use crate::units::{count, interval, reward};
 
 const EPISODES: usize = 2000;
 
-pub fn of_reward(earned: &RewardComparison) -> [Chart; 2] {
-    [paired(earned), differences(earned)]
+pub fn of_reward(earned: &RewardComparison) -> Vec<Chart> {
+    vec![paired(earned), differences(earned)]
 }
 
 /// Each episode's number and its two returns, the largest loss first. Where there are too many,

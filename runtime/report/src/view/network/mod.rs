@@ -1,11 +1,13 @@
 //! What `rldb-net` measured, and what its trainers and agents had to say.
 
+mod answer;
+
 use rldb_record::{Episode, Latency, Network};
 
 use super::labels::{Row, labelled, table_of};
-use super::{add_warnings, grouped};
+use super::{add_warnings, distinct, grouped};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
-use crate::document::{Document, TableOf};
+use crate::document::{Answer, Document, TableOf};
 use crate::units::{bytes, count, rate, time};
 
 type Rows<'a> = [Row<'a, Network>];
@@ -19,9 +21,10 @@ const WAITS: [(&str, &str); 6] = [
     ("upload", "upload to acknowledgement"),
     ("update", "episode end to the next model's action"),
 ];
+const MOST_COUNTS: usize = 32;
 const MOST_POINTS: usize = 3000;
 
-pub fn add(document: &mut Document, rows: Vec<Row<'_, Network>>) {
+pub fn add(document: &mut Document, rows: Vec<Row<'_, Network>>) -> Option<Answer> {
     let (mut waits, rest): (Vec<_>, Vec<_>) =
         rows.into_iter().partition(|row| row.body.latency.is_some());
     let (mut rates, rest): (Vec<_>, Vec<_>) =
@@ -36,6 +39,7 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Network>>) {
     add_waits(document, &waits);
     add_rates(document, &rates);
     add_accounts(document, &accounts, &events);
+    answer::of(&waits, &rates)
 }
 
 fn wait_name(network: &Network) -> String {
@@ -57,11 +61,13 @@ fn start_table<'a, 'b>(
     }
 }
 
-/// The transport, and whatever else tells this row's run from the others.
-fn run_name(row: &Row<'_, Network>, rows: &Rows<'_>) -> String {
-    let transport = row.body.transport.clone().unwrap_or_default();
-    let is_alone = rows.iter().all(|other| other.place == row.place);
-    if is_alone { transport } else { format!("{transport}, {}", row.name) }
+/// Names a row's run: its transport, and whatever else tells it from the others.
+fn run_names(rows: &Rows<'_>) -> impl Fn(&Row<'_, Network>) -> String + use<> {
+    let is_alone = rows.windows(2).all(|pair| pair[0].place == pair[1].place);
+    move |row| {
+        let transport = row.body.transport.clone().unwrap_or_default();
+        if is_alone { transport } else { format!("{transport}, {}", row.name) }
+    }
 }
 
 fn add_waits(document: &mut Document, rows: &Rows<'_>) {
@@ -90,10 +96,10 @@ fn add_waits(document: &mut Document, rows: &Rows<'_>) {
     }
     add_warnings(document, rows);
 
+    let run_name = run_names(rows);
     let (swept, single): (Vec<_>, Vec<_>) =
         rows.iter().partition(|row| row.body.trajectory_steps.is_some());
-    let name =
-        |row: &&Row<'_, Network>| format!("{}, {}", wait_name(row.body), run_name(row, rows));
+    let name = |row: &&Row<'_, Network>| format!("{}, {}", wait_name(row.body), run_name(row));
     let times = Axis::new("time", Unit::Time, Scale::Log);
     let mut overview = Chart::new("Median to worst", times, Axis::rows(single.iter().map(name)));
     let mut medians = Series::new("median", Style::Dots, []);
@@ -106,11 +112,11 @@ fn add_waits(document: &mut Document, rows: &Rows<'_>) {
         let steps = Axis::new("steps in the trajectory", Unit::Count, Scale::FromZero);
         let median = Axis::new("median", Unit::Time, Scale::FromZero);
         let mut chart = Chart::new(capitalised(&wait_name(same[0].body)), steps, median);
-        for run in grouped(same, |row| run_name(row, rows)) {
+        for run in grouped(same, |row| run_name(row)) {
             let points = run.iter().filter_map(|row| {
                 Some((row.body.trajectory_steps? as f64, row.body.latency.as_ref()?.p50_ms))
             });
-            chart.series.push(Series::new(run_name(run[0], rows), Style::LineWithDots, points));
+            chart.series.push(Series::new(run_name(run[0]), Style::LineWithDots, points));
         }
         chart
     });
@@ -153,14 +159,14 @@ fn add_rates(document: &mut Document, rows: &Rows<'_>) {
     }
     document.paragraph(note);
     add_warnings(document, rows);
-    document.charts(grouped(rows, |row| run_name(row, rows)).into_iter().map(|run| {
-        let ticks = grouped(run.iter().filter_map(|row| row.body.agents), |&agents| agents);
+    let run_name = run_names(rows);
+    document.charts(grouped(rows, |row| run_name(row)).into_iter().map(|run| {
+        let ticks = distinct(run.iter().filter_map(|row| row.body.agents));
         let place = |agents: u64| (agents.max(1) as f64).log2();
-        let ticks = ticks.iter().map(|same| (place(same[0]), count(same[0]))).collect();
+        let ticks = ticks.iter().map(|&agents| (place(agents), count(agents))).collect();
         let agents = Axis::new("agents", Unit::Plain, Scale::Ticks(ticks));
         let steps = Axis::new("steps a second", Unit::Plain, Scale::Log);
-        let mut chart =
-            Chart::new(format!("Steps stored: {}", run_name(run[0], rows)), agents, steps);
+        let mut chart = Chart::new(format!("Steps stored: {}", run_name(run[0])), agents, steps);
         for same in grouped(run, |row| pace(row.body)).into_iter().rev() {
             let points = same
                 .iter()
@@ -180,11 +186,16 @@ fn add_accounts(document: &mut Document, accounts: &Rows<'_>, events: &Rows<'_>)
             .text("agent", |row| row.body.agent.clone())
             .text("transport", |row| row.body.transport.clone())
             .number("last model", |row| row.body.model_version.map(count));
-        for name in same[0].body.counts.keys() {
+        let names = same[0].body.counts.keys();
+        let more = names.len().saturating_sub(MOST_COUNTS);
+        for name in names.take(MOST_COUNTS) {
             let cell = |row: &&Row<'_, Network>| row.body.counts.get(name).copied().map(count);
             table = table.number(&name.replace('_', " "), cell);
         }
         document.table(table);
+        if more > 0 {
+            document.paragraph(format!("The record has {more} more."));
+        }
     }
     if !events.is_empty() {
         document.heading("At the trainer");

@@ -1,0 +1,25 @@
+//! What a record says of how its policy was run.
+
+use rldb_record::{Backend, Record};
+
+/// These say how a load went.
+const INCIDENTAL: [&str; 3] = ["engine", "library", "trial_run_at_load"];
+/// ONNX Runtime's, for its TensorRT provider.
+const NARROWING_SWITCHES: [&str; 2] = ["provider.trt_fp16_enable", "provider.trt_int8_enable"];
+
+pub fn asked_of(backend: &Backend) -> impl Iterator<Item = (&String, &String)> {
+    backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()))
+}
+
+pub fn is_stochastic(record: &Record) -> bool {
+    record.options.get("stochastic").is_some_and(|setting| setting == "true")
+}
+
+/// Whether the backend was set to compute in less than FP32. `None` if the record does not say.
+pub fn is_narrowed(record: &Record) -> Option<bool> {
+    let options = &record.backend.as_ref()?.options;
+    let is_on =
+        |key| options.get(key).is_some_and(|it| it == "1" || it.eq_ignore_ascii_case("true"));
+    let by_provider = || options.get("provider").map(|_| NARROWING_SWITCHES.into_iter().any(is_on));
+    options.get("precision").map(|precision| precision != "fp32").or_else(by_provider)
+}
