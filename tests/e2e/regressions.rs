@@ -163,3 +163,48 @@ fn records_with_only_the_promised_fields_are_still_judged() {
     check(&old, &earned([-10, 270, 100, 160]), "").exits(1).prints(&["4 paired episodes"]);
     check(&old, &earned([270, 100, -10, 160]), "").exits(0);
 }
+
+#[test]
+fn nan_actions_and_a_loss_in_a_lone_episode_never_pass() {
+    let sound = [timed("a.onnx", 1.0)];
+    let warning = "7 runs gave NaN or infinite actions, which can change the timing";
+    for sign in [json!({"non_finite_runs": 7}), json!({"warnings": [warning]})] {
+        let broken = [with(timed("a.onnx", 0.5), sign)];
+        check(&sound, &broken, "").exits(1).prints(&["NaN actions from 0 to 7"]);
+    }
+    let earned = |reward: i32| [record("evaluation", "a.onnx", json!({"returns": [reward]}))];
+    check(&earned(500), &earned(9), "").exits(2).says(&["run more episodes"]);
+}
+
+#[test]
+fn strict_fails_on_whatever_was_not_judged() {
+    let old = [timed("a.onnx", 1.0)];
+    let more = [old[0].clone(), on_ort(old[0].clone())];
+    check(&old, &more, "").exits(0).prints(&["with doubts", "1 without a result in the baseline"]);
+    check(&old, &more, "--strict").exits(1);
+    let crashed = [old[0].clone(), on_ort(record("error", "a.onnx", json!({"message": "crash"})))];
+    check(&crashed, &crashed, "--strict").exits(1);
+    check(&old, &old, "--strict").exits(0);
+    check(&old, &old, "--strict old.jsonl").exits(2).says(&["compared with itself"]);
+}
+
+#[test]
+fn an_engine_that_is_cached_now_repeats_the_one_that_was_built() {
+    let loaded = |how| {
+        with(timed("a.onnx", 1.0), json!({"backend": {"name": "t", "options": {"engine": how}}}))
+    };
+    let run = check(&["built", "cached"].map(loaded), &["cached"; 2].map(loaded), "");
+    run.exits(0).prints(&["2 runs"]);
+}
+
+#[test]
+fn a_kept_pass_does_not_outlive_a_check_that_had_nothing_to_judge() {
+    let sandbox = Sandbox::default();
+    sandbox.write("old é.jsonl", timed("a.onnx", 1.0).to_string());
+    let check = "rldb-report check --baseline 'old é.jsonl' - -o 'mon résumé.md'";
+    sandbox.run(&format!("cat old*.jsonl | {check}")).exits(0);
+    assert!(sandbox.text("mon résumé.md").contains("Passed"));
+    sandbox.run(&format!("true | {check}")).exits(2).says(&["holds no records"]);
+    let kept = sandbox.text("mon résumé.md");
+    assert!(kept.starts_with("Incomplete") && kept.contains("holds no records"), "{kept}");
+}

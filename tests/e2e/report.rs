@@ -189,3 +189,40 @@ fn candidates_lead_with_the_chosen_one_and_say_why_each_other_lost() {
     assert!(text.starts_with("Chosen: fp16 on ort\n"), "{text}");
     shown(lines("candidate", &[lost]), &["No candidate was chosen", "it loses reward"]);
 }
+
+/// Interrupts it while it waits on a pipe, then sends `late.jsonl`, as `rldb` does at Ctrl-C.
+const INTERRUPT: &str = "
+import signal, subprocess
+signal.signal(signal.SIGINT, signal.default_int_handler)
+child = subprocess.Popen(['rldb-report', '-o', 'out.md'], stdin=subprocess.PIPE)
+# More than a pipe holds, so it has begun to read.
+child.stdin.write((b' ' * 999 + b'\\n') * 1100)
+child.stdin.flush()
+child.send_signal(signal.SIGINT)
+child.communicate(open('late.jsonl', 'rb').read())
+assert child.returncode == -signal.SIGINT";
+
+#[test]
+fn ctrl_c_in_a_pipe_keeps_the_finished_records_and_replaces_no_report_with_nothing() {
+    let sandbox = Sandbox::default();
+    sandbox.write("interrupt.py", INTERRUPT);
+    sandbox.write("late.jsonl", record("finished", 1.0));
+    sandbox.run("python3 interrupt.py").exits(0);
+    sandbox.write("late.jsonl", lines("error", &[json!({"message": "interrupted"})]));
+    sandbox.run("python3 interrupt.py").exits(0).says(&["before any result"]);
+    assert!(sandbox.text("out.md").contains("finished"));
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_an_error_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in.jsonl", record("one", 1.0));
+    sandbox.write("out/a.html", "earlier");
+    let run = sandbox.run("ulimit -f 1; rldb-report in.jsonl -o out/a.html");
+    run.exits(2).says(&["cannot write out/a.html", "has room"]);
+    assert_eq!(sandbox.run("ls -A out; cat out/a.html").stdout, "a.html\nearlier");
+    sandbox.run("rldb-report in.jsonl > /dev/full").exits(2).says(&["No space left"]);
+    // The input never ends, so the refusal has to come first.
+    sandbox.run("yes '' | rldb-report -o no/a.md").exits(2).says(&["no/a.md (no such folder)"]);
+    sandbox.run("rldb-report in.jsonl -o $'\\xe9.md'").exits(2).says(&["is not UTF-8"]);
+}

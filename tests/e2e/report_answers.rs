@@ -175,3 +175,40 @@ fn a_figure_that_a_record_lacks_is_never_shown_as_zero() {
     sandbox.write("in.jsonl", with(compared, "reward", json!({})).to_string());
     sandbox.run("rldb-report in.jsonl").exits(2).says(&["line 1 has no `reference_mean`"]);
 }
+
+#[test]
+fn a_failure_in_fp16_leaves_fp32_in_but_not_the_other_way_round() {
+    let at = |precision, run| {
+        with(run, "backend", json!({"name": "t", "options": {"precision": precision}}))
+    };
+    let failed = json!({"schema": 1, "kind": "verification", "model": {"path": "p.onnx"}});
+    let with_failure = |precision| {
+        let (narrow, wide) = (benchmark("", 1.0, 0), benchmark("", 2.0, 0));
+        report(&[at("fp16", narrow), at("fp32", wide), at(precision, failed.clone())], "")
+    };
+    with_failure("fp16").prints(&["for p.onnx: t precision=fp32"]);
+    with_failure("fp32").prints(&["Do not deploy p.onnx"]);
+}
+
+#[test]
+fn a_network_report_opens_with_what_an_action_and_an_upload_cost() {
+    let wait = |what, transport, steps: Option<u64>, ms| {
+        json!({
+            "schema": 1, "kind": "network", "what": what, "transport": transport,
+            "trajectory_steps": steps, "latency": benchmark("", ms, 0)["latency"],
+        })
+    };
+    let stored = |agents, steps| json!({"schema": 1, "kind": "network", "transport": "zmq", "agents": agents, "steps_per_s": steps});
+    let records = [
+        wait("upload", "zmq", Some(1000), 5.0),
+        wait("upload", "zmq", Some(10), 1.0),
+        wait("remote_action", "grpc", None, 0.08),
+        wait("remote_action", "zmq", None, 0.05),
+        stored(8, 9000),
+        stored(64, 7000),
+    ];
+    let parts = ["(1,000 steps): zmq 5.00 ms", "zmq 9,000 (agents: 8)"];
+    let text = report(&records, "").prints(&parts).stdout;
+    assert!(text.starts_with("One remote action takes 50.0 µs to 80.0 µs\n"), "{text}");
+    report(&records[4..], "").prints(&["The trainer stores up to 9,000 steps a second"]);
+}

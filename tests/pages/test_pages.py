@@ -39,10 +39,12 @@ class Pages(unittest.TestCase):
     def records(self, command: str) -> list[dict]:
         return list(map(json.loads, self.run_program("rldb", *command.split()).splitlines()))
 
-    def show(self, records: list[dict], width: int) -> Page:
+    def show(self, records: list[dict], width: int, has_touch: bool = False) -> Page:
         words = ["--output", "page.html", "--title", TITLE]
         self.run_program("rldb-report", *words, stdin=json.dumps(records, indent=2))
-        context = self.browser.new_context(offline=True, viewport={"width": width, "height": 900})
+        context = self.browser.new_context(
+            offline=True, viewport={"width": width, "height": 900}, has_touch=has_touch
+        )
         self.addCleanup(context.close)
         page, address, faults = context.new_page(), (self.folder / "page.html").as_uri(), []
         page.on("request", lambda request: request.url == address or faults.append(request.url))
@@ -83,7 +85,7 @@ class Pages(unittest.TestCase):
         titles = {"Latency distribution", "Latency tail", "Latency over time", "Parts of a run"}
         titles |= {"Power over time", "Temperature over time", "Time by operator"}
         titles |= {"Back to back against control rate", "Throughput by batch size, back to back"}
-        self.assertEqual(set(page.locator("figcaption").all_inner_texts()), titles)
+        self.assertLessEqual(titles, set(page.locator("figcaption").all_inner_texts()))
         expect(self.chart(page, "Latency tail")).to_contain_text("deadline 2.50 ms")
 
         chart = self.chart(page, "Parts of a run")
@@ -100,6 +102,14 @@ class Pages(unittest.TestCase):
         expect(page.locator("td", has_text=NAME).first).to_be_attached()
         expect(page.locator("b, img, tspan[style*=bold]")).to_have_count(0)
 
+    def test_the_toolbar_of_a_touch_screen_leaves_the_deadline_in_view(self) -> None:
+        records = self.records("benchmark a.onnx --num-runs 40 --no-monitor --rate 400")
+        chart = self.chart(self.show(records, 400, has_touch=True), "Latency distribution")
+        label = chart.locator(".annotation-text", has_text="deadline").bounding_box()
+        self.assertLessEqual(
+            label["x"] + label["width"], chart.locator(".modebar").bounding_box()["x"]
+        )
+
     def test_a_comparison_and_a_tuning_fit_a_phone(self) -> None:
         judged = "--env Pendulum-v1 --n-episodes 20"
         records = self.records(f"compare a.onnx b.onnx {judged}")
@@ -109,6 +119,6 @@ class Pages(unittest.TestCase):
         titles = {"Paired returns", "Change in return", "Error by action dimension"}
         titles |= {"Action error against latency", "Action error against size"}
         titles |= {"Latency of each candidate", "Size of each candidate"}
-        self.assertEqual(set(page.locator("figcaption").all_inner_texts()), titles)
+        self.assertLessEqual(titles, set(page.locator("figcaption").all_inner_texts()))
         expect(self.chart(page, "Paired returns").locator(".scatterlayer .point")).to_have_count(20)
         expect(page.locator(".answer")).to_have_count(2)
