@@ -80,7 +80,11 @@ SCRIPTS = [
 ]
 
 # By page: flags that it names, which are in no --help of ours.
-OTHER_FLAGS = {"docs/deploy.md": {"--flag"}}
+OTHER_FLAGS = {
+    "docs/coming-from.md": "--custom-objects --deterministic --device --exp-id --folder --load-best "
+    "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
+    "docs/deploy.md": "--flag",
+}
 
 # Flags that no page needs to name.
 LEFT_TO_THE_HELP = {"--version"}

@@ -31,6 +31,7 @@ NEVER_RUN = re.compile(
 )
 # Only the shell or the reader knows what these are.
 UNKNOWN = re.compile(r"[$\[{]|^[A-Z]+(\.\.\.)?$")
+STOP = "--stop-parsing-here"
 ENTRIES = [(source, piece) for source, pieces in NOT_RUN.items() for piece in pieces]
 
 
@@ -43,13 +44,15 @@ def check_parses(call: list[str]) -> None:
     command = " ".join(call[:2]) if " ".join(call[:2]) in COMMANDS else call[0]
     flags = {found[0] for word in call if (found := FLAG.match(word))}
     assert flags <= flags_of(command), f"{command} has no {sorted(flags - flags_of(command))}"
-    known = call[1:]
+    known = [word for word in call[1:] if word not in ("--", "-h", "--help", "help")]
     if any(map(UNKNOWN.search, known)):
         known = [word for word in known[:1] if word[0].islower()]
-    # Twice, so that nothing runs if the last flag lacks its value.
-    words = [BUILD / call[0], *known, "--help", "--help"]
+    # The parser stops at its first error, which must be this flag, so nothing runs. It comes twice,
+    # in case the last flag takes it for a value.
+    words = [BUILD / call[0], *known, STOP, STOP]
     done = subprocess.run(words, capture_output=True, text=True, timeout=60, check=False)
-    assert done.returncode == 0, f"`{' '.join(call)}` does not parse: {done.stderr}"
+    is_parsed = f"Unrecognized argument: {STOP}" in done.stderr
+    assert is_parsed, f"`{' '.join(call)}` does not parse: {done.stderr}"
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -24,7 +24,7 @@ def test_each_flag_in_the_text_is_in_some_help() -> None:
     ours = {flag for command in COMMANDS for flag in flags_of(command)}
     ours |= {flag for script in SCRIPTS for flag in FLAG.findall(help_of(script))}
     unknown = {(page, flag) for page in PAGES for flag in set(FLAG.findall(prose_of(page))) - ours}
-    listed = {(page, flag) for page, flags in OTHER_FLAGS.items() for flag in flags}
+    listed = {(page, flag) for page, flags in OTHER_FLAGS.items() for flag in flags.split()}
     assert unknown <= listed, f"no --help has these: {sorted(unknown - listed)}"
     assert listed <= unknown, f"take these out of OTHER_FLAGS: {sorted(listed - unknown)}"
 
