@@ -15,6 +15,7 @@ FAILED_TEST = re.compile(r"^failures:\n((?: {4}\S+\n)+)", re.MULTILINE)
 FAILED_CRATE = re.compile(
     r"^error: (?:test failed, to rerun pass|could not compile) `(.+?)`", re.MULTILINE
 )
+FAILED_INPUT = re.compile(r'"[^"\n]+" with RLDB_FUZZ_CASE=\d+')
 
 
 def run_fuzzers(job: Job) -> str:
@@ -40,7 +41,8 @@ def fuzz(job: Job) -> Iterator[Table]:
     table = Table(caption, ["Reader", "Inputs", "Accepted", "Slowest, ms", "Most MB", "Met"])
     for name, *counts in sorted(FINISHED.findall(log), key=lambda row: row[0].lower()):
         table.add(name, *(f"{int(count):,}" for count in counts), met(int(counts[0]) >= MIN_INPUTS))
-    for name in [*"".join(FAILED_TEST.findall(log)).split(), *FAILED_CRATE.findall(log)]:
+    tests = "".join(FAILED_TEST.findall(log)).split()
+    for name in dict.fromkeys([*FAILED_INPUT.findall(log), *tests, *FAILED_CRATE.findall(log)]):
         table.add(f"`{name}`", "failed", "", "", "", met(False))
     if not table.rows:
         raise RuntimeError("the output of scripts/fuzz has no line that starts with 'fuzzed'")
