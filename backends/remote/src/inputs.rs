@@ -2,17 +2,21 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rldb_abi::{DataType, TensorInfo};
 use rldb_tensor::Tensor;
 use rldb_wire::Protocol;
 use rldb_wire::client::Greeting;
+use rldb_wire::limits::{ARRAYS, AXES};
 use rldb_wire::oip::{self, TensorMetadata};
 use serde_json::Value;
 
+use crate::open_axes::settle;
 use crate::options::{Observed, Options, type_named};
 
 const OBSERVATION: &str = "observation";
+/// Parsed JSON takes up to 32 times the room of its text.
+const MOST_DESCRIPTION_BYTES: usize = 8 << 20;
 
 pub struct Input {
     pub info: TensorInfo,
@@ -70,10 +74,30 @@ impl Layout {
             "the server describes its inputs, so drop the options key, dtype and batch_axis"
         );
         layout.texts = options.texts.iter().map(|(key, text)| (keys(key), text.clone())).collect();
+        if !layout.is_assumed {
+            layout.check_size(options.client.max_bytes.saturating_mul(batch_size))?;
+        }
         Ok(layout)
     }
 
+    /// Loading makes every input, on the server's word alone.
+    fn check_size(&self, most_bytes: usize) -> Result<()> {
+        let infos = || self.inputs.iter().map(|input| &input.info);
+        ensure!(
+            infos().len() <= ARRAYS && infos().all(|info| info.shape.len() <= AXES),
+            "it describes over {ARRAYS} inputs, or one with over {AXES} axes"
+        );
+        let bytes = infos().map(TensorInfo::size_bytes).fold(0, usize::saturating_add);
+        ensure!(
+            bytes <= most_bytes,
+            "it describes inputs of {} MB; if that is right, raise the option max_message_mb",
+            bytes >> 20
+        );
+        Ok(())
+    }
+
     fn described(text: &str, options: &Options, asked: usize) -> Result<Layout> {
+        ensure!(text.len() <= MOST_DESCRIPTION_BYTES, "its description is over the limit of 8 MB");
         let mut description: Value = serde_json::from_str(text).context("its description")?;
         let is_dynamic = description["batch"] == "dynamic";
         let listed = description.get_mut("inputs").and_then(Value::as_array_mut);
@@ -191,34 +215,4 @@ impl Layout {
 
 fn keys(joined: &str) -> Vec<String> {
     joined.split(':').map(String::from).collect()
-}
-
-/// Fills the open axes of a declared shape, and says whether one of them is the batch.
-fn settle(
-    input: &TensorMetadata,
-    observed: Option<&Observed>,
-    batch_size: usize,
-) -> Result<(Vec<usize>, bool)> {
-    let declared = &input.shape;
-    let open: Vec<usize> = (0..declared.len()).filter(|&axis| declared[axis] < 0).collect();
-    let with_open = |length| declared.iter().map(|&n| n.try_into().unwrap_or(length)).collect();
-    let fits = |shape: &[usize]| {
-        shape.len() == declared.len()
-            && shape.iter().zip(declared).all(|(&own, &n)| n < 0 || n as usize == own)
-    };
-    let row = observed.map(|observed| &observed.row[..]);
-    let batch = row.map(|row| [&[batch_size], row].concat()).filter(|shape| fits(shape));
-    Ok(match (&open[..], batch, row.filter(|row| fits(row))) {
-        ([], ..) => (with_open(0), false),
-        ([0], ..) => (with_open(batch_size), true),
-        (_, Some(batch), _) => (batch, true),
-        // Recurrent state is [layers, batch, size].
-        ([1], ..) if declared.len() == 3 => (with_open(batch_size), true),
-        (_, _, Some(row)) => (row.to_vec(), false),
-        _ => bail!(
-            "input '{0}' is {declared:?}, which leaves more than the batch size open; give the \
-             shape of one observation, as in --obs-shape {0}=3,84,84",
-            input.name
-        ),
-    })
 }

@@ -1,8 +1,11 @@
 //! The remote plugin: a policy behind a `grpc://`, `zmq://` or `ws://` address.
 
 mod inputs;
+mod open_axes;
 mod options;
 mod outputs;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::CStr;
 

@@ -1,5 +1,7 @@
 //! What a reply holds, as a trial request shows it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
 use rldb_tensor::Tensor;
@@ -45,6 +47,10 @@ pub fn find(trial: &Reply, layout: &Layout, options: &Options) -> Result<Vec<Out
             .collect(),
         None => trial.outputs.iter().map(|(name, _)| name.as_str()).collect(),
     };
+    let mut seen = BTreeSet::new();
+    if let Some(name) = names.iter().find(|name| !seen.insert(**name)) {
+        bail!("the server has two outputs named '{name:.80}'");
+    }
     let whole = |name| {
         let part = Part::whole(name, array(trial, name)?);
         Ok(Output { info: part.info.clone(), parts: vec![part] })
@@ -74,7 +80,7 @@ fn action(trial: &Reply, layout: &Layout, options: &Options) -> Result<Output> {
         let own = one_action(array.shape(), is_batched.then_some(rows), options);
         let own = own.with_context(|| format!("the reply's '{key}' is {:?}", array.shape()))?;
         let count: usize = own.iter().product();
-        ensure!(count > 0, "the reply's '{key}' is empty");
+        ensure!(!array.is_empty(), "the reply's '{key}' is empty");
         ensure!(
             parts.first().is_none_or(|first| first.info.data_type == array.data_type()),
             "the action's parts differ in their types: the reply holds {}",

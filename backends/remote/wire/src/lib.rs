@@ -13,9 +13,12 @@ pub mod websocket;
 pub mod zmq;
 
 mod address;
+#[cfg(test)]
+mod fuzz;
 mod stream;
 mod token;
 
 pub use address::{Address, Protocol};
-pub use stream::{Stream, is_timeout};
+pub use stream::Stream;
+use stream::is_timeout;
 pub use token::Token;

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 /// The default for one message, in either direction.
 pub const MESSAGE_BYTES: usize = 64 << 20;
+/// For a model or a trajectory, since the transport's own frames count towards the message.
+pub const PAYLOAD_BYTES: usize = MESSAGE_BYTES - (8 << 10);
+/// In one request, reply or trajectory.
+pub const ARRAYS: usize = 1024;
 /// The default for a server's connections.
 pub const CLIENTS: usize = 256;
 /// For a new connection to say who it is.

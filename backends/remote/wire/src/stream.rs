@@ -11,8 +11,8 @@ use crate::Address;
 
 /// The socket's own time-out is set again only when it is this far out, to save a system call.
 const SLACK: Duration = Duration::from_millis(2);
-/// After this the system starts to probe, so that a robot that lost power gives up its seat.
-const IDLE: Duration = Duration::from_secs(60);
+/// A robot that loses power closes nothing. The system gives up on it after nine probes.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub struct Stream {
@@ -25,12 +25,12 @@ impl Stream {
     /// It has no deadline yet.
     pub fn new(socket: TcpStream) -> io::Result<Stream> {
         socket.set_nodelay(true)?;
-        let probes = TcpKeepalive::new().with_time(IDLE).with_interval(IDLE / 6);
+        let probes = TcpKeepalive::new().with_time(PROBE_EVERY).with_interval(PROBE_EVERY);
         SockRef::from(&socket).set_tcp_keepalive(&probes)?;
         Ok(Stream { socket, deadline: None, socket_timeout: None })
     }
 
-    pub fn connect(address: &Address, deadline: Instant) -> Result<Stream> {
+    pub(crate) fn connect(address: &Address, deadline: Instant) -> Result<Stream> {
         ensure!(address.port != 0, "port 0 is for servers; give the port that the server printed");
         let mut connected = Err(io::Error::from(ErrorKind::AddrNotAvailable));
         let sockets = address.resolve()?;
@@ -46,15 +46,15 @@ impl Stream {
     }
 
     /// Past it, reads and writes fail with `TimedOut`.
-    pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+    pub(crate) fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.deadline = deadline;
     }
 
-    pub fn socket(&self) -> &TcpStream {
+    pub(crate) fn socket(&self) -> &TcpStream {
         &self.socket
     }
 
-    pub fn into_socket(self) -> TcpStream {
+    pub(crate) fn into_socket(self) -> TcpStream {
         self.socket
     }
 
@@ -87,7 +87,7 @@ fn time_left(deadline: Instant) -> io::Result<Duration> {
 }
 
 /// Whether a deadline is among the causes.
-pub fn is_timeout(error: &anyhow::Error) -> bool {
+pub(crate) fn is_timeout(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == ErrorKind::TimedOut)
 }

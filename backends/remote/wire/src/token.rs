@@ -1,4 +1,6 @@
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,8 +22,8 @@ impl Token {
     /// From `file`, or else from `RLDB_TOKEN`.
     pub fn find(file: Option<&Path>) -> Result<Option<Token>> {
         if let Some(file) = file {
-            let token = std::fs::read_to_string(file).map_err(Into::into);
-            let token = token.and_then(|text| Token::new(&text).map(Some));
+            let text = File::open(file).and_then(|file| io::read_to_string(file.take(1 << 16)));
+            let token = text.map_err(Into::into).and_then(|text| Token::new(&text).map(Some));
             return token.with_context(|| format!("cannot read a token from {}", file.display()));
         }
         let text = std::env::var_os("RLDB_TOKEN").filter(|text| !text.is_empty());

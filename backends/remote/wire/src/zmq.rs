@@ -18,6 +18,11 @@ const MOST_READ_BYTES: usize = 64 << 10;
 
 pub struct Connection {
     stream: Stream,
+    framing: Framing,
+}
+
+/// The protocol, over any bytes.
+pub(crate) struct Framing {
     codec: connection::Connection,
     input: Vec<u8>,
     peer: Option<SocketType>,
@@ -30,8 +35,9 @@ impl Connection {
         max_bytes: usize,
         deadline: Instant,
     ) -> Result<Connection> {
-        let config = ConnectionConfig::new(Role::Client, kind).max_message_size(max_bytes);
-        Connection::greet(Stream::connect(address, deadline)?, config)
+        let mut stream = Stream::connect(address, deadline)?;
+        let framing = Framing::greet(&mut stream, Role::Client, kind, max_bytes)?;
+        Ok(Connection { stream, framing })
     }
 
     pub fn accept(
@@ -41,55 +47,68 @@ impl Connection {
         deadline: Instant,
     ) -> Result<Connection> {
         stream.set_deadline(Some(deadline));
-        Connection::greet(
-            stream,
-            ConnectionConfig::new(Role::Server, kind).max_message_size(max_bytes),
-        )
-    }
-
-    fn greet(stream: Stream, config: ConnectionConfig) -> Result<Connection> {
-        let mut codec = connection::Connection::new(config);
-        codec.set_input_budget(true);
-        let mut connection =
-            Connection { stream, codec, input: vec![0; FIRST_READ_BYTES], peer: None };
-        while !connection.codec.is_ready() {
-            connection.advance().context("the peer did not answer as ZeroMQ does")?;
-        }
-        connection.flush()?;
-        Ok(connection)
+        let framing = Framing::greet(&mut stream, Role::Server, kind, max_bytes)?;
+        Ok(Connection { stream, framing })
     }
 
     pub fn peer(&self) -> Option<SocketType> {
-        self.peer
+        self.framing.peer
     }
 
     /// Sends the frames as they are: a request starts with an empty one, and a reply with those
     /// of its request up to the empty one. After an error the connection must be dropped.
     pub fn send(&mut self, frames: Vec<Bytes>, deadline: Instant) -> Result<()> {
         self.stream.set_deadline(Some(deadline));
-        self.flush()?;
-        let mut flat = BytesMut::with_capacity(frames.iter().map(|frame| frame.len() + 9).sum());
-        self.codec.send_message_flat(&Message::multipart(frames), &mut flat);
-        Ok(self.stream.write_all(&flat)?)
+        self.framing.send(&mut self.stream, frames)
     }
 
     /// The frames of the next message. A time-out loses nothing; any other error is final.
     pub fn receive(&mut self, deadline: Option<Instant>) -> Result<Vec<Bytes>> {
         self.stream.set_deadline(deadline);
+        self.framing.receive(&mut self.stream)
+    }
+}
+
+impl Framing {
+    pub fn greet(
+        stream: &mut (impl Read + Write),
+        role: Role,
+        kind: SocketType,
+        max_bytes: usize,
+    ) -> Result<Framing> {
+        let config = ConnectionConfig::new(role, kind).max_message_size(max_bytes);
+        let mut codec = connection::Connection::new(config);
+        codec.set_input_budget(true);
+        let mut framing = Framing { codec, input: vec![0; FIRST_READ_BYTES], peer: None };
+        while !framing.codec.is_ready() {
+            framing.advance(stream).context("the peer did not answer as ZeroMQ does")?;
+        }
+        framing.flush(stream)?;
+        Ok(framing)
+    }
+
+    pub fn send(&mut self, stream: &mut impl Write, frames: Vec<Bytes>) -> Result<()> {
+        self.flush(stream)?;
+        let mut flat = BytesMut::with_capacity(frames.iter().map(|frame| frame.len() + 9).sum());
+        self.codec.send_message_flat(&Message::multipart(frames), &mut flat);
+        Ok(stream.write_all(&flat)?)
+    }
+
+    pub fn receive(&mut self, stream: &mut (impl Read + Write)) -> Result<Vec<Bytes>> {
         loop {
             if let Some(mut message) = self.codec.poll_message() {
                 return Ok(std::iter::from_fn(|| message.pop_front()).collect());
             }
-            self.advance()?;
+            self.advance(stream)?;
         }
     }
 
-    fn advance(&mut self) -> Result<()> {
-        self.flush()?;
+    fn advance(&mut self, stream: &mut (impl Read + Write)) -> Result<()> {
+        self.flush(stream)?;
         if self.codec.has_pending_input() {
             self.codec.resume_input()?;
         } else {
-            let count = self.stream.read(&mut self.input)?;
+            let count = stream.read(&mut self.input)?;
             ensure!(count > 0, "the connection was closed");
             self.codec.handle_input(Bytes::copy_from_slice(&self.input[..count]))?;
             if count == self.input.len() {
@@ -105,9 +124,9 @@ impl Connection {
     }
 
     /// Writes the codec's own words: its greeting, and its answers to heartbeats.
-    fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self, stream: &mut impl Write) -> Result<()> {
         while self.codec.has_pending_transmit() {
-            let count = self.stream.write(&self.codec.poll_transmit())?;
+            let count = stream.write(&self.codec.poll_transmit())?;
             self.codec.advance_transmit(count);
         }
         Ok(())

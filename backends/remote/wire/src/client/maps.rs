@@ -1,9 +1,10 @@
 //! What the two msgpack protocols share: maps of arrays.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rldb_tensor::Tensor;
 
-use super::{DESCRIPTION_KEY, Greeting, Input};
+use super::{DESCRIPTION_KEY, Greeting, Input, Reply};
+use crate::limits::ARRAYS;
 use crate::msgpack::{self, Arrays, Value};
 
 pub fn observation(inputs: &[Input<'_>], arrays: Arrays) -> Result<Value> {
@@ -32,8 +33,13 @@ pub fn observation(inputs: &[Input<'_>], arrays: Arrays) -> Result<Value> {
     Ok(root)
 }
 
+/// `info` is where the server's time may be.
+pub fn reply(arrays: &Value, info: &Value) -> Result<Reply> {
+    Ok(Reply { outputs: outputs(arrays)?, server_ns: server_ns(info) })
+}
+
 /// Every array in a reply. A bare one is called `action`.
-pub fn outputs(reply: &Value) -> Result<Vec<(String, Tensor)>> {
+fn outputs(reply: &Value) -> Result<Vec<(String, Tensor)>> {
     if !is_nested(reply) {
         return Ok(vec![("action".to_owned(), msgpack::to_tensor(reply).context("the reply")?)]);
     }
@@ -44,7 +50,7 @@ pub fn outputs(reply: &Value) -> Result<Vec<(String, Tensor)>> {
         }
     }
     let mut all = Vec::new();
-    collect(reply, "", &mut all);
+    collect(reply, "", &mut all)?;
     Ok(all)
 }
 
@@ -52,20 +58,22 @@ fn is_nested(value: &Value) -> bool {
     value.is_map() && !msgpack::is_array(value)
 }
 
-fn collect(map: &Value, prefix: &str, all: &mut Vec<(String, Tensor)>) {
+fn collect(map: &Value, prefix: &str, all: &mut Vec<(String, Tensor)>) -> Result<()> {
     for (key, value) in map.as_map().into_iter().flatten() {
         let Some(key) = msgpack::text(key).filter(|key| key.len() + prefix.len() < 512) else {
             continue;
         };
         if !is_nested(value) {
             all.extend(msgpack::to_tensor(value).ok().map(|array| ([prefix, key].concat(), array)));
+            ensure!(all.len() <= ARRAYS, "the reply has over {ARRAYS} arrays; have it send fewer");
         } else if !key.ends_with("_timing") {
-            collect(value, &format!("{prefix}{key}:"), all);
+            collect(value, &format!("{prefix}{key}:"), all)?;
         }
     }
+    Ok(())
 }
 
-pub fn server_ns(map: &Value) -> Option<u64> {
+fn server_ns(map: &Value) -> Option<u64> {
     let ms = msgpack::get(msgpack::get(map, "server_timing")?, "infer_ms")?.as_f64()?;
     (0.0..1e9).contains(&ms).then(|| (ms * 1e6).round() as u64)
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use rldb_tensor::{DataType, Tensor};
 
-use crate::{Address, Protocol, Token, is_timeout, limits};
+use crate::{Address, Protocol, Token, is_timeout, limits, msgpack};
 
 /// Where our server puts its description, in its metadata and in its answer to `ping`.
 pub const DESCRIPTION_KEY: &str = "rldb";
@@ -57,6 +57,26 @@ pub struct Reply {
     /// The keys of nested maps are joined by colons.
     pub outputs: Vec<(String, Tensor)>,
     pub server_ns: Option<u64>,
+}
+
+impl Greeting {
+    pub fn read(protocol: Protocol, message: &[u8]) -> Result<Greeting> {
+        match protocol {
+            Protocol::Grpc => oip::greeting(message),
+            Protocol::Zmq => groot::greeting(message),
+            Protocol::WebSocket => Ok(maps::greeting(&msgpack::decode(message)?)),
+        }
+    }
+}
+
+impl Reply {
+    pub fn read(protocol: Protocol, message: &[u8]) -> Result<Reply> {
+        match protocol {
+            Protocol::Grpc => oip::reply(message),
+            Protocol::Zmq => groot::reply(message),
+            Protocol::WebSocket => msgpack::decode(message).and_then(|map| maps::reply(&map, &map)),
+        }
+    }
 }
 
 /// The server's own words for why it would not answer.

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use prost::Message;
 
 use super::{Greeting, Input, Link, Opened, Refusal, Reply, Settings, Value};
-use crate::Address;
 use crate::grpc::{Channel, Code, Status};
 use crate::oip::{
     self, Choice, InferRequest, InferResponse, InferTensor, ModelMetadata, ModelName,
 };
+use crate::{Address, Protocol};
 
 struct Oip {
     channel: Channel,
@@ -34,10 +34,25 @@ pub fn open(address: &Address, settings: &Settings, deadline: Instant) -> Result
         }
         _ => plain(error),
     });
-    let ModelMetadata { inputs, rldb_description, .. } = oip::decode(&metadata?)?;
+    let greeting = Greeting::read(Protocol::Grpc, &metadata?)?;
     let sequence = (RandomState::new().hash_one(()) >> 2) as i64 + 1;
     let link = Oip { channel, model, sequence, starts_sequence: true };
-    Ok((Box::new(link), Greeting { description: rldb_description, inputs }))
+    Ok((Box::new(link), greeting))
+}
+
+pub fn greeting(message: &[u8]) -> Result<Greeting> {
+    let ModelMetadata { inputs, rldb_description, .. } = oip::decode(message)?;
+    Ok(Greeting { description: rldb_description, inputs })
+}
+
+pub fn reply(message: &[u8]) -> Result<Reply> {
+    let mut reply: InferResponse = oip::decode(message)?;
+    let server_ns = match reply.parameters.remove(oip::SERVER_TIME_NS).and_then(|p| p.choice) {
+        Some(Choice::Int(ns)) => ns.try_into().ok(),
+        _ => None,
+    };
+    let outputs = oip::tensors(reply.outputs, reply.raw_output_contents);
+    Ok(Reply { outputs: outputs.context("the reply")?, server_ns })
 }
 
 fn plain(error: anyhow::Error) -> anyhow::Error {
@@ -68,13 +83,7 @@ impl Link for Oip {
             request.parameters.insert(oip::SEQUENCE_START.into(), starts.into());
         }
         let reply = self.channel.call(oip::MODEL_INFER, request.encode_to_vec(), deadline);
-        let mut reply: InferResponse = oip::decode(&reply.map_err(plain)?)?;
-        let server_ns = match reply.parameters.remove(oip::SERVER_TIME_NS).and_then(|p| p.choice) {
-            Some(Choice::Int(ns)) => ns.try_into().ok(),
-            _ => None,
-        };
-        let outputs = oip::tensors(reply.outputs, reply.raw_output_contents);
-        Ok(Reply { outputs: outputs.context("the reply")?, server_ns })
+        Reply::read(Protocol::Grpc, &reply.map_err(plain)?)
     }
 
     fn reset(&mut self, _: Instant) -> Result<bool> {

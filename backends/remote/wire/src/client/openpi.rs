@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Input, Link, Opened, Reply, Settings, maps};
-use crate::Address;
+use super::{Greeting, Input, Link, Opened, Reply, Settings, maps};
 use crate::msgpack::{self, Arrays};
 use crate::websocket::Connection;
+use crate::{Address, Protocol};
 
 struct Openpi {
     connection: Connection,
@@ -17,8 +17,8 @@ struct Openpi {
 pub fn open(address: &Address, settings: &Settings, deadline: Instant) -> Result<Opened> {
     let token = settings.token.as_ref();
     let mut connection = Connection::connect(address, token, settings.max_bytes, deadline)?;
-    let metadata = msgpack::decode(&connection.receive(Some(deadline))?)?;
-    Ok((Box::new(Openpi { connection, has_acted: false }), maps::greeting(&metadata)))
+    let greeting = Greeting::read(Protocol::WebSocket, &connection.receive(Some(deadline))?)?;
+    Ok((Box::new(Openpi { connection, has_acted: false }), greeting))
 }
 
 impl Link for Openpi {
@@ -26,8 +26,7 @@ impl Link for Openpi {
         self.has_acted = true;
         let request = msgpack::encode(&maps::observation(inputs, Arrays::Openpi)?);
         self.connection.send(request, deadline)?;
-        let reply = msgpack::decode(&self.connection.receive(Some(deadline))?)?;
-        Ok(Reply { outputs: maps::outputs(&reply)?, server_ns: maps::server_ns(&reply) })
+        Reply::read(Protocol::WebSocket, &self.connection.receive(Some(deadline))?)
     }
 
     /// The protocol has no reset.

@@ -1,5 +1,4 @@
 use super::*;
-use crate::msgpack;
 
 struct FakeLink;
 
@@ -42,5 +41,13 @@ fn shortening_a_refusal_leaves_no_piece_of_a_token() {
 #[test]
 fn another_number_is_not_taken_for_an_action_that_cannot_be_read() {
     let reply = msgpack::map([("action", msgpack::Value::Nil), ("value", 0.5.into())]);
-    assert!(maps::outputs(&reply).unwrap_err().to_string().contains("'action'"));
+    assert!(maps::reply(&reply, &reply).err().unwrap().to_string().contains("'action'"));
+}
+
+#[test]
+fn a_reply_of_many_small_arrays_under_a_long_key_is_refused_in_little_memory() {
+    let numbers = msgpack::map(std::iter::repeat_n(("", 0.into()), 100_000));
+    let reply = msgpack::encode(&msgpack::map([(&*"k".repeat(500), numbers)]));
+    let (read, _) = rldb_fuzz::heap::capped(16 << 20, || Reply::read(Protocol::WebSocket, &reply));
+    assert!(read.err().unwrap().to_string().contains("over 1024 arrays"));
 }

@@ -1,11 +1,11 @@
 //! The Open Inference Protocol of KServe and Triton.
 
 mod messages;
+mod outline;
 
 use anyhow::{Context, Result, ensure};
 pub use messages::*;
-use prost::Message;
-use prost::encoding::{DecodeContext, decode_key, skip_field};
+pub use outline::decode;
 use rldb_tensor::{DataType, Tensor};
 
 use crate::limits;
@@ -21,29 +21,13 @@ pub const SEQUENCE_END: &str = "sequence_end";
 /// Our parameter of a response.
 pub const SERVER_TIME_NS: &str = "server_time_ns";
 
-/// An empty tensor takes 2 bytes to send and 80 to hold.
-const MOST_FIELDS: usize = 4096;
-
-pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
-    let decode = || {
-        let (mut rest, mut fields) = (bytes, 0..MOST_FIELDS);
-        while !rest.is_empty() {
-            fields.next().context("it has too many tensors")?;
-            let (tag, wire_type) = decode_key(&mut rest)?;
-            skip_field(wire_type, tag, &mut rest, DecodeContext::default())?;
-        }
-        anyhow::Ok(M::decode(bytes)?)
-    };
-    decode().context("the message is not one of the Open Inference Protocol")
-}
-
 impl From<Choice> for Parameter {
     fn from(choice: Choice) -> Parameter {
         Parameter { choice: Some(choice) }
     }
 }
 
-pub fn type_name(data_type: DataType) -> String {
+fn type_name(data_type: DataType) -> String {
     data_type.name().to_uppercase().replace("FLOAT", "FP")
 }
 
@@ -126,11 +110,5 @@ mod tests {
         };
         assert_eq!(read(&[2], &[1, 255]).unwrap().bytes(), [1, 255]);
         assert!(read(&[2], &[1, 256]).is_err() && read(&[3], &[1, 2]).is_err());
-    }
-
-    #[test]
-    fn a_flood_of_empty_tensors_is_refused_before_it_is_decoded() {
-        let error = decode::<InferRequest>(&[0x2a, 0].repeat(100_000)).unwrap_err();
-        assert!(format!("{error:#}").contains("too many tensors"));
     }
 }

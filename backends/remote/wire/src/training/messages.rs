@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use prost::{Enumeration, Message};
 
+use crate::limits::ARRAYS;
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Trajectory {
     #[prost(string, tag = "1")]
@@ -73,8 +75,6 @@ pub struct Rejection {
     pub reason: String,
 }
 
-const MOST_ARRAYS: usize = 1024;
-
 /// A trajectory's arrays, counted in no memory at all.
 #[derive(Clone, PartialEq, Message)]
 struct Outline {
@@ -86,7 +86,7 @@ impl Trajectory {
     /// An empty array takes 50 times the room of its encoding, so they are counted first.
     pub fn read(bytes: Bytes) -> anyhow::Result<Trajectory> {
         let count = Outline::decode(bytes.clone())?.arrays.len();
-        anyhow::ensure!(count <= MOST_ARRAYS, "it has over {MOST_ARRAYS} arrays");
+        anyhow::ensure!(count <= ARRAYS, "it has over {ARRAYS} arrays; join some");
         Ok(Trajectory::decode(bytes)?)
     }
 

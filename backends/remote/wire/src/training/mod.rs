@@ -5,6 +5,7 @@ mod messages;
 
 pub use link::Link;
 pub use messages::{Array, Model, ModelQuery, Outcome, Receipt, Rejection, Trajectory};
+use sha2::{Digest, Sha256};
 
 /// A method's gRPC path, and its name on ZeroMQ.
 pub struct Method {
@@ -20,3 +21,8 @@ pub const MODELS: Method = Method { path: "/rldb.training.Trainer/NextModel", na
 /// The first frame of a ZeroMQ reply. The second is then the message, or the reason.
 pub const OK: &str = "ok";
 pub const ERROR: &str = "error";
+
+/// As a [`Model`] states it.
+pub fn sha256(onnx: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(onnx))
+}
