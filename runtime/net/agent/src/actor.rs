@@ -2,33 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::Rng;
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
-use rldb_abi::TensorInfo;
 use rldb_local::{LocalPolicy, Origin};
 use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_tensor::{DataType, push_f64, read_f64};
+use rldb_tensor::{push_f64, read_f64};
 
-use crate::choice::{Choice, Outputs};
-use crate::{ActionSpace, Exploration, Model, Options};
+use crate::interface::{Interface, is_noise};
+use crate::{Exploration, Model, Options};
 
 /// No file can be beside this one, so a model from the network cannot name any for its weights.
 const NOWHERE: &str = "/dev/null/model.onnx";
-
-/// What every later model must share with the first.
-#[derive(Clone)]
-pub struct Interface {
-    tensors: Vec<String>,
-    stated_space: Option<ActionSpace>,
-    /// The inputs that take the observation, without their batch axis.
-    pub observed: Vec<TensorInfo>,
-    pub mask_width: usize,
-    pub is_recurrent: bool,
-    pub choice: Choice,
-}
 
 /// A step's inputs. The observation is in its inputs' own types, end to end.
 #[derive(Clone, Default)]
@@ -143,100 +130,5 @@ impl Actor {
             self.policy.input_mut(index).copy_from_slice(bytes);
             self.bytes.clear();
         }
-    }
-}
-
-fn is_noise(input: &TensorInfo) -> bool {
-    input.name == metadata::NOISE_INPUT
-}
-
-fn width(policy: &LocalPolicy, role: OutputRole) -> usize {
-    let outputs = policy.outputs().iter().zip(&policy.signature().outputs);
-    let own = outputs.filter(|(_, output)| output.role == role);
-    own.map(|(info, _)| info.shape.iter().product::<usize>()).sum()
-}
-
-fn stated_space(policy: &LocalPolicy, graph: &rldb_onnx::Model) -> Option<ActionSpace> {
-    let text = graph.metadata(metadata::ACTION_SPACE)?;
-    ActionSpace::from_json(text, width(policy, OutputRole::Action))
-}
-
-fn describe(policy: &LocalPolicy) -> Vec<String> {
-    let line = |side, info: &TensorInfo, role: String| {
-        let TensorInfo { name, data_type, shape } = info;
-        format!("{side} '{name}' {data_type} {shape:?} ({})", role.to_lowercase())
-    };
-    let inputs = policy.inputs().iter().zip(&policy.signature().inputs);
-    let outputs = policy.outputs().iter().zip(&policy.signature().outputs);
-    (inputs.map(|(info, input)| line("input", info, format!("{:?}", input.role))))
-        .chain(outputs.map(|(info, output)| line("output", info, format!("{:?}", output.role))))
-        .collect()
-}
-
-impl Interface {
-    fn of(policy: &LocalPolicy, graph: &rldb_onnx::Model, options: &Options) -> Result<Interface> {
-        let signature = policy.signature();
-        let mut actions = signature.outputs_with(OutputRole::Action);
-        let outputs = Outputs {
-            actions: width(policy, OutputRole::Action),
-            are_floats: actions.all(|output| output.port.data_type.is_float()),
-            scores: width(policy, OutputRole::Scores),
-            takes_noise: policy.inputs().iter().any(is_noise),
-        };
-        let stated_space = stated_space(policy, graph);
-        let space = options.action_space.clone().or(stated_space.clone());
-        let choice = Choice::new(space, outputs, options.exploration)?;
-        let (mut observed, mut mask_width) = (Vec::new(), choice.mask_width());
-        for (input, info) in signature.inputs.iter().zip(policy.inputs()) {
-            if input.role == InputRole::Mask {
-                let flags = info.shape.iter().product();
-                ensure!(
-                    mask_width == 0 || mask_width == flags,
-                    "its mask has {flags} flags, for {mask_width} actions"
-                );
-                mask_width = flags;
-            } else if input.role == InputRole::Observation && !is_noise(info) {
-                let mut row = info.clone();
-                input.batch_axis.map(|axis| row.shape.remove(axis));
-                observed.push(row);
-            }
-        }
-        let (tensors, is_recurrent) = (describe(policy), signature.is_recurrent());
-        Ok(Interface { tensors, stated_space, observed, mask_width, is_recurrent, choice })
-    }
-
-    fn check(&self, policy: &LocalPolicy, graph: &rldb_onnx::Model) -> Result<()> {
-        let tensors = describe(policy);
-        let count = tensors.len().max(self.tensors.len());
-        if let Some(at) = (0..count).find(|&at| tensors.get(at) != self.tensors.get(at)) {
-            let text = |all: &[String]| all.get(at).cloned().unwrap_or("nothing".to_owned());
-            anyhow::bail!("it has {} in place of {}", text(&tensors), text(&self.tensors));
-        }
-        let spaces = self.stated_space.as_ref().zip(stated_space(policy, graph));
-        ensure!(spaces.is_none_or(|(old, new)| *old == new), "it has another action space");
-        Ok(())
-    }
-
-    pub fn observation_len(&self) -> usize {
-        self.observed.iter().map(|row| row.shape.iter().product::<usize>()).sum()
-    }
-
-    pub fn encode<T: Copy + Into<f64>>(&self, mut values: &[T], bytes: &mut Vec<u8>) -> Result<()> {
-        let (given, wanted) = (values.len(), self.observation_len());
-        ensure!(
-            given == wanted,
-            "the observation has {given} values, and the model takes {wanted}"
-        );
-        bytes.clear();
-        for row in &self.observed {
-            let own = values.split_off(..row.shape.iter().product()).context("too few values")?;
-            let own = own.iter().map(|&value| value.into());
-            match row.data_type {
-                DataType::F32 => own.for_each(|v: f64| bytes.extend((v as f32).to_le_bytes())),
-                DataType::U8 => bytes.extend(own.map(|value| value as u8)),
-                other => own.for_each(|value| push_f64(other, value, bytes)),
-            }
-        }
-        Ok(())
     }
 }

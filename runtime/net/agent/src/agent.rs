@@ -1,6 +1,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rand::SeedableRng;
@@ -8,7 +8,8 @@ use rand_pcg::Pcg64;
 
 use crate::actor::{Actor, Seen};
 use crate::connection::Trainer;
-use crate::models::{Exchange, Receiver};
+use crate::exchange::Exchange;
+use crate::models::Receiver;
 use crate::recorder::Piece;
 use crate::uploads::Uploads;
 use crate::{Model, Options, Status};
@@ -66,6 +67,7 @@ impl Agent {
     /// The action for an observation, flat. A discrete one is whole numbers.
     ///
     /// - `observation` is flat, with the model's observation inputs end to end in their order.
+    ///   An input of whole numbers takes only those that its type holds.
     /// - `mask` has a flag for each discrete choice, true where it is allowed.
     /// - `reward` is what the last action earned. An episode's first is ignored.
     ///
@@ -105,18 +107,21 @@ impl Agent {
 
     /// Takes what the last action led to and earned, queues the trajectory, and clears recurrent
     /// state. Like `act`, it never waits.
+    ///
+    /// The episode is over even if this fails. Its trajectory then counts as dropped.
     pub fn end_episode<T: Copy + Into<f64>>(
         &mut self,
         observation: &[T],
         reward: f64,
         ending: Ending,
     ) -> Result<()> {
-        self.observe(observation, reward)?;
+        let observed = self.observe(observation, reward);
         if self.piece.steps > 0 {
             self.piece.add_reward(reward);
-            self.uploads.push(self.piece.finish(&self.seen.observation, Some(ending)));
+            let piece = self.piece.finish(&self.seen.observation, Some(ending));
+            if observed.is_ok() { self.uploads.push(piece) } else { self.uploads.skip() }
         }
-        self.reset_state()
+        observed.and(self.reset_state())
     }
 
     fn observe<T: Copy + Into<f64>>(&mut self, observation: &[T], reward: f64) -> Result<()> {
@@ -155,8 +160,14 @@ impl Agent {
     }
 
     /// Flushes, and ends the agent. An episode that has not been ended is not uploaded.
+    ///
+    /// It also waits, within `timeout`, for a model that is being loaded: a backend can crash if
+    /// the process exits under it.
     pub fn close(self, timeout: Duration) -> Status {
+        let began = Instant::now();
         self.flush(timeout);
+        self.trainer.close();
+        self.exchange.clear(timeout.saturating_sub(began.elapsed()));
         self.status()
     }
 }

@@ -30,6 +30,8 @@ mod agent;
 mod choice;
 mod connection;
 mod event;
+mod exchange;
+mod interface;
 mod models;
 mod options;
 mod recorder;

@@ -4,7 +4,8 @@ use rldb_tensor::{DataType, push_f64};
 use rldb_wire::training::Array;
 
 use crate::Ending;
-use crate::actor::{Actor, Interface, Seen};
+use crate::actor::{Actor, Seen};
+use crate::interface::Interface;
 
 /// An episode, or a stretch of a long one. Each column is in the bytes of its array.
 #[derive(Default)]

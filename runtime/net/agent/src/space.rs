@@ -48,3 +48,40 @@ impl ActionSpace {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::Exploration::{Epsilon, Noise, Off, Sample};
+    use crate::choice::{Choice, Outputs};
+
+    #[test]
+    fn a_fuzzed_space_is_refused_or_gives_actions_of_its_width() {
+        let seeds = [
+            r#"{"type":"Discrete","n":2,"start":-1}"#,
+            r#"{"type":"MultiDiscrete","nvec":[2,2]}"#,
+            r#"{"type":"MultiBinary","shape":[2]}"#,
+            r#"{"type":"Box","shape":[1,2],"low":[-1,null],"high":1}"#,
+        ];
+        rldb_fuzz::Target::new("an agent's action space").cap_mb(1).bytes(&seeds, |bytes| {
+            let space = str::from_utf8(bytes).ok().and_then(|text| ActionSpace::from_json(text, 2));
+            let Some(space) = space else { return false };
+            let (mut random, mut action) = (rand_pcg::Pcg64::seed_from_u64(0), Vec::new());
+            for (are_floats, scores) in [(true, 0), (false, 0), (false, 2), (false, 4)] {
+                let outputs = Outputs { actions: 2, are_floats, scores, takes_noise: false };
+                for how in [Off, Sample, Epsilon(1.0), Noise(0.1)] {
+                    let Ok(choice) = Choice::new(Some(space.clone()), outputs, how) else {
+                        continue;
+                    };
+                    let given = (&[0.0, 1.0][..], &[0.5, 1.0, 2.0, 0.0][..scores]);
+                    let mask = vec![true; choice.mask_width()];
+                    let applied = choice.apply(given, &mask, &mut random, &mut action);
+                    assert!(applied.is_err() || action.len() == space.len());
+                }
+            }
+            true
+        });
+    }
+}

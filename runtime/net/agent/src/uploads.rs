@@ -7,11 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rldb_wire::limits::MESSAGE_BYTES;
+use rldb_wire::limits::PAYLOAD_BYTES;
 use rldb_wire::training::{Link, Outcome, Trajectory};
 
-use crate::actor::Interface;
 use crate::connection::{Trainer, pause};
+use crate::interface::Interface;
 use crate::recorder::Piece;
 use crate::{Event, Status};
 
@@ -65,6 +65,12 @@ impl Uploads {
         counts.waiting.fetch_add(1, SeqCst);
         // Were the thread gone, the trajectory would go on counting as waiting.
         let _ = self.queue.send((sequence, piece));
+    }
+
+    /// Counts a trajectory that will not be pushed, and leaves its gap.
+    pub fn skip(&mut self) {
+        self.next_sequence += 1;
+        self.counts.dropped.fetch_add(1, SeqCst);
     }
 
     pub fn flush(&self, timeout: Duration) -> bool {
@@ -154,8 +160,7 @@ impl Uploader {
 
     /// An error says why it will never be stored. Nothing means that the agent has ended.
     fn deliver(&mut self, trajectory: &Trajectory) -> Option<Result<(), String>> {
-        // The transport's own frames count towards the trainer's limit.
-        if trajectory.size_bytes() > MESSAGE_BYTES - (8 << 10) {
+        if trajectory.size_bytes() > PAYLOAD_BYTES {
             return Some(Err("it is over the limit of 64 MiB; lower piece_bytes".to_owned()));
         }
         let (mut failures, mut was_refused) = (0, false);

@@ -12,7 +12,6 @@ use rldb_tensor::{DataType, Tensor};
 use rldb_wire::Stream;
 use rldb_wire::training::{Model, Outcome, Receipt, Rejection, Trajectory};
 use rldb_wire::zmq::{Connection, SocketType};
-use sha2::{Digest, Sha256};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -66,7 +65,7 @@ impl FakeTrainer {
     }
 
     pub fn publish(&self, version: u64, onnx: Vec<u8>) {
-        let sha256 = format!("{:x}", Sha256::digest(&onnx));
+        let sha256 = rldb_wire::training::sha256(&onnx);
         self.models.send(Model { version, sha256, onnx: onnx.into() }).unwrap();
     }
 

@@ -208,3 +208,24 @@ fn waiting_for_the_first_model_ends_with_the_reason() {
     trainer.publish(2, scalar("Mul", 1.0, 1));
     assert_eq!(Agent::connect(&trainer.options, PATIENCE).unwrap().model_version(), 2);
 }
+
+#[test]
+fn an_episode_that_ends_badly_is_dropped_and_nothing_of_it_reaches_the_next() {
+    let trainer = FakeTrainer::start();
+    let mut agent = start(&trainer, summing(1.0));
+    act(&mut agent, 5.0, 0.0);
+    assert!(agent.end_episode(&[0.0], f64::NAN, Ending::Terminated).is_err());
+    assert_eq!((act(&mut agent, 1.0, 0.0), agent.status().dropped), (1.0, 1));
+    agent.end_episode(&[2.0], 3.0, Ending::Terminated).unwrap();
+    let upload = trainer.store();
+    assert_eq!((upload.trajectory.sequence, upload.values("observations")), (1, vec![1.0, 2.0]));
+}
+
+#[test]
+fn a_value_that_an_input_of_whole_numbers_cannot_hold_is_refused() {
+    let mut agent = start(&FakeTrainer::start(), masked());
+    for pixel in [0.5, 256.0, -1.0, f64::NAN] {
+        let error = agent.act(&[pixel, 0.0, 0.0, 0.0, 0.0, 0.0], None, 0.0).unwrap_err();
+        assert!(error.to_string().contains("'pixels' takes uint8"), "{error}");
+    }
+}
