@@ -15,6 +15,7 @@ mod limits_of_records;
 mod logged_observations;
 mod model_files;
 mod monitor;
+mod network_limits;
 mod output;
 mod pictures;
 mod quantize;

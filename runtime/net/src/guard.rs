@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use rldb_wire::grpc::Status;
 use rldb_wire::{Address, Token};
 
 use crate::listen::Listener;
@@ -55,6 +56,10 @@ impl Guard {
     /// Takes an `Authorization` header: `Bearer TOKEN`, or openpi's `Api-Key TOKEN`.
     pub fn admits_header(&self, header: Option<&[u8]>) -> bool {
         self.admits(header.and_then(|header| header.rsplit(|&byte| byte == b' ').next()))
+    }
+
+    pub fn admit_call(&self, header: Option<&[u8]>) -> Result<(), Status> {
+        self.admits_header(header).then_some(()).ok_or_else(|| Status::unauthenticated(REFUSAL))
     }
 }
 

@@ -8,7 +8,17 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use rldb_wire::{Address, Stream};
+use rldb_wire::{Address, Protocol, Stream};
+
+use crate::guard::Guard;
+
+/// Where a server listens, and agents look for it, unless they are told.
+pub fn usual_address() -> Address {
+    Address::at(Protocol::Grpc, ([127, 0, 0, 1], Protocol::Grpc.default_port()).into())
+}
+
+/// A server's ports, taken but not yet answered.
+pub struct Ports(Vec<Listener>);
 
 /// Made by `Guard::bind`.
 pub struct Listener {
@@ -17,26 +27,48 @@ pub struct Listener {
     pub socket: TcpListener,
 }
 
+impl Ports {
+    pub fn bind(guard: &Guard, addresses: &[Address]) -> Result<Ports> {
+        let usual = addresses.is_empty().then(usual_address);
+        let listeners = addresses.iter().chain(&usual).map(|address| guard.bind(address));
+        listeners.collect::<Result<_>>().map(Ports)
+    }
+
+    /// Accepts until the process ends. A connection that finds no seat is closed. An error from
+    /// `talk` is that client's affair, and only ends its connection.
+    pub fn open(
+        self,
+        max_clients: usize,
+        talk: impl Fn(Protocol, Stream) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        allow_many_sockets();
+        let addresses: Vec<String> = self.0.iter().map(|own| own.address.to_string()).collect();
+        let (seats, talk) = (Seats(Arc::new(max_clients.into())), Arc::new(talk));
+        self.0.into_iter().try_for_each(|listener| listener.spawn(seats.clone(), talk.clone()))?;
+        announce(&addresses);
+        Ok(())
+    }
+}
+
+/// A gRPC connection takes four descriptors, and the usual soft limit is 1,024.
+pub fn allow_many_sockets() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` outlives both calls.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
 /// The connections that a server's listeners may still take between them.
 #[derive(Clone)]
-pub struct Seats(Arc<AtomicUsize>);
+struct Seats(Arc<AtomicUsize>);
 
 struct Seat(Seats);
 
 impl Seats {
-    pub fn new(count: usize) -> Seats {
-        // A gRPC connection takes four descriptors, and the usual soft limit is 1,024.
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: both calls only use `limit`, which outlives them.
-        unsafe {
-            if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-                limit.rlim_cur = limit.rlim_max;
-                libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-            }
-        }
-        Seats(Arc::new(count.into()))
-    }
-
     fn take(&self) -> Option<Seat> {
         let free = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1));
         free.ok().map(|_| Seat(self.clone()))
@@ -50,14 +82,12 @@ impl Drop for Seat {
 }
 
 impl Listener {
-    /// Accepts until the process ends. A connection that finds no seat is closed. An error from
-    /// `talk` is that client's affair, and only ends its connection.
-    pub fn spawn(
+    fn spawn(
         self,
         seats: Seats,
-        talk: impl Fn(Stream) -> Result<()> + Send + Sync + 'static,
+        talk: Arc<impl Fn(Protocol, Stream) -> Result<()> + Send + Sync + 'static>,
     ) -> Result<()> {
-        let talk = Arc::new(talk);
+        let protocol = self.address.protocol;
         let mut has_warned = false;
         thread::Builder::new().spawn(move || {
             for socket in self.socket.incoming() {
@@ -68,7 +98,8 @@ impl Listener {
                 };
                 if let Some(seat) = seats.take() {
                     let talk = talk.clone();
-                    let _ = thread::Builder::new().spawn(move || (talk(stream), drop(seat)));
+                    let _ =
+                        thread::Builder::new().spawn(move || (talk(protocol, stream), drop(seat)));
                 } else if !std::mem::replace(&mut has_warned, true) {
                     let warning = "clients are being turned away; raise --max-clients";
                     warn(&format!("{}: {warning}", self.address));
@@ -84,8 +115,7 @@ pub fn warn(text: &str) {
 }
 
 /// Says that a server is ready: a record of kind `listening` for scripts, and a line for people.
-pub fn announce(addresses: &[Address]) {
-    let addresses: Vec<String> = addresses.iter().map(Address::to_string).collect();
+fn announce(addresses: &[String]) {
     let schema = rldb_record::SCHEMA;
     let record =
         serde_json::json!({ "schema": schema, "kind": "listening", "addresses": addresses });

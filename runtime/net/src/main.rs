@@ -2,6 +2,7 @@
 
 mod agent;
 mod bench;
+mod flags;
 mod folder_watch;
 mod guard;
 mod listen;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use rldb_jobs::stage::Stage;
 use rldb_record::{Body, Network, Record, fill};
 
 use super::player::{self, Plan, Report};
+use super::progress::{Progress, SHOW_EVERY};
 use crate::stop;
 
 #[derive(Clone)]
@@ -88,8 +89,14 @@ impl Crew {
     ) -> Result<()> {
         let warnings = std::mem::take(&mut blank.warnings);
         warnings.iter().for_each(|warning| job.warn(warning));
-        let mut ending = Ok(());
-        for report in reports {
+        let (mut ending, mut progress) = (Ok(()), Progress::new(self));
+        loop {
+            progress.show(job);
+            let report = match reports.recv_timeout(SHOW_EVERY) {
+                Ok(report) => report,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => return ending,
+            };
             // No one model made these, so they name none.
             let mut record = Record::clone(&blank);
             (record.model, record.time) = (None, job.record(Body::Unknown).time);
@@ -99,6 +106,7 @@ impl Crew {
                 Report::Played(episode) => {
                     record.seed = Some(self.options.seed.wrapping_add(episode.index));
                     let (index, version) = (episode.index, episode.model_version.unwrap_or(0));
+                    (progress.episodes, progress.version) = (progress.episodes + 1, version);
                     let score = format!("return {:.2} in {} steps", episode.reward, episode.length);
                     record.body = Body::Episode(episode);
                     Ok(format!("episode {index}: {score}, on model {version}"))
@@ -116,7 +124,6 @@ impl Crew {
             ending = ending.and(line.and_then(|line| job.emit_live(&record, &|| line.clone())));
             must_stop.store(ending.is_err() || job.is_unread(), Ordering::Relaxed);
         }
-        ending
     }
 
     fn account(&self, agent: String, version: u64, status: &Status) -> Network {

@@ -2,18 +2,20 @@
 
 mod crew;
 mod player;
+mod progress;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rldb_agent::{Exploration, Model, Options};
 use rldb_jobs::stage::Stage;
 use rldb_jobs::{AgentOptions, Backends, Choice, Job};
 use rldb_wire::{Address, Token};
 
 use self::crew::Crew;
-use crate::values;
+use self::progress::above_progress;
+use crate::{listen, stop, values};
 
 rldb_commands::env_command! {
     /// Act in an environment, upload each episode to a trainer, and take its new models as they
@@ -94,7 +96,7 @@ impl Agent {
             (false, None, Some(deviation)) => Exploration::Noise(deviation),
             _ => bail!("give only one of --stochastic, --epsilon and --action-noise"),
         };
-        let mut staging = AgentOptions {
+        let staging = AgentOptions {
             model: self.model.clone().unwrap_or_default(),
             model_options: self.model_options(),
             backends: self.backends(Choice::Auto),
@@ -102,22 +104,23 @@ impl Agent {
             is_stochastic: self.stochastic,
             target_return: None,
         };
-        let address = self.trainer.clone().map_or("grpc://".parse(), Ok);
-        let address = address.map_err(anyhow::Error::msg)?;
+        let address = self.trainer.clone().unwrap_or_else(listen::usual_address);
         let mut options = self.options(&address)?;
         use_backend(&mut options, &staging.backends);
 
         // The model says which environment it wants, so the trainer's has to be read first.
-        let (scratch, mut version) = (tempfile::tempdir()?, 0);
-        if self.model.is_none() {
+        let (stage, version) = if self.model.is_some() {
+            (Stage::open(job, &staging)?, 0)
+        } else {
             job.progress(&format!("waiting for a model from {address}"));
             let first = Model::fetch(&options, self.wait)?;
-            let path = scratch.path().join(format!("model-{}.onnx", first.version));
-            std::fs::write(&path, &first.onnx)?;
-            (staging.model, version) = (path.display().to_string(), first.version);
-        }
-        let stage = Stage::open(job, &staging)?;
-        drop(scratch);
+            // A signal waits until the model's file is gone.
+            stop::catch();
+            let stage = stage_fetched(job, staging, &first);
+            stop::release();
+            (stage?, first.version)
+        };
+        listen::allow_many_sockets();
         options.exploration = exploration;
         let crew = Crew {
             options,
@@ -136,12 +139,22 @@ impl Agent {
         let token = Token::find(self.token_file.as_deref())?;
         options.token = token.map(|token| token.secret().to_owned());
         (options.timeout, options.seed) = (self.wait, self.seed);
+        options.on_event = above_progress(options.on_event);
         options.queue_bytes = self.queue_mb << 20;
         options.input_name = self.input_name.clone();
         options.action_output = self.action_output.clone();
         (options.states, options.obs_shapes) = (self.state.clone(), self.obs_shape.clone());
         Ok(options)
     }
+}
+
+fn stage_fetched(job: &mut Job, mut staging: AgentOptions, model: &Model) -> Result<Stage> {
+    let unwritable = "cannot write the trainer's model in the temporary folder; set TMPDIR";
+    let scratch = tempfile::tempdir().context(unwritable)?;
+    let path = scratch.path().join(format!("model-{}.onnx", model.version));
+    std::fs::write(&path, &model.onnx).context(unwritable)?;
+    staging.model = path.display().to_string();
+    Stage::open(job, &staging)
 }
 
 fn use_backend(options: &mut Options, backends: &Backends) {

@@ -19,6 +19,8 @@ use crate::stop;
 const MOST_AHEAD: u64 = 4;
 const LONGEST_CATCHING_UP: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// After a signal, a trainer that is away has this long to come back.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Plan {
     pub crew: Crew,
@@ -73,8 +75,21 @@ pub fn play(
     // What was played before an error is still worth uploading.
     let played = play_all();
     let (agent, version) = (player.agent.id().to_owned(), player.agent.model_version());
-    report(Report::Ended { agent, version, status: player.agent.close(options.timeout) });
+    report(Report::Ended { agent, version, status: finish(player.agent, options.timeout) });
     played
+}
+
+fn finish(agent: Agent, timeout: Duration) -> Status {
+    let (began, mut hoped) = (Instant::now(), Instant::now());
+    while !agent.flush(LONGEST_SLEEP) {
+        if !(stop::is_asked() && agent.status().is_stalled) {
+            hoped = Instant::now();
+        }
+        if began.elapsed() >= timeout || hoped.elapsed() >= LAST_CHANCE {
+            return agent.close(Duration::ZERO);
+        }
+    }
+    agent.close(timeout)
 }
 
 impl Player<'_> {

@@ -10,7 +10,7 @@ use rldb_record::{Network, fill};
 
 use super::policy::Runner;
 use super::server::Server;
-use super::{PATIENCE, Rig, go_on};
+use super::{Rig, go_on};
 use crate::folder_watch::FolderWatch;
 use crate::trainer::file_name;
 
@@ -46,7 +46,7 @@ pub fn connect(rig: Rig<'_>) -> Result<Network> {
     options.on_event = std::sync::Arc::new(|_| {});
     sample("connect", rig.samples, |_| {
         let began = Instant::now();
-        let mut runner = Runner::new(Agent::connect(&options, PATIENCE)?);
+        let mut runner = Runner::new(Agent::connect(&options, rig.patience)?, rig.patience);
         runner.step().map(|()| began.elapsed())
     })
 }
@@ -81,7 +81,7 @@ pub fn update(rig: Rig<'_>, steps: usize) -> Result<Network> {
             let learner = thread::Builder::new().spawn_scoped(scope, || {
                 let began = Instant::now();
                 while std::fs::read(&file).is_err() {
-                    ensure!(began.elapsed() < PATIENCE, "no trajectory was stored");
+                    ensure!(began.elapsed() < rig.patience, "no trajectory was stored");
                     watch.wait(Duration::from_millis(10));
                 }
                 server.write_model(&next)
@@ -142,7 +142,7 @@ fn until_swapped(
         if runner.agent.model_version() != old {
             return Ok(acted);
         }
-        ensure!(acted - began < PATIENCE, "the next model never came");
+        ensure!(acted - began < rig.patience, "the next model never came");
         thread::sleep(pause);
     }
 }

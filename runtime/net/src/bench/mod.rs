@@ -5,77 +5,81 @@ mod policy;
 mod remote;
 mod server;
 mod throughput;
+mod trial;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rldb_jobs::Job;
-use rldb_record::{Body, Network};
+use rldb_jobs::{Choice, Job};
+use rldb_record::Body;
 use rldb_wire::Protocol;
 
 use self::policy::Policy;
 use self::throughput::Load;
-use crate::{stop, values};
+use self::trial::Trial;
+use crate::flags::local_settings;
+use crate::{listen, stop, values};
 
 const TRANSPORTS: [Protocol; 2] = [Protocol::Grpc, Protocol::Zmq];
 const MEASURES: [&str; 6] = ["connect", "remote_action", "upload", "update", "swap", "throughput"];
 const STEPS: [usize; 6] = [10, 50, 100, 250, 500, 1000];
 const PERIODS_MS: [usize; 9] = [1000, 750, 500, 333, 250, 100, 50, 25, 0];
 const AGENTS: [usize; 4] = [1, 4, 16, 64];
-/// For anything that should take milliseconds.
-const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Time connecting, remote actions, uploads, model updates and swaps over each transport, and
-/// measure throughput.
-#[derive(argh::FromArgs)]
-#[argh(subcommand, name = "bench", help_triggers("-h", "--help"))]
-#[argh(example = "{command_name} --output network.html")]
-#[argh(example = "{command_name} policy.onnx --measure throughput --agents 64 --duration 30")]
-pub struct Bench {
-    /// an ONNX policy (default: a network of 8, 64, 64 and 4 units)
-    #[argh(positional)]
-    model: Option<PathBuf>,
+rldb_commands::model_command! {
+    /// Time connecting, remote actions, uploads, model updates and swaps over each transport,
+    /// and measure throughput.
+    #[argh(subcommand, name = "bench", help_triggers("-h", "--help"))]
+    #[argh(example = "{command_name} --output network.html")]
+    #[argh(example = "{command_name} policy.onnx --measure throughput --agents 64 --duration 30")]
+    pub struct Bench {
+        /// the model (default: a network of 8, 64, 64 and 4 units)
+        #[argh(positional)]
+        model: Option<String>,
 
-    /// grpc or zmq; repeatable (default: both)
-    #[argh(option, arg_name = "name", from_str_fn(transport))]
-    transport: Vec<Protocol>,
+        /// grpc or zmq; repeatable (default: both)
+        #[argh(option, arg_name = "name", from_str_fn(transport))]
+        transport: Vec<Protocol>,
 
-    /// connect, remote_action, upload, update, swap or throughput; repeatable (default: all)
-    #[argh(option, arg_name = "name", from_str_fn(measure))]
-    measure: Vec<&'static str>,
+        /// connect, remote_action, upload, update, swap or throughput; repeatable (default: all)
+        #[argh(option, arg_name = "name", from_str_fn(measure))]
+        measure: Vec<&'static str>,
 
-    /// the trajectories' lengths for upload and update (default 10,50,100,250,500,1000)
-    #[argh(option, arg_name = "n,...", default = "STEPS.into()", from_str_fn(values::sizes))]
-    steps: values::Numbers,
+        /// the trajectories' lengths for upload and update (default 10,50,100,250,500,1000)
+        #[argh(option, arg_name = "n,...", default = "STEPS.into()", from_str_fn(values::sizes))]
+        steps: values::Numbers,
 
-    /// samples of each latency; remote_action takes 50 times as many (default 20)
-    #[argh(option, arg_name = "n", default = "20", from_str_fn(values::size))]
-    samples: usize,
+        /// samples of each latency; remote_action takes 50 times as many (default 20)
+        #[argh(option, arg_name = "n", default = "20", from_str_fn(values::size))]
+        samples: usize,
 
-    /// milliseconds between steps, or 0 for none (default 1000,750,500,333,250,100,50,25,0)
-    #[argh(option, arg_name = "ms,...", default = "PERIODS_MS.into()", from_str_fn(periods))]
-    periods: values::Numbers,
+        /// milliseconds between steps, or 0 for none
+        /// (default 1000,750,500,333,250,100,50,25,0)
+        #[argh(option, arg_name = "ms,...", default = "PERIODS_MS.into()", from_str_fn(periods))]
+        periods: values::Numbers,
 
-    /// how many agents share a trainer (default 1,4,16,64)
-    #[argh(option, arg_name = "n,...", default = "AGENTS.into()", from_str_fn(values::sizes))]
-    agents: values::Numbers,
+        /// how many agents share a trainer (default 1,4,16,64)
+        #[argh(option, arg_name = "n,...", default = "AGENTS.into()", from_str_fn(values::sizes))]
+        agents: values::Numbers,
 
-    /// seconds for each throughput, and half of that unpaced (default 2)
-    #[argh(option, arg_name = "s", default = "2.0", from_str_fn(values::time))]
-    duration: f64,
+        /// seconds for each throughput, and half of that unpaced (default 2)
+        #[argh(option, arg_name = "s", default = "2.0", from_str_fn(values::time))]
+        duration: f64,
 
-    /// measure one period at a time, not the paced ones side by side
-    #[argh(switch)]
-    one_by_one: bool,
+        /// measure one period at a time, not the paced ones side by side
+        #[argh(switch)]
+        one_by_one: bool,
 
-    /// where the trainers store, which decides what fsync costs (default: the temporary folder)
-    #[argh(option, arg_name = "folder")]
-    scratch: Option<PathBuf>,
+        /// where the trainers store, which decides what fsync costs (default: the temporary
+        /// folder)
+        #[argh(option, arg_name = "folder")]
+        scratch: Option<PathBuf>,
 
-    /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
-    #[argh(option, short = 'o', arg_name = "file")]
-    output: Option<PathBuf>,
+        /// also write the records (.jsonl, .json) or a report (.md, .html, .csv, .txt)
+        #[argh(option, short = 'o', arg_name = "file")]
+        output: Option<PathBuf>,
+    }
 }
 
 fn transport(text: &str) -> Result<Protocol, String> {
@@ -100,6 +104,8 @@ struct Rig<'a> {
     protocol: Protocol,
     scratch: &'a Path,
     samples: usize,
+    /// For anything that should take milliseconds.
+    patience: Duration,
 }
 
 /// Ends a measurement after Ctrl-C, so that its servers and files are cleared away.
@@ -111,12 +117,22 @@ fn go_on() -> Result<()> {
 impl Bench {
     pub fn run(self, job: &mut Job) -> Result<()> {
         job.keep_records_in(self.output.clone())?;
-        let policy = Policy::open(self.model.as_deref())?;
+        let settings = local_settings(self.backends(Choice::Auto), self.model_options())?;
+        let policy = Policy::open(job, self.model.as_deref(), &self.model_options(), settings)?;
+        listen::allow_many_sockets();
+        // A signal waits until the servers and their files are gone.
+        stop::catch();
+        let swept = self.sweep(job, &policy);
+        stop::release();
+        swept
+    }
+
+    fn sweep(&self, job: &mut Job, policy: &Policy) -> Result<()> {
         let place = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = tempfile::Builder::new().prefix("rldb-bench-").tempdir_in(&place);
-        let scratch = scratch.with_context(|| format!("cannot write in {}", place.display()))?;
-        server::allow_many_sockets();
-        stop::catch();
+        let scratch = scratch.with_context(|| {
+            format!("cannot write in {}; name another folder with --scratch", place.display())
+        })?;
         let mut warnings = vec![
             "agents and servers shared this machine's cores and its loopback; a real network adds \
              its own delay"
@@ -128,41 +144,49 @@ impl Bench {
                 place.display()
             )
         }));
-        let transports = if self.transport.is_empty() { &TRANSPORTS } else { &self.transport[..] };
-        let measures = if self.measure.is_empty() { &MEASURES } else { &self.measure[..] };
-        for &measure in measures {
-            for &protocol in transports {
-                job.progress(&format!("{measure} over {}", protocol.scheme()));
-                let (scratch, samples) = (scratch.path(), self.samples);
-                let rig = Rig { policy: &policy, protocol, scratch, samples };
-                let measured = self.take(measure, rig);
-                for mut network in
-                    measured.context(format!("{measure} over {}", protocol.scheme()))?
-                {
-                    network.transport = Some(protocol.scheme().to_owned());
-                    let mut record = job.record(Body::Network(network.into()));
-                    (record.model, record.backend) =
-                        (Some(policy.id.clone()), Some(policy.backend.clone()));
-                    record.options.insert("scratch".to_owned(), place.display().to_string());
-                    record.warnings = warnings.clone();
-                    job.emit(&record)?;
-                }
-                if job.is_unread() {
-                    return Ok(());
-                }
+        warnings.extend_from_slice(&policy.warnings);
+        let trials = self.trials();
+        for (done, (trial, protocol)) in trials.iter().enumerate() {
+            let name = format!("{trial} over {}", protocol.scheme());
+            job.progress(&format!("{} of {}: {name}", done + 1, trials.len()));
+            let (scratch, samples, patience) = (scratch.path(), self.samples, self.timeout);
+            let rig = Rig { policy, protocol: *protocol, scratch, samples, patience };
+            for mut network in go_on().and_then(|()| trial.run(rig)).context(name)? {
+                network.transport = Some(protocol.scheme().to_owned());
+                let mut record = job.record(Body::Network(network.into()));
+                (record.model, record.backend) =
+                    (Some(policy.id.clone()), Some(policy.backend.clone()));
+                record.options.insert("scratch".to_owned(), place.display().to_string());
+                record.warnings = warnings.clone();
+                job.emit(&record)?;
+            }
+            if job.is_unread() {
+                break;
             }
         }
         Ok(())
     }
 
-    fn take(&self, measure: &str, rig: Rig<'_>) -> Result<Vec<Network>> {
-        let lengths = self.steps.iter();
+    fn trials(&self) -> Vec<(Trial, Protocol)> {
+        let transports = if self.transport.is_empty() { &TRANSPORTS } else { &self.transport[..] };
+        let measures = if self.measure.is_empty() { &MEASURES } else { &self.measure[..] };
+        let mut all = Vec::new();
+        for measure in measures {
+            for &protocol in transports {
+                all.extend(self.trials_of(measure).into_iter().map(|trial| (trial, protocol)));
+            }
+        }
+        all
+    }
+
+    fn trials_of(&self, measure: &str) -> Vec<Trial> {
+        let lengths = self.steps.iter().copied();
         match measure {
-            "connect" => Ok(vec![latency::connect(rig)?]),
-            "remote_action" => Ok(vec![remote::action(rig)?]),
-            "upload" => lengths.map(|&steps| latency::upload(rig, steps)).collect(),
-            "update" => lengths.map(|&steps| latency::update(rig, steps)).collect(),
-            "swap" => latency::swap(rig),
+            "connect" => vec![Trial::Connect],
+            "remote_action" => vec![Trial::RemoteAction],
+            "upload" => lengths.map(Trial::Upload).collect(),
+            "update" => lengths.map(Trial::Update).collect(),
+            "swap" => vec![Trial::Swap],
             _ => {
                 let (paced, unpaced): (Vec<usize>, _) =
                     self.periods.iter().partition(|&&ms| ms > 0);
@@ -172,10 +196,10 @@ impl Bench {
                     let seconds = self.duration / if periods_ms == [0] { 2.0 } else { 1.0 };
                     for &agents in &self.agents {
                         let load = Load { agents, duration: Duration::from_secs_f64(seconds) };
-                        all.extend(throughput::side_by_side(rig, load, periods_ms)?);
+                        all.push(Trial::Throughput(load, periods_ms.to_vec()));
                     }
                 }
-                Ok(all)
+                all
             }
         }
     }

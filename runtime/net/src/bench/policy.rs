@@ -1,21 +1,28 @@
 //! The policy that is measured. It acts on one fixed observation, so no environment is timed.
 
-use std::path::Path;
+use std::path::{self, Path};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rldb_abi::TensorInfo;
 use rldb_agent::{Agent, Ending};
+use rldb_jobs::{Job, ModelFile, ModelOptions};
 use rldb_local::{LocalPolicy, Origin, Settings};
 use rldb_onnx::Model;
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_onnx::signature::InputRole;
 use rldb_record::{Backend, ModelId, fill};
 use rldb_tensor::{DataType, Tensor};
-use sha2::{Digest, Sha256};
+
+/// Every value of the observation. Each type holds it, and zeros make NaN in some models.
+pub const OBSERVED: f64 = 1.0;
 
 pub struct Policy {
     pub id: ModelId,
     pub backend: Backend,
+    /// They name the backend that was chosen.
+    pub settings: Settings,
+    pub warnings: Vec<String>,
     pub is_recurrent: bool,
     /// The inputs that take the observation.
     pub observed: Vec<TensorInfo>,
@@ -23,25 +30,33 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn open(path: Option<&Path>) -> Result<Policy> {
-        let name = path.map_or("(built in)".to_owned(), |path| path.display().to_string());
-        let open = || {
-            let bytes = path.map_or_else(small_network, Model::read_bytes)?;
-            let sha256 = Some(format!("{:x}", Sha256::digest(&bytes)));
-            let id =
-                fill!(ModelId { path: name.clone(), sha256, size_bytes: Some(bytes.len() as u64) });
-            let graph = Model::decode(bytes, path.unwrap_or(Path::new("")))?;
-            let loaded = LocalPolicy::load(Origin::Graph(&graph), &Settings::default())?;
-            let (name, version) = (loaded.backend_name(), loaded.backend_version());
-            let backend =
-                fill!(Backend { name: name.to_owned(), version: Some(version.to_owned()) });
-            let inputs = loaded.inputs().iter().zip(&loaded.signature().inputs);
-            let observed = inputs.filter(|(_, input)| input.role == InputRole::Observation);
-            let observed = observed.map(|(info, _)| info.clone()).collect();
-            let is_recurrent = loaded.signature().is_recurrent();
-            anyhow::Ok(Policy { id, backend, is_recurrent, observed, graph })
+    pub fn open(
+        job: &mut Job,
+        location: Option<&str>,
+        options: &ModelOptions,
+        mut settings: Settings,
+    ) -> Result<Policy> {
+        let file = match location {
+            Some(location) => ModelFile::open(job, location, options)?,
+            None => ModelFile::of_export(Path::new("(built in)"), small_network()?)?,
         };
-        open().context(name.clone())
+        let graph =
+            file.graph().context("it is no ONNX graph; give the model that it was made from")?;
+        let graph = graph.model.clone();
+        let loaded = LocalPolicy::load(Origin::Graph(&graph), &settings)?;
+        let (name, version) = (loaded.backend_name(), loaded.backend_version());
+        // The servers run in other folders.
+        let plugin = loaded.backend_path().map(path::absolute).transpose()?;
+        settings.backend = Some(plugin.map_or(name.to_owned(), |path| path.display().to_string()));
+        let mut backend =
+            fill!(Backend { name: name.to_owned(), version: Some(version.to_owned()) });
+        backend.options.extend(loaded.backend_settings()?);
+        let inputs = loaded.inputs().iter().zip(&loaded.signature().inputs);
+        let observed = inputs.filter(|(_, input)| input.role == InputRole::Observation);
+        let observed = observed.map(|(info, _)| info.clone()).collect();
+        let (id, warnings) = (file.id.clone(), file.warnings());
+        let is_recurrent = loaded.signature().is_recurrent();
+        Ok(Policy { id, backend, settings, warnings, is_recurrent, observed, graph })
     }
 
     /// The same network, in a file that a trainer takes for a new one.
@@ -74,13 +89,19 @@ fn small_network() -> Result<Vec<u8>> {
 pub struct Runner {
     pub agent: Agent,
     observation: Vec<f32>,
+    patience: Duration,
     /// The episodes that it has ended.
     pub episodes: u64,
 }
 
 impl Runner {
-    pub fn new(agent: Agent) -> Runner {
-        Runner { observation: vec![0.5; agent.observation_len()], agent, episodes: 0 }
+    pub fn new(agent: Agent, patience: Duration) -> Runner {
+        Runner {
+            observation: vec![OBSERVED as f32; agent.observation_len()],
+            agent,
+            patience,
+            episodes: 0,
+        }
     }
 
     pub fn step(&mut self) -> Result<()> {
@@ -98,7 +119,7 @@ impl Runner {
 
     /// Fails unless every trajectory so far has been acknowledged.
     pub fn flush(&self) -> Result<()> {
-        let is_whole = self.agent.flush(super::PATIENCE) && self.agent.status().dropped == 0;
+        let is_whole = self.agent.flush(self.patience) && self.agent.status().dropped == 0;
         anyhow::ensure!(is_whole, "the trainer did not store every trajectory");
         Ok(())
     }

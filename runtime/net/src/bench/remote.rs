@@ -7,6 +7,7 @@ use rldb_record::Network;
 use rldb_tensor::Tensor;
 use rldb_wire::client::{Client, Input, Settings, Value};
 
+use super::policy::OBSERVED;
 use super::server::Server;
 use super::{Rig, latency};
 
@@ -14,17 +15,17 @@ use super::{Rig, latency};
 const FOR_EACH_SAMPLE: usize = 50;
 
 pub fn action(rig: Rig<'_>) -> Result<Network> {
-    let backend = &rig.policy.backend.name;
-    let server = Server::start(rig, &["serve", "policy.onnx", "--backend", backend])?;
+    let server = Server::start(rig, &serve_line(rig))?;
     let address = server.address.parse().map_err(Error::msg)?;
-    let mut client = Client::connect(&address, &Settings::default())?;
+    let mut client =
+        Client::connect(&address, &Settings { timeout: rig.patience, ..Settings::default() })?;
     if rig.policy.is_recurrent {
         client.keep_state_on_server();
         client.reset()?;
     }
     let mut tensors = Vec::new();
     for info in &rig.policy.observed {
-        tensors.push(([info.name.clone()], Tensor::filled(info.data_type, &info.shape, 0.5)?));
+        tensors.push(([info.name.clone()], Tensor::filled(info.data_type, &info.shape, OBSERVED)?));
     }
     let mut inputs = Vec::new();
     for (keys, tensor) in &tensors {
@@ -35,4 +36,23 @@ pub fn action(rig: Rig<'_>) -> Result<Network> {
         let began = Instant::now();
         client.act(&inputs).map(|_| began.elapsed())
     })
+}
+
+/// The server loads the model as the agents do.
+fn serve_line(rig: Rig<'_>) -> Vec<String> {
+    let rldb_local::Settings { backend, options, threads, overrides, obs_shapes, .. } =
+        &rig.policy.settings;
+    let mut line = vec!["serve".to_owned(), "policy.onnx".to_owned()];
+    line.push(format!("--threads={threads}"));
+    line.push(format!("--timeout={}", rig.patience.as_secs_f64()));
+    line.extend(backend.iter().map(|name| format!("--backend={name}")));
+    line.extend(options.iter().map(|(key, value)| format!("--backend-option={key}={value}")));
+    line.extend(overrides.input_name.iter().map(|name| format!("--input-name={name}")));
+    line.extend(overrides.action_output.iter().map(|name| format!("--action-output={name}")));
+    line.extend(overrides.states.iter().map(|(from, to)| format!("--state={from}={to}")));
+    line.extend(obs_shapes.iter().map(|(name, shape)| match name {
+        Some(name) => format!("--obs-shape={name}={shape:?}"),
+        None => format!("--obs-shape={shape:?}"),
+    }));
+    line
 }

@@ -6,14 +6,16 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rldb_agent::{Agent, Options};
+use rldb_local::Settings;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::Rig;
 use super::policy::Runner;
-use super::{PATIENCE, Rig};
 
 const DELETERS: usize = 16;
 
@@ -21,7 +23,8 @@ const DELETERS: usize = 16;
 pub struct Server {
     pub address: String,
     child: Child,
-    backend: String,
+    settings: Settings,
+    patience: Duration,
     folder: TempDir,
 }
 
@@ -29,12 +32,12 @@ impl Server {
     /// It publishes the policy as model 1.
     pub fn trainer(rig: Rig<'_>, agents: usize) -> Result<Server> {
         // Closed connections keep their seats for a moment.
-        let seats = (3 * agents + 1024).to_string();
-        Server::start(rig, &["trainer", "--max-clients", &seats])
+        let seats = 3 * agents + 1024;
+        Server::start(rig, &["trainer".to_owned(), format!("--max-clients={seats}")])
     }
 
     /// Runs `rldb-net` in a new folder that holds `policy.onnx`.
-    pub fn start(rig: Rig<'_>, arguments: &[&str]) -> Result<Server> {
+    pub fn start(rig: Rig<'_>, arguments: &[String]) -> Result<Server> {
         let folder = tempfile::tempdir_in(rig.scratch)?;
         fs::write(folder.path().join("policy.onnx"), rig.policy.edition(0))?;
         let mut command = Command::new(std::env::current_exe()?);
@@ -54,8 +57,8 @@ impl Server {
         let lines = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out).lines());
         let mut records = lines.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
         let ready = records.find(|record| record["kind"] == "listening").unwrap_or_default();
-        let backend = rig.policy.backend.name.clone();
-        let mut server = Server { address, child, backend, folder };
+        let (settings, patience) = (rig.policy.settings.clone(), rig.patience);
+        let mut server = Server { address, child, settings, patience, folder };
         let said = || fs::read_to_string(server.folder.path().join("errors")).unwrap_or_default();
         let address = ready["addresses"][0].as_str();
         server.address =
@@ -65,14 +68,19 @@ impl Server {
 
     pub fn options(&self) -> Options {
         let mut options = Options::new(&self.address);
-        options.backend = Some(self.backend.clone());
+        let Settings { backend, options: pairs, threads, overrides, obs_shapes, .. } =
+            self.settings.clone();
+        (options.backend, options.backend_options, options.threads) = (backend, pairs, threads);
+        (options.input_name, options.action_output) =
+            (overrides.input_name, overrides.action_output);
+        (options.states, options.obs_shapes) = (overrides.states, obs_shapes);
         // Each episode is one trajectory, as the records say.
         (options.piece_bytes, options.queue_bytes) = (usize::MAX, usize::MAX);
         options
     }
 
     pub fn runner(&self) -> Result<Runner> {
-        Agent::connect(&self.options(), PATIENCE).map(Runner::new)
+        Ok(Runner::new(Agent::connect(&self.options(), self.patience)?, self.patience))
     }
 
     pub fn trajectories(&self) -> PathBuf {
@@ -101,18 +109,6 @@ impl Drop for Server {
                 let _ = thread::Builder::new().spawn_scoped(scope, delete);
             }
         });
-    }
-}
-
-/// Hundreds of agents need more than the usual 1024 descriptors.
-pub fn allow_many_sockets() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` outlives both calls.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_max;
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
     }
 }
 

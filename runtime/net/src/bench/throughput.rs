@@ -14,6 +14,7 @@ use super::{Rig, go_on};
 const EPISODE_STEPS: u64 = 100;
 /// Paced agents start this far apart, as real ones do not end their episodes together.
 const STAGGER: Duration = Duration::from_millis(4);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -63,14 +64,13 @@ pub fn side_by_side(rig: Rig<'_>, load: Load, periods_ms: &[usize]) -> Result<Ve
 
 fn play(runner: &mut Runner, start: Instant, period: Duration, length: Duration) -> Result<Share> {
     let (mut steps, mut due) = (0, start);
-    let wait_until = |time: Instant| thread::sleep(time.saturating_duration_since(Instant::now()));
-    wait_until(start);
+    wait_until(start)?;
     // A step lasts its whole period.
     while steps == 0 || (if period.is_zero() { Instant::now() } else { due }) < start + length {
         go_on()?;
         runner.step()?;
         (steps, due) = (steps + 1, due + period);
-        wait_until(due);
+        wait_until(due)?;
         if steps % EPISODE_STEPS == 0 {
             // Unpaced, an agent plays one episode while the last is on its way.
             period.is_zero().then(|| runner.flush()).transpose()?;
@@ -85,6 +85,14 @@ fn play(runner: &mut Runner, start: Instant, period: Duration, length: Duration)
         trajectories: status.acknowledged,
         taken,
     })
+}
+
+fn wait_until(time: Instant) -> Result<()> {
+    while let Some(left) = time.checked_duration_since(Instant::now()) {
+        go_on()?;
+        thread::sleep(left.min(LONGEST_SLEEP));
+    }
+    Ok(())
 }
 
 fn describe(shares: &[&Share], period_ms: usize, side_by_side: usize) -> Network {

@@ -5,12 +5,11 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::OutputRole;
 use rldb_tensor::Tensor;
+use rldb_wire::limits::ARRAYS;
 use rldb_wire::msgpack::{self, Arrays, Value};
 
 use super::fit::Request;
 use super::policy::Served;
-
-const MOST_KEYS: usize = 1024;
 
 /// Takes a bare array, or maps within maps, where an array goes by its own key. Text, such as
 /// openpi's prompt, and `None` are passed over.
@@ -29,7 +28,7 @@ fn collect(key: &str, value: &Value, arrays: &mut Vec<(String, Tensor)>) -> Resu
             }
         }
         _ => {
-            ensure!(arrays.len() < MOST_KEYS, "the observation has too many keys");
+            ensure!(arrays.len() < ARRAYS, "the observation has over {ARRAYS} arrays; join some");
             let array = msgpack::to_tensor(value).with_context(|| format!("'{key:.80}'"))?;
             arrays.push((key.to_owned(), array));
         }

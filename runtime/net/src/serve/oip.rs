@@ -15,15 +15,11 @@ use rldb_wire::oip::{
 
 use super::Server;
 use super::sequences::{Place, Sequences};
-use crate::guard::REFUSAL;
 
 const VERSION: &str = "1";
 
 pub fn talk(server: &Arc<Server>, stream: Stream) -> Result<()> {
-    let admit = |header: Option<&[u8]>| match server.guard.admits_header(header) {
-        true => Ok(()),
-        false => Err(Status::unauthenticated(REFUSAL)),
-    };
+    let admit = |header: Option<&[u8]>| server.guard.admit_call(header);
     let (own, mut sequences) = (server.clone(), Sequences::new(server.max_bytes));
     grpc::serve(stream, server.max_bytes, admit, move |path, message| {
         own.answer(path.strip_prefix(oip::SERVICE).unwrap_or(path), &message, &mut sequences)
@@ -35,7 +31,12 @@ fn invalid(error: anyhow::Error) -> Status {
 }
 
 impl Server {
-    fn answer(&self, method: &str, body: &[u8], open: &mut Sequences) -> Result<Vec<u8>, Status> {
+    pub fn answer(
+        &self,
+        method: &str,
+        body: &[u8],
+        open: &mut Sequences,
+    ) -> Result<Vec<u8>, Status> {
         let named = || oip::decode::<ModelName>(body).map_err(invalid);
         Ok(match method {
             "ModelInfer" => {

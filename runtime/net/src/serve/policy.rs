@@ -22,7 +22,7 @@ pub struct Served {
     /// For our own plugin.
     pub description: String,
     pub warnings: Vec<String>,
-    pool: Pool,
+    pub pool: Pool,
 }
 
 /// One client's place in its episode. The default is the start.
@@ -41,6 +41,7 @@ impl Memory {
 
 impl Served {
     pub fn load(file: ModelFile, settings: Settings, max_batch_size: usize) -> Result<Served> {
+        let settings = Settings { all_outputs: true, ..settings };
         let first = pool::load(&file, &settings)?;
         ensure!(
             !first.hides_state(),
@@ -90,7 +91,7 @@ impl Served {
             ensure!(input.len() == array.bytes().len(), "the backend changed an input's size");
             input.copy_from_slice(array.bytes());
         }
-        policy.run()?;
+        self.pool.run(&mut policy)?;
         if let Some(memory) = memory {
             policy.save_state(&mut memory.state);
             memory.batch_size = request.batch_size;
@@ -119,10 +120,6 @@ impl Served {
     pub fn output_named(&self, name: &str) -> Result<usize> {
         let found = self.outputs.iter().position(|info| info.name == name);
         found.with_context(|| format!("there is no output '{name:.80}'; {}", names(&self.outputs)))
-    }
-
-    pub fn close(&self) {
-        self.pool.close();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The model, loaded once for each batch size in use. Requests of one size take turns.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rldb_jobs::{ModelFile, Plan, output_batch_axis};
@@ -17,6 +18,8 @@ pub struct Pool {
     source: Mutex<(ModelFile, Settings)>,
     /// The last used comes last.
     loaded: Mutex<Vec<(usize, Instance)>>,
+    /// When each run that is under way began.
+    runs: Mutex<Vec<Instant>>,
 }
 
 /// Every run sets all that it reads, so a panic in an earlier one leaves nothing wrong.
@@ -50,7 +53,7 @@ impl Pool {
         let path = first.backend_path().map(|path| path.display().to_string());
         settings.backend = Some(path.unwrap_or(first.backend_name().to_owned()));
         let loaded = vec![(first.batch_size(), Arc::new(first.into()))];
-        Pool { source: (file, settings).into(), loaded: loaded.into() }
+        Pool { source: (file, settings).into(), loaded: loaded.into(), runs: Mutex::default() }
     }
 
     pub fn get(&self, batch_size: usize) -> Result<Instance> {
@@ -75,6 +78,20 @@ impl Pool {
         let at = loaded.iter().position(|(size, _)| *size == batch_size)?;
         loaded[at..].rotate_left(1);
         loaded.last().map(|(_, instance)| instance.clone())
+    }
+
+    pub fn run(&self, policy: &mut LocalPolicy) -> Result<()> {
+        let began = Instant::now();
+        lock(&self.runs).push(began);
+        let done = policy.run();
+        let mut runs = lock(&self.runs);
+        runs.iter().position(|&own| own == began).map(|at| runs.swap_remove(at));
+        done
+    }
+
+    /// Of those that are under way.
+    pub fn longest_run(&self) -> Duration {
+        lock(&self.runs).iter().map(Instant::elapsed).max().unwrap_or_default()
     }
 
     /// Waits for the runs under way and lets no other start, since a backend's exit handlers must

@@ -36,7 +36,7 @@ fn converse(server: &Server, connection: &mut Connection) -> Result<std::convert
     }
 }
 
-fn answer(policy: &Served, message: &[u8], memory: &mut Memory) -> Result<Value> {
+pub fn answer(policy: &Served, message: &[u8], memory: &mut Memory) -> Result<Value> {
     let began = Instant::now();
     let mut observation = msgpack::decode(message)?;
     let Value::Map(entries) = &mut observation else { bail!("an observation must be a map") };

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use rldb_wire::client::DESCRIPTION_KEY;
 use rldb_wire::msgpack::{self, Arrays, Value};
 use rldb_wire::zmq::{Connection, SocketType};
@@ -12,7 +13,7 @@ use super::policy::Memory;
 use super::{Server, maps};
 use crate::guard::REFUSAL;
 
-struct Client<'a> {
+pub struct Client<'a> {
     server: &'a Server,
     /// None until `reset`. libzmq reconnects unasked, and must not go on from zero state.
     memory: Option<Memory>,
@@ -23,25 +24,38 @@ struct Client<'a> {
 pub fn talk(server: &Server, stream: Stream) -> Result<()> {
     let deadline = Instant::now() + limits::HANDSHAKE;
     let mut connection = Connection::accept(stream, SocketType::Rep, server.max_bytes, deadline)?;
-    let welcome_ends = (!server.guard.admits(None)).then_some(deadline);
-    let mut client = Client { server, memory: None, welcome_ends };
+    let mut client = Client::new(server, deadline);
     loop {
-        let mut frames = connection.receive(client.welcome_ends)?;
-        let began = Instant::now();
-        let route = frames.iter().position(|frame| frame.is_empty()).context("no envelope")?;
-        // A proxy puts many clients on one connection, and tells them apart by a route.
-        let is_alone = route == 0 || connection.peer() == Some(SocketType::Req);
-        let reply = match &frames.split_off(route + 1)[..] {
-            [body] => client.answer(body, is_alone, began),
-            _ => Err(anyhow::anyhow!("a request must be one frame")),
-        };
-        let reply = reply.unwrap_or_else(|e| msgpack::map([("error", format!("{e:#}").into())]));
-        frames.push(msgpack::encode(&reply).into());
-        connection.send(frames, server.deadline())?;
+        let frames = connection.receive(client.welcome_ends)?;
+        connection.send(client.reply(frames, connection.peer())?, server.deadline())?;
     }
 }
 
 impl Client<'_> {
+    pub fn new(server: &Server, welcome_ends: Instant) -> Client<'_> {
+        let welcome_ends = (!server.guard.admits(None)).then_some(welcome_ends);
+        Client { server, memory: None, welcome_ends }
+    }
+
+    /// An error means that there is nobody to reply to.
+    pub fn reply(
+        &mut self,
+        mut frames: Vec<Bytes>,
+        peer: Option<SocketType>,
+    ) -> Result<Vec<Bytes>> {
+        let began = Instant::now();
+        let route = frames.iter().position(|frame| frame.is_empty()).context("no envelope")?;
+        // A proxy puts many clients on one connection, and tells them apart by a route.
+        let is_alone = route == 0 || peer == Some(SocketType::Req);
+        let reply = match &frames.split_off(route + 1)[..] {
+            [body] => self.answer(body, is_alone, began),
+            _ => Err(anyhow::anyhow!("a request must be one frame")),
+        };
+        let reply = reply.unwrap_or_else(|e| msgpack::map([("error", format!("{e:#}").into())]));
+        frames.push(msgpack::encode(&reply).into());
+        Ok(frames)
+    }
+
     fn answer(&mut self, body: &[u8], is_alone: bool, began: Instant) -> Result<Value> {
         let (request, policy) = (msgpack::decode(body)?, &self.server.policy);
         ensure!(request.is_map(), "a request must be a map of endpoint, data and api_token");

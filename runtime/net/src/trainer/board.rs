@@ -1,15 +1,15 @@
 //! The latest model, kept on disk so that versions go on rising after a restart.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
-use rldb_wire::training::{Model, ModelQuery};
-use sha2::{Digest, Sha256};
+use rldb_wire::limits::MESSAGE_BYTES;
+use rldb_wire::training::{Model, ModelQuery, sha256};
 
 use super::store::{private_folder, sync_folder, write_durably};
 
@@ -20,8 +20,14 @@ pub struct Board {
     changed: Condvar,
 }
 
-fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+fn read(file: impl Read) -> Result<Model> {
+    let mut bytes = Vec::new();
+    file.take(MESSAGE_BYTES as u64).read_to_end(&mut bytes)?;
+    let model = Model::decode(&bytes[..]).context("it is damaged")?;
+    // Agents record a version as int64, and the next one must fit too.
+    let has_version = (1..i64::MAX as u64).contains(&model.version);
+    ensure!(has_version && sha256(&model.onnx) == model.sha256, "it is damaged");
+    Ok(model)
 }
 
 fn is_news(model: &Model, query: &ModelQuery) -> bool {
@@ -32,13 +38,9 @@ impl Board {
     /// The folder's store must be open, for it holds the lock.
     pub fn open(folder: &Path) -> Result<Board> {
         let file = private_folder(folder).join("model");
-        let latest = match fs::read(&file) {
+        let latest = match File::open(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Model::default()),
-            read => read.map_err(Into::into).and_then(|bytes| {
-                let model = Model::decode(&bytes[..])?;
-                ensure!(sha256(&model.onnx) == model.sha256, "it is damaged");
-                Ok(model)
-            }),
+            opened => opened.map_err(Into::into).and_then(read),
         };
         let latest = latest.with_context(|| {
             format!("cannot read {}; delete it, and versions start again from 1", file.display())
@@ -76,5 +78,29 @@ impl Board {
 
     fn lock(&self) -> MutexGuard<'_, Model> {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(version: u64) -> Vec<u8> {
+        Model { version, sha256: sha256(b"model"), onnx: "model".into() }.encode_to_vec()
+    }
+
+    #[test]
+    fn a_fuzzed_model_file_is_refused_or_is_sent_whole() {
+        let target = rldb_fuzz::Target::new("the trainer's latest model").cap_mb(1);
+        target.bytes(&[1, 1 << 62].map(kept), |bytes| {
+            let Ok(model) = read(bytes) else { return false };
+            assert!(is_news(&model, &ModelQuery::default()) && model.onnx == "model");
+            true
+        });
+    }
+
+    #[test]
+    fn a_kept_model_that_no_agent_would_get_is_damaged() {
+        assert!([0, u64::MAX].iter().all(|&version| read(&kept(version)[..]).is_err()));
     }
 }

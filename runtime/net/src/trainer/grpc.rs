@@ -10,13 +10,9 @@ use rldb_wire::{Stream, limits};
 
 use super::longest_wait;
 use super::service::Service;
-use crate::guard::REFUSAL;
 
 pub fn talk(stream: Stream, service: &Arc<Service>) -> Result<()> {
-    let admit = |header: Option<&[u8]>| match service.guard.admits_header(header) {
-        true => Ok(()),
-        false => Err(Status::unauthenticated(REFUSAL)),
-    };
+    let admit = |header: Option<&[u8]>| service.guard.admit_call(header);
     let service = service.clone();
     grpc::serve(stream, limits::MESSAGE_BYTES, admit, move |path, request| {
         let poll = |query| service.board.wait_for_news(&query, longest_wait(&query));

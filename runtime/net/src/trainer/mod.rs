@@ -2,8 +2,10 @@
 
 mod board;
 mod grpc;
+mod marks;
 mod service;
 mod store;
+mod upload;
 mod watcher;
 mod zmq;
 
@@ -16,19 +18,17 @@ use anyhow::{Result, ensure};
 use rldb_jobs::Job;
 use rldb_record::{Body, ModelId, Network, fill};
 use rldb_wire::training::ModelQuery;
-use rldb_wire::{Address, Protocol, limits};
-use socket2::{SockRef, TcpKeepalive};
+use rldb_wire::{Address, Protocol};
 pub use store::file_name;
 
 use self::board::Board;
 use self::service::{News, Service};
 use self::store::Store;
 use self::watcher::Watcher;
-use crate::guard::Guard;
-use crate::listen::{Seats, announce};
-use crate::{stop, values};
+use crate::flags::server_command;
+use crate::listen::Ports;
+use crate::stop;
 
-const PROBE_EVERY: Duration = Duration::from_secs(15);
 /// A ZeroMQ connection that says nothing, or reads nothing, for this long is closed.
 const IDLE: Duration = Duration::from_secs(300);
 
@@ -36,57 +36,39 @@ fn longest_wait(query: &ModelQuery) -> Duration {
     Duration::from_millis(query.wait_ms.min(30_000).into())
 }
 
-/// Store agents' trajectories as .npz files, and send them each model that a learner writes.
-#[derive(argh::FromArgs)]
-#[argh(subcommand, name = "trainer", help_triggers("-h", "--help"))]
-#[argh(example = "{command_name} --trajectories episodes --watch policy.onnx --listen zmq://:5555")]
-pub struct Trainer {
-    /// the folder for trajectories, which a learner may empty (default trajectories)
-    #[argh(option, arg_name = "folder", default = "\"trajectories\".into()")]
-    trajectories: PathBuf,
+server_command! {
+    crate::flags::plain_command;
+    /// Store agents' trajectories as .npz files, and send them each model that a learner writes.
+    #[argh(subcommand, name = "trainer", help_triggers("-h", "--help"))]
+    #[argh(example = "{command_name} --trajectories runs --watch policy.onnx --listen zmq://:5555")]
+    pub struct Trainer {
+        /// the folder for trajectories, which a learner may empty (default trajectories)
+        #[argh(option, arg_name = "folder", default = "\"trajectories\".into()")]
+        trajectories: PathBuf,
 
-    /// where the learner writes each model: ONNX, an SB3 zip or a .d3 (default policy.onnx)
-    #[argh(option, arg_name = "file", default = "\"policy.onnx\".into()")]
-    watch: PathBuf,
+        /// where the learner writes each model: ONNX, an SB3 zip or a .d3 (default policy.onnx)
+        #[argh(option, arg_name = "file", default = "\"policy.onnx\".into()")]
+        watch: PathBuf,
 
-    /// import a zip or a .d3 with its action noise, for agents that sample continuous actions
-    #[argh(switch)]
-    stochastic: bool,
+        /// import a zip or a .d3 with its action noise, for agents that sample continuous actions
+        #[argh(switch)]
+        stochastic: bool,
 
-    /// grpc://HOST:PORT or zmq://; no host is loopback, and port 0 any free one; repeatable
-    /// (default grpc://127.0.0.1:8001)
-    #[argh(option, arg_name = "address")]
-    listen: Vec<Address>,
-
-    /// what agents must send; other users can see it here (default: RLDB_TOKEN)
-    #[argh(option, arg_name = "text")]
-    token: Option<String>,
-
-    /// a file that holds the token
-    #[argh(option, arg_name = "file")]
-    token_file: Option<PathBuf>,
-
-    /// let anyone in, even on an address that other machines can reach
-    #[argh(switch)]
-    no_token: bool,
-
-    /// the most connections at once, of which an agent has two (default 256)
-    #[argh(option, arg_name = "n", default = "limits::CLIENTS", from_str_fn(values::size))]
-    max_clients: usize,
+        /// grpc://HOST:PORT or zmq://; no host is loopback, and port 0 any free one;
+        /// repeatable (default grpc://127.0.0.1:8001)
+        #[argh(option, arg_name = "address")]
+        listen: Vec<Address>,
+    }
 }
 
 impl Trainer {
-    pub fn run(mut self, job: &mut Job) -> Result<()> {
-        if self.listen.is_empty() {
-            self.listen.extend("grpc://".parse());
-        }
+    pub fn run(self, job: &mut Job) -> Result<()> {
         let is_known = self.listen.iter().all(|address| address.protocol != Protocol::WebSocket);
         ensure!(is_known, "a trainer listens on grpc:// and zmq://, not ws://");
         let watched = self.watch.display().to_string();
         ensure!(!self.watch.is_dir(), "{watched} is a folder; --watch names the model's file");
-        let guard = Guard::new(self.token.as_deref(), self.token_file.as_deref(), self.no_token)?;
-        let listeners = self.listen.iter().map(|address| guard.bind(address));
-        let listeners = listeners.collect::<Result<Vec<_>>>()?;
+        let guard = self.guard()?;
+        let ports = Ports::bind(&guard, &self.listen)?;
         let store = Store::open(&self.trajectories)?;
         let (teller, news) = mpsc::sync_channel(1024);
         let service =
@@ -97,36 +79,36 @@ impl Trainer {
         let mut watcher = Watcher::new(self.watch.clone(), import, service.clone());
         watcher.look();
         thread::Builder::new().spawn(move || watcher.run())?;
-        let addresses: Vec<Address> = listeners.iter().map(|l| l.address.clone()).collect();
-        let seats = Seats::new(self.max_clients);
-        for listener in listeners {
-            let (service, protocol) = (service.clone(), listener.address.protocol);
-            listener.spawn(seats.clone(), move |stream| {
-                // A robot that loses power closes nothing, and would keep its seats for good.
-                let probes = TcpKeepalive::new().with_time(PROBE_EVERY).with_interval(PROBE_EVERY);
-                SockRef::from(stream.socket()).set_tcp_keepalive(&probes)?;
-                match protocol {
-                    Protocol::Grpc => grpc::talk(stream, &service),
-                    _ => zmq::talk(stream, &service),
-                }
-            })?;
-        }
-        announce(&addresses);
+        let shared = service.clone();
+        ports.open(self.max_clients, move |protocol, stream| match protocol {
+            Protocol::Grpc => grpc::talk(stream, &shared),
+            _ => zmq::talk(stream, &shared),
+        })?;
         if !self.watch.exists() {
             job.warn(&format!("there is no {watched} yet; it is published when it appears"));
         }
 
+        // The disk that is full may hold the log too, and the agents need their trainer still.
+        let mut reported = Ok(());
+        let mut report = |news| {
+            if let (Err(error), Ok(())) = (self.report(job, news), &reported) {
+                job.warn(&format!("{error:#}; the trainer goes on, and records may be missing"));
+                reported = Err(error);
+            }
+        };
         while !stop::is_asked() {
-            news.recv_timeout(Duration::from_millis(50)).map_or(Ok(()), |n| self.report(job, n))?;
+            news.recv_timeout(Duration::from_millis(50)).into_iter().for_each(&mut report);
         }
-        news.try_iter().take(1024).try_for_each(|news| self.report(job, news))?;
+        service.close();
+        news.try_iter().take(1024).for_each(report);
         let model_version = Some(service.board.latest().version);
         let summary =
             fill!(Network { what: "trainer".into(), model_version, counts: service.counts() });
         job.emit_live(&job.record(Body::Network(summary.into())), &|| {
             let counts = service.counts();
             format!("stored {} trajectories", counts["stored"])
-        })
+        })?;
+        reported
     }
 
     fn report(&self, job: &mut Job, news: News) -> Result<()> {
@@ -156,7 +138,7 @@ impl Trainer {
             }
             News::CannotStore(reason) => {
                 let folder = self.trajectories.display();
-                ("refusing", format!("cannot store in {folder}, so uploads are refused: {reason}"))
+                ("refusing", format!("cannot store in {folder}, so uploads wait: {reason}"))
             }
         };
         let is_trouble = model.is_none();

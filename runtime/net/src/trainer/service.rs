@@ -1,18 +1,19 @@
 //! What the trainer does with a request, whichever transport brought it.
 
 use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use prost::Message;
-use rldb_tensor::{DataType, Tensor};
-use rldb_wire::limits;
-use rldb_wire::training::{Array, Model, Outcome, Receipt, Rejection, Trajectory};
+use rldb_wire::training::{Outcome, Receipt, Rejection, Trajectory};
 
 use super::board::Board;
 use super::store::{AgentId, Put, Store};
+use super::upload::npz;
 use crate::guard::Guard;
 
 const BAD_ID: &str = "an agent's id is 1 to 64 of a-z, 0-9 and _";
@@ -32,18 +33,13 @@ pub enum News {
     Doubt(String),
 }
 
-impl News {
-    pub fn published(model: &Model) -> News {
-        let (sha256, size_bytes) = (model.sha256.clone(), model.onnx.len() as u64);
-        News::Published { version: model.version, sha256, size_bytes }
-    }
-}
-
 pub struct Service {
     pub guard: Guard,
     pub board: Board,
     store: Store,
     news: SyncSender<News>,
+    /// Held for reading by whoever writes to the disk.
+    at_work: RwLock<()>,
     is_failing: AtomicBool,
     /// By `Outcome`.
     outcomes: [AtomicU64; 4],
@@ -53,8 +49,8 @@ pub struct Service {
 
 impl Service {
     pub fn new(guard: Guard, store: Store, board: Board, news: SyncSender<News>) -> Service {
-        let (is_failing, outcomes, rejections, untold) = Default::default();
-        Service { guard, board, store, news, is_failing, outcomes, rejections, untold }
+        let (at_work, is_failing, outcomes, rejections, untold) = Default::default();
+        Service { guard, board, store, news, at_work, is_failing, outcomes, rejections, untold }
     }
 
     /// Output that nobody reads must not hold up an agent.
@@ -62,9 +58,24 @@ impl Service {
         self.untold.fetch_add(self.news.try_send(news).is_err().into(), Relaxed);
     }
 
+    pub fn publish(&self, onnx: Vec<u8>) -> Result<()> {
+        let (_at_work, size_bytes) = (self.at_work.read(), onnx.len() as u64);
+        if let Some(model) = self.board.publish(onnx)? {
+            self.tell(News::Published { version: model.version, sha256: model.sha256, size_bytes });
+        }
+        Ok(())
+    }
+
+    /// Waits for the writes under way and lets no other start, so that no file is left half
+    /// written and the counts are final.
+    pub fn close(&self) {
+        std::mem::forget(self.at_work.write());
+    }
+
     /// An error means that the bytes are no trajectory at all.
     pub fn upload(&self, request: Bytes) -> Result<Receipt> {
         let Trajectory { agent, sequence, arrays } = Trajectory::read(request)?;
+        let _at_work = self.at_work.read();
         let checked = AgentId::new(&agent).context(BAD_ID).and_then(|id| Ok((id, npz(arrays)?)));
         let (outcome, reason) = match checked.map(|(id, npz)| self.store.put(&id, sequence, &npz)) {
             Ok(Ok(Put::Stored)) => (Outcome::Stored, String::new()),
@@ -72,7 +83,7 @@ impl Service {
             Ok(Ok(Put::OutOfOrder)) => {
                 (Outcome::Invalid, "a later trajectory of this agent has been stored".to_owned())
             }
-            Ok(Err(error)) => (Outcome::TryLater, error.to_string()),
+            Ok(Err(error)) => (Outcome::TryLater, with_remedy(&error)),
             Err(error) => (Outcome::Invalid, format!("{error:#}")),
         };
         let is_failing = outcome == Outcome::TryLater;
@@ -107,34 +118,14 @@ impl Service {
     }
 }
 
-fn npz(arrays: Vec<Array>) -> Result<Vec<u8>> {
-    let mut tensors: Vec<(String, Tensor)> = Vec::new();
-    for Array { name, dtype, shape, data } in arrays {
-        ensure!((1..=200).contains(&name.len()), "an array's name must have 1 to 200 bytes");
-        // It becomes a path if someone unzips the file.
-        let is_path = name.split(['/', '\\']).any(|part| part.is_empty() || part == "..");
-        ensure!(!is_path && !name.contains(char::is_control), "{name:?} cannot name an array");
-        ensure!(tensors.iter().all(|(other, _)| *other != name), "two arrays are named {name:?}");
-        ensure!(shape.len() <= limits::AXES, "{name:?} has too many axes");
-        let data_type = DataType::from_numpy_code(&dtype);
-        let data_type = data_type.with_context(|| format!("{name:?} has an unknown dtype"))?;
-        let shape = shape.into_iter().map(usize::try_from).collect::<Result<_, _>>()?;
-        let tensor = Tensor::from_bytes(data_type, shape, data.into());
-        let tensor = tensor.with_context(|| format!("{name:?}"))?;
-        tensors.push((name, tensor));
-    }
-    let rows = |wanted: &str| {
-        let found = tensors.iter().find(|(name, _)| name == wanted);
-        found.and_then(|(_, tensor)| tensor.shape().first().copied())
+fn with_remedy(error: &io::Error) -> String {
+    let remedy = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "; make room, or have a learner take files"
+        }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "; make the folder writable",
+        ErrorKind::NotFound => "; its folder was removed, so start the trainer again",
+        _ => "",
     };
-    let steps = rows("rewards").context("it has no rewards")?;
-    ensure!(rows("actions") == Some(steps), "it needs one action for each reward");
-    let names = tensors.iter().map(|(name, _)| name.as_str());
-    let observed: Vec<_> =
-        names.filter(|name| *name == "observations" || name.starts_with("obs.")).collect();
-    ensure!(
-        !observed.is_empty() && observed.iter().all(|name| rows(name) == Some(steps + 1)),
-        "it needs one observation for each reward, and the last"
-    );
-    rldb_arrays::encode_plain_npz(&tensors)
+    format!("{error}{remedy}")
 }

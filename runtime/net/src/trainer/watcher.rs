@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use rldb_import::{Format, Imported};
 use rldb_onnx::Model;
-use rldb_wire::limits::MESSAGE_BYTES;
+use rldb_wire::limits::PAYLOAD_BYTES;
 
 use super::service::{News, Service};
 use crate::folder_watch::{FolderWatch, file_system};
@@ -23,8 +23,9 @@ const SETTLED: Duration = Duration::from_secs(1);
 const LEFT_OPEN: Duration = Duration::from_secs(5);
 /// Two writes that are closer than this can leave a file the same time stamp.
 const STAMP_GRAIN: Duration = Duration::from_millis(20);
-/// The transport's own frames count towards an agent's limit.
-const MOST_BYTES: usize = MESSAGE_BYTES - (8 << 10);
+/// An SB3 zip is larger than the policy in it.
+const MOST_ARCHIVE_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "it is over the limit of 64 MiB; make it smaller with `rldb quantize`";
 const NFS_AND_SMB: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
 #[derive(PartialEq, Clone, Copy)]
@@ -88,11 +89,8 @@ impl Watcher {
             Err(error) => Err(error),
         };
         let is_unusable = onnx.is_err();
-        match onnx.and_then(|onnx| self.service.board.publish(onnx)) {
-            Ok(model) => {
-                model.inspect(|model| self.service.tell(News::published(model)));
-                self.is_dealt_with = age >= STAMP_GRAIN;
-            }
+        match onnx.and_then(|onnx| self.service.publish(onnx)) {
+            Ok(()) => self.is_dealt_with = age >= STAMP_GRAIN,
             // Its writer may open it again, and add the rest.
             Err(_) if age < SETTLED => {}
             Err(error) => {
@@ -101,6 +99,7 @@ impl Watcher {
                 }
                 // A full disk may pass.
                 self.is_dealt_with = is_unusable;
+                return SETTLED;
             }
         }
         LOOK_EVERY
@@ -123,7 +122,7 @@ impl Watcher {
         };
         let onnx = catch_unwind(AssertUnwindSafe(convert));
         let onnx = onnx.unwrap_or_else(|_| bail!("reading it panicked"))?;
-        ensure!(onnx.len() <= MOST_BYTES, "it is over the limit of 64 MiB");
+        ensure!(onnx.len() <= PAYLOAD_BYTES, TOO_LARGE);
         Ok(onnx)
     }
 }
@@ -137,9 +136,10 @@ fn read_whole(path: &Path, stamp: Stamp, has_settled: bool) -> Result<Option<Vec
         Err(error) if error.kind() != ErrorKind::WouldBlock && has_settled => {}
         Err(_) => return Ok(None),
     }
-    // An SB3 zip is larger than the policy in it.
-    let (mut bytes, most) = (Vec::new(), 16 * MESSAGE_BYTES as u64);
-    ensure!(file.metadata()?.len() <= most, "it is over the limit of 64 MiB");
+    let (mut bytes, size, most) = (Vec::new(), file.metadata()?.len(), MOST_ARCHIVE_BYTES);
+    let is_onnx = path.extension().is_some_and(|suffix| suffix == "onnx");
+    ensure!(!is_onnx || size <= PAYLOAD_BYTES as u64, TOO_LARGE);
+    ensure!(size <= most, "it is over the limit of 1 GiB; export its policy with `rldb export`");
     (&file).take(most).read_to_end(&mut bytes)?;
     Ok((Stamp::of(&file.metadata()?) == stamp).then_some(bytes))
 }
