@@ -11,6 +11,7 @@ policy to the path that the trainer watches. The defaults suit CartPole-v1.
 import argparse
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from onnx import TensorProto, helper, numpy_helper
 Floats = NDArray[np.float64]
 Trajectory = dict[str, NDArray[np.generic]]
 
+GRAPH_NAME = "rldb_example_learner"
 BATCH_STEPS = 1000
 EPOCHS = 20
 HIDDEN_UNITS = 32
@@ -73,7 +75,7 @@ def publish(policy: Network, path: Path) -> None:
             helper.make_node("Gemm", ["hidden", "w1", "b1"], ["scores"]),
             helper.make_node("ArgMax", ["scores"], ["action"], axis=1, keepdims=0),
         ],
-        "policy",
+        GRAPH_NAME,
         [helper.make_tensor_value_info("observation", TensorProto.FLOAT, ["batch", observations])],
         [
             helper.make_tensor_value_info("action", TensorProto.INT64, ["batch"]),
@@ -153,6 +155,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
+    if options.model.exists() and GRAPH_NAME.encode() not in options.model.read_bytes():
+        parser.error(f"{options.model} is not this learner's to replace; name another with --model")
+
     random = np.random.default_rng(options.seed)
     policy = Network(options.observations, options.actions, random)
     critic = Network(options.observations, 1, random)
@@ -167,4 +172,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(KeyboardInterrupt):
+        main()

@@ -114,6 +114,13 @@ def test_a_model_is_not_published_until_it_is_whole(tmp_path):
     assert (published["model_version"], published["model"]["size_bytes"]) == (1, len(whole) + 5)
 
 
+def test_the_example_does_not_replace_a_model_that_it_did_not_write(tmp_path):
+    (tmp_path / "policy.onnx").write_bytes(MLP.read_bytes())
+    learning = [sys.executable, "-B", EXAMPLES / "learner.py"]
+    assert subprocess.call(learning, cwd=tmp_path, timeout=120) == 2
+    assert (tmp_path / "policy.onnx").read_bytes() == MLP.read_bytes()
+
+
 def test_a_second_trainer_on_a_folder_is_refused(tmp_path):
     with trainer(tmp_path, "grpc") as first:
         assert first.address
