@@ -11,6 +11,7 @@ mod infer;
 mod inspect;
 mod install;
 mod limits_of_files;
+mod limits_of_graphs;
 mod limits_of_records;
 mod logged_observations;
 mod model_files;

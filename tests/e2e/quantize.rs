@@ -235,7 +235,7 @@ fn bad_input_is_refused_with_its_cause_and_nothing_is_written() {
         ("out.onnx", "quantized already"),
         ("int8.onnx", "quantized already"),
         ("sum.onnx", "no layer to quantize"),
-        ("nan.onnx", "weights of layer 'fc0' hold NaN"),
+        ("nan.onnx", "NaN or infinity in its weights 'weight/0'"),
         ("net.onnx --calibration-file rows.npz", "rows.npz holds NaN"),
         ("net.onnx --calibration-file pendulum.golden.npz", "takes rows of shape [2]"),
         ("log.onnx --calibration-file pendulum.golden.npz", "input of layer 'fc0' is NaN"),

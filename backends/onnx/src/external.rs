@@ -13,17 +13,25 @@ use crate::proto::{Graph, TensorProto};
 
 const EXTERNAL: i32 = 1;
 
+/// Tensors may share a file's bytes, but together take at most this many times the files' size,
+const MAX_REREADS: u64 = 4;
+/// and this much more.
+const SPARE_BYTES: u64 = 16 << 20;
+
 /// Moves every external tensor into the graph, and returns the files that were read.
 pub(crate) fn load(graph: &mut Graph, model_path: &Path) -> Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
-    let mut budget = MAX_MODEL_BYTES;
+    let (mut read_bytes, mut allowed) = (0, SPARE_BYTES);
     graph.for_each_tensor(&mut |tensor| {
         if tensor.data_location == EXTERNAL {
             let path = locate(entry(tensor, "location").unwrap_or_default(), model_path)?;
-            read(tensor, &path, &mut budget).with_context(|| {
+            if files.insert(path.clone()) {
+                let more = path.metadata()?.len().saturating_mul(MAX_REREADS);
+                allowed = allowed.saturating_add(more).min(MAX_MODEL_BYTES);
+            }
+            read_bytes += read(tensor, &path, allowed - read_bytes).with_context(|| {
                 format!("cannot read the weights '{}' from {}", tensor.name, path.display())
             })?;
-            files.insert(path);
         }
         Ok(())
     })?;
@@ -56,7 +64,8 @@ fn locate(location: &str, model_path: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn read(tensor: &mut TensorProto, path: &Path, budget: &mut u64) -> Result<()> {
+/// Returns the number of bytes.
+fn read(tensor: &mut TensorProto, path: &Path, allowed: u64) -> Result<u64> {
     let number = |key| {
         let parsed = entry(tensor, key).map(str::parse::<u64>).transpose();
         parsed.with_context(|| format!("their {key} is not a number"))
@@ -70,11 +79,15 @@ fn read(tensor: &mut TensorProto, path: &Path, budget: &mut u64) -> Result<()> {
     };
     let end = offset.saturating_add(length);
     ensure!(end <= file_size, "it has {file_size} bytes, and they end at {end}; copy it again");
-    *budget = budget.checked_sub(length).context("the weights are over the limit of 2 GiB")?;
+    ensure!(
+        length <= allowed,
+        "the weights are over the limit of 2 GiB, or of {MAX_REREADS} times their files' size; \
+         export a smaller model"
+    );
     let mut data = vec![0; length as usize];
     file.read_exact_at(&mut data, offset)?;
     tensor.raw_data = Some(data.into());
     tensor.external_data.clear();
     tensor.data_location = 0;
-    Ok(())
+    Ok(length)
 }

@@ -9,6 +9,11 @@ use rldb_tensor::Tensor;
 
 use crate::proto::{Graph, Node, TensorProto};
 
+/// Where each name is in a list. Of equal names, the last counts.
+pub fn places<'a>(names: &mut dyn Iterator<Item = &'a str>) -> HashMap<&'a str, usize> {
+    names.zip(0..).collect()
+}
+
 impl Graph {
     /// Every node, those of subgraphs included.
     pub fn all_nodes(&self) -> Vec<&Node> {
@@ -18,6 +23,21 @@ impl Graph {
             nodes.extend(node.subgraphs().flat_map(Graph::all_nodes));
         }
         nodes
+    }
+
+    /// The weights and the tensors of `Constant` nodes, those of subgraphs included, by name.
+    pub(crate) fn stored_tensors(&self) -> Vec<(&str, &TensorProto)> {
+        let mut stored: Vec<_> = self.initializers.iter().map(|t| (t.name.as_str(), t)).collect();
+        for node in &self.nodes {
+            if node.op_type == "Constant"
+                && let Some(name) = node.outputs.first()
+                && let Some(tensor) = node.attribute("value").and_then(|v| v.tensor.as_deref())
+            {
+                stored.push((name, tensor));
+            }
+            node.subgraphs().for_each(|graph| stored.append(&mut graph.stored_tensors()));
+        }
+        stored
     }
 
     /// The node that makes each value, and which of its outputs the value is.
@@ -118,11 +138,12 @@ impl Graph {
     /// Puts each node after those that it reads, keeping the file's order where that is free.
     /// Fails unless each value has exactly one source.
     pub(crate) fn sort(&mut self) -> Result<()> {
-        let mut sources: HashMap<&str, Option<usize>> =
-            self.given_names().map(|name| (name, None)).collect();
+        // The given values come first, and then the nodes.
+        let mut sources = places(&mut self.given_names());
+        let given = self.inputs.len() + self.initializers.len();
         for (index, node) in self.nodes.iter().enumerate() {
             for name in node.outputs.iter().filter(|name| !name.is_empty()) {
-                ensure!(sources.insert(name, Some(index)).is_none(), "'{name}' has two sources");
+                ensure!(sources.insert(name, given + index).is_none(), "'{name}' has two sources");
             }
         }
         if let Some(output) = self.outputs.iter().find(|o| !sources.contains_key(o.name.as_str())) {
@@ -134,7 +155,7 @@ impl Graph {
             for name in node.dependencies() {
                 let missing =
                     || format!("node '{}' reads '{name}', which nothing makes", node.name);
-                if let Some(source) = *sources.get(name).with_context(missing)? {
+                if let Some(source) = sources.get(name).with_context(missing)?.checked_sub(given) {
                     waiting[index] += 1;
                     readers[source].push(index);
                 }

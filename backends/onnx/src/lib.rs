@@ -2,6 +2,7 @@
 //!
 //! Internal to rldb. It runs no model; it evaluates constants only.
 
+mod broken_weights;
 pub mod build;
 mod external;
 pub mod facts;
@@ -10,11 +11,14 @@ mod graph;
 pub mod metadata;
 mod model;
 mod node;
+mod parts;
 mod port;
 pub mod proto;
 pub mod signature;
 pub mod summary;
 mod weights;
 
+pub use broken_weights::broken_weights;
+pub use graph::places;
 pub use model::{MAX_MODEL_BYTES, Model, NotOnnx};
 pub use port::{Dim, Port, shape_text};

@@ -1,5 +1,6 @@
 //! A model that has been read and checked, and its preparation for a backend.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -10,8 +11,9 @@ use prost::Message;
 use prost::bytes::Bytes;
 use rldb_tensor::DataType;
 
+use crate::parts::{Part, Tally};
 use crate::proto::{Entry, Graph, ModelProto, TensorProto};
-use crate::{Dim, Port, build, external, functions};
+use crate::{Dim, Port, build, external, functions, places};
 
 /// Protocol Buffers cannot hold more.
 pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
@@ -66,7 +68,10 @@ impl Model {
             !bytes.starts_with(b"version https://git-lfs"),
             "it is a Git LFS pointer, not a model; run `git lfs pull`"
         );
-        let proto = ModelProto::decode(Bytes::from(bytes)).map_err(|e| NotOnnx(e.to_string()))?;
+        let bytes = Bytes::from(bytes);
+        let counted = Tally::default().add(Part::Model, bytes.clone(), 0);
+        counted.map_err(|error| anyhow!("{error}; export a simpler graph"))?;
+        let proto = ModelProto::decode(bytes).map_err(|e| NotOnnx(e.to_string()))?;
         // A file that is cut between two fields still decodes.
         if proto.graph.outputs.is_empty() || proto.opset_import.is_empty() {
             return Err(NotOnnx("it has no outputs or no opset".to_owned()).into());
@@ -100,6 +105,11 @@ impl Model {
         self.proto.encode_to_vec()
     }
 
+    /// The length of [`Model::encode`]'s result.
+    pub fn size_bytes(&self) -> usize {
+        self.proto.encoded_len()
+    }
+
     pub fn proto(&self) -> &ModelProto {
         &self.proto
     }
@@ -107,14 +117,22 @@ impl Model {
     /// A copy to edit and write, with the outputs as the file lists them, repeats included.
     pub fn proto_as_listed(&self) -> ModelProto {
         let mut proto = self.proto.clone();
-        let find = |name: &String| self.graph().outputs.iter().find(|output| output.name == *name);
-        proto.graph.outputs = self.listed_outputs.iter().filter_map(find).cloned().collect();
+        let listed = self.listed_places().into_iter();
+        proto.graph.outputs = listed.map(|(_, at)| self.graph().outputs[at].clone()).collect();
         proto
     }
 
-    /// Makes one of the graph's values the last output, unless it is an output already.
-    pub fn add_output(&mut self, name: &str, data_type: DataType) {
-        if !self.outputs.iter().any(|port| port.name == name) {
+    /// For each output that the file lists and the model still has, its place in both.
+    fn listed_places(&self) -> Vec<(usize, usize)> {
+        let own = places(&mut self.outputs.iter().map(|port| port.name.as_str()));
+        let listed = self.listed_outputs.iter().enumerate();
+        listed.filter_map(|(place, name)| Some((place, *own.get(name.as_str())?))).collect()
+    }
+
+    /// Makes some of the graph's values its last outputs, unless they are outputs already.
+    pub fn add_outputs(&mut self, names: &[&str], data_type: DataType) {
+        let mut taken: HashSet<String> = self.outputs.iter().map(|o| o.name.clone()).collect();
+        for &name in names.iter().filter(|&&name| taken.insert(name.to_owned())) {
             let port = Port { name: name.to_owned(), data_type, shape: None };
             self.proto.graph.outputs.push(port.to_proto());
             self.listed_outputs.push(port.name.clone());
@@ -173,11 +191,13 @@ impl Model {
                 .with_context(|| format!("input '{}' is too large", port.name))?;
             *port = Port::fixed(&port.name, port.data_type, shape);
         }
-        model.outputs.retain(|port| outputs.contains(&port.name.as_str()));
+        let wanted = places(&mut outputs.iter().copied());
+        model.outputs.retain(|port| wanted.contains_key(port.name.as_str()));
+        let inputs = places(&mut self.inputs.iter().map(|port| port.name.as_str()));
         for output in &mut model.outputs {
             // An output may be an input, and then the two must agree.
-            let input = model.inputs.iter().find(|input| input.name == output.name);
-            output.shape = input.and_then(|input| input.shape.clone());
+            let input = inputs.get(output.name.as_str());
+            output.shape = input.and_then(|&at| model.inputs[at].shape.clone());
         }
         let graph = &mut model.proto.graph;
         graph.drop_shape_notes();
@@ -201,12 +221,11 @@ impl Model {
     /// Gives an output that the file lists twice its second place back, as a copy. A program that
     /// goes by position would otherwise take the next output for it.
     pub fn with_outputs_as_listed(mut self) -> Model {
-        let unique = std::mem::take(&mut self.outputs);
-        for (place, name) in self.listed_outputs.iter().enumerate() {
-            let Some(mut port) = unique.iter().find(|port| port.name == *name).cloned() else {
-                continue;
-            };
-            if self.outputs.contains(&port) {
+        let (listed, unique) = (self.listed_places(), std::mem::take(&mut self.outputs));
+        let mut is_placed = vec![false; unique.len()];
+        for (place, at) in listed {
+            let (mut port, name) = (unique[at].clone(), &unique[at].name);
+            if std::mem::replace(&mut is_placed[at], true) {
                 port.name = format!("{name}#{place}");
                 self.proto.graph.nodes.push(build::node("Identity", &[name], &[&port.name], &[]));
             }

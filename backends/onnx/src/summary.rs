@@ -42,10 +42,10 @@ pub fn parameters(model: &Model) -> u64 {
             Some("MatMulInteger" | "ConvInteger") => 2,
             _ => continue,
         };
-        quantized.extend(node.inputs.iter().take(first_scale));
-        scales.extend(node.inputs.iter().skip(first_scale));
+        quantized.extend(node.inputs.iter().map(String::as_str).take(first_scale));
+        scales.extend(node.inputs.iter().map(String::as_str).skip(first_scale));
     }
-    let count = |name: &String, tensor: &TensorProto| {
+    let count = |(name, tensor): (&str, &TensorProto)| {
         let is_weight = match DataType::from_code(tensor.data_type) {
             Some(DataType::I8 | DataType::U8) | None => true,
             Some(data_type) => data_type.is_float() || quantized.contains(name),
@@ -53,12 +53,7 @@ pub fn parameters(model: &Model) -> u64 {
         let elements = tensor.dims.iter().fold(1u64, |count, &n| count.saturating_mul(n as u64));
         if is_weight && !scales.contains(name) { elements } else { 0 }
     };
-    let graphs = nodes.iter().flat_map(|node| node.subgraphs()).chain([model.graph()]);
-    let stored = graphs.flat_map(|graph| &graph.initializers).map(|t| count(&t.name, t));
-    let constants = nodes.iter().filter(|node| node.op_type == "Constant").filter_map(|node| {
-        Some(count(node.outputs.first()?, node.attribute("value")?.tensor.as_ref()?))
-    });
-    stored.chain(constants).fold(0, u64::saturating_add)
+    model.graph().stored_tensors().into_iter().map(count).fold(0, u64::saturating_add)
 }
 
 /// The multiply-adds of the dense, convolution and recurrent layers in one run of a prepared

@@ -63,6 +63,9 @@ pub(crate) fn push_i64(data_type: DataType, value: i64, bytes: &mut Vec<u8>) {
 
 /// Whether the elements in `bytes` are free of NaN and infinity. It does not allocate.
 pub fn all_finite(data_type: DataType, bytes: &[u8]) -> bool {
+    if data_type == DataType::F32 {
+        return bytes.as_chunks().0.iter().all(|&element| f32::from_le_bytes(element).is_finite());
+    }
     let mut elements = bytes.chunks_exact(data_type.size_bytes());
     !data_type.is_float() || elements.all(|element| read_f64(data_type, element).is_finite())
 }

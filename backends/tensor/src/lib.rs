@@ -14,6 +14,9 @@ const _: () = assert!(cfg!(target_endian = "little"));
 /// No tensor that is built from a declared shape may be larger.
 pub const MAX_TENSOR_BYTES: usize = 1 << 31;
 
+/// As in NumPy.
+pub const MAX_RANK: usize = 64;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tensor {
     data_type: DataType,
@@ -21,11 +24,12 @@ pub struct Tensor {
     bytes: Vec<u8>,
 }
 
-/// The size of a tensor in bytes, if it is within [`MAX_TENSOR_BYTES`].
+/// The size of a tensor in bytes, if it is within [`MAX_TENSOR_BYTES`] and [`MAX_RANK`].
 pub fn checked_size(data_type: DataType, shape: &[usize]) -> Result<usize> {
+    ensure!(shape.len() <= MAX_RANK, "{} axes are over the limit of {MAX_RANK}", shape.len());
     // An empty axis must not excuse the others, whose products are used as strides.
-    let filled: Vec<usize> = shape.iter().map(|&length| length.max(1)).collect();
-    let size = data_type.tensor_size_bytes(&filled).filter(|&size| size <= MAX_TENSOR_BYTES);
+    let size = shape.iter().try_fold(data_type.size_bytes(), |size, &n| size.checked_mul(n.max(1)));
+    let size = size.filter(|&size| size <= MAX_TENSOR_BYTES);
     let size = size.with_context(|| format!("{data_type} {shape:?} is over the limit of 2 GiB"))?;
     Ok(if shape.contains(&0) { 0 } else { size })
 }
@@ -122,8 +126,12 @@ impl Tensor {
     }
 
     /// Floats are cut towards zero.
+    pub fn iter_i64(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
+        self.elements().map(|bytes| element::read_i64(self.data_type, bytes))
+    }
+
     pub fn to_i64(&self) -> Vec<i64> {
-        self.elements().map(|bytes| element::read_i64(self.data_type, bytes)).collect()
+        self.iter_i64().collect()
     }
 
     fn elements(&self) -> std::slice::ChunksExact<'_, u8> {
@@ -137,7 +145,7 @@ impl Tensor {
         } else if self.data_type.is_float() {
             Tensor::from_f64(to, &self.shape, self.iter_f64())
         } else {
-            Tensor::from_i64(to, &self.shape, self.to_i64())
+            Tensor::from_i64(to, &self.shape, self.iter_i64())
         }
     }
 
@@ -194,9 +202,10 @@ impl Tensor {
             shape[axis] += part.shape[axis];
         }
         let mut bytes = Vec::with_capacity(checked_size(first.data_type, &shape)?);
-        let blocks: usize = shape[..axis].iter().product();
+        let parts: Vec<&&Tensor> = parts.iter().filter(|part| !part.is_empty()).collect();
+        let blocks = if parts.is_empty() { 0 } else { shape[..axis].iter().product() };
         for block in 0..blocks {
-            for part in parts {
+            for part in &parts {
                 let size = part.bytes.len() / blocks;
                 bytes.extend_from_slice(&part.bytes[block * size..][..size]);
             }
@@ -211,12 +220,12 @@ pub fn strides(shape: &[usize]) -> Vec<usize> {
 }
 
 /// The flat offsets met on a row-major walk over `shape`, moving `steps[axis]` along each axis.
-pub fn strided_offsets<'a>(
-    shape: &'a [usize],
+pub fn strided_offsets(
+    shape: &[usize],
     start: usize,
-    steps: &'a [isize],
-) -> impl Iterator<Item = usize> + 'a {
-    let mut position = vec![0; shape.len()];
+    steps: &[isize],
+) -> impl Iterator<Item = usize> + use<> {
+    let (shape, steps, mut position) = (shape.to_vec(), steps.to_vec(), vec![0; shape.len()]);
     let mut offset = start as isize;
     (0..shape.iter().product()).map(move |_: usize| {
         let current = offset as usize;

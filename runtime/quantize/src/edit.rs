@@ -1,7 +1,8 @@
 //! Rebuilding a graph node by node. What is added is named briefly and stored once, since a small
 //! file is the goal.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
 
 use anyhow::Result;
 use rldb_onnx::build::{self, Value};
@@ -11,10 +12,12 @@ use rldb_tensor::Tensor;
 pub(crate) struct Editor {
     pub nodes: Vec<Node>,
     constants: Vec<TensorProto>,
+    /// Where the constants are, by their type, shape and fingerprint.
+    stored: HashMap<String, usize>,
     taken: HashSet<String>,
     count: usize,
     /// Where the nodes that [`Editor::shared`] made are.
-    shared: Vec<usize>,
+    shared: HashMap<String, usize>,
 }
 
 impl Editor {
@@ -28,7 +31,8 @@ impl Editor {
                 taken.insert(name.clone());
             }
         }
-        Editor { nodes: Vec::new(), constants: Vec::new(), taken, count: 0, shared: Vec::new() }
+        let (nodes, constants, stored, shared) = Default::default();
+        Editor { nodes, constants, stored, taken, count: 0, shared }
     }
 
     pub fn fresh_name(&mut self) -> String {
@@ -42,20 +46,21 @@ impl Editor {
     }
 
     pub fn constant(&mut self, tensor: &Tensor) -> String {
-        let is_same = |other: &&TensorProto| {
-            other.data_type == tensor.data_type().code()
-                && other.raw_data.as_deref() == Some(tensor.bytes())
-                && other.shape().is_ok_and(|shape| shape == tensor.shape())
-        };
-        match self.constants.iter().find(is_same) {
-            Some(same) => same.name.clone(),
-            None => self.own_constant(tensor),
+        let key = key_of(tensor);
+        match self.stored.get(&key).map(|&at| &self.constants[at]) {
+            Some(same) if same.raw_data.as_deref() == Some(tensor.bytes()) => same.name.clone(),
+            _ => self.store(key, tensor),
         }
     }
 
     /// Stores a tensor even if an equal one is there.
     pub fn own_constant(&mut self, tensor: &Tensor) -> String {
+        self.store(key_of(tensor), tensor)
+    }
+
+    fn store(&mut self, key: String, tensor: &Tensor) -> String {
         let name = self.fresh_name();
+        self.stored.entry(key).or_insert(self.constants.len());
         self.constants.push(TensorProto::from_tensor(&name, tensor));
         name
     }
@@ -83,13 +88,13 @@ impl Editor {
         outputs: usize,
         with: &[(&str, Value)],
     ) -> Vec<String> {
-        let mut earlier = self.shared.iter().map(|&at| &self.nodes[at]);
-        if let Some(same) = earlier.find(|node| node.op_type == op && node.inputs == inputs) {
-            return same.outputs.clone();
+        let key = format!("{op}{inputs:?}");
+        if let Some(&same) = self.shared.get(&key) {
+            return self.nodes[same].outputs.clone();
         }
         let mut node = build::node(op, inputs, &[], with);
         node.outputs = (0..outputs).map(|_| self.fresh_name()).collect();
-        self.shared.push(self.nodes.len());
+        self.shared.insert(key, self.nodes.len());
         self.nodes.push(node.clone());
         node.outputs
     }
@@ -107,6 +112,17 @@ impl Editor {
         graph.value_info.clear();
         graph.prune();
     }
+}
+
+fn key_of(tensor: &Tensor) -> String {
+    fingerprint(tensor.data_type().name(), tensor.shape(), tensor.bytes())
+}
+
+/// Equal things have equal ones, and others almost never.
+pub(crate) fn fingerprint(kind: &str, sizes: &[usize], bytes: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    format!("{kind}{sizes:?}{}", hasher.finish())
 }
 
 pub(crate) fn set_input(node: &mut Node, slot: usize, name: String) {

@@ -1,15 +1,16 @@
 //! Writing the inner part of a network in FP16, except where its range is too small.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use rldb_onnx::build::{self, Value};
+use rldb_onnx::places;
 use rldb_onnx::proto::{ModelProto, Node};
 use rldb_rounding::peak;
 use rldb_tensor::DataType;
 
 use crate::edit::{Editor, is_among};
-use crate::network::Source;
+use crate::source::Source;
 use crate::{Narrowed, Network, Precision, floats};
 
 const LARGEST: f32 = 65504.0;
@@ -44,11 +45,12 @@ pub(crate) fn narrow(
     narrowed: &mut Narrowed,
 ) -> Result<()> {
     let source = &network.source;
-    let mut writer = Writer { editor: Editor::new(&proto.graph), source, halves: Vec::new() };
+    let mut writer = Writer { editor: Editor::new(&proto.graph), source, halves: HashMap::new() };
+    let places = places(&mut peaks.iter().map(|(name, _)| name.as_str()));
     // The values that a constant out of range has gone into since the last layer.
     let mut suspects = HashSet::new();
     for (at, node) in source.nodes().iter().enumerate() {
-        let layer = network.layers.iter().position(|layer| layer.node == at);
+        let layer = network.layer_at(at);
         if !node.outputs.iter().any(|value| source.varies(value)) {
             writer.editor.nodes.push(node.clone());
             continue;
@@ -61,7 +63,7 @@ pub(crate) fn narrow(
             suspects.extend(node.outputs.iter().map(String::as_str).filter(|v| !v.is_empty()));
         }
         let is_inner = network.is_inner[at];
-        let of_activations = activation_out_of_range(peaks, node).filter(|_| is_inner);
+        let of_activations = activation_out_of_range(peaks, &places, node).filter(|_| is_inner);
         let mut values = node.inputs.iter().chain(&node.outputs);
         let can_compute = of_activations.is_none()
             && !lacks_initial_state(node)
@@ -129,10 +131,19 @@ fn constant_out_of_range(source: &Source, node: &Node, is_layer: bool) -> Option
     None
 }
 
-fn activation_out_of_range(peaks: &[(String, f32)], node: &Node) -> Option<String> {
-    let is_own = |name: &String| node.inputs.contains(name) || node.outputs.contains(name);
-    let mut peaks = peaks.iter().filter(|(name, _)| is_own(name));
-    peaks.find_map(|&(_, peak)| match peak {
+/// Of several, the one that comes first among `peaks`.
+fn activation_out_of_range(
+    peaks: &[(String, f32)],
+    places: &HashMap<&str, usize>,
+    node: &Node,
+) -> Option<String> {
+    let own = node.inputs.iter().chain(&node.outputs).filter_map(|name| places.get(name.as_str()));
+    let first = own.filter(|&&at| why_out_of_range(peaks[at].1).is_some()).min()?;
+    why_out_of_range(peaks[*first].1)
+}
+
+fn why_out_of_range(peak: f32) -> Option<String> {
+    match peak {
         _ if peak > LARGEST / HEADROOM => {
             Some(format!("values reach {peak:.1e}, and could overflow"))
         }
@@ -140,7 +151,7 @@ fn activation_out_of_range(peaks: &[(String, f32)], node: &Node) -> Option<Strin
             Some(format!("values stay under {peak:.1e}, and would underflow"))
         }
         _ => None,
-    })
+    }
 }
 
 fn to(data_type: DataType) -> [(&'static str, Value); 1] {
@@ -150,13 +161,13 @@ fn to(data_type: DataType) -> [(&'static str, Value); 1] {
 struct Writer<'a> {
     editor: Editor,
     source: &'a Source,
-    /// The values that are computed in FP16, and the names that they have as that.
-    halves: Vec<(String, String)>,
+    /// The values that are computed in FP16, and where the nodes are that widen them again.
+    halves: HashMap<String, usize>,
 }
 
 impl Writer<'_> {
     fn half_of(&self, value: &str) -> Option<&String> {
-        self.halves.iter().find(|(wide, _)| wide == value).map(|(_, half)| half)
+        self.halves.get(value).map(|&cast| &self.editor.nodes[cast].inputs[0])
     }
 
     fn narrow(&mut self, value: &str) -> Result<String> {
@@ -176,7 +187,7 @@ impl Writer<'_> {
         for output in node.outputs.iter_mut().filter(|value| source.is_fp32(value)) {
             let wide = std::mem::replace(output, self.editor.fresh_name());
             casts.push(build::node("Cast", &[output], &[&wide], &to(DataType::F32)));
-            self.halves.push((wide, output.clone()));
+            self.halves.insert(wide, self.editor.nodes.len() + casts.len());
         }
         self.editor.nodes.push(node);
         self.editor.nodes.extend(casts);

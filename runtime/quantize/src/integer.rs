@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rldb_onnx::build::Value;
+use rldb_onnx::places;
 use rldb_onnx::proto::{ModelProto, Node};
 use rldb_tensor::{DataType, Tensor};
 
@@ -24,16 +25,20 @@ pub(crate) fn narrow(
 ) -> Result<()> {
     let (source, layers) = (&calibrated.network.source, &calibrated.network.layers);
     upgrade(proto, source.model.opset(), &source.facts)?;
-    let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated, stored: Vec::new() };
+    let stored = vec![Vec::new(); calibrated.network.matrices.len()];
+    let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated, stored };
+    let by_node = places(&mut layers.iter().map(|layer| layer.name.as_str()));
+    let by_bias = places(&mut layers.iter().map(|l| l.bias.as_ref().map_or("", |bias| &bias.node)));
     for mut node in std::mem::take(&mut proto.graph.nodes) {
-        let mut own = None;
-        for (index, layer) in layers.iter().enumerate().filter(|(index, _)| chosen[*index]) {
-            if layer.bias.as_ref().is_some_and(|bias| bias.node == node.name) {
-                let is_qdq = mode == Mode::Static && layer.kind != Kind::Recurrent;
-                let input_scale = is_qdq.then(|| calibrated.input_scale(index, ranges));
-                writer.correct_bias(layer, &mut node, input_scale)?;
-            }
-            own = own.or((layer.name == node.name).then_some((index, layer)));
+        // The nodes that an upgrade adds have no name.
+        let [own, biased] = [&by_node, &by_bias].map(|places| {
+            let index = *places.get(node.name.as_str()).filter(|_| !node.name.is_empty())?;
+            chosen[index].then(|| (index, &layers[index]))
+        });
+        if let Some((index, layer)) = biased {
+            let is_qdq = mode == Mode::Static && layer.kind != Kind::Recurrent;
+            let input_scale = is_qdq.then(|| calibrated.input_scale(index, ranges));
+            writer.correct_bias(layer, &mut node, input_scale)?;
         }
         let Some((index, layer)) = own else {
             writer.editor.nodes.push(node);
@@ -65,14 +70,14 @@ pub(crate) fn narrow(
     Ok(())
 }
 
-/// A matrix, the axis of its channels, and the shape that it is stored in.
-type Form = (usize, i64, Vec<usize>);
+/// The axis of a matrix's channels, and the shape that it is stored in.
+type Form = (i64, Vec<usize>);
 
 struct Writer<'a> {
     editor: Editor,
     calibrated: &'a Calibrated,
-    /// The dequantized weights so far, with their names.
-    stored: Vec<(Form, String)>,
+    /// For each matrix, its dequantized forms so far, with their names.
+    stored: Vec<Vec<(Form, String)>>,
 }
 
 impl Writer<'_> {
@@ -146,8 +151,8 @@ impl Writer<'_> {
     /// It would copy a `DequantizeLinear` that has two, and drop an `Identity` after it. So shared
     /// weights are stored negated, and go through a `Neg`.
     fn dequantize(&mut self, matrix: usize, mut levels: Tensor, axis: i64) -> Result<String> {
-        let form = (matrix, axis, levels.shape().to_vec());
-        if let Some((_, name)) = self.stored.iter().find(|(other, _)| *other == form) {
+        let form = (axis, levels.shape().to_vec());
+        if let Some((_, name)) = self.stored[matrix].iter().find(|(other, _)| *other == form) {
             return Ok(name.clone());
         }
         let (editor, scales) = (&mut self.editor, &self.calibrated.levels(matrix)?.scales);
@@ -164,7 +169,7 @@ impl Writer<'_> {
         if is_shared {
             name = editor.op("Neg", &[&name], &[]);
         }
-        self.stored.push((form, name.clone()));
+        self.stored[matrix].push((form, name.clone()));
         Ok(name)
     }
 

@@ -1,12 +1,15 @@
 //! Recognising the nodes that have weights, and reading those as matrices.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use rldb_onnx::proto::Node;
 use rldb_rounding::peak;
 use rldb_tensor::{DataType, Tensor};
 
+use crate::edit::fingerprint;
 use crate::floats;
-use crate::network::Source;
+use crate::source::Source;
 
 /// A dense, convolution or recurrent node with constant weights.
 pub struct Layer {
@@ -70,16 +73,33 @@ impl Matrix {
     }
 }
 
+/// The different matrices of a network.
+#[derive(Default)]
+pub(crate) struct Matrices {
+    pub all: Vec<Matrix>,
+    by_fingerprint: HashMap<String, usize>,
+}
+
+impl Matrices {
+    fn place(&mut self, matrix: Matrix) -> usize {
+        let Matrix { depth, channels, groups, unobserved, ref values } = matrix;
+        let key =
+            fingerprint("", &[depth, channels, groups, unobserved], bytemuck::cast_slice(values));
+        let first = *self.by_fingerprint.entry(key).or_insert(self.all.len());
+        if self.all.get(first) == Some(&matrix) {
+            return first;
+        }
+        self.all.push(matrix);
+        self.all.len() - 1
+    }
+}
+
 pub(crate) fn is_set(node: &Node, flag: &str) -> bool {
     node.int(flag).unwrap_or(0) != 0
 }
 
 impl Layer {
-    pub(crate) fn of(
-        source: &Source,
-        at: usize,
-        matrices: &mut Vec<Matrix>,
-    ) -> Result<Option<Layer>> {
+    pub(crate) fn of(source: &Source, at: usize, matrices: &mut Matrices) -> Result<Option<Layer>> {
         let node = &source.nodes()[at];
         let constant = |slot| source.constant(node.input(slot)?);
         let (kind, slots): (_, &[usize]) = match node.standard_op().unwrap_or_default() {
@@ -125,14 +145,12 @@ impl Layer {
             let matrix = matrix(node, kind, slot, tensor)?;
             layer.check_finite(&matrix.values)?;
             outputs += matrix.outputs();
-            let same = matrices.iter().position(|other| *other == matrix);
             layer.products.push(Product {
                 slot,
                 shape: tensor.shape().to_vec(),
-                matrix: same.unwrap_or(matrices.len()),
+                matrix: matrices.place(matrix),
                 input: if slot == 2 { hidden_state(source, node) } else { input }.to_owned(),
             });
-            matrices.extend(same.is_none().then_some(matrix));
         }
         layer.bias = bias(source, node, kind, outputs);
         layer.bias.iter().try_for_each(|bias| layer.check_finite(&bias.values))?;
@@ -208,7 +226,7 @@ fn bias(source: &Source, node: &Node, kind: Kind, outputs: usize) -> Option<Bias
         (Kind::LeftDense, _) => return None,
         (Kind::Dense, None) => {
             let add = source.only_reader(&node.outputs[0]).filter(|add| add.op_type == "Add")?;
-            (add, usize::from(add.inputs[0] == node.outputs[0]))
+            (add, usize::from(add.inputs.first() == node.outputs.first()))
         }
         (Kind::Dense | Kind::Convolution, _) => (node, 2),
         (Kind::Recurrent, _) => (node, 3),

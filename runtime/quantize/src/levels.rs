@@ -39,10 +39,9 @@ impl Calibrated {
             let most = &mut peaks[output % matrix.channels];
             *most = most.max(peak(weights));
         }
-        for (at, layer) in self.network.layers.iter().enumerate() {
-            if let (Some(bias), [only]) = (&layer.bias, &layer.products[..])
-                && only.matrix == index
-            {
+        for &at in &self.network.users[index] {
+            let layer = &self.network.layers[at];
+            if let (Some(bias), [_]) = (&layer.bias, &layer.products[..]) {
                 let reach = self.input_scale(at, Ranges::MinMax) * MAX_BIAS_STEPS / TOP_LEVEL;
                 peaks
                     .iter_mut()
@@ -55,9 +54,7 @@ impl Calibrated {
 
     /// Each matrix is rounded once, when it is first needed.
     pub(crate) fn round(&mut self, chosen: &[bool]) {
-        let Network { layers, matrices, .. } = &self.network;
-        let without_bias = layers.iter().filter(|layer| layer.bias.is_none());
-        let unbiased = without_bias.flat_map(|layer| &layer.products);
+        let Network { layers, matrices, users, .. } = &self.network;
         let wanted = layers.iter().zip(chosen).filter(|(_, is_chosen)| **is_chosen);
         for index in wanted.flat_map(|(layer, _)| &layer.products).map(|product| product.matrix) {
             if self.rounded[index].is_some() {
@@ -67,6 +64,7 @@ impl Calibrated {
             let (depth, scales) = (matrix.depth, self.weight_scales(index));
             let each = scales.repeat(matrix.outputs() / matrix.channels);
             let mut all = round_to_nearest(&matrix.values, &each);
+            let has_bias = users[index].iter().all(|&layer| layers[layer].bias.is_some());
             let width = matrix.outputs() / matrix.groups;
             for (group, moments) in self.moments[index].iter_mut().enumerate() {
                 if moments.rows() < MIN_SAMPLES {
@@ -81,7 +79,7 @@ impl Calibrated {
                     &each[outputs.clone()],
                     moments,
                     independent,
-                    !unbiased.clone().any(|product| product.matrix == index),
+                    has_bias,
                 );
                 all.levels[weights].copy_from_slice(&own.levels);
                 all.corrections[outputs].copy_from_slice(&own.corrections);

@@ -12,6 +12,7 @@ mod integer;
 mod layer;
 mod levels;
 mod network;
+mod source;
 mod statistics;
 mod thin;
 mod upgrade;

@@ -3,21 +3,28 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
-use rldb_onnx::facts::Facts;
 use rldb_onnx::proto::Node;
-use rldb_onnx::{Model, metadata};
-use rldb_tensor::{DataType, Tensor};
+use rldb_onnx::{Model, broken_weights, metadata};
+use rldb_tensor::DataType;
 
 use crate::Precision;
 use crate::edit::is_among;
-use crate::layer::{Layer, Matrix};
+use crate::layer::{Layer, Matrices, Matrix};
+use crate::source::Source;
 
 const NESTED: &str = "the layers inside its If, Loop or Scan nodes cannot be quantized";
+
+/// Layers may share or compute their weights, but together have at most this many,
+const SPARE_WEIGHTS: usize = 1 << 25;
+/// and this many for each byte of the model.
+const WEIGHTS_A_BYTE: usize = 4;
 
 pub struct Network {
     pub(crate) source: Source,
     pub(crate) layers: Vec<Layer>,
     pub(crate) matrices: Vec<Matrix>,
+    /// For each matrix, the layer of each product that uses it.
+    pub(crate) users: Vec<Vec<usize>>,
     /// For each node, whether it is a layer or lies between two. The others normalise the
     /// observation or shape the action.
     pub(crate) is_inner: Vec<bool>,
@@ -42,58 +49,26 @@ impl Narrowed {
     }
 }
 
-/// The graph, and what is known of its values.
-pub(crate) struct Source {
-    pub model: Model,
-    pub facts: Facts,
-    varying: HashSet<String>,
-}
-
-impl Source {
-    pub fn nodes(&self) -> &[Node] {
-        &self.model.graph().nodes
-    }
-
-    /// Whether a value depends on the inputs, if only on their shapes.
-    pub fn varies(&self, value: &str) -> bool {
-        self.varying.contains(value)
-    }
-
-    pub fn constant(&self, value: &str) -> Option<&Tensor> {
-        self.facts.get(value).filter(|_| !self.varies(value))?.constant.as_deref()
-    }
-
-    pub fn is_fp32(&self, value: &str) -> bool {
-        !value.is_empty() && self.facts.get(value).is_some_and(|f| f.data_type == DataType::F32)
-    }
-
-    pub fn only_reader(&self, value: &str) -> Option<&Node> {
-        let mut readers = self.nodes().iter().filter(|node| node.dependencies().contains(&value));
-        let is_output = self.model.outputs().iter().any(|port| port.name == value);
-        readers.next().filter(|_| readers.next().is_none() && !is_output)
-    }
-}
-
 impl Network {
     /// `pinned` is the model with fixed input shapes and all of its outputs.
     pub fn new(model: &Model, pinned: &Model) -> Result<Network> {
         refuse_unless_plain(model)?;
-        let mut varying = HashSet::new();
-        for input in model.inputs() {
-            varying.insert(input.name.clone());
+        if let Some(broken) = broken_weights(model) {
+            bail!(broken);
         }
-        let (size_bytes, mut model) = (model.encode().len(), model.clone());
-        model.prune();
-        for node in &model.graph().nodes {
-            if node.dependencies().iter().any(|value| varying.contains(*value)) {
-                varying.extend(node.outputs.iter().filter(|name| !name.is_empty()).cloned());
-            }
-        }
-        let source = Source { model, facts: Facts::of(pinned), varying };
-        let (mut layers, mut matrices) = (Vec::new(), Vec::new());
+        let (size_bytes, source) = (model.size_bytes(), Source::new(model, pinned));
+        let (mut layers, mut matrices, mut weights) = (Vec::new(), Matrices::default(), 0);
         for at in 0..source.nodes().len() {
-            layers.extend(Layer::of(&source, at, &mut matrices)?);
+            let Some(layer) = Layer::of(&source, at, &mut matrices)? else { continue };
+            weights += layer.weights;
+            ensure!(
+                weights <= size_bytes.saturating_mul(WEIGHTS_A_BYTE).saturating_add(SPARE_WEIGHTS),
+                "its layers share or compute more than the limit of {SPARE_WEIGHTS} weights; use \
+                 it as it is"
+            );
+            layers.push(layer);
         }
+        let matrices = matrices.all;
         if let Some(first) = layers.first().filter(|_| matrices.is_empty()) {
             let (name, why) = (&first.name, first.obstacle.unwrap_or_default());
             bail!("it has no layer to quantize ('{name}': {why}); export it in FP32");
@@ -108,7 +83,12 @@ impl Network {
              weights; use it as it is"
         );
         let (is_inner, is_thin) = (Vec::new(), vec![false; layers.len()]);
-        let mut network = Network { source, layers, matrices, is_inner, is_thin, size_bytes };
+        let mut users = vec![Vec::new(); matrices.len()];
+        for (index, layer) in layers.iter().enumerate() {
+            layer.products.iter().for_each(|product| users[product.matrix].push(index));
+        }
+        let mut network =
+            Network { source, layers, matrices, users, is_inner, is_thin, size_bytes };
         let (follows, leads) = (network.touches_layers(false), network.touches_layers(true));
         network.is_inner = follows.iter().zip(&leads).map(|(a, b)| *a && *b).collect();
         network.mark_thin();
@@ -147,12 +127,11 @@ impl Network {
 
     /// How much less a layer's weights and their scales take. Shared weights count once.
     pub fn bytes_saved(&self, layer: usize, precision: Precision) -> i64 {
-        let earlier = || self.layers[..layer].iter().flat_map(|layer| &layer.products);
         let mut saved = 0;
         for product in &self.layers[layer].products {
             let Matrix { values, channels, .. } = &self.matrices[product.matrix];
             saved += match precision {
-                _ if earlier().any(|other| other.matrix == product.matrix) => 0,
+                _ if self.users[product.matrix][0] < layer => 0,
                 Precision::Fp32 => 0,
                 Precision::Fp16 | Precision::Fp16Weights => 2 * values.len() as i64,
                 _ => 3 * values.len() as i64 - 5 * *channels as i64,
@@ -163,25 +142,28 @@ impl Network {
 
     /// The model, with the values that [`crate::Calibrated::observe`] needs as further outputs.
     pub fn probe(&self) -> Model {
-        let mut model = self.source.model.clone();
-        for product in self.layers.iter().flat_map(|layer| &layer.products) {
-            if !product.input.is_empty() {
-                model.add_output(&product.input, DataType::F32);
-            }
-        }
+        let products = self.layers.iter().flat_map(|layer| &layer.products);
+        let mut values: Vec<&str> =
+            products.map(|product| &*product.input).filter(|input| !input.is_empty()).collect();
         for (node, _) in self.source.nodes().iter().zip(&self.is_inner).filter(|pair| *pair.1) {
             for value in node.inputs.iter().chain(&node.outputs) {
                 if self.source.varies(value) && self.source.is_fp32(value) {
-                    model.add_output(value, DataType::F32);
+                    values.push(value);
                 }
             }
         }
+        let mut model = self.source.model.clone();
+        model.add_outputs(&values, DataType::F32);
         model
     }
 
     pub(crate) fn is_shared(&self, matrix: usize) -> bool {
-        let products = self.layers.iter().flat_map(|layer| &layer.products);
-        products.filter(|product| product.matrix == matrix).count() > 1
+        self.users[matrix].len() > 1
+    }
+
+    /// The layer that a node is.
+    pub(crate) fn layer_at(&self, node: usize) -> Option<usize> {
+        self.layers.binary_search_by_key(&node, |layer| layer.node).ok()
     }
 
     /// For each node, whether a layer comes before it or, `backwards`, after it.
@@ -194,7 +176,7 @@ impl Network {
             let outputs = nodes[at].outputs.iter().map(String::as_str).collect();
             let (near, far) = if backwards { (outputs, inputs) } else { (inputs, outputs) };
             touches[at] = near.iter().any(|value| reached.contains(value));
-            let is_layer = self.layers.iter().any(|layer| layer.node == at);
+            let is_layer = self.layer_at(at).is_some();
             if (touches[at] || is_layer) && nodes[at].op_type != "Shape" {
                 reached.extend(far);
             }

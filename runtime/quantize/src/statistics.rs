@@ -1,8 +1,8 @@
 //! What a network's activations were like.
 
 use anyhow::{Context, Result, ensure};
-use rldb_onnx::metadata;
 use rldb_onnx::proto::Entry;
+use rldb_onnx::{metadata, places};
 use rldb_rounding::{Magnitudes, Moments, peak};
 
 use crate::levels::Levels;
@@ -18,6 +18,11 @@ const KEPT_ROWS: usize = 64;
 
 /// With fewer observations, weights are rounded to the nearest level.
 pub(crate) const MIN_SAMPLES: usize = 4;
+
+/// The covariances of the layers' inputs take at most this much,
+const SPARE_MIB: usize = 512;
+/// and this many times the model's size.
+const TIMES_MODEL: usize = 16;
 
 /// A prime step, which visits all the windows of an image in a scattered order.
 const SCATTER: usize = 1_000_003;
@@ -60,11 +65,11 @@ impl Calibrated {
         samples: usize,
         is_real: bool,
     ) -> Result<Calibrated> {
-        let mut inputs = Vec::new();
+        let (mut inputs, places) = (Vec::new(), places(&mut outputs.iter().map(|(name, _)| *name)));
         for layer in &network.layers {
             let (node, mut own) = (&network.source.nodes()[layer.node], Vec::new());
             for product in layer.products.iter().filter(|product| !product.input.is_empty()) {
-                let output = outputs.iter().position(|(name, _)| *name == product.input);
+                let output = places.get(product.input.as_str()).copied();
                 let output = output.context("the backend does not give out a layer's input")?;
                 let matrix = &network.matrices[product.matrix];
                 let rows = Rows::new(node, layer.kind, product, matrix, outputs[output].1)
@@ -73,9 +78,17 @@ impl Calibrated {
             }
             inputs.push(own);
         }
+        let compensates = is_real && samples >= MIN_SAMPLES;
+        let sizes = network.matrices.iter().map(|m| m.groups * Moments::size_bytes(m.depth));
+        let room = network.size_bytes().saturating_mul(TIMES_MODEL).saturating_add(SPARE_MIB << 20);
+        ensure!(
+            !compensates || sizes.sum::<usize>() <= room,
+            "its layers have so many inputs that calibrating them needs more memory than the limit \
+             of {SPARE_MIB} MiB; pass --no-env, and no --calibration-file"
+        );
         let (mut moments, mut rounded) = (Vec::new(), Vec::new());
         for matrix in &network.matrices {
-            let groups = if is_real && samples >= MIN_SAMPLES { matrix.groups } else { 0 };
+            let groups = if compensates { matrix.groups } else { 0 };
             moments.push((0..groups).map(|_| Moments::new(matrix.depth)).collect());
             rounded.push(None);
         }

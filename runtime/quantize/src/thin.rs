@@ -41,11 +41,16 @@ impl Network {
                 && !self.is_shared(layer.products[0].matrix)
                 && Some(index) != largest
         };
-        let mut candidates: Vec<usize> = usable.filter(could_be_thin).collect();
-        while let Some(at) = (0..candidates.len()).min_by_key(|&at| savings[candidates[at]] as i64)
+        let mut candidates = Vec::new();
+        for layer in usable.filter(could_be_thin).collect::<Vec<_>>() {
+            self.is_thin[layer] = savings[layer] <= 0.0;
+            candidates.extend((savings[layer] > 0.0).then_some(layer));
+        }
+        while allowed >= 0.0
+            && let Some(at) = (0..candidates.len()).min_by_key(|&at| savings[candidates[at]] as i64)
         {
             let layer = candidates.remove(at);
-            allowed -= savings[layer].max(0.0);
+            allowed -= savings[layer];
             self.is_thin[layer] = allowed >= 0.0;
         }
     }

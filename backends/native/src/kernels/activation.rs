@@ -48,6 +48,7 @@ pub enum Activation {
     Abs,
     Sqrt,
     Round,
+    Floor,
     /// The nearest level, as a float, so that a NaN stays one.
     Quantize {
         scale: f32,
@@ -159,6 +160,7 @@ impl Activation {
             Self::Abs => map!(|x| x.abs()),
             Self::Sqrt => map!(|x| x.sqrt()),
             Self::Round => map!(|x| x.round()),
+            Self::Floor => map!(|x| x.if_less(x.round(), x.round() - V::splat(1.0), x.round())),
             Self::Quantize { scale, zero, low, high } => {
                 map!(|x| clamp((x / V::splat(scale)).round() + V::splat(zero), low, high));
             }

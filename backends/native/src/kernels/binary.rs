@@ -25,11 +25,11 @@ impl Broadcast {
         let advances = long_axes().next_back().map_or([true; 2], advances_on);
         let outer = long_axes().rfind(|&axis| advances_on(axis) != advances).map_or(0, |a| a + 1);
         let row_length: usize = shape[outer..].iter().product();
-        plan.reserve(shape[..outer].iter().product::<usize>() * size_of::<[u32; 2]>())?;
+        plan.budget.hold(shape[..outer].iter().product::<usize>() * size_of::<[u32; 2]>())?;
         let [left, right] = padded.each_ref().map(|own| {
             let own_row: usize = own[outer..].iter().product();
             let rows = broadcast_offsets(&own[..outer], &shape[..outer]);
-            rows.into_iter().map(move |row| (row * own_row) as u32)
+            rows.map(move |row| (row * own_row) as u32)
         });
         let starts = left.zip(right).map(<[u32; 2]>::from).collect();
         Ok((Broadcast { row_length: row_length.max(1), advances, starts }, shape))

@@ -70,11 +70,11 @@ pub fn pick(
 ) -> Result<Value> {
     let data_type = sources.first().context("it has no input")?.data_type();
     ensure!(sources.iter().all(|s| s.data_type() == data_type), "its inputs differ in type");
-    let count = element_count(shape)?;
+    let count = plan.budget.tabulate(element_count(shape)?)?;
     let runs = runs(sources, indices)?;
     let picked: usize = runs.iter().map(|run| run.count as usize).sum();
     ensure!(picked == count, "{picked} elements do not fill {shape:?}");
-    plan.reserve(size_of_val(&runs[..]))?;
+    plan.budget.hold(size_of_val(&runs[..]))?;
     match runs[..] {
         [] => sources[0].view(0, shape),
         [Run { source, first, stride: 1, .. }] => {
@@ -127,8 +127,7 @@ pub fn expand(plan: &mut Plan, value: &Value, shape: &[usize]) -> Result<Value> 
     let fits = broadcast_shape(value.shape(), shape)? == shape;
     ensure!(fits, "{:?} does not broadcast to {shape:?}", value.shape());
     element_count(shape)?;
-    let mut offsets = broadcast_offsets(value.shape(), shape).into_iter();
-    pick(plan, std::slice::from_ref(value), shape, &mut offsets)
+    pick(plan, std::slice::from_ref(value), shape, &mut broadcast_offsets(value.shape(), shape))
 }
 
 /// The parts, end to end.

@@ -79,11 +79,13 @@ pub(super) fn activation(operands: &Operands<'_>) -> Option<Activation> {
         "Neg" => Rescale { zero: 0.0, scale: -1.0 },
         "Sqrt" => Sqrt,
         "Round" => Round,
+        "Floor" => Floor,
         _ => return None,
     })
 }
 
-fn float_function(op: &str) -> Option<fn(f64) -> f64> {
+/// The operators that are a function of one float, with no attributes. A line here adds one.
+pub(super) fn float_function(op: &str) -> Option<fn(f64) -> f64> {
     Some(match op {
         "Abs" => f64::abs,
         "Neg" => |x| -x,

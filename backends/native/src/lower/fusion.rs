@@ -50,7 +50,9 @@ impl<'a> Graph<'a> {
 
     /// Whether a ReLU made the value, so that many of its elements will be zero.
     pub(super) fn is_rectified(&self, mut name: &'a str) -> bool {
-        while let Some(&(node, _)) = self.producers.get(name) {
+        const MAX_HOPS: usize = 16;
+        for _ in 0..MAX_HOPS {
+            let Some(&(node, _)) = self.producers.get(name) else { break };
             match (node.op_type.as_str(), node.input(0)) {
                 ("Relu", _) => return true,
                 (

@@ -19,7 +19,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::Model;
-use rldb_onnx::facts::{Fact, Operands};
+use rldb_onnx::facts::{Fact, Facts, Operands};
 use rldb_onnx::proto::Node;
 use rldb_tensor::{DataType, Tensor};
 
@@ -38,7 +38,7 @@ pub fn lower(model: &Model, isa: Isa) -> Result<Lowered> {
     let graph = Graph::new(model, folding::facts(model)?);
     let mut lowering = Lowering {
         graph: &graph,
-        plan: Plan::new(isa),
+        plan: Plan::new(isa, graph.facts.stored_bytes),
         values: HashMap::new(),
         converted: HashMap::new(),
         fused: HashSet::new(),
@@ -61,7 +61,8 @@ pub fn lower(model: &Model, isa: Isa) -> Result<Lowered> {
     for (index, port) in model.outputs().iter().enumerate() {
         lowering.plan.label = Label { node: port.name.clone(), op_type: "Output".to_owned() };
         let value = lowering.value_as(&port.name, port.data_type)?;
-        lowering.plan.output(index, &value)?;
+        // The host's buffer has the size that was described, and kernels write it unchecked.
+        lowering.plan.output(index, &value.reshaped(&outputs[index].shape)?)?;
     }
     Ok(Lowered { plan: lowering.plan, inputs, outputs })
 }
@@ -73,14 +74,14 @@ fn subject(node: &Node) -> String {
 /// What is known of the graph before any step is made.
 struct Graph<'a> {
     opset: i64,
-    facts: HashMap<&'a str, Fact>,
+    facts: Facts,
     producers: HashMap<&'a str, (&'a Node, usize)>,
     /// `None` stands for the graph's caller.
     readers: HashMap<&'a str, Vec<Option<&'a Node>>>,
 }
 
 impl<'a> Graph<'a> {
-    fn new(model: &'a Model, facts: HashMap<&'a str, Fact>) -> Graph<'a> {
+    fn new(model: &'a Model, facts: Facts) -> Graph<'a> {
         let mut readers: HashMap<&str, Vec<_>> = HashMap::new();
         for node in &model.graph().nodes {
             node.inputs.iter().for_each(|name| readers.entry(name).or_default().push(Some(node)));
@@ -90,7 +91,7 @@ impl<'a> Graph<'a> {
     }
 
     fn fact(&self, name: &str) -> Result<&Fact> {
-        folding::known(&self.facts, name)
+        self.facts.known(name)
     }
 
     fn constant(&self, name: &str) -> Option<&Tensor> {
@@ -98,7 +99,7 @@ impl<'a> Graph<'a> {
     }
 
     fn operands(&'a self, node: &'a Node) -> Result<Operands<'a>> {
-        folding::operands(&self.facts, node, self.opset)
+        self.facts.operands(node, self.opset)
     }
 
     /// The facts of a node's first output.
@@ -132,11 +133,11 @@ fn input_name(node: &Node, index: usize) -> Result<&str> {
 impl<'a> Lowering<'a> {
     fn node(&mut self, node: &'a Node) -> Result<()> {
         let graph = self.graph;
-        let mut results = node.outputs.iter().filter_map(|name| graph.facts.get(name.as_str()));
+        let mut results = node.outputs.iter().filter_map(|name| graph.facts.get(name));
         if self.fused.contains(node.name.as_str()) || results.all(|fact| fact.constant.is_some()) {
             return Ok(());
         }
-        for fact in node.outputs.iter().filter_map(|name| graph.facts.get(name.as_str())) {
+        for fact in node.outputs.iter().filter_map(|name| graph.facts.get(name)) {
             element_count(&fact.shape)?;
         }
         self.plan.label = Label { node: node.name.clone(), op_type: node.op_type.clone() };

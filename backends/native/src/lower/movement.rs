@@ -15,7 +15,7 @@ pub(super) fn reshape<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) 
 }
 
 pub(super) fn dropout<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let is_off = operands.optional(2).is_none() || operands.constant(2)?.to_i64() == [0];
+    let is_off = operands.optional(2).is_none() || operands.constant(2)?.iter_i64().eq([0]);
     ensure!(is_off, "training_mode is not supported");
     reshape(lowering, operands)
 }
@@ -43,6 +43,9 @@ pub(super) fn rearrange<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>
         sources = vec![(0, lowering.input_as(node, 0, held)?), (PAD_FILL, fill)];
     }
     let (slots, sources): (Vec<usize>, Vec<Value>) = sources.into_iter().unzip();
+    let results = node.outputs.iter().filter_map(|name| lowering.graph.facts.get(name));
+    let counts = sources.iter().map(Value::count).chain(results.map(Fact::element_count));
+    lowering.plan.budget.tabulate(counts.fold(0, usize::saturating_add))?;
     let mut end = 0;
     let numbered = sources.iter().map(|source| {
         end += source.count() as i64;
@@ -97,6 +100,7 @@ pub(super) fn one_hot<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) 
     let indices = indices.reshaped(&shape)?;
     let class_shape = [&[depth], &vec![1; shape.len() - axis - 1][..]].concat();
     let plan = &mut lowering.plan;
+    plan.budget.tabulate(depth)?;
     let mut matches = |first: i64| {
         let classes = Tensor::from_i64(DataType::I64, &class_shape, first..first + depth as i64)?;
         let classes = plan.constant(classes)?;

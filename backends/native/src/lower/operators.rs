@@ -16,6 +16,7 @@ const MIN_OPSET: i64 = 7;
 pub(super) type Rule = for<'a> fn(&mut Lowering<'a>, &Operands<'a>) -> Result<()>;
 
 /// Operators, their attributes, and their rule. A rule refuses the values that it cannot honour.
+/// Those of [`elementwise::float_function`] need no row.
 /// `saturate` concerns only 8-bit floats, and `momentum`, `ratio` and `seed` only training.
 const OPERATORS: &[(&str, &str, Rule)] = &[
     ("Constant", "value value_float value_floats value_int value_ints", constant_only),
@@ -34,13 +35,12 @@ const OPERATORS: &[(&str, &str, Rule)] = &[
     ("Mod", "fmod", elementwise::binary),
     ("Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor", "", elementwise::binary),
     ("Clip", "min max", elementwise::clip),
-    ("Relu Tanh Sigmoid HardSwish Softplus Softsign Mish Erf", "", elementwise::unary),
+    ("Sigmoid HardSwish Softplus Softsign Mish Erf", "", elementwise::unary),
     ("Elu Celu LeakyRelu", "alpha", elementwise::unary),
     ("Selu", "alpha gamma", elementwise::unary),
     ("HardSigmoid", "alpha beta", elementwise::unary),
     ("Gelu", "approximate", elementwise::unary),
-    ("Abs Neg Sign Not IsNaN Floor Ceil Round Reciprocal Sqrt Exp Log", "", elementwise::unary),
-    ("Sin Cos Tan Asin Acos Atan Sinh Cosh Atanh", "", elementwise::unary),
+    ("Not IsNaN", "", elementwise::unary),
     ("Gemm", "alpha beta transA transB", products::gemm),
     ("MatMul", "", products::matmul),
     ("MatMulInteger", "", products::matmul_integer),
@@ -79,7 +79,10 @@ fn constant_only(_: &mut Lowering<'_>, _: &Operands<'_>) -> Result<()> {
 
 fn entry(node: &Node) -> Option<&'static (&'static str, &'static str, Rule)> {
     let op = node.standard_op()?;
-    OPERATORS.iter().find(|(ops, ..)| ops.split(' ').any(|known| known == op))
+    if elementwise::float_function(op).is_some() {
+        return Some(&("", "", elementwise::unary));
+    }
+    OPERATORS.iter().find(|(ops, ..)| ops.contains(op) && ops.split(' ').any(|known| known == op))
 }
 
 pub(super) fn rule(node: &Node) -> Result<Rule> {

@@ -182,7 +182,10 @@ pub(super) fn gemm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> 
     weights.matrix.scales.iter_mut().for_each(|scale| *scale *= alpha);
     let input = Multiplicand::of(lowering, node, 0, &weights)?;
     let rows = match is_transposed("transA") {
-        true => Rows::new((0..count).collect(), (0..depth).map(|tap| tap * count).collect())?,
+        true => {
+            lowering.plan.budget.tabulate(count + depth)?;
+            Rows::new((0..count).collect(), (0..depth).map(|tap| tap * count).collect())?
+        }
         false => input.rows(depth)?,
     };
 

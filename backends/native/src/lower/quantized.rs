@@ -47,10 +47,8 @@ fn parameter_shape(operands: &Operands<'_>) -> Result<Vec<usize>> {
 
 /// The scale and zero point, if each is one constant.
 fn fixed_parameters(operands: &Operands<'_>) -> Option<(f32, f32)> {
-    let scalar = |index| match to_f32(operands.constant(index).ok()?)[..] {
-        [value] => Some(value),
-        _ => None,
-    };
+    let scalar =
+        |index| Some(to_f32(operands.constant(index).ok().filter(|all| all.len() == 1)?)[0]);
     Some((scalar(1)?, operands.optional(2).map_or(Some(0.0), |_| scalar(2))?))
 }
 
@@ -91,16 +89,15 @@ impl Levels {
 
 /// Fills in the result of a node that quantizes or dequantizes constants.
 pub(super) fn fold(operands: &Operands<'_>, results: Vec<Fact>) -> Result<Vec<Fact>> {
-    let all_constant = operands.inputs.iter().flatten().all(|input| input.constant.is_some());
     let values = match operands.node.op_type.as_str() {
-        "DequantizeLinear" if all_constant => {
+        "DequantizeLinear" if operands.may_fold(&results[0]) => {
             let Levels { mut centred, scales, run, .. } = Levels::of(operands)?;
             for (values, scale) in centred.chunks_mut(run).zip(scales.iter().cycle()) {
                 values.iter_mut().for_each(|value| *value *= scale);
             }
             centred
         }
-        "QuantizeLinear" if all_constant => {
+        "QuantizeLinear" if operands.may_fold(&results[0]) => {
             let (scales, zeros, run) = constant_parameters(operands)?;
             let (low, high) = level_range(results[0].data_type)?;
             let mut values = to_f32(operands.constant(0)?);

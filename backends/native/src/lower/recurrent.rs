@@ -116,7 +116,8 @@ impl Sizes {
             "activations other than {functions:?} are not supported"
         );
         ensure!(operands.optional(PEEPHOLES).is_none(), "peepholes are not supported");
-        let are_whole = |lengths: &Tensor| lengths.to_i64() == vec![times as i64; batch];
+        let are_whole =
+            |lengths: &Tensor| lengths.iter_i64().eq(std::iter::repeat_n(times as i64, batch));
         let runs_to_the_end = operands.optional(SEQUENCE_LENGTHS).is_none()
             || operands.constant(SEQUENCE_LENGTHS).is_ok_and(are_whole);
         ensure!(runs_to_the_end, "sequence_lens is not supported");

@@ -36,34 +36,35 @@ fn padded(plan: &mut Plan, input: &Value, window: &Window, fill: f32) -> Result<
     for (axis, length) in shape[2..].iter_mut().enumerate() {
         *length += window.pads_before[axis] + window.pads_after[axis];
     }
-    let mut indices = vec![input.count(); element_count(&shape)?];
+    let mut indices = vec![input.count(); plan.budget.tabulate(element_count(&shape)?)?];
     let strides = strides(&shape);
     let corner =
         window.pads_before.iter().zip(&strides[2..]).map(|(pad, stride)| pad * stride).sum();
-    for (index, at) in offsets(input.shape(), corner, &strides).into_iter().enumerate() {
+    for (index, at) in offsets(input.shape(), corner, &strides).enumerate() {
         indices[at] = index;
     }
     let sources = [input.clone(), plan.scalar(fill)?];
     pick(plan, &sources, &shape, &mut indices.into_iter())
 }
 
-fn offsets(shape: &[usize], first: usize, steps: &[usize]) -> Vec<usize> {
+fn offsets(shape: &[usize], first: usize, steps: &[usize]) -> impl Iterator<Item = usize> + use<> {
     let steps: Vec<isize> = steps.iter().map(|&step| step as isize).collect();
-    strided_offsets(shape, first, &steps).collect()
+    strided_offsets(shape, first, &steps)
 }
 
 /// The offsets met on a walk over `count` planes or images, which lie `gap` apart, and in each
 /// over `lengths` positions that are `spacing` apart.
 fn walk(
+    plan: &mut Plan,
     input: &Value,
     (count, gap): (usize, usize),
     lengths: &[usize],
     spacing: &[usize],
 ) -> Result<Vec<usize>> {
     let shape = [&[count], lengths].concat();
-    element_count(&shape)?;
+    plan.budget.tabulate(element_count(&shape)?)?;
     let steps = strides(&input.shape()[2..]).into_iter().zip(spacing).map(|(stride, n)| stride * n);
-    Ok(offsets(&shape, 0, &std::iter::once(gap).chain(steps).collect::<Vec<_>>()))
+    Ok(offsets(&shape, 0, &std::iter::once(gap).chain(steps).collect::<Vec<_>>()).collect())
 }
 
 pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
@@ -87,8 +88,8 @@ pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     let plan = &mut lowering.plan;
     input.value = padded(plan, &input.value, &window, 0.0)?;
     let (images, steps) = (result_shape[0], strides(input.value.shape()));
-    let starts = walk(&input.value, (images, steps[0]), &window.output, &window.strides)?;
-    let taps = walk(&input.value, (channels, steps[1]), &window.kernel, &window.dilations)?;
+    let starts = walk(plan, &input.value, (images, steps[0]), &window.output, &window.strides)?;
+    let taps = walk(plan, &input.value, (channels, steps[1]), &window.kernel, &window.dilations)?;
     let groups = input.value.shape()[1] / channels;
     let width = filters / groups;
     let group = |group: usize| {
@@ -101,8 +102,8 @@ pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     // Each product has a row for each position; ONNX wants a plane for each filter.
     let positions: usize = window.output.iter().product();
     let steps = [positions * width, images * positions * width, 1, width];
-    let order = offsets(&[images, groups, width, positions], 0, &steps);
-    let result = pick(plan, &products, result_shape, &mut order.into_iter())?;
+    let mut order = offsets(&[images, groups, width, positions], 0, &steps);
+    let result = pick(plan, &products, result_shape, &mut order)?;
     lowering.define(ending.last, 0, &result)
 }
 
@@ -121,8 +122,8 @@ pub(super) fn pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> 
     let (input, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
     let input = padded(plan, &input, &window, fill)?;
     let planes = (input.shape()[0] * input.shape()[1], strides(input.shape())[1]);
-    let starts = walk(&input, planes, &window.output, &window.strides)?;
-    let taps = walk(&input, (1, 0), &window.kernel, &window.dilations)?;
+    let starts = walk(plan, &input, planes, &window.output, &window.strides)?;
+    let taps = walk(plan, &input, (1, 0), &window.kernel, &window.dilations)?;
     let mut indices = starts.iter().flat_map(|start| taps.iter().map(move |tap| start + tap));
     let windows = pick(plan, &[input], &[starts.len(), taps.len()], &mut indices)?;
     let result = reduce(plan, &windows, reduction)?;

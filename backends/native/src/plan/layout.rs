@@ -22,6 +22,7 @@ pub(super) struct Layout {
     /// For each buffer that is in the block.
     pub offsets: Vec<Option<usize>>,
     pub size_bytes: usize,
+    pub arena_bytes: usize,
 }
 
 /// The arena comes first, and then the constants in the order that they are read.
@@ -31,7 +32,7 @@ pub(super) fn place(steps: &[PlannedStep], buffers: &[Buffer]) -> Layout {
     for (index, step) in steps.iter().enumerate() {
         step.reads.iter().chain(&step.writes).for_each(|&buffer| last_use[buffer] = index);
     }
-    let mut layout = Layout { offsets: vec![None; buffers.len()], size_bytes: 0 };
+    let mut layout = Layout { offsets: vec![None; buffers.len()], size_bytes: 0, arena_bytes: 0 };
     let mut live: Vec<(Range<usize>, usize)> = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         live.retain(|&(_, buffer)| last_use[buffer] >= index);
@@ -42,6 +43,7 @@ pub(super) fn place(steps: &[PlannedStep], buffers: &[Buffer]) -> Layout {
             layout.size_bytes = layout.size_bytes.max(start + size(buffer));
         }
     }
+    layout.arena_bytes = layout.size_bytes;
     for &buffer in steps.iter().flat_map(|step| &step.reads) {
         if matches!(buffers[buffer].home, Home::Constant(_)) && layout.offsets[buffer].is_none() {
             layout.offsets[buffer] = Some(layout.size_bytes);

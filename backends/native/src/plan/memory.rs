@@ -45,6 +45,8 @@ impl Sink<u8> {
 /// then each address is valid for its buffer's size and aligned for its elements.
 pub struct Memory {
     pub(super) starts: Vec<*mut u8>,
+    #[cfg(debug_assertions)]
+    pub(super) sizes: Vec<usize>,
 }
 
 // SAFETY: the addresses are the program's own block, and buffers that the ABI lets a model use
@@ -54,6 +56,11 @@ unsafe impl Send for Memory {}
 impl Memory {
     #[inline(always)]
     fn address<T>(&self, source: &Source<T>) -> *mut T {
+        #[cfg(debug_assertions)]
+        assert!(
+            source.offset_bytes as usize + source.count as usize * size_of::<T>()
+                <= self.sizes[source.buffer as usize]
+        );
         self.starts[source.buffer as usize].wrapping_add(source.offset_bytes as usize).cast()
     }
 

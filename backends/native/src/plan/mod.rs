@@ -1,12 +1,14 @@
 //! A list of steps and the buffers between them, while it is being put together.
 
 mod block;
+mod budget;
 mod layout;
 mod memory;
 mod program;
 
 use anyhow::{Result, ensure};
 
+use budget::Budget;
 pub use memory::{Memory, Sink, Source};
 pub use program::Program;
 use rldb_tensor::{DataType, Element, Tensor, checked_size};
@@ -15,9 +17,6 @@ use crate::simd::{Isa, Kernel};
 
 /// No tensor that a step reads or writes has more elements, so that `u32` can index a few joined.
 pub const MAX_ELEMENTS: usize = 1 << 26;
-
-/// The most that a model's weights, buffers and tables may take, before buffers are reused.
-const MAX_PLAN_BYTES: usize = if usize::BITS > 32 { u32::MAX as usize } else { 1 << 30 };
 
 const MAX_STEPS: usize = 1 << 16;
 
@@ -121,27 +120,24 @@ pub struct Plan {
     pub isa: Isa,
     /// Given to each step that is added.
     pub label: Label,
+    pub budget: Budget,
     buffers: Vec<Buffer>,
     steps: Vec<PlannedStep>,
-    size_bytes: usize,
 }
 
 impl Plan {
-    pub fn new(isa: Isa) -> Plan {
-        Plan { isa, label: Label::default(), buffers: Vec::new(), steps: Vec::new(), size_bytes: 0 }
-    }
-
-    /// Counts memory towards the limit, so that a small file cannot fill the machine's.
-    pub fn reserve(&mut self, size_bytes: usize) -> Result<()> {
-        self.size_bytes = self.size_bytes.saturating_add(size_bytes);
-        let limit = MAX_PLAN_BYTES.div_ceil(1 << 30);
-        ensure!(self.size_bytes <= MAX_PLAN_BYTES, "the model needs over {limit} GiB of memory");
-        Ok(())
+    /// `stored_bytes` is the size of the model's own weights.
+    pub fn new(isa: Isa, stored_bytes: usize) -> Plan {
+        let budget = Budget::new(stored_bytes);
+        Plan { isa, label: Label::default(), budget, buffers: Vec::new(), steps: Vec::new() }
     }
 
     fn buffer(&mut self, home: Home, data_type: DataType, shape: &[usize]) -> Result<Value> {
         let size_bytes = element_count(shape)? * data_type.size_bytes();
-        self.reserve(size_bytes)?;
+        match home {
+            Home::Arena => self.budget.write(size_bytes)?,
+            _ => self.budget.hold(size_bytes)?,
+        }
         self.buffers.push(Buffer { home, size_bytes });
         let buffer = self.buffers.len() - 1;
         Ok(Value { buffer, offset_bytes: 0, data_type, shape: shape.to_vec() })
@@ -169,7 +165,7 @@ impl Plan {
         let buffer = &mut self.buffers[value.buffer];
         if matches!(buffer.home, Home::Arena) && buffer.size_bytes == value.size_bytes() {
             buffer.home = Home::Output(index);
-            return Ok(());
+            return self.budget.hold(value.size_bytes());
         }
         let copy = self.buffer(Home::Output(index), value.data_type, &value.shape)?;
         let mut ports = self.ports();
@@ -250,6 +246,7 @@ impl Ports<'_> {
     fn push(self, step: Step) -> Result<()> {
         let Ports { plan, reads, writes } = self;
         ensure!(plan.steps.len() < MAX_STEPS, "the model needs over {MAX_STEPS} steps");
+        plan.budget.hold(plan.label.node.len())?;
         plan.steps.push(PlannedStep { step, label: plan.label.clone(), reads, writes });
         Ok(())
     }

@@ -27,9 +27,12 @@ struct Profile {
 
 impl Program {
     pub fn new(plan: Plan, is_profiled: bool) -> Result<Program> {
-        let Plan { buffers, mut steps, .. } = plan;
+        let Plan { buffers, mut steps, mut budget, .. } = plan;
         layout::drop_unneeded_steps(&mut steps, &buffers);
         let layout = layout::place(&steps, &buffers);
+        budget.hold(layout.arena_bytes)?;
+        #[cfg(debug_assertions)]
+        let sizes = buffers.iter().map(|buffer| buffer.size_bytes).collect();
         let block = Block::new(layout.size_bytes)?;
         let (mut starts, mut bound) = (Vec::with_capacity(buffers.len()), Vec::new());
         for (index, (buffer, offset)) in buffers.into_iter().zip(layout.offsets).enumerate() {
@@ -47,7 +50,12 @@ impl Program {
         let (steps, labels): (Vec<_>, _) = steps.into_iter().map(|s| (s.step, s.label)).unzip();
         let profile =
             is_profiled.then(|| Profile { runs: 0, by_step: vec![Duration::ZERO; steps.len()] });
-        Ok(Program { steps, memory: Memory { starts }, profile, labels, bound, _block: block })
+        let memory = Memory {
+            starts,
+            #[cfg(debug_assertions)]
+            sizes,
+        };
+        Ok(Program { steps, memory, profile, labels, bound, _block: block })
     }
 
     pub fn bind(&mut self, buffers: &Buffers) {

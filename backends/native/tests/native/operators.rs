@@ -324,3 +324,29 @@ fn old_opsets_give_their_operands_as_attributes() {
     ];
     check(&net.finish(&results.each_ref()));
 }
+
+#[test]
+fn floor_is_exact_at_ties_at_whole_numbers_and_at_the_ends() {
+    let mut net = Net::new(0);
+    let ends = [8_388_607.5, -8_388_607.5, 3e38, f64::NEG_INFINITY];
+    let values = [-2.5, -1.5, -1.0, -1e-9, 0.0, 0.5, 0.999_999_9, 1.0, 1.5];
+    let x = net.given(floats(&[13], &[&values[..], &ends].concat()));
+    let y = net.map("Floor", &x, &[], f64::floor);
+    check_within(&net.finish(&[&y]), 0.0, "Floor");
+}
+
+#[test]
+fn each_mode_of_pad_reads_the_rows_and_columns_that_numpy_does() {
+    for (mode, rows, columns) in [
+        ("reflect", [1, 0, 1], [0, 1, 2, 1, 0]),
+        ("edge", [0, 0, 1], [0, 1, 2, 2, 2]),
+        ("wrap", [1, 0, 1], [0, 1, 2, 0, 1]),
+    ] {
+        let mut net = Net::at_opset(19, 0);
+        let (x, pads) = (net.input(&[2, 3]), net.list(&[1, 0, 0, 2]));
+        let mode = [("mode", Text(mode.to_owned()))];
+        let y =
+            net.op("Pad", &[&x, &pads], &mode, &[3, 5], |at| x.at(&[rows[at[0]], columns[at[1]]]));
+        check(&net.finish(&[&y]));
+    }
+}

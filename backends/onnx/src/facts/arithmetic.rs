@@ -1,7 +1,7 @@
 //! Element-wise operators and reductions.
 
 use anyhow::{Context, Result, ensure};
-use rldb_tensor::{DataType, Tensor, strided_offsets, strides};
+use rldb_tensor::{DataType, MAX_RANK, Tensor, strided_offsets, strides};
 
 use super::movement::axis_indices;
 use super::{Fact, Operands};
@@ -45,14 +45,17 @@ pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 /// For each element of shape `to`, the offset that it reads in shape `from`, which broadcasts to
 /// it.
-pub fn broadcast_offsets(from: &[usize], to: &[usize]) -> Vec<usize> {
+pub fn broadcast_offsets(from: &[usize], to: &[usize]) -> impl Iterator<Item = usize> + use<> {
     let own =
         from.iter().zip(strides(from)).map(|(&n, stride)| if n == 1 { 0 } else { stride as isize });
     let steps: Vec<isize> = std::iter::repeat_n(0, to.len() - from.len()).chain(own).collect();
-    strided_offsets(to, 0, &steps).collect()
+    strided_offsets(to, 0, &steps)
 }
 
 fn broadcast(tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    if tensor.shape() == shape {
+        return Ok(tensor.clone());
+    }
     tensor.pick(shape, broadcast_offsets(tensor.shape(), shape))
 }
 
@@ -75,7 +78,8 @@ fn select(operands: &Operands<'_>) -> Result<Fact> {
     operands.folded(data_type, common_shape(operands)?, |shape| {
         let count: usize = shape.iter().product();
         let flat = |index| broadcast(operands.constant(index)?, shape)?.reshaped(&[count]);
-        let choices = flat(0)?.to_i64().into_iter().enumerate();
+        let condition = flat(0)?;
+        let choices = condition.iter_i64().enumerate();
         let offsets = choices.map(|(at, choice)| if choice != 0 { at } else { count + at });
         Tensor::concat(&[&flat(1)?, &flat(2)?], 0)?.pick(shape, offsets)
     })
@@ -162,7 +166,7 @@ impl Binary {
             let values = a.iter_f64().zip(b.iter_f64()).map(|(a, b)| (self.float)(a, b));
             return Tensor::from_f64(to, a.shape(), values);
         }
-        let values = a.to_i64().into_iter().zip(b.to_i64()).map(|(a, b)| (self.integer)(a, b));
+        let values = a.iter_i64().zip(b.iter_i64()).map(|(a, b)| (self.integer)(a, b));
         let values: Option<Vec<i64>> = values.collect();
         Tensor::from_i64(to, a.shape(), values.context("it divides by zero or overflows")?)
     }
@@ -201,7 +205,7 @@ fn reduce(op: &str, operands: &Operands<'_>) -> Result<Fact> {
     let input = operands.required(0)?;
     let fact = Fact::variable(input.data_type, reduced_shape(operands, &reduced_axes(operands)?)?)?;
     // Exporters count a shape's elements this way, and a later Reshape needs the number.
-    if op == "ReduceProd" && fact.element_count() == 1 {
+    if op == "ReduceProd" && fact.element_count() == 1 && input.element_count() <= MAX_RANK {
         return operands.folded(fact.data_type, fact.shape, |shape| {
             Tensor::from_f64(input.data_type, shape, [operands.constant(0)?.iter_f64().product()])
         });

@@ -185,7 +185,7 @@ fn pool(op: &str, operands: &Operands<'_>) -> Result<Fact> {
 
 fn one_hot(operands: &Operands<'_>) -> Result<Fact> {
     let mut shape = operands.required(0)?.shape.clone();
-    let depth = *lengths(&operands.constant(1)?.to_i64())?.first().context("it has no depth")?;
+    let depth = *lengths(&operands.list(1)?)?.first().context("it has no depth")?;
     shape.insert(axis_index(operands.node.int("axis").unwrap_or(-1), shape.len() + 1)?, depth);
     Fact::variable(operands.required(2)?.data_type, shape)
 }

@@ -6,7 +6,9 @@ mod arithmetic;
 mod layers;
 mod movement;
 mod operands;
+mod pad;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -19,8 +21,10 @@ use rldb_tensor::{DataType, Tensor, checked_size};
 use crate::Model;
 use crate::proto::Node;
 
-/// Folding stops once its results add up to this, so that a small file cannot fill the memory.
-const MAX_FOLDED_BYTES: usize = 1 << 29;
+/// Folding makes at most this much, so that a small file cannot fill the memory,
+pub const MAX_FOLDED_MIB: usize = 64;
+/// and this many times the stored constants, which may be widened and rearranged a few times.
+const FOLDS_OF_STORED: usize = 16;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fact {
@@ -53,11 +57,26 @@ pub struct Facts {
     values: HashMap<String, Fact>,
     /// Why the first missing value is missing.
     pub first_gap: Option<String>,
+    /// Of the weights and the `Constant` nodes.
+    pub stored_bytes: usize,
+    allowance: Allowance,
+}
+
+#[derive(Debug, Default)]
+struct Allowance {
+    bytes_left: Cell<usize>,
+    was_short: Cell<bool>,
 }
 
 impl Facts {
     pub fn of(model: &Model) -> Facts {
+        Facts::by_rule(model, infer)
+    }
+
+    /// With a rule of the caller's in place of [`infer`].
+    pub fn by_rule(model: &Model, rule: fn(&Operands<'_>) -> Result<Vec<Fact>>) -> Facts {
         let mut facts = Facts::default();
+        facts.allowance.bytes_left.set(MAX_FOLDED_MIB << 20);
         for port in model.inputs() {
             let shape = port.fixed_shape().context("its shape is not fixed");
             let fact = shape.and_then(|shape| Fact::variable(port.data_type, shape));
@@ -65,21 +84,32 @@ impl Facts {
         }
         for weight in &model.graph().initializers {
             let fact = weight.to_tensor().map(|tensor| vec![tensor.into()]);
+            facts.count_stored(&fact);
             facts.learn([&weight.name], fact, || format!("tensor '{}'", weight.name));
         }
-        let mut budget = MAX_FOLDED_BYTES;
         for node in &model.graph().nodes {
-            let outputs = facts.operands(node, model.opset()).and_then(|mut operands| {
-                operands.fold_limit_bytes = budget;
-                infer(&operands)
-            });
-            let folded = outputs.iter().flatten().filter_map(|fact| fact.constant.as_ref());
-            budget = budget.saturating_sub(folded.map(|tensor| tensor.bytes().len()).sum());
+            let outputs = facts.operands(node, model.opset()).and_then(|operands| rule(&operands));
+            if node.op_type == "Constant" {
+                facts.count_stored(&outputs);
+            }
             facts.learn(&node.outputs, outputs, || {
                 format!("{} (node '{}')", node.qualified_op(), node.name)
             });
         }
         facts
+    }
+
+    /// Whether a constant was left unknown for its size.
+    pub fn folding_fell_short(&self) -> bool {
+        self.allowance.was_short.get()
+    }
+
+    fn count_stored(&mut self, facts: &Result<Vec<Fact>>) {
+        for fact in facts.iter().flatten() {
+            let bytes = fact.element_count() * fact.data_type.size_bytes();
+            self.stored_bytes += bytes;
+            self.allowance.bytes_left.update(|left| left.saturating_add(FOLDS_OF_STORED * bytes));
+        }
     }
 
     pub fn get(&self, value: &str) -> Option<&Fact> {
@@ -88,9 +118,14 @@ impl Facts {
 
     /// A node together with the facts of its inputs.
     pub fn operands<'a>(&'a self, node: &'a Node, opset: i64) -> Result<Operands<'a>> {
-        let known = |name| self.get(name).with_context(|| format!("'{name}' is not known"));
-        let inputs = (0..node.inputs.len()).map(|index| node.input(index).map(known).transpose());
-        Ok(Operands::new(node, inputs.collect::<Result<_>>()?, opset))
+        let inputs = (0..node.inputs.len()).map(|at| node.input(at).map(|name| self.known(name)));
+        let inputs = inputs.map(Option::transpose).collect::<Result<_>>()?;
+        Ok(Operands { node, inputs, opset, allowance: Some(&self.allowance) })
+    }
+
+    /// Before the first gap, only a node's further outputs can be missing.
+    pub fn known(&self, value: &str) -> Result<&Fact> {
+        self.get(value).with_context(|| format!("'{value}' is an output that is not supported"))
     }
 
     fn learn<'a>(
@@ -100,7 +135,10 @@ impl Facts {
         subject: impl FnOnce() -> String,
     ) {
         match facts {
-            Ok(facts) => self.values.extend(names.into_iter().cloned().zip(facts)),
+            Ok(facts) => {
+                let named = names.into_iter().cloned().zip(facts);
+                self.values.extend(named.filter(|(name, _)| !name.is_empty()));
+            }
             Err(error) => {
                 self.first_gap.get_or_insert_with(|| format!("{}: {error:#}", subject()));
             }

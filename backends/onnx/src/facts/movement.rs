@@ -1,6 +1,6 @@
 //! Operators that make or rearrange elements without computing on them.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rldb_tensor::{DataType, Tensor, strided_offsets, strides};
 
 use super::operands::lengths;
@@ -20,7 +20,7 @@ pub(super) fn infer(op: &str, operands: &Operands<'_>) -> Option<Result<Vec<Fact
         "Slice" => slice(operands),
         "Gather" => gather(operands),
         "Concat" => concat(operands),
-        "Pad" => pad(operands),
+        "Pad" => super::pad::pad(operands),
         "Split" => return Some(split(operands)),
         _ => return None,
     };
@@ -33,7 +33,7 @@ fn constant_of_shape(operands: &Operands<'_>) -> Result<Fact> {
         None => Tensor::filled(DataType::F32, &[1], 0.0)?,
     };
     ensure!(value.len() == 1, "its value must be one element");
-    operands.folded(value.data_type(), lengths(&operands.constant(0)?.to_i64())?, |shape| {
+    operands.folded(value.data_type(), lengths(&operands.list(0)?)?, |shape| {
         value.pick(shape, std::iter::repeat_n(0, shape.iter().product()))
     })
 }
@@ -132,7 +132,7 @@ fn transpose(operands: &Operands<'_>) -> Result<Fact> {
 
 fn expand(operands: &Operands<'_>) -> Result<Fact> {
     let input = operands.required(0)?;
-    let shape = broadcast_shape(&input.shape, &lengths(&operands.constant(1)?.to_i64())?)?;
+    let shape = broadcast_shape(&input.shape, &lengths(&operands.list(1)?)?)?;
     operands.folded(input.data_type, shape, |shape| {
         operands.constant(0)?.pick(shape, broadcast_offsets(&input.shape, shape))
     })
@@ -140,7 +140,7 @@ fn expand(operands: &Operands<'_>) -> Result<Fact> {
 
 fn tile(operands: &Operands<'_>) -> Result<Fact> {
     let input = operands.required(0)?;
-    let repeats = lengths(&operands.constant(1)?.to_i64())?;
+    let repeats = lengths(&operands.list(1)?)?;
     ensure!(repeats.len() == input.shape.len(), "it needs one count for each axis");
     let shape = input.shape.iter().zip(&repeats).map(|(length, times)| length * times).collect();
     operands.folded(input.data_type, shape, |shape| {
@@ -193,8 +193,7 @@ fn gather(operands: &Operands<'_>) -> Result<Fact> {
     operands.folded(input.data_type, shape, |shape| {
         let length = input.shape[axis] as i64;
         let from_start = |index: i64| (if index < 0 { index + length } else { index }) as usize;
-        let indices: Vec<usize> =
-            operands.constant(1)?.to_i64().into_iter().map(from_start).collect();
+        let indices: Vec<usize> = operands.constant(1)?.iter_i64().map(from_start).collect();
         operands.constant(0)?.take(axis, &indices)?.reshaped(shape)
     })
 }
@@ -238,56 +237,4 @@ fn split(operands: &Operands<'_>) -> Result<Vec<Fact>> {
         })
     };
     sizes.into_iter().map(part).collect()
-}
-
-fn pad(operands: &Operands<'_>) -> Result<Fact> {
-    let input = operands.required(0)?;
-    let rank = input.shape.len();
-    let pads = operands.ints("pads", 1)?.context("it has no pads")?;
-    let axes = operands.ints("axes", 3)?.unwrap_or_else(|| (0..rank as i64).collect());
-    ensure!(pads.len() == 2 * axes.len(), "it needs two pads for each axis");
-    let mut padded: Vec<i64> = input.shape.iter().map(|&length| length as i64).collect();
-    let mut before = vec![0; rank];
-    for (index, axis) in axis_indices(&axes, rank)?.into_iter().enumerate() {
-        before[axis] = pads[index];
-        padded[axis] =
-            padded[axis].saturating_add(pads[index].saturating_add(pads[index + axes.len()]));
-    }
-    operands.folded(input.data_type, lengths(&padded)?, |shape| {
-        let fill = match operands.optional(2) {
-            Some(_) => operands.constant(2)?.clone().reshaped(&[1])?,
-            None => {
-                let value = operands.node.float("value").unwrap_or(0.0);
-                Tensor::filled(input.data_type, &[1], value.into())?
-            }
-        };
-        let mode = operands.node.string("mode").unwrap_or("constant");
-        let crops = pads.iter().any(|&pad| pad < 0);
-        ensure!(mode == "constant" || !crops, "mode '{mode}' with negative pads is not supported");
-        let mut tensor = operands.constant(0)?.clone();
-        for axis in 0..rank {
-            let length = input.shape[axis] as i64;
-            let source = |at| pad_source(mode, (at as i64).saturating_sub(before[axis]), length);
-            let sources = (0..shape[axis]).map(source).collect::<Result<Vec<_>>>()?;
-            let mut border = tensor.shape().to_vec();
-            border[axis] = 1;
-            let border = fill.pick(&border, std::iter::repeat_n(0, border.iter().product()))?;
-            tensor = Tensor::concat(&[&tensor, &border], axis)?.take(axis, &sources)?;
-        }
-        Ok(tensor)
-    })
-}
-
-/// The index that position `at` of a padded axis reads, where `length` stands for the fill value.
-fn pad_source(mode: &str, at: i64, length: i64) -> Result<usize> {
-    let period = (2 * length - 2).max(1);
-    let source = match mode {
-        _ if (0..length).contains(&at) => at,
-        "constant" => length,
-        "edge" if length > 0 => at.clamp(0, length - 1),
-        "wrap" if length > 0 => at.rem_euclid(length),
-        "reflect" if length > 0 => at.rem_euclid(period).min(period - at.rem_euclid(period)),
-        _ => bail!("mode '{mode}' cannot pad an axis of {length}"),
-    };
-    Ok(source as usize)
 }

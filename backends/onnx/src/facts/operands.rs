@@ -3,15 +3,18 @@
 use anyhow::{Context, Result, ensure};
 use rldb_tensor::{DataType, Tensor};
 
-use super::Fact;
+use super::{Allowance, Fact};
 use crate::proto::Node;
+
+/// Of axes, sizes or bounds, where a constant gives them.
+const MAX_LIST_LENGTH: usize = 1024;
 
 pub struct Operands<'a> {
     pub node: &'a Node,
     /// `None` stands for an optional input that was left out.
     pub inputs: Vec<Option<&'a Fact>>,
     pub opset: i64,
-    pub(super) fold_limit_bytes: usize,
+    pub(super) allowance: Option<&'a Allowance>,
 }
 
 /// Resolves an axis that may count from the end.
@@ -22,8 +25,9 @@ pub fn axis_index(axis: i64, rank: usize) -> Result<usize> {
 }
 
 impl<'a> Operands<'a> {
+    /// Folding has no limit of its own here: the caller must know the results' size.
     pub fn new(node: &'a Node, inputs: Vec<Option<&'a Fact>>, opset: i64) -> Operands<'a> {
-        Operands { node, inputs, opset, fold_limit_bytes: super::MAX_FOLDED_BYTES }
+        Operands { node, inputs, opset, allowance: None }
     }
 
     pub fn optional(&self, index: usize) -> Option<&'a Fact> {
@@ -39,11 +43,21 @@ impl<'a> Operands<'a> {
         constant.with_context(|| format!("input {index} must be a constant"))
     }
 
+    /// A constant input that holds axes, sizes or bounds.
+    pub(super) fn list(&self, index: usize) -> Result<Vec<i64>> {
+        let list = self.constant(index)?;
+        ensure!(
+            list.len() <= MAX_LIST_LENGTH,
+            "input {index} is over the limit of {MAX_LIST_LENGTH} values"
+        );
+        Ok(list.to_i64())
+    }
+
     /// A list that is an attribute in older opsets, and a constant input in newer ones.
     pub fn ints(&self, attribute: &str, index: usize) -> Result<Option<Vec<i64>>> {
         match (self.node.ints(attribute), self.optional(index)) {
             (Some(ints), _) => Ok(Some(ints.to_vec())),
-            (None, Some(_)) => Ok(Some(self.constant(index)?.to_i64())),
+            (None, Some(_)) => self.list(index).map(Some),
             (None, None) => Ok(None),
         }
     }
@@ -62,6 +76,27 @@ impl<'a> Operands<'a> {
         self.node.int(attribute).map(known).transpose()
     }
 
+    /// Whether every input is constant, and there is room to fold them into `result`, which then
+    /// counts as done.
+    pub fn may_fold(&self, result: &Fact) -> bool {
+        if self.inputs.iter().flatten().any(|input| input.constant.is_none()) {
+            return false;
+        }
+        let Some(Allowance { bytes_left, was_short }) = self.allowance else { return true };
+        // A narrow element takes as long as a float, and each further input is another pass.
+        let is_one_pass = matches!(self.node.op_type.as_str(), "Concat" | "Slice");
+        let passes = if is_one_pass { 1 } else { self.inputs.len().saturating_sub(2).max(1) };
+        let cost =
+            (result.element_count() * result.data_type.size_bytes().max(4)).saturating_mul(passes);
+        let fits = cost <= bytes_left.get();
+        if fits {
+            bytes_left.update(|left| left - cost)
+        } else {
+            was_short.set(true)
+        }
+        fits
+    }
+
     /// An output, whose contents `evaluate` gives if every input is constant.
     pub(super) fn folded(
         &self,
@@ -70,9 +105,14 @@ impl<'a> Operands<'a> {
         evaluate: impl FnOnce(&[usize]) -> Result<Tensor>,
     ) -> Result<Fact> {
         let fact = Fact::variable(data_type, shape)?;
-        let fits = fact.element_count() * data_type.size_bytes() <= self.fold_limit_bytes;
-        let all_constant = self.inputs.iter().flatten().all(|input| input.constant.is_some());
-        Ok(if fits && all_constant { evaluate(&fact.shape)?.into() } else { fact })
+        Ok(match self.may_fold(&fact) {
+            false => fact,
+            // The other axes of an empty tensor may be of any length, and must not be walked.
+            true if fact.element_count() == 0 => {
+                Tensor::from_bytes(data_type, fact.shape, Vec::new())?.into()
+            }
+            true => evaluate(&fact.shape)?.into(),
+        })
     }
 }
 

@@ -6,10 +6,16 @@ mod roles;
 mod running;
 mod traces;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use batch::{Batch, same_but_for_ones};
+use rldb_tensor::MAX_RANK;
 
-use crate::{Model, Port};
+use crate::{Model, Port, broken_weights};
+
+// Each input is held against each output, by name and by shape.
+const MAX_INPUTS: usize = 256;
+const MAX_OUTPUTS: usize = 1024;
+const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum InputRole {
@@ -72,13 +78,17 @@ pub struct Signature {
     /// The input that an unnamed observation, or an unnamed shape, refers to.
     pub main_input: usize,
     pub batch: Batch,
-    /// Guesses that the user should check, each with the flag that overrides it.
+    /// What the user should check, each with its remedy: guessed roles, and broken weights.
     pub doubts: Vec<String>,
 }
 
 impl Signature {
     pub fn of(model: &Model, overrides: &Overrides) -> Result<Signature> {
-        roles::infer(model.inputs(), model.outputs(), &traces::Traces::of(model), overrides)
+        let (inputs, outputs) = (model.inputs(), model.outputs());
+        check_limits(inputs, outputs)?;
+        let mut signature = roles::infer(inputs, outputs, &traces::Traces::of(model), overrides)?;
+        signature.doubts.extend(broken_weights(model));
+        Ok(signature)
     }
 
     /// For a model whose graph cannot be seen, such as an engine file.
@@ -88,6 +98,7 @@ impl Signature {
         metadata: &dyn Fn(&str) -> Option<&'a str>,
         overrides: &Overrides,
     ) -> Result<Signature> {
+        check_limits(inputs, outputs)?;
         roles::infer(inputs, outputs, &traces::Traces::of_metadata(metadata), overrides)
     }
 
@@ -98,4 +109,17 @@ impl Signature {
     pub fn is_recurrent(&self) -> bool {
         self.inputs.iter().any(|input| matches!(input.role, InputRole::State { .. }))
     }
+}
+
+fn check_limits(inputs: &[Port], outputs: &[Port]) -> Result<()> {
+    let is_modest =
+        |port: &Port| port.name.len() <= MAX_NAME_BYTES && port.dims().len() <= MAX_RANK;
+    ensure!(
+        inputs.len() <= MAX_INPUTS
+            && outputs.len() <= MAX_OUTPUTS
+            && inputs.iter().chain(outputs).all(is_modest),
+        "it is over the limit of {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs, each with \
+         {MAX_RANK} axes and a name of {MAX_NAME_BYTES} bytes; export the policy alone"
+    );
+    Ok(())
 }

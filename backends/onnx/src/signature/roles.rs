@@ -128,6 +128,8 @@ impl Signature {
         suits: impl Fn(&str, &str) -> bool,
     ) -> Vec<(String, String)> {
         let mut matches = Vec::new();
+        let (mut of_input, mut of_output) =
+            (vec![0; self.inputs.len()], vec![0; self.outputs.len()]);
         for (i, input) in self.observations().filter(|(_, input)| !is_kept(&input.port.name)) {
             for (o, output) in self.outputs.iter().enumerate() {
                 // `prev_actions` is part of the observation, and may be scaled or clipped.
@@ -137,13 +139,14 @@ impl Signature {
                         || names::are_in_and_out(&to.name, &from.name));
                 if is_free && can_feed(from, to) && suits(&to.name, &from.name) {
                     matches.push((i, o));
+                    of_input[i] += 1;
+                    of_output[o] += 1;
                 }
             }
         }
         let mut pairs = Vec::new();
         for &(i, o) in &matches {
-            let is_alone = matches.iter().filter(|other| other.0 == i || other.1 == o).count() == 1;
-            if is_alone && self.observations().count() > 1 {
+            if (of_input[i], of_output[o]) == (1, 1) && self.observations().count() > 1 {
                 self.pair(i, o);
                 pairs.push((self.inputs[i].port.name.clone(), self.outputs[o].port.name.clone()));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::proto::Node;
+use crate::proto::Graph;
 use crate::{Model, metadata};
 
 #[derive(Default)]
@@ -16,8 +16,6 @@ pub(super) struct Traces<'a> {
     /// Each input that starts a recurrent layer, with the outputs that end the same state.
     pub recurrent: HashMap<&'a str, Vec<&'a str>>,
 }
-
-type Producers<'a> = HashMap<&'a str, (&'a Node, usize)>;
 
 const REARRANGING: &[&str] = &[
     "Identity",
@@ -43,7 +41,7 @@ impl<'a> Traces<'a> {
 
     pub fn of(model: &'a Model) -> Traces<'a> {
         let graph = model.graph();
-        let producers = graph.producers();
+        let (moved, indexed) = (Origins::of(graph, &[]), Origins::of(graph, INDEX_ARITHMETIC));
         let outputs = || model.outputs().iter().map(|port| port.name.as_str());
         let inputs = model.inputs().iter().map(|port| port.name.as_str());
         let varying = graph.downstream(inputs, |node, reached| reached || node.samples());
@@ -53,17 +51,17 @@ impl<'a> Traces<'a> {
             ..Traces::of_metadata(&|key| model.metadata(key))
         };
         for node in &graph.nodes {
-            let source = |index, through| Some(origin(node.input(index)?, &producers, through));
+            let index = |slot| Some(indexed.get(node.input(slot)?));
             match node.standard_op() {
-                Some("Gather" | "GatherElements") => {
-                    traces.indices.extend(source(1, INDEX_ARITHMETIC))
-                }
-                Some("OneHot") => traces.indices.extend(source(0, INDEX_ARITHMETIC)),
+                Some("Gather" | "GatherElements") => traces.indices.extend(index(1)),
+                Some("OneHot") => traces.indices.extend(index(0)),
                 Some("LSTM" | "GRU" | "RNN") => {
                     for (initial, last) in [(5, 1), (6, 2)] {
-                        let Some(input) = source(initial, &[]) else { continue };
+                        let Some(input) = node.input(initial).map(|state| moved.get(state)) else {
+                            continue;
+                        };
                         let last = node.outputs.get(last).map(String::as_str);
-                        let ends = outputs().filter(|o| Some(origin(o, &producers, &[])) == last);
+                        let ends = outputs().filter(|output| Some(moved.get(output)) == last);
                         traces.recurrent.entry(input).or_default().extend(ends);
                     }
                 }
@@ -74,13 +72,26 @@ impl<'a> Traces<'a> {
     }
 }
 
-/// Follows first inputs back through rearranging operators, and those named in `through`.
-fn origin<'a>(mut value: &'a str, producers: &Producers<'a>, through: &[&str]) -> &'a str {
-    while let Some((node, _)) = producers.get(value)
-        && (REARRANGING.contains(&&*node.op_type) || through.contains(&&*node.op_type))
-        && let Some(input) = node.input(0)
-    {
-        value = input;
+/// Where each value's first inputs lead back to.
+struct Origins<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Origins<'a> {
+    /// Through rearranging operators, and those named in `through`.
+    fn of(graph: &'a Graph, through: &[&str]) -> Origins<'a> {
+        let mut origins = Origins(HashMap::new());
+        for node in &graph.nodes {
+            if (REARRANGING.contains(&&*node.op_type) || through.contains(&&*node.op_type))
+                && let Some(origin) = node.input(0).map(|input| origins.get(input))
+            {
+                for output in &node.outputs {
+                    origins.0.insert(output, origin);
+                }
+            }
+        }
+        origins
     }
-    value
+
+    fn get(&self, value: &'a str) -> &'a str {
+        self.0.get(value).unwrap_or(&value)
+    }
 }

@@ -3,14 +3,19 @@
 /// The low bits of a float that a bin ignores. The rest resolve a magnitude to under 1%.
 const IGNORED_BITS: u32 = 16;
 
+/// The bins between two powers of two.
+const OCTAVE: usize = 1 << (23 - IGNORED_BITS);
+
 pub struct Magnitudes {
-    counts: Vec<u64>,
+    /// One for each exponent. Most are never met.
+    octaves: Vec<Option<Box<[u64; OCTAVE]>>>,
+    count: u64,
     peak: f32,
 }
 
 impl Default for Magnitudes {
     fn default() -> Magnitudes {
-        Magnitudes { counts: vec![0; 1 << (31 - IGNORED_BITS)], peak: 0.0 }
+        Magnitudes { octaves: vec![None; 256], count: 0, peak: 0.0 }
     }
 }
 
@@ -19,21 +24,28 @@ impl Magnitudes {
     #[inline(never)]
     pub fn add(&mut self, values: &[f32]) {
         self.peak = self.peak.max(crate::peak(values));
+        self.count += values.len() as u64;
         for value in values {
-            self.counts[(value.abs().to_bits() >> IGNORED_BITS) as usize] += 1;
+            let bin = (value.abs().to_bits() >> IGNORED_BITS) as usize;
+            self.octaves[bin / OCTAVE].get_or_insert_with(|| Box::new([0; OCTAVE]))
+                [bin % OCTAVE] += 1;
         }
     }
 
     /// The magnitude that `percent` of the values stay within, or the peak if those are all zero.
     pub fn percentile(&self, percent: f64) -> f32 {
-        let wanted = self.counts.iter().sum::<u64>() as f64 * percent / 100.0;
-        let mut seen = 0;
-        let last = self.counts.iter().position(|count| {
-            seen += count;
-            seen as f64 >= wanted
+        let (wanted, mut seen) = (self.count as f64 * percent / 100.0, 0);
+        let last = self.octaves.iter().enumerate().find_map(|(exponent, counts)| {
+            let within = counts.as_ref()?.iter().position(|count| {
+                seen += count;
+                seen as f64 >= wanted
+            });
+            Some(exponent * OCTAVE + within?)
         });
         match last {
-            Some(bin @ 1..) => f32::from_bits((bin as u32 + 1) << IGNORED_BITS).min(self.peak),
+            Some(bin @ 1..) if wanted > 0.0 => {
+                f32::from_bits((bin as u32 + 1) << IGNORED_BITS).min(self.peak)
+            }
             _ => self.peak,
         }
     }

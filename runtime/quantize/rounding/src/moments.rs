@@ -31,6 +31,11 @@ impl Moments {
         moments
     }
 
+    /// About the most memory that they take.
+    pub fn size_bytes(depth: usize) -> usize {
+        depth.saturating_mul(4 * (depth.min(MAX_BLOCK) + 2 * PORTION_ROWS))
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

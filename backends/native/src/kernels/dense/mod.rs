@@ -14,7 +14,7 @@ pub use weights::Matrix;
 use weights::{Packed, Weight};
 
 use super::activation::Activation;
-use crate::plan::{MAX_ELEMENTS, Plan, Ports, Sink, Source, Value};
+use crate::plan::{MAX_ELEMENTS, Plan, Ports, Sink, Source, Value, element_count};
 
 /// With fewer rows than this, reading the weights once for each is no slower than a tile.
 const MIN_TILED_ROWS: usize = 3;
@@ -48,7 +48,10 @@ impl Rows {
     }
 
     pub fn contiguous(count: usize, depth: usize) -> Result<Rows> {
-        Rows::new((0..count).map(|row| row * depth).collect(), (0..depth).collect())
+        let extent = element_count(&[count, depth])?;
+        ensure!(extent > 0, "its input is empty");
+        let starts = (0..extent as u32).step_by(depth).collect();
+        Ok(Rows { starts, taps: (0..depth as u32).collect(), extent, is_contiguous: true })
     }
 
     pub fn count(&self) -> usize {
@@ -59,7 +62,7 @@ impl Rows {
     fn within(&self, plan: &mut Plan, input: &Value, depth: usize) -> Result<Value> {
         let given = self.taps.len();
         ensure!(given == depth, "it takes {depth} values a row, but is given {given}");
-        plan.reserve((self.starts.len() + self.taps.len()) * size_of::<u32>())?;
+        plan.budget.hold((self.starts.len() + self.taps.len()) * size_of::<u32>())?;
         input.view(0, &[self.extent])
     }
 }

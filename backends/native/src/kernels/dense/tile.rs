@@ -127,6 +127,7 @@ impl<W: Weight> Panel<'_, W> {
         let mut start = 0;
         for (index, row) in rows.iter_mut().enumerate() {
             start = starts.get(index).map_or(start, |&start| start as usize);
+            debug_assert!(self.taps.iter().all(|&tap| start + (tap as usize) < self.input.len()));
             *row = row.wrapping_add(start);
         }
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];

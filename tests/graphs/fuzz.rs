@@ -1,0 +1,105 @@
+//! The targets.
+
+use std::path::Path;
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use rldb_fuzz::{Target, mutated as mutated_bytes};
+use rldb_onnx::Model;
+use rldb_onnx::build::{Value, attribute, node};
+use rldb_onnx::proto::{Attribute, Entry, Function, Graph, ModelProto};
+use rldb_quantize::Mode;
+
+use crate::mutate::mutated;
+use crate::notation::{graph, seeds};
+use crate::pipelines::{compile, compile_and_run, inspect, quantize};
+
+fn with_functions_and_branches() -> ModelProto {
+    let mut model = graph("17 x:f[1,2] c:b1[]; h=Outer(x,c) slope=0.5; y,z=Inner(h)");
+    let nodes = vec![node("Inner", &["a"], &["t"], &[])];
+    let mut branch =
+        Graph { nodes, outputs: model.graph.outputs[..1].to_vec(), ..Graph::default() };
+    branch.outputs[0].name = "t".to_owned();
+    let branches = ["then_branch", "else_branch"].map(|name| (name, Value::Graph(branch.clone())));
+    let mut leaky = node("LeakyRelu", &["b"], &["out"], &[]);
+    leaky
+        .attributes
+        .push(Attribute { reference: "slope".into(), ..attribute("alpha", &Value::Float(0.0)) });
+    let function = |name: &str, inputs: &[&str], outputs: &[&str], nodes| {
+        let ends = node(name, inputs, outputs, &[]);
+        Function {
+            name: ends.op_type,
+            inputs: ends.inputs,
+            outputs: ends.outputs,
+            nodes,
+            ..Function::default()
+        }
+    };
+    model.functions = vec![
+        function(
+            "Outer",
+            &["a", "if"],
+            &["out"],
+            vec![node("If", &["if"], &["b"], &branches), leaky],
+        ),
+        function("Inner", &["a"], &["b", "a"], vec![node("Neg", &["a"], &["b"], &[])]),
+    ];
+    model
+}
+
+fn with_external_weights(folder: &Path) -> ModelProto {
+    let mut model = graph("17 x:f[1,2] w=f[2,2]; y=MatMul(x,w)");
+    let weight = &mut model.graph.initializers[0];
+    std::fs::write(folder.join("w"), [&[0; 4][..], &weight.raw_data.take().unwrap()].concat())
+        .unwrap();
+    let entries = [("location", "w"), ("offset", "4"), ("length", "16")];
+    weight.external_data =
+        entries.map(|(key, value)| Entry { key: key.into(), value: value.into() }).into();
+    weight.data_location = 1;
+    model
+}
+
+#[test]
+fn the_onnx_reader_takes_or_refuses_any_bytes_and_any_graph() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("policy.onnx");
+    std::fs::write(&path, "").unwrap();
+    let read = |bytes| Model::decode(bytes, &path).and_then(|model| inspect(&model));
+    let mut seeds = seeds();
+    seeds.extend(vec![with_functions_and_branches(); 8]);
+    seeds.extend(vec![with_external_weights(folder.path()); 3]);
+    seeds.iter().for_each(|seed| read(seed.to_bytes()).unwrap());
+    Target::new("ONNX reader").cases(|random| {
+        let bytes = match random.random() {
+            true => mutated(&seeds, &seeds, random).to_bytes(),
+            false => mutated_bytes(&seeds.choose(random).unwrap().to_bytes(), &[], random),
+        };
+        read(bytes).is_ok()
+    });
+}
+
+#[test]
+fn the_native_compiler_refuses_a_graph_or_runs_it() {
+    let seeds = seeds();
+    let isas = ["avx512", "avx2", "neon", "portable"].into_iter();
+    let isas = Vec::from_iter(isas.filter(|isa| compile(&seeds[0].to_bytes(), isa).is_ok()));
+    seeds.iter().for_each(|seed| drop(compile(&seed.to_bytes(), "auto").unwrap()));
+    // The smallest layer whose zero inputs are skipped, which is slow to pack.
+    let sparse = [graph("17 x:f[1,130] w=f[130,67]; r=Relu(x); y=MatMul(r,w)")];
+    Target::new("native graph compiler and kernels").cases(|random| {
+        let from = if random.random_ratio(1, 200) { &sparse } else { &seeds[..] };
+        let graph = mutated(from, &seeds, random).to_bytes();
+        compile_and_run(&graph, isas.choose(random).unwrap(), random).is_ok()
+    });
+}
+
+#[test]
+fn the_quantizer_refuses_a_graph_or_writes_a_valid_one() {
+    let donors = seeds();
+    let seeds = &donors[..11];
+    Target::new("quantizer").usual_runs(1000).cases(|random| {
+        let model = Model::decode(mutated(seeds, &donors, random).to_bytes(), Path::new(""));
+        let (mode, samples) = (*Mode::ALL.choose(random).unwrap(), *[1, 4].choose(random).unwrap());
+        model.and_then(|model| quantize(&model, mode, samples, random)).is_ok()
+    });
+}

@@ -1,0 +1,7 @@
+//! Mutated graphs for the ONNX reader, the native backend and the quantizer.
+
+mod findings;
+mod fuzz;
+mod mutate;
+mod notation;
+mod pipelines;
