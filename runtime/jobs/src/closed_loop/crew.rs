@@ -12,7 +12,7 @@ use super::binding::bind;
 use super::outcome::{Outcome, doubts};
 use super::tally::{Goal, Tally};
 use super::world::World;
-use crate::model_file::{ModelFile, Plan};
+use crate::model_file::{ModelFile, Plan, Prepared};
 use crate::output::progress;
 use crate::runner::{OUT_OF_TURN, Runner};
 use crate::worker::Worker;
@@ -69,9 +69,10 @@ impl Crew {
             if model.server().is_some() && model.label().is_none() {
                 shares.truncate(1);
             }
-            let plan = plan_for(model, runner, shares[0]);
+            job.console.progress(&format!("loading {} for its episodes", model.id.path));
+            let prepared = prepare_for(model, runner, shares[0])?;
             for _ in &shares {
-                runners.push(runner.copy(model, &plan, 1, &mut job.console)?);
+                runners.push(runner.copy_prepared(model, &prepared, 1, &mut job.console)?);
             }
         } else {
             workers =
@@ -192,13 +193,16 @@ impl Crew {
 
 /// A built-in backend has no cost for each call to spread over a batch. So it takes one row at a
 /// time, as on a robot, and its returns are the same bits whatever `--n-envs` is.
-fn plan_for(model: &ModelFile, runner: &Runner, slots: usize) -> Plan {
+fn prepare_for(model: &ModelFile, runner: &Runner, slots: usize) -> Result<Prepared> {
     let is_free = model.graph().is_some_and(|graph| graph.signature.batch == Batch::Dynamic);
     let gains = runner.backend.id.path.is_some() && !model.couples_rows();
-    // A dynamic axis can still have been frozen inside the graph.
     let single = Plan { row_shapes: runner.plan.row_shapes.clone(), ..Plan::default() };
     let batched = Plan { batch_size: Some(slots), ..single.clone() };
-    if is_free && gains && model.prepare(&batched).is_ok() { batched } else { single }
+    // A dynamic axis can still have been frozen inside the graph.
+    match (is_free && gains).then(|| model.prepare(&batched)) {
+        Some(Ok(prepared)) => Ok(prepared),
+        _ => model.prepare(&single),
+    }
 }
 
 /// All at once, since Python is slow to start.

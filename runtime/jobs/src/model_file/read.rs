@@ -30,6 +30,7 @@ impl ModelFile {
                 ModelFile::new(location, Content::Address(Server::new(scheme)), options)
             }
             _ => {
+                job.console.progress(&format!("reading {location}"));
                 job.output.protect(&path)?;
                 let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
                 let mut file = ModelFile::from_bytes(&path, bytes?, options)?;

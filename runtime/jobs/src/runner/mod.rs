@@ -17,7 +17,7 @@ use self::loading::{LoadOn, Loaded};
 use crate::Job;
 use crate::model_file::{ModelFile, Plan, Prepared};
 use crate::open_backend::OpenBackend;
-use crate::output::Console;
+use crate::output::{Console, progress};
 use crate::worker::protocol::Request;
 
 /// Calls go to a worker in portions of about this much input and output.
@@ -107,13 +107,25 @@ impl Runner {
         threads: usize,
         console: &mut Console,
     ) -> Result<Runner> {
+        console.progress(&format!("loading {} on {}", model.id.path, self.backend.id.name));
+        self.copy_prepared(model, &model.prepare(plan)?, threads, console)
+    }
+
+    pub fn copy_prepared(
+        &self,
+        model: &ModelFile,
+        prepared: &Prepared,
+        threads: usize,
+        console: &mut Console,
+    ) -> Result<Runner> {
         let OpenBackend { id, worker, .. } = &self.backend;
         let source = Source::from_parts(id.name.clone(), id.path.as_ref().map(Into::into));
         let backend = OpenBackend::start(&source, worker.timeout(), &Scheduling::default())?;
-        Runner::load(backend, model, &model.prepare(plan)?, self.options.clone(), threads, console)
+        Runner::load(backend, model, prepared, self.options.clone(), threads, console)
     }
 
-    /// In an environment the wrappers are applied, so the user need not.
+    /// In an environment the wrappers are applied, so the user need not. This goes by the text,
+    /// which is all that an engine's label or a server keeps of a warning.
     pub fn drop_wrapper_warning(&mut self) {
         self.warnings.retain(|warning| !warning.starts_with(rldb_import::WRAPPER_WARNING));
     }
@@ -151,7 +163,12 @@ impl Runner {
             self.inputs.iter().chain(&self.outputs).map(TensorInfo::size_bytes).sum();
         let portion = (PORTION_BYTES / call_bytes.max(1)).max(1);
         let mut collected = vec![Vec::new(); self.outputs.len()];
+        let calls = resets.len();
         for (number, resets) in resets.chunks(portion).enumerate() {
+            if calls > portion {
+                let share = (number * portion) as f64 / calls as f64;
+                progress::bar(&self.backend.id.name, share, &format!("of {calls} runs"));
+            }
             let slices = feeds.iter().map(|(index, tensor)| {
                 let size = self.inputs[*index].size_bytes();
                 &tensor.bytes()[number * portion * size..][..resets.len() * size]
