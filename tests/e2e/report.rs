@@ -226,3 +226,19 @@ fn a_file_that_cannot_be_written_is_an_error_and_leaves_nothing_behind() {
     sandbox.run("yes '' | rldb-report -o no/a.md").exits(2).says(&["no/a.md (no such folder)"]);
     sandbox.run("rldb-report in.jsonl -o $'\\xe9.md'").exits(2).says(&["is not UTF-8"]);
 }
+
+#[test]
+fn flags_and_help_are_typed_as_for_rldb() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in.jsonl", record("one", 1.0));
+    let run = |words: &str| sandbox.run(&format!("rldb-report {words}"));
+    for command in ["", "check", "stats", "plot", "plot-all"] {
+        let help = run(&format!("{command} -h")).exits(0).prints(&["Examples:"]).stdout;
+        assert_eq!(run(&format!("help {command}")).stdout, help);
+    }
+    run("-V").exits(0).prints(&["rldb-report 0."]);
+    run("in.jsonl -o=a.md --title=-h && cat a.md").exits(0).prints(&["# -h"]);
+    run("in.jsonl --ouput a.md").exits(2).says(&["did you mean --output?"]);
+    run("check --baseline - in.jsonl < in.jsonl").exits(0).prints(&["Passed"]);
+    run("check --allow-missing=false").exits(2).says(&["takes no value"]);
+}

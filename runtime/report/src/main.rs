@@ -28,23 +28,26 @@ use anyhow::Result;
 use argh::FromArgs;
 
 fn main() -> ExitCode {
-    let first = std::env::args_os().nth(1).unwrap_or_default();
-    let status = match first.to_str().unwrap_or_default() {
-        name @ "check" => run(Some(name), check::run),
-        name @ "stats" => run(Some(name), logs::stats),
-        name @ "plot" => run(Some(name), logs::plot),
-        name @ "plot-all" => run(Some(name), logs::plot_all),
-        _ => run(None, report::run),
-    };
-    let status = status.unwrap_or_else(|error| console::finish(&[format!("{error:#}")]));
+    let status = run().unwrap_or_else(|error| console::finish(&[format!("{error:#}")]));
     signals::deliver_interrupt();
     status
 }
 
-fn run<Flags: FromArgs>(
-    name: Option<&str>,
+fn run() -> Result<ExitCode> {
+    let words = arguments::typed()?;
+    match words.first().map(String::as_str) {
+        Some("check") => start("rldb-report check", &words[1..], check::run),
+        Some("stats") => start("rldb-report stats", &words[1..], logs::stats),
+        Some("plot") => start("rldb-report plot", &words[1..], logs::plot),
+        Some("plot-all") => start("rldb-report plot-all", &words[1..], logs::plot_all),
+        _ => start("rldb-report", &words, report::run),
+    }
+}
+
+fn start<Flags: FromArgs>(
+    name: &str,
+    words: &[String],
     command: fn(Flags) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
-    let words = Vec::from_iter(["rldb-report"].into_iter().chain(name));
-    arguments::parse(&words)?.map_or(Ok(ExitCode::SUCCESS), command)
+    arguments::parse(name, words)?.map_or(Ok(ExitCode::SUCCESS), command)
 }

@@ -16,7 +16,7 @@ use crate::{console, picture, read, render, signals, view, write};
 /// Turn rldb's records into tables, and its episodes into pictures.
 #[derive(FromArgs)]
 #[argh(
-    help_triggers("-h", "--help", "help"),
+    help_triggers("-h", "--help"),
     example = "rldb benchmark policy.onnx --backend all | {command_name} --output report.md",
     note = "These commands have a --help of their own:",
     note = "  {command_name} check --baseline OLD NEW   fail when results have become worse",

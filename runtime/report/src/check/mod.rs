@@ -44,8 +44,8 @@ pub struct Check {
     #[argh(positional, arg_name = "file")]
     files: Vec<PathBuf>,
 
-    /// a file of the records to hold them to; repeatable
-    #[argh(option, arg_name = "file")]
+    /// a file of the records to hold them to, or - for standard input; repeatable
+    #[argh(option, arg_name = "file", from_str_fn(input))]
     baseline: Vec<PathBuf>,
 
     /// how much slower the median may be (default: 10%)
@@ -147,6 +147,10 @@ fn records(files: &[PathBuf], side: &str, errors: &mut Vec<String>) -> Vec<Recor
         errors.extend(faults);
     }
     all
+}
+
+fn input(text: &str) -> Result<PathBuf, String> {
+    Ok(if text == "-" { read::STANDARD_INPUT } else { text }.into())
 }
 
 fn amount(text: &str) -> Option<f64> {
