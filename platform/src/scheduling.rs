@@ -20,6 +20,16 @@ pub struct Unscheduled {
 }
 
 impl Scheduling {
+    /// For a record, under the names of the flags.
+    pub fn as_options(&self) -> [(&'static str, Option<String>); 3] {
+        let cpus: Vec<String> = self.cpus.iter().map(usize::to_string).collect();
+        [
+            ("cpu", Some(cpus.join(",")).filter(|cpus| !cpus.is_empty())),
+            ("priority", self.priority.map(|priority| priority.to_string())),
+            ("lock_memory", Some(self.lock_memory.to_string())),
+        ]
+    }
+
     /// Finds out whether the machine allows this, and leaves the calling thread as it is.
     pub fn check(&self) -> Result<()> {
         let trial = std::thread::scope(|scope| scope.spawn(|| self.apply().map(drop)).join());

@@ -67,6 +67,16 @@ fn nothing_is_written_when_no_candidate_meets_the_deadline() {
     assert!(!sandbox.path("pendulum_tuned.onnx").exists());
 }
 
+#[test]
+fn candidates_are_timed_under_the_scheduling_that_is_asked_for() {
+    let sandbox = Sandbox::default();
+    let tune = |cpu| format!("rldb tune pendulum.onnx --no-env {QUICK} --cpu {cpu}");
+    let first = "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)";
+    let cpu = sandbox.run(&format!("printf %s {first}")).stdout;
+    assert_eq!(chosen(&sandbox.run(&tune(first)).exits(0))["options"]["cpu"], cpu);
+    sandbox.run(&tune("1023")).exits(2).says(&["CPU 1023", "--cpu"]);
+}
+
 /// Two layers of 64 by 64. One weight of the first dwarfs the others, and meets an input that is
 /// always zero, so that rounding wipes out all that matters in that layer.
 fn fragile() -> Builder {
@@ -123,7 +133,7 @@ fn the_tuned_model_never_replaces_its_source() {
     run.exits(2).says(&["is an input"]);
 }
 
-/// `scripts/benchmark-reward` does the same for every agent.
+/// `scripts/figures tuning` does the same for every agent.
 #[test]
 #[ignore = "needs RLDB_TEST_DATA"]
 fn fragile_agents_in_the_reference_data_shrink_three_times_and_pass_on_fresh_seeds() {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use rldb_jobs::tune::{self, Goal};
-use rldb_jobs::{Choice, Job};
+use rldb_jobs::{Choice, Job, Scheduling};
 
 use crate::env_flags::verdict_command;
 use crate::values;
@@ -36,6 +36,18 @@ verdict_command! {
         #[argh(option, arg_name = "s", from_str_fn(values::time))]
         duration: Option<f64>,
 
+        /// pin each candidate to these CPUs while it is timed, such as 3 or 2,3
+        #[argh(option, arg_name = "n", from_str_fn(values::cpus))]
+        cpu: Option<values::Numbers>,
+
+        /// time at this real-time (SCHED_FIFO) priority, from 1 to 99
+        #[argh(option, arg_name = "n", from_str_fn(values::priority))]
+        priority: Option<u8>,
+
+        /// lock each candidate's memory while it is timed
+        #[argh(switch)]
+        lock_memory: bool,
+
         /// logged observations to calibrate on and, without an environment, to judge on
         #[argh(option, arg_name = "file")]
         observations: Option<PathBuf>,
@@ -63,6 +75,11 @@ impl Tune {
             backends: self.backends(Choice::All),
             env: self.env_unless_declined()?,
             criteria: self.criteria(),
+            scheduling: Scheduling {
+                cpus: self.cpu.unwrap_or_default(),
+                priority: self.priority,
+                lock_memory: self.lock_memory,
+            },
             model: self.model,
             observations: self.observations,
             goal: self.goal,

@@ -36,8 +36,6 @@ pub struct Settings {
 
 impl Settings {
     fn as_options(&self, timing: Timing, watch: Option<&Watch>) -> BTreeMap<String, String> {
-        let scheduling = &self.backends.scheduling;
-        let cpus: Vec<String> = scheduling.cpus.iter().map(usize::to_string).collect();
         let options = [
             ("min_runs", Some(timing.length().runs.to_string())),
             ("min_duration_s", Some((timing.length().ns as f64 / 1e9).to_string())),
@@ -45,11 +43,9 @@ impl Settings {
             ("threads", Some(self.backends.threads.to_string())),
             ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
             ("monitor", Some(watch.is_some().to_string())),
-            ("cpu", Some(cpus.join(",")).filter(|cpus| !cpus.is_empty())),
-            ("priority", scheduling.priority.map(|priority| priority.to_string())),
-            ("lock_memory", Some(scheduling.lock_memory.to_string())),
         ];
         let mut options = Vec::from(options);
+        options.extend(self.backends.scheduling.as_options());
         options.extend(watch.into_iter().flat_map(|watch| watch.monitoring.as_options()));
         crate::job::options(options)
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use rldb_env::Spec;
 use rldb_measure::rollout::{Played, Schedule};
 use rldb_onnx::signature::Batch;
+use rldb_platform::Scheduling;
 
 use super::binding::bind;
 use super::outcome::{Outcome, doubts};
@@ -72,7 +73,8 @@ impl Crew {
             job.console.progress(&format!("loading {} for its episodes", model.id.path));
             let prepared = prepare_for(model, runner, shares[0])?;
             for _ in &shares {
-                runners.push(runner.copy_prepared(model, &prepared, 1, &mut job.console)?);
+                let (usual, console) = (Scheduling::default(), &mut job.console);
+                runners.push(runner.copy_prepared(model, &prepared, 1, &usual, console)?);
             }
         } else {
             workers =

@@ -108,7 +108,7 @@ impl Runner {
         console: &mut Console,
     ) -> Result<Runner> {
         console.progress(&format!("loading {} on {}", model.id.path, self.backend.id.name));
-        self.copy_prepared(model, &model.prepare(plan)?, threads, console)
+        self.copy_prepared(model, &model.prepare(plan)?, threads, &Scheduling::default(), console)
     }
 
     pub fn copy_prepared(
@@ -116,11 +116,12 @@ impl Runner {
         model: &ModelFile,
         prepared: &Prepared,
         threads: usize,
+        scheduling: &Scheduling,
         console: &mut Console,
     ) -> Result<Runner> {
         let OpenBackend { id, worker, .. } = &self.backend;
         let source = Source::from_parts(id.name.clone(), id.path.as_ref().map(Into::into));
-        let backend = OpenBackend::start(&source, worker.timeout(), &Scheduling::default())?;
+        let backend = OpenBackend::start(&source, worker.timeout(), scheduling)?;
         Runner::load(backend, model, prepared, self.options.clone(), threads, console)
     }
 

@@ -54,8 +54,8 @@ impl<'a> Account<'a> {
             ("max_miss_percent", number(has_deadline.then_some(settings.max_miss_percent))),
         ];
         let mut record = job.record(Body::Candidate(entry.result.clone().into()));
-        record.options =
-            options([&own[..], &settings.criteria.as_options(referee.world())].concat());
+        let criteria = settings.criteria.as_options(referee.world());
+        record.options = options([&own[..], &settings.scheduling.as_options(), &criteria].concat());
         (record.model, record.backend) = (Some(self.source.clone()), entry.backend.clone());
         record.seed = Some(settings.criteria.seed);
         record.warnings = [referee.warnings(), entry.warnings.clone()].concat();

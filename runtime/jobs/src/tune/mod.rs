@@ -27,7 +27,7 @@ use crate::model_file::{ModelFile, resolve};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
-use crate::{Backends, Job, ModelOptions, interrupt};
+use crate::{Backends, Job, ModelOptions, Scheduling, interrupt};
 
 pub struct Settings {
     pub model: String,
@@ -40,6 +40,8 @@ pub struct Settings {
     pub goal: Goal,
     pub rate_hz: Option<f64>,
     pub deadline_ms: Option<f64>,
+    /// Of the timing alone: episodes want every CPU.
+    pub scheduling: Scheduling,
     /// Of each candidate's timing.
     pub duration_s: Option<f64>,
     /// The share of the ticks that may miss the deadline, in percent.
@@ -64,6 +66,7 @@ impl Goal {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    settings.scheduling.check()?;
     let monitoring =
         Monitoring { gpu_index: settings.backends.chosen_gpu()?, ..Default::default() };
     let watch = (settings.goal == Goal::Energy).then(|| Watch::start(job, monitoring));

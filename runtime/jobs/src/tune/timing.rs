@@ -15,6 +15,8 @@ const PACED_S: f64 = 0.75;
 const MIN_TICKS: f64 = 10.0;
 /// A second run is this many times as long as the first.
 const SECOND_RUN: f64 = 4.0;
+const WOKEN_LATE: &str =
+    ", since the machine wakes it late; try --cpu, --priority and --lock-memory";
 
 pub fn time_survivors(
     job: &mut Job,
@@ -57,8 +59,11 @@ pub fn time_survivors(
         if let Some(missed) = entry.result.deadline.clone().filter(|deadline| !is_met(deadline)) {
             let (misses, ticks, ms) =
                 (missed.misses, missed.ticks, missed.deadline_ms.unwrap_or(0.0));
+            let p99_ms = entry.result.latency.as_ref().map(|latency| latency.p99_ms);
+            let is_woken_late = missed.rate_hz.is_some() && p99_ms < Some(ms.min(period_ms) / 2.0);
+            let cause = if is_woken_late { WOKEN_LATE } else { "" };
             entry.lose(format!(
-                "it misses the deadline of {} ms on {misses} of {ticks} ticks",
+                "it misses the deadline of {} ms on {misses} of {ticks} ticks{cause}",
                 short(ms)
             ));
         }
@@ -85,7 +90,14 @@ fn time(
     let mut entrants = Vec::new();
     for contender in entries.iter().filter_map(|entry| entry.contender.as_ref()) {
         let (model, runner) = (contender.model.clone(), &contender.runner);
-        let runner = runner.copy(&model, &runner.plan, runner.threads, &mut job.console)?;
+        let (prepared, scheduling) = (model.prepare(&runner.plan)?, &settings.scheduling);
+        let runner = runner.copy_prepared(
+            &model,
+            &prepared,
+            runner.threads,
+            scheduling,
+            &mut job.console,
+        )?;
         entrants.push(Entrant { model, runner, observations: referee.calibration.as_ref() });
     }
     let results = timing.time_and_meter(entrants, watch);
