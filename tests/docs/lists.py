@@ -4,6 +4,11 @@ AGENT = "cp examples/pendulum.zip {}"
 MODEL = "cp examples/pendulum.onnx {}"
 GOLDEN = "cp examples/pendulum.golden.npz {}"
 BENCHMARK = "rldb benchmark examples/pendulum.onnx --rate 1000 --num-runs 50 >{}"
+ROBOT_LOG = (
+    "python3 -c \"import numpy as np; rows = np.load('examples/pendulum.golden.npz')['observations']; "
+    "np.savetxt('{}', np.c_[np.arange(len(rows)) / 50, rows], delimiter=',', comments='', "
+    "header='time,obs_0,obs_1,obs_2')\""
+)
 FROM_THE_REPOSITORY = 'mkdir -p "$(dirname {0})" && cp -R "$REPOSITORY"/{0} {0}'
 TRAINING_LOGS = (
     "mkdir -p {0}/CQL && echo '{{}}' >{0}/CQL/params.json && "
@@ -20,6 +25,8 @@ STAND_INS = {
     "states.npz": GOLDEN,
     "log.csv": "python3 -c \"import numpy as np; np.savetxt('{}', np.load("
     "'examples/pendulum.golden.npz')['observations'], delimiter=',')\"",
+    "robot.csv": ROBOT_LOG,
+    "robot2.csv": ROBOT_LOG,
     "run.log": "echo 'RAM 900/7000MB (lfb 3x4MB) CPU [10%@729,30%@729] GR3D_FREQ 5%' >{}",
     "old.jsonl": "rldb benchmark examples/pendulum.onnx --rate 50 --num-warmup 0 >{}",
     "new.jsonl": BENCHMARK,
@@ -83,6 +90,7 @@ SCRIPTS = [
 OTHER_FLAGS = {
     "docs/coming-from.md": "--custom-objects --deterministic --device --exp-id --folder --load-best "
     "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
+    "docs/commands.md": "--flag",
     "docs/deploy.md": "--flag",
 }
 

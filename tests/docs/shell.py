@@ -36,7 +36,9 @@ def names_read(statement: str) -> set[str]:
     read = {word for last, word in zip(["", *words], words, strict=False) if last not in WRITES}
     if "zoo" in read:
         read.add("rl-trained-agents")
-    return {word.rpartition("=")[2] for word in read if word.partition("=")[0] not in WRITES}
+    values = [word.rpartition("=")[2] for word in read if word.partition("=")[0] not in WRITES]
+    # A log's name may be followed by the columns to choose.
+    return {value.partition(":")[0] for value in values}
 
 
 class Shell:
