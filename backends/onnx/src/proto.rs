@@ -94,7 +94,6 @@ pub mod attribute_kind {
     pub const STRING: i32 = 3;
     pub const TENSOR: i32 = 4;
     pub const GRAPH: i32 = 5;
-    pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
     pub const STRINGS: i32 = 8;
 }

@@ -56,11 +56,11 @@ impl Source {
             BUILT_IN.iter().map(|(name, _)| Source::BuiltIn((*name).into())).collect();
         for folder in folders {
             let entries = folder.read_dir().into_iter().flatten().flatten();
-            let mut plugins: Vec<PathBuf> = entries
-                .map(|entry| entry.path())
-                .filter(|path| plugin_name(path).is_some())
-                .collect();
-            plugins.sort_unstable();
+            let mut plugins: Vec<PathBuf> = Vec::new();
+            for path in entries.map(|entry| entry.path()).filter(|path| plugin_name(path).is_some())
+            {
+                plugins.insert(plugins.partition_point(|other| *other < path), path);
+            }
             sources.extend(plugins.into_iter().map(Source::Plugin));
         }
         sources.extend(SHIPPED.iter().map(|&name| Source::Missing(name.to_owned())));

@@ -1,7 +1,7 @@
 //! `rldb inspect`: what a model is, and which backends run it.
 
 use anyhow::{Result, bail};
-use rldb_onnx::signature::{Batch, InputRole, OutputRole, Signature};
+use rldb_onnx::signature::{Batch, Signature};
 use rldb_onnx::{Dim, Port, metadata, shape_text, summary};
 use rldb_record::{self as record, Body, fill};
 
@@ -82,9 +82,9 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
         fill!(record::Model { path: file.id.path.clone(), size_bytes: file.id.size_bytes });
     described.algo = file.metadata(metadata::ALGO).map(String::from);
     described.env_id = file.metadata(metadata::ENV_ID).map(String::from);
-    let built_in =
-        file.metadata(metadata::BUILT_IN).and_then(|list| serde_json::from_str(list).ok());
-    described.built_in = built_in.unwrap_or_default();
+    let built_in = file.json_metadata(metadata::BUILT_IN).unwrap_or_default();
+    let steps = built_in.as_array().into_iter().flatten();
+    described.built_in = steps.filter_map(|step| Some(step.as_str()?.to_owned())).collect();
     let Some(Graph { model, signature }) = file.graph() else { return described };
     let proto = model.proto();
     let producer = format!("{} {}", proto.producer_name, proto.producer_version);
@@ -131,24 +131,13 @@ pub(crate) fn fix_batch(model: &mut record::Model, size: usize) {
 
 fn add_signature(model: &mut record::Model, signature: &Signature) {
     let inputs = signature.inputs.iter().map(|input| {
-        let (role, fed_from) = match &input.role {
-            InputRole::Observation => ("observation", None),
-            InputRole::Mask => ("mask", None),
-            InputRole::State { output } => ("state", Some(output.clone())),
-        };
-        let mut tensor = tensor(&input.port, Some(role));
-        (tensor.batch_axis, tensor.fed_from) = (input.batch_axis, fed_from);
+        let mut tensor = tensor(&input.port, Some(input.role.name()));
+        tensor.batch_axis = input.batch_axis;
+        tensor.fed_from = input.role.fed_from().map(String::from);
         tensor
     });
-    let outputs = signature.outputs.iter().map(|output| {
-        let role = match output.role {
-            OutputRole::Action => "action",
-            OutputRole::Scores => "scores",
-            OutputRole::State => "state",
-            OutputRole::Other => "other",
-        };
-        tensor(&output.port, Some(role))
-    });
+    let outputs =
+        signature.outputs.iter().map(|output| tensor(&output.port, Some(output.role.name())));
     let batch = match signature.batch {
         Batch::Dynamic => "dynamic",
         Batch::Fixed(_) => "fixed",

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Error, Result};
-use rldb_platform::{Machine, Source, exit_if_nvml_is_stuck, override_warnings};
-use rldb_record::{Backend, Body, Failure, Gpu, ModelId, Platform, Record, Verdict, fill};
+use rldb_platform::{Machine, exit_if_nvml_is_stuck, override_warnings};
+use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, Verdict, fill};
 
 use crate::interrupt;
 use crate::output::{Console, Output};
@@ -67,7 +67,7 @@ impl Job {
     }
 
     pub(crate) fn platform(&self) -> Platform {
-        platform(self.machine.clone())
+        crate::platform::describe(self.machine.clone())
     }
 
     pub fn record(&self, body: Body) -> Record {
@@ -163,34 +163,4 @@ pub(crate) fn map_of<V>(pairs: impl IntoIterator<Item = (String, V)>) -> BTreeMa
     let mut map = BTreeMap::new();
     map.extend(pairs);
     map
-}
-
-fn platform(machine: Machine) -> Platform {
-    let is_jetson = machine.jetson.is_some();
-    let jetson = machine.jetson.unwrap_or_default();
-    let gpus = machine.nvidia_gpus.iter().cloned().enumerate();
-    let gpus: Vec<Gpu> = gpus.map(|(index, name)| fill!(Gpu { index, name })).collect();
-    let source = if machine.source == Source::Tegrastats { Source::Jetson } else { machine.source };
-    fill!(Platform {
-        os: std::env::consts::OS.to_owned(),
-        arch: std::env::consts::ARCH.to_owned(),
-        kernel: machine.kernel,
-        hostname: machine.hostname,
-        board: machine.board,
-        cpu_name: machine.cpu_name,
-        cpu_count: machine.cpu_count,
-        total_memory_gb: machine.memory_bytes.map(|bytes| bytes as f64 / f64::from(1 << 30)),
-        has_nvidia_gpu: !machine.nvidia_gpus.is_empty(),
-        is_jetson,
-        gpu_name: machine.nvidia_gpus.first().cloned().flatten(),
-        gpu_count: machine.nvidia_gpus.len(),
-        gpus: Some(gpus).filter(|gpus| !gpus.is_empty()),
-        monitor: source.name().to_owned(),
-        soc: jetson.soc,
-        l4t: jetson.l4t,
-        jetpack: jetson.jetpack,
-        power_mode: jetson.power_mode,
-        clocks_pinned: jetson.clocks_pinned,
-        cpu_governor: machine.cpu_governor,
-    })
 }

@@ -32,6 +32,7 @@ mod noise;
 mod observations;
 mod open_backend;
 mod output;
+mod platform;
 mod rows;
 mod runner;
 mod selection;

@@ -19,9 +19,8 @@ pub fn output_batch_axis(
     if size == 1 {
         return Ok((signature.batch != Batch::Absent && shape.first() == Some(&1)).then_some(0));
     }
-    let feeds = |role: &InputRole| matches!(role, InputRole::State { output } if output == name);
-    let state_axis =
-        signature.inputs.iter().find(|input| feeds(&input.role)).and_then(|i| i.batch_axis);
+    let fed = signature.inputs.iter().find(|input| input.role.fed_from() == Some(name));
+    let state_axis = fed.and_then(|input| input.batch_axis);
     let axis = state_axis.or(shape.iter().position(|&length| length != 1));
     axis.filter(|&axis| shape.get(axis) == Some(&size)).map(Some).with_context(|| {
         format!(
@@ -47,9 +46,7 @@ pub fn convert(tensor: &Tensor, to: DataType) -> Result<Tensor> {
 
 impl Runner {
     pub fn row_shape(&self, input: usize) -> Vec<usize> {
-        let mut shape = self.inputs[input].shape.clone();
-        self.signature.inputs[input].batch_axis.map(|axis| shape.remove(axis));
-        shape
+        self.signature.inputs[input].row_of(&self.inputs[input].shape)
     }
 
     /// Gives stored rows the shape and type of an input. A flat row fits any shape of its size.

@@ -46,8 +46,8 @@ impl Clock for Monotonic {
 pub fn clock_overhead_ns(clock: &impl Clock) -> u64 {
     let mut samples = [0; 101].map(|_| {
         let start = clock.now_ns();
-        clock.now_ns() - start
+        (clock.now_ns() - start) as f64
     });
-    samples.sort_unstable();
-    samples[samples.len() / 2]
+    crate::moments::sort(&mut samples);
+    samples[samples.len() / 2] as u64
 }

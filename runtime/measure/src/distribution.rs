@@ -64,9 +64,10 @@ impl Distribution {
     fn buckets(&self) -> Vec<(u64, u64)> {
         match &self.samples {
             Samples::Kept(kept) => {
-                let mut buckets: Vec<_> = kept.iter().map(|&ns| (ns, 1)).collect();
-                buckets.sort_unstable();
-                buckets
+                // A float holds up to 104 days of nanoseconds exactly.
+                let mut times: Vec<f64> = kept.iter().map(|&ns| ns as f64).collect();
+                crate::moments::sort(&mut times);
+                times.into_iter().map(|ns| (ns as u64, 1)).collect()
             }
             Samples::Counted(histogram) => (histogram.iter_recorded())
                 .map(|bucket| {

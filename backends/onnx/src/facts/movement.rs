@@ -1,7 +1,7 @@
 //! Operators that make or rearrange elements without computing on them.
 
 use anyhow::{Context, Result, ensure};
-use rldb_tensor::{DataType, Tensor, strided_offsets, strides};
+use rldb_tensor::{DataType, MAX_RANK, Tensor, strided_offsets, strides};
 
 use super::operands::lengths;
 use super::{Fact, Operands, axis_index, broadcast_offsets, broadcast_shape};
@@ -81,10 +81,10 @@ fn reshape(op: &str, operands: &Operands<'_>) -> Result<Fact> {
         }
         _ => {
             let axes = operands.ints("axes", 1)?.context("it has no axes")?;
-            let mut axes = axis_indices(&axes, input.shape.len() + axes.len())?;
-            axes.sort_unstable();
-            let mut shape = input.shape.clone();
-            axes.into_iter().for_each(|axis| shape.insert(axis, 1));
+            let new_rank = input.shape.len() + axes.len();
+            ensure!(new_rank <= MAX_RANK, "it is over the limit of {MAX_RANK} axes");
+            let (axes, mut shape) = (axis_indices(&axes, new_rank)?, input.shape.clone());
+            (0..new_rank).filter(|axis| axes.contains(axis)).for_each(|axis| shape.insert(axis, 1));
             shape
         }
     };

@@ -28,12 +28,38 @@ pub enum InputRole {
     },
 }
 
+impl InputRole {
+    pub fn name(&self) -> &'static str {
+        match self {
+            InputRole::Observation => "observation",
+            InputRole::Mask => "mask",
+            InputRole::State { .. } => "state",
+        }
+    }
+
+    /// The output that a state comes from.
+    pub fn fed_from(&self) -> Option<&str> {
+        if let InputRole::State { output } = self { Some(output) } else { None }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OutputRole {
     Action,
     Scores,
     State,
     Other,
+}
+
+impl OutputRole {
+    pub fn name(self) -> &'static str {
+        match self {
+            OutputRole::Action => "action",
+            OutputRole::Scores => "scores",
+            OutputRole::State => "state",
+            OutputRole::Other => "other",
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -45,6 +71,15 @@ pub struct Input {
     pub is_index: bool,
     /// The export marked it as an image, whose rows may come with channels first or last.
     pub is_image: bool,
+}
+
+impl Input {
+    /// One row of a whole tensor of this shape.
+    pub fn row_of(&self, shape: &[usize]) -> Vec<usize> {
+        let mut row = shape.to_vec();
+        self.batch_axis.map(|axis| row.remove(axis));
+        row
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -1,6 +1,6 @@
 //! A policy's weights, which keeps track of those that went into the graph.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use rldb_tensor::{Tensor, all_finite};
@@ -10,12 +10,12 @@ use crate::net::Linear;
 
 pub struct Weights<'a> {
     file: TorchFile<'a>,
-    used: BTreeSet<String>,
+    used: HashSet<String>,
 }
 
 impl<'a> Weights<'a> {
     pub fn new(file: TorchFile<'a>) -> Weights<'a> {
-        Weights { file, used: BTreeSet::new() }
+        Weights { file, used: HashSet::new() }
     }
 
     pub fn has(&self, name: &str) -> bool {

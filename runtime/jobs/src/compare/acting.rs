@@ -1,9 +1,6 @@
 //! Two models' actions on the same observations.
 
 use anyhow::{Context, Result, ensure};
-use rand::{RngCore, SeedableRng};
-use rand_pcg::Pcg64;
-use rldb_arrays::{Arrays, OBSERVATIONS};
 use rldb_env::Space;
 use rldb_measure::judge::{Acted, action_error, saturation};
 use rldb_measure::rollout::Choice;
@@ -19,8 +16,6 @@ use crate::model_file::ModelFile;
 use crate::observations::{MASKS, ObservationFile, STARTS};
 use crate::runner::Runner;
 
-/// A recurrent policy's state is reset this often in noise.
-const NOISE_EPISODE_STEPS: usize = 50;
 const FEW_ROWS: usize = 100;
 
 #[derive(Default)]
@@ -186,7 +181,7 @@ fn choose(acted: &mut Acted, choice: &Choice) {
 
 /// The choices in each part of a `MultiDiscrete` action.
 fn stated_counts(model: &ModelFile) -> Option<Vec<usize>> {
-    let space: Value = serde_json::from_str(model.metadata(metadata::ACTION_SPACE)?).ok()?;
+    let space = model.json_metadata(metadata::ACTION_SPACE)?;
     space["nvec"]
         .as_array()?
         .iter()
@@ -195,34 +190,9 @@ fn stated_counts(model: &ModelFile) -> Option<Vec<usize>> {
 }
 
 fn stated_bounds(model: &ModelFile) -> Option<Vec<(f64, f64)>> {
-    let space: Value = serde_json::from_str(model.metadata(metadata::ACTION_SPACE)?).ok()?;
+    let space = model.json_metadata(metadata::ACTION_SPACE)?;
     let lengths = space["shape"].as_array()?.iter().filter_map(Value::as_u64);
     let count = lengths.fold(1, u64::saturating_mul).min(1 << 20) as usize;
     let bound = |end: &str, at: usize| space[end].as_f64().or(space[end][at].as_f64());
     (0..count).map(|at| bound("low", at).zip(bound("high", at))).collect()
-}
-
-/// The main input's rows have no name, so that they fit a model that calls it otherwise.
-pub fn noise_for(runner: &Runner, count: usize, seed: u64) -> Result<ObservationFile> {
-    let starts = (0..count).map(|row| u8::from(row % NOISE_EPISODE_STEPS == 0)).collect();
-    let mut arrays =
-        vec![(STARTS.to_owned(), Tensor::from_bytes(DataType::Bool, vec![count], starts)?)];
-    for (index, input) in runner.signature.inputs.iter().enumerate() {
-        if input.role == InputRole::Observation {
-            let is_main = index == runner.signature.main_input;
-            let key =
-                if is_main { OBSERVATIONS.to_owned() } else { format!("obs.{}", input.port.name) };
-            arrays.push((key, runner.noise_rows(index, count, seed)?));
-        } else if input.role == InputRole::Mask {
-            let shape = [&[count], &runner.row_shape(index)[..]].concat();
-            let mut random = Pcg64::seed_from_u64(seed);
-            let allowed =
-                (0..shape.iter().product()).map(|_: usize| u8::from(random.next_u32() % 4 > 0));
-            arrays.push((
-                MASKS.to_owned(),
-                Tensor::from_bytes(DataType::Bool, shape.clone(), allowed.collect())?,
-            ));
-        }
-    }
-    Ok(ObservationFile { path: "the reference's noise".into(), arrays: Arrays::from(arrays) })
 }

@@ -6,11 +6,12 @@ use rldb_measure::judge::{self, RewardTolerance};
 use rldb_measure::rollout::Schedule;
 use rldb_record::{ActionError, Body, Comparison, Record, RewardComparison, Side, Verdict, fill};
 
-use super::{Contender, Difference, blind_spots, noise_for};
+use super::{Contender, Difference, blind_spots};
 use crate::Job;
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Samples, World};
 use crate::job::options;
+use crate::noise::noise_for;
 use crate::observations::ObservationFile;
 
 const USUAL_SAMPLES: usize = 1000;

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 pub(crate) use contender::{Contender, Season};
 
-pub(crate) use self::acting::{Difference, act_soundly, blind_spots, noise_for};
+pub(crate) use self::acting::{Difference, act_soundly, blind_spots};
 pub use self::judging::Criteria;
 pub(crate) use self::judging::{compare, verdict};
 use crate::address::Server;

@@ -195,7 +195,7 @@ fn write(
     if passed {
         // The label first: a crash between the two then shows as an engine that does not match it.
         if let Some(label) = label {
-            label.write(&[serde_json::to_vec(&record)?, vec![b'\n']].concat())?;
+            label.write(&crate::output::line_of(&record)?)?;
         }
         output.write(&bytes)?;
     }

@@ -93,6 +93,10 @@ impl ModelFile {
         }
     }
 
+    pub fn json_metadata(&self, key: &str) -> Option<serde_json::Value> {
+        serde_json::from_str(self.metadata(key)?).ok()
+    }
+
     pub fn label(&self) -> Option<&Label> {
         match &self.content {
             Content::File { label, .. } => label.as_ref(),

@@ -40,6 +40,16 @@ impl OutputFile {
         Ok(file)
     }
 
+    /// For an ONNX file that is made from these files, and from a log as the user typed its name.
+    pub fn for_model(path: PathBuf, sources: &[PathBuf], log: Option<&Path>) -> Result<OutputFile> {
+        let output = OutputFile::new(path)?;
+        let log = log.map(|typed| rldb_arrays::split_choice(typed).0);
+        let mut inputs = sources.iter().map(PathBuf::as_path).chain(log);
+        inputs.try_for_each(|input| output.refuse_to_replace(input))?;
+        output.require_suffix("onnx")?;
+        Ok(output)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

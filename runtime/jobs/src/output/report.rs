@@ -25,10 +25,10 @@ pub fn run(program: &Path, records: &[u8], output: Option<&Path>) -> Result<()> 
     let _whole = interrupt::hold();
     let mut command = Command::new(program);
     let ignore_signals = || {
-        // SAFETY: it takes no pointer.
-        interrupt::SIGNALS
-            .iter()
-            .for_each(|&signal| _ = unsafe { libc::signal(signal, libc::SIG_IGN) });
+        for signal in interrupt::SIGNALS {
+            // SAFETY: it takes no pointer.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
         Ok(())
     };
     // SAFETY: it only makes system calls, as is allowed between fork and exec.

@@ -116,13 +116,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
         let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
         format!("{stem}_{precision}{}.onnx", mode.name()).into()
     });
-    let output = OutputFile::new(path)?;
-    let logged =
-        settings.calibration_file.as_deref().map(|typed| rldb_arrays::split_choice(typed).0);
-    let mut inputs = source.files.iter().map(PathBuf::as_path).chain(logged);
-    inputs.try_for_each(|input| output.refuse_to_replace(input))?;
-    output.require_suffix("onnx")?;
-    Ok(output)
+    OutputFile::for_model(path, &source.files, settings.calibration_file.as_deref())
 }
 
 /// From here on, the job's records are about the result.

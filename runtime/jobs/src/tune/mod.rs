@@ -128,15 +128,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
         format!("{}_tuned.onnx", resolve(&settings.model).file_stem().unwrap_or_default().display())
             .into()
     });
-    let output = OutputFile::new(path)?;
-    source
-        .files
-        .iter()
-        .map(PathBuf::as_path)
-        .chain(settings.observations.as_deref().map(|typed| rldb_arrays::split_choice(typed).0))
-        .try_for_each(|input| output.refuse_to_replace(input))?;
-    output.require_suffix("onnx")?;
-    Ok(output)
+    OutputFile::for_model(path, &source.files, settings.observations.as_deref())
 }
 
 /// Gives the final verdict to the best that is left, until one passes.

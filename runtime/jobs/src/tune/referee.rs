@@ -8,9 +8,8 @@ use rldb_record::{ActionError, RewardComparison, Verdict, fill};
 
 use crate::Job;
 use crate::closed_loop::World;
-use crate::compare::{
-    Contender, Criteria, Difference, Season, act_soundly, blind_spots, noise_for, verdict,
-};
+use crate::compare::{Contender, Criteria, Difference, Season, act_soundly, blind_spots, verdict};
+use crate::noise::noise_for;
 use crate::observations::{MASKS, ObservationFile, STARTS};
 use crate::quantize::{SEED_BLOCK, calibration_in};
 

@@ -3,7 +3,6 @@
 use rldb_jobs::ModelFile;
 use rldb_local::LocalPolicy;
 use rldb_onnx::metadata::*;
-use rldb_onnx::signature::{InputRole, OutputRole};
 use serde_json::{Map, Value, json};
 
 const METADATA_KEYS: &[&str] = &[
@@ -33,29 +32,19 @@ pub fn as_record(
 ) -> String {
     let signature = policy.signature();
     let inputs = signature.inputs.iter().zip(policy.inputs()).map(|(input, info)| {
-        let (role, fed_from) = match &input.role {
-            InputRole::Observation => ("observation", None),
-            InputRole::Mask => ("mask", None),
-            InputRole::State { output } => ("state", Some(output)),
-        };
         let mut shape: Vec<Option<usize>> = info.shape.iter().copied().map(Some).collect();
         input.batch_axis.filter(|_| is_dynamic).inspect(|&axis| shape[axis] = None);
         json!({
             "name": info.name,
             "dtype": info.data_type.name(),
             "shape": shape,
-            "role": role,
+            "role": input.role.name(),
             "batch_axis": input.batch_axis,
-            "fed_from": fed_from,
+            "fed_from": input.role.fed_from(),
         })
     });
     let outputs = signature.outputs.iter().map(|output| {
-        let role = match output.role {
-            OutputRole::Action => "action",
-            OutputRole::Scores => "scores",
-            OutputRole::State => "state",
-            OutputRole::Other => "other",
-        };
+        let role = output.role.name();
         json!({ "name": output.port.name, "dtype": output.port.data_type.name(), "role": role })
     });
     let entry = |&key: &&str| Some((key.to_owned(), file.metadata(key)?.into()));

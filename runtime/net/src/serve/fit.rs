@@ -78,9 +78,7 @@ impl Served {
     }
 
     fn row_shape(&self, index: usize) -> Vec<usize> {
-        let mut shape = self.inputs[index].shape.clone();
-        self.signature.inputs[index].batch_axis.map(|axis| shape.remove(axis));
-        shape
+        self.signature.inputs[index].row_of(&self.inputs[index].shape)
     }
 
     fn fit_one(&self, index: usize, array: &mut Tensor, batch_size: usize) -> Result<()> {

@@ -109,9 +109,7 @@ impl Served {
     /// Where an output's batch axis is.
     pub fn output_axis(&self, index: usize) -> Option<usize> {
         let TensorInfo { name, shape, .. } = &self.outputs[index];
-        let feeds =
-            |role: &InputRole| matches!(role, InputRole::State { output } if output == name);
-        let fed = self.signature.inputs.iter().find(|input| feeds(&input.role));
+        let fed = self.signature.inputs.iter().find(|input| input.role.fed_from() == Some(name));
         let axis = fed.map_or(Some(0), |input| input.batch_axis)?;
         (self.signature.batch != Batch::Absent && shape.get(axis) == Some(&self.first_size))
             .then_some(axis)
