@@ -58,11 +58,7 @@ fn huge_computed_constants_are_not_computed() {
 
 #[test]
 fn native_declines_huge_tables_and_arenas() {
-    let expanded = policy("1,1", |model, input| {
-        let size = list(model, &[1, 1 << 26]);
-        model.op("Expand", &[input, &size], &[])
-    });
-    let pool = [("kernel_shape", Ints(vec![8000])), ("pads", Ints(vec![7999; 2]))];
+    let pool = [("kernel_shape", Ints(vec![1 << 26])), ("pads", Ints(vec![(1 << 26) - 1, 0]))];
     let pooled = policy("1,1,1", |model, input| model.op("MaxPool", &[input], &pool));
     // Each square takes 244 MiB.
     let squares = |count: usize, are_all_kept: bool| {
@@ -77,8 +73,8 @@ fn native_declines_huge_tables_and_arenas() {
             model.op("ReduceMax", &[&sum], &[])
         })
     };
-    for model in [expanded, pooled, squares(3, true)] {
-        check(&model, "limit of 512 MiB");
+    for model in [pooled, squares(5, true)] {
+        check(&model, "limit of 1024 MiB");
     }
     check(&squares(20, false), "limit of 4 GiB");
 }
@@ -127,6 +123,16 @@ fn too_many_parts_nested_graphs_inputs_or_axes_are_refused() {
     (0..256).for_each(|at| drop(wide.input(&format!("x{at}"), F32, dims("1"))));
     check(&wide, "limit of 256 inputs");
 
+    let mut spread = plain();
+    for _ in 0..1024 {
+        let copy = spread.op("Neg", &["obs"], &[]);
+        spread.output(&copy, F32, dims("1,1"));
+    }
+    check(&spread, "1024 outputs");
+    let mut wordy = plain();
+    wordy.input(&"x".repeat(1025), F32, dims("1"));
+    check(&wordy, "1024 bytes");
+
     let reshaped = |axes| {
         policy("1,1", |model, input| {
             let ones = model.weight(&Tensor::filled(I64, &[axes], 1.0).unwrap());
@@ -135,6 +141,24 @@ fn too_many_parts_nested_graphs_inputs_or_axes_are_refused() {
     };
     check(&reshaped(65), "limit of 64");
     check(&reshaped(1025), "limit of 1024");
+}
+
+#[test]
+fn a_file_of_three_gigabytes_is_not_read() {
+    let run = Sandbox::default().run_capped("truncate -s 3G huge.onnx; rldb inspect huge.onnx");
+    run.exits(2).says(&["huge.onnx", "limit of 2 GiB"]);
+}
+
+#[test]
+fn layers_that_share_too_many_weights_are_not_quantized() {
+    let sandbox = Sandbox::default();
+    let model = policy("batch,256", |model, input| {
+        let weights = model.weight(&Tensor::filled(F32, &[256, 256], 0.001).unwrap());
+        (0..600).fold(input.to_owned(), |flow, _| model.op("MatMul", &[&flow, &weights], &[]))
+    });
+    sandbox.model("long.onnx", &model);
+    let run = sandbox.run_capped("rldb quantize long.onnx --mode weights");
+    run.exits(2).says(&["long.onnx", "limit of 33554432 weights"]);
 }
 
 #[test]

@@ -25,6 +25,16 @@ fn a_pad_that_grows_one_axis_and_crops_another_takes_only_its_results_memory() {
     check_compiles_in_a_megabyte("17 x:f[1,5000] p=[0,0,4999,-4999]; y=Pad(x,p)");
 }
 
+#[test]
+fn a_node_that_runs_past_the_end_of_its_graph_is_not_decoded() {
+    // A graph of 4 bytes opens a node of 2^20, which is full of empty attributes.
+    let bytes =
+        [&[7 << 3 | 2, 4, 1 << 3 | 2, 0x80, 0x80, 0x40][..], &[5 << 3 | 2, 0].repeat(1 << 19)];
+    let bytes = bytes.concat();
+    let error = capped(1 << 20, || Model::decode(bytes, "".as_ref()).unwrap_err()).0;
+    assert!(error.is::<rldb_onnx::NotOnnx>(), "{error}");
+}
+
 /// `w` is given these two values.
 #[track_caller]
 fn check_is_broken(nodes: &str, values: [f32; 2], is_broken: bool) {
@@ -44,4 +54,6 @@ fn infinity_is_a_broken_weight_unless_it_is_a_bound_or_a_mask() {
     check_is_broken("y=Min(x,w)", [1.0, INFINITY], false);
     check_is_broken("k=Cast(w) to=1; y=Where(c,x,k)", [-INFINITY; 2], false);
     check_is_broken("y=Add(x,w)", [0.0, -INFINITY], false);
+    check_is_broken("t=Trilu(w); y=Add(x,t)", [-INFINITY; 2], false);
+    check_is_broken("t=Flatten(w); y=Min(x,t)", [1.0, INFINITY], false);
 }

@@ -9,10 +9,10 @@ use crate::Model;
 use crate::proto::{Node, TensorProto};
 
 /// Infinity means something to these: no bound, or an action that is ruled out.
-const BOUNDING: &str = "Clip Min Max Where Pad Equal Less LessOrEqual Greater GreaterOrEqual";
+const BOUNDING: &str = "Clip Min Max Where Pad Equal Less LessOrEqual Greater GreaterOrEqual Shape";
 
-const PASSING_ON: &str =
-    "Identity Cast CastLike Reshape Squeeze Unsqueeze Transpose Expand Tile Slice Concat Neg";
+const PASSING_ON: &str = "Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Split \
+     Gather Concat Neg";
 
 /// A sentence that names the first such weight, if there is one.
 pub fn broken_weights(model: &Model) -> Option<String> {
@@ -22,10 +22,8 @@ pub fn broken_weights(model: &Model) -> Option<String> {
         let Some(tensor) = not_finite(tensor).and_then(|tensor| tensor.to_tensor().ok()) else {
             continue;
         };
-        // As attention adds one to its scores.
-        let is_mask = tensor.shape().len() > 1
-            && tensor.iter_f64().any(|value| value == 0.0)
-            && tensor.iter_f64().all(|value| value == 0.0 || value == f64::NEG_INFINITY);
+        // As is added to attention's scores, or to the logits of actions that are ruled out.
+        let is_mask = tensor.iter_f64().all(|value| value == 0.0 || value == f64::NEG_INFINITY);
         let computed_with = computed_with.get_or_insert_with(|| values_computed_with(&nodes));
         if tensor.iter_f64().any(f64::is_nan) || (computed_with.contains(name) && !is_mask) {
             broken.push(name);

@@ -20,7 +20,7 @@ pub const MAX_MODEL_BYTES: u64 = i32::MAX as u64;
 
 /// The bytes are not a whole ONNX model, though they may be something else.
 #[derive(Debug)]
-pub struct NotOnnx(String);
+pub struct NotOnnx(pub(crate) String);
 
 impl fmt::Display for NotOnnx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -69,8 +69,7 @@ impl Model {
             "it is a Git LFS pointer, not a model; run `git lfs pull`"
         );
         let bytes = Bytes::from(bytes);
-        let counted = Tally::default().add(Part::Model, bytes.clone(), 0);
-        counted.map_err(|error| anyhow!("{error}; export a simpler graph"))?;
+        Tally::default().add(Part::Model, bytes.clone(), 0)?;
         let proto = ModelProto::decode(bytes).map_err(|e| NotOnnx(e.to_string()))?;
         // A file that is cut between two fields still decodes.
         if proto.graph.outputs.is_empty() || proto.opset_import.is_empty() {

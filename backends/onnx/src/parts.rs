@@ -4,11 +4,15 @@ use anyhow::{Result, ensure};
 use prost::bytes::Bytes;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
+use crate::model::NotOnnx;
+
 /// Nodes, attributes, weights, declared values and their axes, in one model.
 const MAX_PARTS: usize = 1_000_000;
 
 /// Of graphs in graphs. The decoder gives up a little deeper, and does not say why.
 const MAX_NESTING: usize = 30;
+
+const REMEDY: &str = "export a simpler graph";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Part {
@@ -49,29 +53,30 @@ impl Part {
 pub(crate) struct Tally(usize);
 
 impl Tally {
-    /// Stops where the bytes are damaged, which the decoder will report.
+    /// Damage is an error here already: the decoder reads on past the end of a part that is too short.
     pub fn add(&mut self, part: Part, mut bytes: Bytes, nesting: usize) -> Result<()> {
         let nesting = nesting + usize::from(part == Part::Graph);
-        ensure!(nesting <= MAX_NESTING, "its graphs nest deeper than the limit of {MAX_NESTING}");
+        ensure!(
+            nesting <= MAX_NESTING,
+            "its graphs nest deeper than the limit of {MAX_NESTING}; {REMEDY}"
+        );
         self.0 += 1;
         ensure!(
             self.0 <= MAX_PARTS,
-            "its nodes, attributes and tensors are over the limit of {MAX_PARTS}"
+            "its nodes, attributes and tensors are over the limit of {MAX_PARTS}; {REMEDY}"
         );
-        while !bytes.is_empty()
-            && let Ok((tag, wire_type)) = decode_key(&mut bytes)
-        {
-            match part.field(tag).filter(|_| wire_type == WireType::LengthDelimited) {
-                Some(field) => match decode_varint(&mut bytes) {
-                    Ok(length) if length <= bytes.len() as u64 => {
-                        self.add(field, bytes.split_to(length as usize), nesting)?;
-                    }
-                    _ => break,
-                },
-                None if skip_field(wire_type, tag, &mut bytes, DecodeContext::default())
-                    .is_ok() => {}
-                None => break,
-            }
+        let damaged = |error: prost::DecodeError| NotOnnx(error.to_string());
+        while !bytes.is_empty() {
+            let (tag, wire_type) = decode_key(&mut bytes).map_err(damaged)?;
+            let Some(field) = part.field(tag).filter(|_| wire_type == WireType::LengthDelimited)
+            else {
+                skip_field(wire_type, tag, &mut bytes, DecodeContext::default())
+                    .map_err(damaged)?;
+                continue;
+            };
+            let length = decode_varint(&mut bytes).map_err(damaged)?;
+            ensure!(length <= bytes.len() as u64, NotOnnx("a part runs past its end".to_owned()));
+            self.add(field, bytes.split_to(length as usize), nesting)?;
         }
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::layer::{Layer, Matrices, Matrix};
 use crate::source::Source;
 
 const NESTED: &str = "the layers inside its If, Loop or Scan nodes cannot be quantized";
+const UNFOLDED: &str = "some constants that it computes are too large to work out, so any layer \
+    that uses them stays FP32; store them as weights";
 
 /// Layers may share or compute their weights, but together have at most this many,
 const SPARE_WEIGHTS: usize = 1 << 25;
@@ -53,10 +55,10 @@ impl Network {
     /// `pinned` is the model with fixed input shapes and all of its outputs.
     pub fn new(model: &Model, pinned: &Model) -> Result<Network> {
         refuse_unless_plain(model)?;
-        if let Some(broken) = broken_weights(model) {
+        let (size_bytes, source) = (model.size_bytes(), Source::new(model, pinned));
+        if let Some(broken) = broken_weights(&source.model) {
             bail!(broken);
         }
-        let (size_bytes, source) = (model.size_bytes(), Source::new(model, pinned));
         let (mut layers, mut matrices, mut weights) = (Vec::new(), Matrices::default(), 0);
         for at in 0..source.nodes().len() {
             let Some(layer) = Layer::of(&source, at, &mut matrices)? else { continue };
@@ -122,6 +124,9 @@ impl Network {
     }
 
     pub fn warning(&self) -> Option<String> {
+        if self.source.facts.folding_fell_short() {
+            return Some(UNFOLDED.to_owned());
+        }
         has_nested_layers(&self.source.model).then(|| format!("{NESTED}, and stay FP32"))
     }
 

@@ -38,7 +38,11 @@ struct Run {
     count: u32,
 }
 
-fn runs(sources: &[Value], indices: &mut dyn Iterator<Item = usize>) -> Result<Vec<Run>> {
+fn runs(
+    plan: &Plan,
+    sources: &[Value],
+    indices: &mut dyn Iterator<Item = usize>,
+) -> Result<Vec<Run>> {
     let mut bounds = vec![0];
     sources.iter().for_each(|source| bounds.push(bounds[bounds.len() - 1] + source.count()));
     let mut runs: Vec<Run> = Vec::new();
@@ -54,7 +58,10 @@ fn runs(sources: &[Value], indices: &mut dyn Iterator<Item = usize>) -> Result<V
             Some(run) if run.count == 1 || run.stride == stride => {
                 (run.stride, run.count) = (stride, run.count + 1);
             }
-            _ => runs.push(Run { source: source as u32, first: at as u32, stride: 1, count: 1 }),
+            _ => {
+                plan.budget.check_room(size_of_val(&runs[..]))?;
+                runs.push(Run { source: source as u32, first: at as u32, stride: 1, count: 1 });
+            }
         }
     }
     Ok(runs)
@@ -70,8 +77,8 @@ pub fn pick(
 ) -> Result<Value> {
     let data_type = sources.first().context("it has no input")?.data_type();
     ensure!(sources.iter().all(|s| s.data_type() == data_type), "its inputs differ in type");
-    let count = plan.budget.tabulate(element_count(shape)?)?;
-    let runs = runs(sources, indices)?;
+    let count = plan.budget.walk(element_count(shape)?)?;
+    let runs = runs(plan, sources, indices)?;
     let picked: usize = runs.iter().map(|run| run.count as usize).sum();
     ensure!(picked == count, "{picked} elements do not fill {shape:?}");
     plan.budget.hold(size_of_val(&runs[..]))?;

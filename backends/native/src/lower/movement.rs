@@ -44,7 +44,9 @@ pub(super) fn rearrange<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>
     }
     let (slots, sources): (Vec<usize>, Vec<Value>) = sources.into_iter().unzip();
     let results = node.outputs.iter().filter_map(|name| lowering.graph.facts.get(name));
-    let counts = sources.iter().map(Value::count).chain(results.map(Fact::element_count));
+    // A source's numbers take a quarter of the room of a result's places.
+    let counts =
+        sources.iter().map(|source| source.count() / 4).chain(results.map(Fact::element_count));
     lowering.plan.budget.tabulate(counts.fold(0, usize::saturating_add))?;
     let mut end = 0;
     let numbered = sources.iter().map(|source| {

@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 /// A model's constants, tables, inputs, outputs and arena take at most this much,
-const SPARE_MIB: usize = 512;
+const SPARE_MIB: usize = 1024;
 /// and this many times its stored weights, which may be widened and padded.
 const TIMES_STORED: usize = 8;
 
@@ -12,7 +12,7 @@ const TIMES_STORED: usize = 8;
 const MAX_WRITTEN_GIB: u64 = 4;
 
 /// The elements whose places are worked out one by one, in all.
-const MAX_TABULATED: usize = 1 << 28;
+const MAX_TABULATED: usize = 1 << 30;
 
 /// About what working out one element's place takes, for a while.
 const TABLE_BYTES: usize = 16;
@@ -31,7 +31,7 @@ impl Budget {
         Budget { bytes_left, written_bytes: 0, tabulated: 0 }
     }
 
-    fn check_room(&self, size_bytes: usize) -> Result<()> {
+    pub fn check_room(&self, size_bytes: usize) -> Result<()> {
         ensure!(
             size_bytes <= self.bytes_left,
             "the model needs more memory than the limit of {SPARE_MIB} MiB beside its weights; \
@@ -56,9 +56,14 @@ impl Budget {
         Ok(())
     }
 
-    /// Comes before a walk over `count` elements, and returns that number.
+    /// Comes before a table of `count` places is made, and returns that number.
     pub fn tabulate(&mut self, count: usize) -> Result<usize> {
         self.check_room(count.saturating_mul(TABLE_BYTES))?;
+        self.walk(count)
+    }
+
+    /// As [`Budget::tabulate`], where the places are not kept.
+    pub fn walk(&mut self, count: usize) -> Result<usize> {
         self.tabulated += count;
         ensure!(
             self.tabulated <= MAX_TABULATED,
@@ -75,7 +80,7 @@ mod tests {
     #[test]
     fn walks_that_each_fit_the_memory_still_add_up_to_a_limit() {
         let mut budget = Budget::new(0);
-        (0..16).for_each(|_| assert!(budget.tabulate(1 << 24).is_ok()));
+        (0..64).for_each(|_| assert!(budget.tabulate(1 << 24).is_ok()));
         assert!(budget.tabulate(1).unwrap_err().to_string().contains("moves more than the limit"));
     }
 }

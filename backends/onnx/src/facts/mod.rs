@@ -108,7 +108,9 @@ impl Facts {
         for fact in facts.iter().flatten() {
             let bytes = fact.element_count() * fact.data_type.size_bytes();
             self.stored_bytes += bytes;
-            self.allowance.bytes_left.update(|left| left.saturating_add(FOLDS_OF_STORED * bytes));
+            self.allowance
+                .bytes_left
+                .update(|left| left.saturating_add(bytes.saturating_mul(FOLDS_OF_STORED)));
         }
     }
 

@@ -115,11 +115,11 @@ fn load_on(
             abilities.option_keys.join(", ")
         );
     }
-    let graph = prepared.map(|Prepared { graph, .. }| {
-        let adapted = adapt(graph, graph, &abilities.graph_edits, &settings.options)?;
-        anyhow::Ok(adapted.bytes.unwrap_or_else(|| graph.encode()))
-    });
-    let graph = graph.transpose()?;
+    let (mut graph, mut warnings) = (None, Vec::new());
+    if let Some(Prepared { graph: own, .. }) = prepared {
+        let adapted = adapt(own, own, &abilities.graph_edits, &settings.options)?;
+        (graph, warnings) = (Some(adapted.bytes.unwrap_or_else(|| own.encode())), adapted.warnings);
+    }
     let mut request = LoadRequest::new(location);
     (request.graph, request.options) = (graph.as_deref(), settings.options.clone());
     (request.batch_size, request.threads) = (batch_size.unwrap_or(1), settings.threads);
@@ -136,7 +136,7 @@ fn load_on(
         signature.input_shapes(batch_size, &[])?;
     }
     let path = source.path().map(Path::to_owned);
-    LocalPolicy::bind(model, signature, batch_size, (abilities.name, version, path))
+    LocalPolicy::bind(model, signature, batch_size, (abilities.name, version, path), warnings)
 }
 
 fn ports(tensors: &[TensorInfo]) -> Vec<Port> {

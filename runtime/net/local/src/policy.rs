@@ -16,6 +16,8 @@ pub struct LocalPolicy {
     backend_name: String,
     backend_version: String,
     backend_path: Option<PathBuf>,
+    /// Of the edits that its backend asked for.
+    warnings: Vec<String>,
     /// Each mask input, with the bytes that allow everything.
     open_masks: Vec<(usize, Vec<u8>)>,
 }
@@ -36,6 +38,7 @@ impl LocalPolicy {
         signature: Signature,
         batch_size: usize,
         (backend_name, backend_version, backend_path): (String, String, Option<PathBuf>),
+        warnings: Vec<String>,
     ) -> Result<LocalPolicy> {
         let mut open_masks = Vec::new();
         for (index, (input, info)) in signature.inputs.iter().zip(model.inputs()).enumerate() {
@@ -54,6 +57,7 @@ impl LocalPolicy {
             backend_name,
             backend_version,
             backend_path,
+            warnings,
             open_masks,
         };
         local.allow_every_action();
@@ -92,6 +96,11 @@ impl LocalPolicy {
     /// The settings in force, the backend's defaults included.
     pub fn backend_settings(&self) -> Result<Vec<(String, String)>> {
         Ok(self.policy.session().model().settings()?)
+    }
+
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let said = self.backend_settings()?.into_iter().filter(|(key, _)| key == "warning");
+        Ok(self.warnings.iter().cloned().chain(said.map(|(_, warning)| warning)).collect())
     }
 
     pub fn input(&self, index: usize) -> &[u8] {

@@ -49,8 +49,7 @@ impl Served {
             first.backend_name()
         );
         let mut warnings = file.warnings();
-        let said = first.backend_settings()?.into_iter().filter(|(key, _)| key == "warning");
-        warnings.extend(said.map(|(_, warning)| warning));
+        warnings.extend(first.warnings()?);
         if file.couples_rows() {
             let warning = "its quantization makes each action depend on the rest of its batch, so \
                            judge it one observation at a time";
