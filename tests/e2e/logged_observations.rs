@@ -53,6 +53,13 @@ fn chosen_columns_serve_every_command() {
 }
 
 #[test]
+fn logged_discrete_actions_are_held_against_the_argmax_of_scores() {
+    let verify = |place| format!("rldb verify model.onnx --golden log.csv:2-4,actions={place}");
+    sandbox().run(&verify(6)).exits(0).says(&["argmax"]);
+    sandbox().run(&verify(3)).exits(1);
+}
+
+#[test]
 fn a_log_is_not_replaced_and_a_file_of_the_whole_name_wins() {
     let sandbox = sandbox();
     let log = sandbox.text("log.csv");
@@ -95,7 +102,9 @@ fn numpy_files_are_chosen_from_too_and_a_nan_is_pointed_out() {
     let infer = |file| sandbox.run(&format!("rldb infer model.onnx --observations {file}"));
     infer("log.npy").exits(2).says(&["columns 1-4"]);
     infer("log.npz").exits(2).says(&["'log.npz:NAME'"]);
-    for run in [infer("log.npy:2-4"), infer("log.npz:states").says(&["first in row 2"])] {
+    sandbox.write("gap.csv", "1,2,3\n0,NaN,0\n");
+    let with_nan = ["log.npz:states", "gap.csv"].map(|file| infer(file).says(&["first in row 2"]));
+    for run in with_nan.into_iter().chain([infer("log.npy:2-4")]) {
         assert_eq!(run.exits(0).only("inference")["values"]["actions"][0][1], -4.0);
     }
 }

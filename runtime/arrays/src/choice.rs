@@ -32,9 +32,10 @@ pub fn parts(choice: &str) -> Result<Vec<Part<'_>>> {
             }
         };
         ensure!(
-            [OBSERVATIONS, "actions", STARTS, MASKS].contains(&key) || key.starts_with("obs."),
+            [OBSERVATIONS, "actions", "masked_actions", STARTS, MASKS].contains(&key)
+                || key.starts_with("obs."),
             "'{key}=' means nothing here; write obs.{key}= for an input of that name, or one of \
-             actions=, {STARTS}= and {MASKS}="
+             actions=, masked_actions=, {STARTS}= and {MASKS}="
         );
         ensure!(parts.iter().all(|part| part.key != key), "'{key}' is chosen twice; drop one");
         parts.push(Part { key, items: vec![item] });

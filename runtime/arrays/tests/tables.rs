@@ -52,6 +52,9 @@ fn columns_are_chosen_by_name_range_pattern_or_place() {
         ),
         ("2026-01-02 03:04:05,0.5,-1,2\n2026-01-02 03:04:06,3,0.4,5\n", "2-4"),
         ("t,x,y,z,a,b\n03:04,0.5,-1,2,,\n03:05,3,0.4,5,1,nan\n", "x..z"),
+        ("t,x,y,z,a,b,c\n03:04,0.5,-1,2,,,\n03:05,3,0.4,5,1,2,3\n", "x..z"),
+        ("id,x,y,z\n3fa2,0.5,-1,2\na91c,3,0.4,5\n", "x..z"),
+        ("0.5,-1,2,\"[1, 2, 3, 4, 5, 6]\"\n3,0.4,5,\"[1, 2, 3, 4, 5, 6]\"\n", "1-3"),
         ("step,0,1,2,0,1\n0,0.5,-1,2,7,7\n1,3,0.4,5,7,7\n", "2-4"),
         ("t;x;y;z\n02.01.2026;0,5;-1;2\n02.01.2026;3;0,4;5\n", "2-4"),
     ] {
@@ -71,7 +74,6 @@ fn a_broken_row_or_choice_is_named() {
         ("1.5,2.5\r\n3.5,4.5\r\n5.", "", "line 3 has 1 values, and the first row 2; if it was cut"),
         ("1,2,3\r4,,6\r", "", "line 2, column 2"),
         ("x,y\n1,\n2,3\n", "", "line 2, column 2"),
-        ("1,2\n3,NaN\n", "", "line 2, column 2 is 'NaN'"),
         ("1,oops,3\n4,5,6\n", "", "line 1, column 2 is 'oops'"),
         ("1,2\n#N/A,3\n", "", "line 2, column 1 is '#N/A'"),
         ("N/A,N/A,1\n1,2,3\n", "", "line 1, column 1"),
@@ -102,6 +104,9 @@ fn what_may_be_misread_is_noted() {
         (LOG, "", "'time' is taken to be part of the observation"),
         ("o1,o10,o2\n1,2,3\n", "o*", "'o10' is taken before 'o2'"),
         ("1,2e-01\n3,4e-0", "", "line 2 has no line end"),
+        ("time,1,2,3\n0.0,0.5,-1,2\n", "2-4", "above line 2 starts with a name"),
+        ("t,x,y\n0,00,0,5,1,5\n0,02,3,0,0,4\n", "2-3", "header has 3 names, and line 2 has 6"),
+        ("x,y,note\n1,2,\"a\n3,4,b\n5,6,c\n", "x,y", "stray quote"),
         ("0,1,2\n5,6,7\n", "", "line 1 counts from 0, and is taken to be a header"),
         ("x,y,z\n0,1,2\n", "", "line 2 counts from 0, and is taken to be data"),
     ] {

@@ -44,10 +44,12 @@ pub fn read(bytes: &[u8], choice: &[Part<'_>]) -> Result<Arrays> {
     let layout = Layout::of(text)?;
     let mut rows = Rows::new(text, layout);
     let (mut headings, mut header_width, mut notes) = (0, 0, Vec::new());
+    // Of the headings that are no comment.
+    let mut widest = 0;
     let mut table = loop {
         let row =
             rows.next()?.context("it has no rows of numbers; give each number its own cell")?;
-        let mut is_heading = row.is_comment || layout.is_heading(&row.cells);
+        let mut is_heading = row.is_comment || layout.is_heading(&row, widest);
         if !is_heading && layout.counts_columns(&row.cells) {
             is_heading =
                 notes.is_empty() && (header_width != row.cells.len() || row.cells[0].is_empty());
@@ -55,11 +57,21 @@ pub fn read(bytes: &[u8], choice: &[Part<'_>]) -> Result<Arrays> {
             notes.push(format!("line {} counts from 0, and is taken to be {role}", row.line()));
         }
         if !is_heading {
-            let mut table = Table::new(layout, row.columns(layout, headings)?, choice, notes)?;
+            let columns = row.columns(layout, headings)?;
+            if columns.names.is_empty() && widest > 1 {
+                notes.push(format!(
+                    "its header has {widest} names, and line {} has {} values; check its \
+                     separator and its decimal mark",
+                    row.line(),
+                    columns.count
+                ));
+            }
+            let mut table = Table::new(layout, columns, choice, notes)?;
             table.add(&row)?;
             break table;
         }
         (headings, header_width) = (headings + 1, row.cells.len());
+        widest = widest.max(if row.is_comment { 0 } else { header_width });
     };
     while let Some(row) = rows.next()? {
         if !row.is_comment {
@@ -75,8 +87,9 @@ struct Table<'a> {
     /// Each array's key, its columns, and its values so far.
     arrays: Vec<(&'a str, Vec<usize>, Vec<u8>)>,
     rows: usize,
-    /// Whether the first column has held a number or a time. It is no column of labels then.
-    starts_with_number: bool,
+    /// Whether the first column has held a number or a time, and whether it has held a label.
+    first_column: [bool; 2],
+    has_long_cell: bool,
     /// Whether a number has had a point in it, and whether one has had a comma.
     marks: [bool; 2],
     notes: Vec<String>,
@@ -113,7 +126,8 @@ impl<'a> Table<'a> {
             columns,
             arrays,
             rows: 0,
-            starts_with_number: false,
+            first_column: [false; 2],
+            has_long_cell: false,
             marks: [false; 2],
             notes,
         })
@@ -125,7 +139,7 @@ impl<'a> Table<'a> {
         for (_, places, values) in &mut self.arrays {
             for &place in places.iter() {
                 let cell = row.cells.get(place).copied().unwrap_or_default();
-                let Some(value) = self.layout.number(cell).filter(|value| !value.is_nan()) else {
+                let Some(value) = self.layout.number(cell) else {
                     bail!(
                         "line {}, column {} is '{}', not a number; mend or delete the line, or \
                          leave the column out by choosing, as in FILE:FIRST-LAST, from its {}",
@@ -171,16 +185,15 @@ impl<'a> Table<'a> {
                 "mend or delete it"
             }
         );
-        // A spreadsheet's row of totals has its label in a column that may not be among the chosen.
-        let is_number = row.cells[0].starts_with(|c: char| c.is_ascii_digit())
-            || self.layout.number(row.cells[0]).is_some();
-        ensure!(
-            is_number || !self.starts_with_number || row.cells[0].is_empty(),
-            "line {}, column 1 is '{}', not a number as above; mend or delete the line",
-            row.line(),
-            shown(row.cells[0])
-        );
-        self.starts_with_number = is_number || self.starts_with_number;
+        self.check_first_cell(row)?;
+        if !self.has_long_cell && row.cells.iter().any(|cell| cell.contains(['\n', '\r'])) {
+            self.has_long_cell = true;
+            self.notes.push(format!(
+                "a quoted cell runs over several lines, up to line {}, and hides any rows among \
+                 them; look for a stray quote",
+                row.line()
+            ));
+        }
         let is_open = after.is_empty() && !before.ends_with(['\n', '\r']) && row.written == count;
         if is_open
             && self.rows > 0
@@ -191,6 +204,30 @@ impl<'a> Table<'a> {
                 row.line()
             ));
         }
+        Ok(())
+    }
+
+    /// A row of totals, or a header of numbers, shows only by a label that may not be chosen.
+    fn check_first_cell(&mut self, row: &Row<'_>) -> Result<()> {
+        let cell = row.cells[0];
+        let is_time = cell.starts_with(|c: char| c.is_ascii_digit())
+            && (cell.contains(':') || !cell.contains(char::is_alphabetic));
+        let is_number = is_time || self.layout.number(cell).is_some();
+        let is_label = !is_number && !cell.is_empty();
+        ensure!(
+            !is_label || self.first_column != [true, false],
+            "line {}, column 1 is '{}', not a number as above; mend or delete the line",
+            row.line(),
+            shown(cell)
+        );
+        if is_number && self.rows == 1 && self.first_column[1] {
+            self.notes.push(format!(
+                "the row above line {} starts with a name, and is taken to be data; if it is a \
+                 header, delete it",
+                row.line()
+            ));
+        }
+        self.first_column = [self.first_column[0] || is_number, self.first_column[1] || is_label];
         Ok(())
     }
 

@@ -52,7 +52,12 @@ impl Layout {
         let mut best = Layout { separator: b',', ..Layout::default() };
         for separator in SEPARATORS {
             let mut layout = Layout { separator, ..Layout::default() };
-            for cell in typical.split(char::from(separator)).map(str::trim) {
+            let mut is_quoted = false;
+            let cells = typical.split(|letter| {
+                is_quoted ^= letter == '"';
+                letter == char::from(separator) && !is_quoted
+            });
+            for cell in cells.map(str::trim) {
                 layout.width += usize::from(!cell.is_empty());
                 layout.numbers += usize::from(layout.number(cell.trim_matches('"')).is_some());
             }
@@ -74,11 +79,15 @@ impl Layout {
         }
     }
 
-    /// A full row with some numbers in it is data, with a label or a fault, and must not vanish.
-    pub fn is_heading(self, cells: &[&str]) -> bool {
+    /// A row with some numbers in it is data, with a label or a fault, and must not vanish: if it
+    /// is full, or if it fits a header above it that is `header_width` wide.
+    pub fn is_heading(self, row: &Row<'_>, header_width: usize) -> bool {
+        let cells = &row.cells;
         let numbers = cells.iter().filter(|cell| self.number(cell).is_some()).count();
         let has_text = cells.iter().filter(|cell| !cell.is_empty()).count() > numbers;
-        has_text && (numbers == 0 || (cells.len() < self.width && 2 * numbers <= self.numbers))
+        let fits_header = header_width == row.written && header_width >= self.width;
+        let is_short = cells.len() < self.width && 2 * numbers <= self.numbers && !fits_header;
+        has_text && (numbers == 0 || is_short)
     }
 
     /// pandas heads unnamed columns with 0, 1, 2, and starts again where frames were joined.

@@ -101,7 +101,9 @@ impl Golden {
         warnings: &mut Vec<String>,
     ) -> Result<Check> {
         let rows = actual.shape()[0];
-        let gives_scores = actual.data_type().is_float() && !expected.data_type().is_float();
+        // A CSV file's values are all floats.
+        let gives_scores =
+            actual.data_type().is_float() && expected.iter_f64().all(|value| value.fract() == 0.0);
         if same_but_for_ones(actual.shape(), expected.shape()) {
             let expected = expected.clone().reshaped(actual.shape())?;
             Ok(compare(actual, &expected, scores, self.tolerance))
