@@ -156,7 +156,7 @@ def main() -> None:
     options = parser.parse_args()
 
     if options.model.exists() and GRAPH_NAME.encode() not in options.model.read_bytes():
-        parser.error(f"{options.model} is not this learner's to replace; name another with --model")
+        parser.error(f"{options.model} may be another's; delete it, or name another with --model")
 
     random = np.random.default_rng(options.seed)
     policy = Network(options.observations, options.actions, random)

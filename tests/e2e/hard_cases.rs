@@ -1,7 +1,7 @@
 //! Full disks, numbers out of range and policies that give NaN, in the commands that measure.
 
 use rldb_onnx::build::{Builder, Value, dims};
-use rldb_tensor::DataType::{Bool, F32, I64};
+use rldb_tensor::DataType::{Bool, F32, I64, U8};
 use rldb_tests::{Sandbox, in_repository, models};
 
 use crate::evaluate::with_fakes;
@@ -136,6 +136,37 @@ fn scores_that_are_nan_earn_nothing_though_the_argmax_hides_them() {
     }
     let run = sandbox.run("rldb benchmark nan.onnx --num-runs 9").exits(0).says(&["NaN"]);
     assert_eq!(run.only("benchmark")["non_finite_runs"], 9);
+}
+
+#[test]
+fn an_observation_that_the_input_cannot_hold_earns_nothing() {
+    let (sandbox, mut model) = (Sandbox::default(), Builder::new(17));
+    model.input("observation", U8, dims("batch,4"));
+    let floats = model.op("Cast", &["observation"], &[("to", Value::Int(1))]);
+    let weights = model.weight(&models::floats(&[4, 2], &[1.0; 8]));
+    model.node("MatMul", &[&floats, &weights], &["scores"], &[]);
+    model.output("scores", F32, dims("batch,2"));
+    sandbox.model("bytes.onnx", &model);
+    let run = sandbox.run("rldb evaluate bytes.onnx --env CartPole-v1 --n-episodes 1");
+    run.exits(2).says(&["'observation' takes uint8, which cannot hold"]).only("error");
+}
+
+#[test]
+fn wrappers_and_samples_beyond_the_limits_are_refused() {
+    let sandbox = Sandbox::default();
+    let line = "rldb calibrate Pendulum-v1 -n 1000000 --frame-stack 100";
+    sandbox.run_capped(line).exits(2).only("error");
+    for (command, beyond) in [
+        ("benchmark", "cpu=1024 gpu-index=1024 priority=100 num-warmup=-1 obs-shape=2147483649"),
+        ("evaluate", "delay-steps=1000001 target-return=1e16"),
+        ("tune", "max-misses=101 mse-threshold=1000001 reward-tolerance=-1"),
+        ("quantize", "percentile=49"),
+    ] {
+        for flag in beyond.split(' ') {
+            let run = sandbox.run_capped(&format!("rldb {command} pendulum.onnx --{flag}"));
+            run.exits(2).says(&[flag.split_once('=').unwrap().0, "expected"]);
+        }
+    }
 }
 
 #[test]

@@ -172,6 +172,9 @@ fn nan_actions_and_a_loss_in_a_lone_episode_never_pass() {
         let broken = [with(timed("a.onnx", 0.5), sign)];
         check(&sound, &broken, "").exits(1).prints(&["NaN actions from 0 to 7"]);
     }
+    let giving = |runs| [with(timed("a.onnx", 1.0), json!({ "non_finite_runs": runs }))];
+    check(&giving(1), &giving(400), "").exits(1);
+    check(&giving(7), &giving(7), "").exits(0).prints(&["with doubts"]);
     let earned = |reward: i32| [record("evaluation", "a.onnx", json!({"returns": [reward]}))];
     check(&earned(500), &earned(9), "").exits(2).says(&["run more episodes"]);
 }

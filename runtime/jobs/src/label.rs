@@ -13,6 +13,8 @@ use serde_json::Value;
 /// The settings that an engine keeps from its build.
 const BUILD_SETTINGS: &[&str] = &["precision", "fp16_by", "tf32", "batch_profile", "gpu_fallback"];
 
+const MAX_BYTES: u64 = 8 << 20;
+
 /// As a `Value`, since reading the record's own types would add too much code to rldb.
 pub struct Label(Value);
 
@@ -28,6 +30,11 @@ impl Label {
             return Ok(None);
         }
         let shown = path.display();
+        let is_small = path.metadata()?.len() <= MAX_BYTES;
+        ensure!(
+            is_small,
+            "{shown} is over the limit of 8 MiB for a description; move or delete it"
+        );
         let record =
             Model::read_bytes(&path).and_then(|bytes| Ok(serde_json::from_slice::<Value>(&bytes)?));
         let record = record.ok().with_context(|| {

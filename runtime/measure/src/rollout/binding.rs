@@ -1,9 +1,10 @@
 //! A loaded policy as a controller: each environment has its own row, state and random draws.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rand::Rng;
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
+use rldb_abi::TensorInfo;
 use rldb_abi::host::Session;
 use rldb_env::Slot;
 use rldb_tensor::{DataType, push_f64, read_f64};
@@ -114,10 +115,17 @@ impl BoundPolicy {
         BoundPolicy { session, binding, memories, row: Vec::new(), results: Vec::new() }
     }
 
-    fn put(&mut self, index: usize, slot: &Slot, rows: std::ops::Range<usize>) {
+    fn put(&mut self, index: usize, slot: &Slot, rows: std::ops::Range<usize>) -> Result<()> {
         let (size, memory) = (self.binding.batch_size, &mut self.memories[index]);
         for Feed { place, source } in &self.binding.feeds {
-            let data_type = self.session.model().inputs()[place.tensor].data_type;
+            let TensorInfo { name, data_type, .. } = &self.session.model().inputs()[place.tensor];
+            let data_type = *data_type;
+            if let Some(value) = first_misfit(source, data_type, slot) {
+                bail!(
+                    "input '{name}' takes {data_type}, which cannot hold the observed {value}; use \
+                     the environment and the wrappers that it was trained with"
+                );
+            }
             let tensor = self.session.input_mut(place.tensor);
             self.row.clear();
             encode(source, data_type, slot, &mut memory.random, tensor.len() / size, &mut self.row);
@@ -127,6 +135,7 @@ impl BoundPolicy {
             let tensor = self.session.input_mut(place.tensor);
             rows.clone().for_each(|row| write_row(tensor, place.outer, (row, size), state));
         }
+        Ok(())
     }
 
     fn take(&mut self, index: usize, slot: &mut Slot, row: usize) {
@@ -175,7 +184,7 @@ impl Controller for BoundPolicy {
         let copies = if self.binding.couples_rows { self.binding.batch_size } else { 1 };
         for batch in wanted.chunks(self.binding.batch_size / copies) {
             for (row, &index) in batch.iter().enumerate() {
-                self.put(index, &slots[index], row..row + copies);
+                self.put(index, &slots[index], row..row + copies)?;
             }
             self.session.run()?;
             for (row, &index) in batch.iter().enumerate() {
@@ -183,6 +192,17 @@ impl Controller for BoundPolicy {
             }
         }
         Ok(())
+    }
+}
+
+/// A cast would turn pixels from 0 to 1 into black, and the policy would still earn something.
+fn first_misfit(source: &Source, to: DataType, slot: &Slot) -> Option<f64> {
+    let Source::Observed(indices) = source else { return None };
+    let mut values = indices.iter().map(|&index| slot.observation[index as usize]);
+    match to {
+        DataType::U8 => values.find(|&value| f64::from(value as u8) != value),
+        _ if to.is_float() => None,
+        _ => values.find(|value| value.fract() != 0.0),
     }
 }
 

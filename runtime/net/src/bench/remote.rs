@@ -15,7 +15,10 @@ use super::{Rig, latency};
 const FOR_EACH_SAMPLE: usize = 50;
 
 pub fn action(rig: Rig<'_>) -> Result<Network> {
-    let server = Server::start(rig, &serve_line(rig))?;
+    let server = Server::start(rig, &|folder| {
+        let command = ["serve".into(), folder.join("policy.onnx").into()];
+        command.into_iter().chain(model_flags(rig).into_iter().map(Into::into)).collect()
+    })?;
     let address = server.address.parse().map_err(Error::msg)?;
     let mut client =
         Client::connect(&address, &Settings { timeout: rig.patience, ..Settings::default() })?;
@@ -39,11 +42,10 @@ pub fn action(rig: Rig<'_>) -> Result<Network> {
 }
 
 /// The server loads the model as the agents do.
-fn serve_line(rig: Rig<'_>) -> Vec<String> {
+fn model_flags(rig: Rig<'_>) -> Vec<String> {
     let rldb_local::Settings { backend, options, threads, overrides, obs_shapes, .. } =
         &rig.policy.settings;
-    let mut line = vec!["serve".to_owned(), "policy.onnx".to_owned()];
-    line.push(format!("--threads={threads}"));
+    let mut line = vec![format!("--threads={threads}")];
     line.push(format!("--timeout={}", rig.patience.as_secs_f64()));
     line.extend(backend.iter().map(|name| format!("--backend={name}")));
     line.extend(options.iter().map(|(key, value)| format!("--backend-option={key}={value}")));

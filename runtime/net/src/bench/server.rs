@@ -1,5 +1,6 @@
 //! Servers in processes of their own, as they would be in use.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -33,17 +34,21 @@ impl Server {
     pub fn trainer(rig: Rig<'_>, agents: usize) -> Result<Server> {
         // Closed connections keep their seats for a moment.
         let seats = 3 * agents + 1024;
-        Server::start(rig, &["trainer".to_owned(), format!("--max-clients={seats}")])
+        Server::start(rig, &|folder| {
+            let (model, store) = (folder.join("policy.onnx"), folder.join("trajectories"));
+            let files = ["--watch".into(), model.into(), "--trajectories".into(), store.into()];
+            [&["trainer".into(), format!("--max-clients={seats}").into()][..], &files].concat()
+        })
     }
 
-    /// Runs `rldb-net` in a new folder that holds `policy.onnx`.
-    pub fn start(rig: Rig<'_>, arguments: &[String]) -> Result<Server> {
+    /// Runs `rldb-net` with the `arguments` for a new folder that holds `policy.onnx`.
+    pub fn start(rig: Rig<'_>, arguments: &dyn Fn(&Path) -> Vec<OsString>) -> Result<Server> {
         let folder = tempfile::tempdir_in(rig.scratch)?;
         fs::write(folder.path().join("policy.onnx"), rig.policy.edition(0))?;
         let mut command = Command::new(std::env::current_exe()?);
         let address = format!("{}://127.0.0.1:0", rig.protocol.scheme());
-        command.args(arguments).args(["--listen", &address, "--no-token"]);
-        command.current_dir(&folder).process_group(0);
+        command.args(arguments(folder.path())).args(["--listen", &address, "--no-token"]);
+        command.process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped());
         command.stderr(fs::File::create(folder.path().join("errors"))?);
         // SAFETY: `prctl` is safe to call between fork and exec.

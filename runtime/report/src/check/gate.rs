@@ -138,7 +138,7 @@ fn findings(old: &Readings<'_>, new: &Readings<'_>, check: &Check, risk: Risk) -
         both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, risk)),
         both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, risk)),
         both(&old.verdicts, &new.verdicts).map(verdict),
-        (new.non_finite_runs > 0).then(|| non_finite(old.non_finite_runs, new.non_finite_runs)),
+        (new.non_finite_runs > 0).then(|| non_finite(old, new)),
     ];
     findings.into_iter().flatten().collect()
 }
@@ -157,10 +157,15 @@ fn verdict(sides: [&[Verdict]; 2]) -> Finding {
     Finding { measure: "verdict", status, old, new, amounts: None, evidence }
 }
 
-/// However fast it is, a policy that now gives NaN is worse.
-fn non_finite(old: u64, new: u64) -> Finding {
-    let status = if old == 0 { Status::Worse } else { Status::Within };
-    let [old, new] = [old, new].map(crate::units::count);
+/// However fast it is, a policy that gives NaN more often is worse, and one that gives any is in doubt.
+fn non_finite(old: &Readings<'_>, new: &Readings<'_>) -> Finding {
+    let share = |side: &Readings<'_>| {
+        let runs = side.latencies.iter().map(|latency| latency.runs.unwrap_or(1) as f64);
+        side.non_finite_runs as f64 / runs.sum::<f64>().max(1.0)
+    };
+    // Runs of different lengths meet the same inputs in slightly different shares.
+    let status = if share(new) > 1.5 * share(old) { Status::Worse } else { Status::TooNoisy };
+    let [old, new] = [old, new].map(|side| crate::units::count(side.non_finite_runs));
     Finding { measure: "NaN actions", status, old, new, amounts: None, evidence: "all runs".into() }
 }
 

@@ -112,7 +112,7 @@ pub fn run(check: Check) -> Result<ExitCode> {
     let has_failed = outcome.has_failed(check.strict);
     let mut document = summary::document(&outcome, has_failed, errors.len());
     let format = if check.markdown { Format::Markdown } else { Format::Terminal };
-    write::to_stdout(format.render(&document))?;
+    errors.extend(write::to_stdout(format.render(&document)).err().map(|it| format!("{it:#}")));
     outcome.warnings.iter().for_each(|warning| warn(warning));
     // It is written whatever happened, so that an earlier check's pass does not stay in its place.
     if let Some((file, format)) = output {

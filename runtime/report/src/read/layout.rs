@@ -27,7 +27,7 @@ pub struct Limits {
 
 pub const LIMITS: Limits = Limits {
     bytes: 4 << 30,
-    records: 500_000,
+    records: 5_000_000,
     faults: 1000,
     piece_bytes: 200 << 20,
     values: 10_000_000,
