@@ -5,15 +5,14 @@ use rldb_env::Space;
 use rldb_measure::judge::{Acted, action_error, saturation};
 use rldb_measure::rollout::Choice;
 use rldb_onnx::metadata;
-use rldb_onnx::signature::{InputRole, OutputRole};
+use rldb_onnx::signature::OutputRole;
 use rldb_record::ActionError;
-use rldb_tensor::{DataType, Tensor};
 use serde_json::Value;
 
 use super::Contender;
 use crate::closed_loop::choice_for;
 use crate::model_file::ModelFile;
-use crate::observations::{MASKS, ObservationFile, STARTS};
+use crate::observations::{MASKS, ObservationFile};
 use crate::runner::Runner;
 
 const FEW_ROWS: usize = 100;
