@@ -1,14 +1,9 @@
 //! rldb's own CPU engine. It compiles a policy's graph at load into a flat list of steps over one
 //! block of memory.
 //!
-//! `lower` turns ONNX nodes into `kernels`, which are written once over `simd`; `plan` orders
-//! them, places their buffers and runs them.
+//! `lower` turns ONNX nodes into the kernels of `rldb-steps`, which runs them.
 
-mod float_mode;
-mod kernels;
 mod lower;
-mod plan;
-mod simd;
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -17,9 +12,8 @@ use anyhow::{Context, Result};
 use rldb_abi::plugin::{Backend, Buffers, Model};
 use rldb_abi::{Error, LoadRequest, OperatorTime, TensorInfo};
 use rldb_onnx::signature::{Overrides, Signature};
-
-use crate::plan::Program;
-use crate::simd::Isa;
+use rldb_steps::plan::Program;
+use rldb_steps::simd::Isa;
 
 pub struct Native;
 

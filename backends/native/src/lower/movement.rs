@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::{Fact, Operands, axis_index, infer};
+use rldb_steps::kernels::movement::{self, look_up, pick};
+use rldb_steps::kernels::scalar::apply;
+use rldb_steps::plan::{Value, element_count};
 use rldb_tensor::{DataType, Tensor};
 
-use super::elementwise::apply;
 use super::{Lowering, held_type};
-use crate::kernels::movement::{self, look_up, pick};
-use crate::plan::{Value, element_count};
 
 pub(super) fn reshape<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let value = lowering.input(operands.node, 0)?;

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::facts::{Operands, reduced_axes};
+use rldb_steps::kernels::movement::transpose;
+use rldb_steps::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
+use rldb_steps::kernels::scalar::apply;
+use rldb_steps::plan::{Plan, Value};
 
-use super::elementwise::{apply, working_type};
+use super::elementwise::working_type;
 use super::operators::require;
 use super::{Lowering, to_f32};
-use crate::kernels::movement::transpose;
-use crate::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
-use crate::plan::{Plan, Value};
 
 const DEFAULT_EPSILON: f32 = 1e-5;
 

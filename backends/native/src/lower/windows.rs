@@ -2,16 +2,16 @@
 
 use anyhow::{Result, ensure};
 use rldb_onnx::facts::{Operands, Window};
+use rldb_steps::kernels::dense::Rows;
+use rldb_steps::kernels::movement::pick;
+use rldb_steps::kernels::rows::{Reduction, reduce};
+use rldb_steps::plan::{Plan, Value, element_count};
 use rldb_tensor::{strided_offsets, strides};
 
 use super::fusion::Ending;
 use super::operators::require;
 use super::products::{Arrangement, Multiplicand};
 use super::{Lowering, input_name, to_f32};
-use crate::kernels::dense::Rows;
-use crate::kernels::movement::pick;
-use crate::kernels::rows::{Reduction, reduce};
-use crate::plan::{Plan, Value, element_count};
 
 fn window(operands: &Operands<'_>) -> Result<Window> {
     let (node, window) = (operands.node, Window::of(operands)?);

@@ -230,14 +230,14 @@ impl Ports<'_> {
         Sink::of(value)
     }
 
-    pub fn finish(
+    pub(crate) fn finish(
         self,
         step: impl FnMut(&Memory) -> Result<(), Fault> + Send + 'static,
     ) -> Result<()> {
         self.push(Box::new(step))
     }
 
-    pub fn finish_kernel(self, kernel: impl Kernel) -> Result<()> {
+    pub(crate) fn finish_kernel(self, kernel: impl Kernel) -> Result<()> {
         let step = self.plan.isa.specialize(kernel);
         self.push(step)
     }

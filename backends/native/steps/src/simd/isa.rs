@@ -94,7 +94,7 @@ impl Isa {
         with_vector!(self, V => V::GEOMETRY)
     }
 
-    pub fn specialize(self, mut kernel: impl Kernel) -> Step {
+    pub(crate) fn specialize(self, mut kernel: impl Kernel) -> Step {
         with_vector!(self, V => Box::new(move |memory: &Memory| {
             kernel.run::<V>(memory);
             Ok(())

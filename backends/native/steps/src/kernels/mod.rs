@@ -2,10 +2,11 @@
 //! result. None of them knows of ONNX nodes.
 
 pub mod activation;
-pub mod binary;
+mod binary;
 pub mod cast;
 pub mod dense;
 pub mod lstm;
 pub mod movement;
 pub mod quantize;
 pub mod rows;
+pub mod scalar;

@@ -11,6 +11,8 @@ use super::{Fault, Home, Label, Memory, Plan, Step, layout};
 use crate::float_mode::FlushDenormals;
 
 pub struct Program {
+    /// Of the weights and the arena.
+    pub size_bytes: usize,
     steps: Vec<Step>,
     memory: Memory,
     profile: Option<Profile>,
@@ -55,7 +57,15 @@ impl Program {
             #[cfg(debug_assertions)]
             sizes,
         };
-        Ok(Program { steps, memory, profile, labels, bound, _block: block })
+        Ok(Program {
+            size_bytes: layout.size_bytes,
+            steps,
+            memory,
+            profile,
+            labels,
+            bound,
+            _block: block,
+        })
     }
 
     pub fn bind(&mut self, buffers: &Buffers) {

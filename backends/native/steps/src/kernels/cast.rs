@@ -8,7 +8,7 @@ use rldb_tensor::{DataType, Element};
 use crate::plan::{Memory, Plan, Sink, Source, Value};
 use crate::simd::{Kernel, Vector};
 
-pub fn map<T: Element, U: Element>(
+pub(super) fn map<T: Element, U: Element>(
     plan: &mut Plan,
     value: &Value,
     function: impl Fn(T) -> U + Send + 'static,
