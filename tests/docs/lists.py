@@ -56,6 +56,7 @@ NOT_RUN = {
     "docs/deploy.md": {
         "cross/package.sh": COMPILES,
         "cargo install": COMPILES,
+        "tar -xzf": "it needs a package; scripts/test-cross unpacks one",
         "cross/deploy.sh": HOST,
         "--sshloginfile": HOST,
     },

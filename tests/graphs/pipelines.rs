@@ -8,7 +8,7 @@ use rldb_fuzz::Random;
 use rldb_native::Native;
 use rldb_onnx::signature::{Overrides, Signature};
 use rldb_onnx::{Model, summary};
-use rldb_quantize::{Calibrated, Mode, Network, Ranges, with_float_weights};
+use rldb_quantize::{Calibrated, Mode, Network, Ranges, adapt};
 use rldb_tensor::{DataType, Tensor};
 
 fn prepared(model: &Model) -> Result<Model> {
@@ -93,7 +93,8 @@ pub fn quantize(model: &Model, mode: Mode, samples: usize, random: &mut Random) 
     }
     let result = Model::decode(narrowed.bytes, "".as_ref()).expect("the result is not valid");
     if mode == Mode::Static {
-        with_float_weights(&result)?;
+        adapt(&result, &result, &["float_weights".to_owned()], &[])?;
     }
+    compile_and_run(&prepared(&result)?.encode(), "auto", random)?;
     Ok(result)
 }

@@ -115,6 +115,18 @@ fn a_fuzzed_reply_is_refused_or_fills_the_outputs() {
 }
 
 #[test]
+fn fuzzed_options_are_taken_or_refused() {
+    let seeds = ["timeout=0.5 max_message_mb=2 state=server", "observed.x=uint8[8,3] dtype.x=int8"];
+    let tokens: &[&[u8]] = &[b"=", b".", b"[", b",", b"-", b"e9", b"nan"];
+    Target::new("the remote backend's options").tokens(tokens).bytes(&seeds, |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        let pairs = text.split(' ').filter_map(|flag| flag.split_once('='));
+        Options::parse(&Vec::from_iter(pairs.map(|(key, value)| (key.into(), value.into()))))
+            .is_ok()
+    });
+}
+
+#[test]
 fn a_chunk_of_no_steps_is_refused() {
     let reply = msgpack::encode(&array(&[0, 2], Arrays::Openpi));
     let error = act(&Greeting::default(), WebSocket, "observed=[3] chunk=first", &reply);

@@ -79,3 +79,20 @@ fn nearest<'a>(typed: &str, help: &'a str) -> Option<&'a str> {
     let (distance, flag) = flags.map(|flag| (strsim::levenshtein(typed, flag), flag)).min()?;
     (3 * distance <= flag.len() - "--".len() && distance > 0).then_some(flag)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_command_line_is_taken_or_refused() {
+        let help = "Usage: x [--strict] [--rename <a> <b>] [--title <text>] [--] [<file...>]";
+        let seeds = ["- --strict --rename a b --title=é -- -o", "--strict --rename=a b"];
+        let target = rldb_fuzz::Target::new("command line of rldb-report");
+        target.tokens(&[b" ", b"=", b"--"]).bytes(&seeds, |bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            nearest(&text, help);
+            for_argh(text.split(' '), help).is_ok()
+        });
+    }
+}

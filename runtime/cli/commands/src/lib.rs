@@ -9,6 +9,8 @@ mod env_flags;
 mod evaluate;
 mod export;
 mod flags;
+#[cfg(test)]
+mod fuzz;
 mod infer;
 mod info;
 mod inspect;
