@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
 use rldb_jobs::ModelFile;
 use rldb_local::{Settings, State};
-use rldb_onnx::signature::{Batch, InputRole, Signature};
+use rldb_onnx::signature::{Batch, Signature};
 use rldb_tensor::Tensor;
 
 use super::describe;
