@@ -68,7 +68,7 @@ def test_a_trainer_goes_on_when_its_records_meet_a_full_disk(tmp_path):
         subprocess.Popen(command, cwd=tmp_path, stdout=full, stderr=said) as server,
     ):
         try:
-            until(lambda: "No space" in errors.read_text(), "it met the full disk")
+            until(lambda: "cannot write" in errors.read_text(), "it met the full disk")
             [address] = re.findall(r"listening on (\S+)", errors.read_text())
             flags = ["--trainer", address, "--env=Pendulum-v1", "--n-episodes=1"]
             with Program(tmp_path, "agent", *flags) as agent:
