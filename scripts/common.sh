@@ -21,8 +21,12 @@ need() {
 need cargo "install Rust 1.94 or later with rustup"
 need cc "install a C compiler, such as Debian's build-essential"
 
+has_backend() {
+    [[ $(rldb info --backend "$1") == *'"available":true'* ]]
+}
+
 install_ort_if_missing() {
-    [[ $(rldb info --backend ort) == *'"available":true'* ]] || rldb install ort >/dev/null
+    has_backend ort || rldb install ort >/dev/null
 }
 
 install_gymnasium_if_missing() {
