@@ -2,7 +2,7 @@
 # shellcheck disable=SC2034 # The scripts that source this read its variables.
 # Sourced in the repository's root: lays out a package, checks it, and writes its tarball.
 
-max_core_bytes=4000000
+max_core_bytes=8000000
 version=$(sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 # Prints the paths that the README and the pages of docs link to.

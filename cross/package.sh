@@ -61,12 +61,12 @@ package_usual() {
     build_for "$1" --release "${crates[@]}"
     # Apart, so that their crates' features stay out of rldb.
     local others=(--package rldb-report --package rldb-net --package rldb-remote)
-    build_for "$1" --profile quick "${others[@]}"
-    files+=("$built"/quick/{rldb-report,rldb-net,librldb_remote.so}) crates+=("${others[@]}")
+    build_for "$1" --release "${others[@]}"
+    files+=("$built"/release/{rldb-report,rldb-net,librldb_remote.so}) crates+=("${others[@]}")
     if $with_tract; then
         # Alone, so that the other crates' features never make cargo compile tract again.
-        build_for "$1" --profile quick --package rldb-tract
-        files+=("$built/quick/librldb_tract.so") crates+=(--package rldb-tract)
+        build_for "$1" --release --package rldb-tract
+        files+=("$built/release/librldb_tract.so") crates+=(--package rldb-tract)
     fi
     lay_out "$tree" "${files[@]}"
     python3 cross/notices.py --arch "$1" "${crates[@]}" >"$tree/THIRD-PARTY-NOTICES"

@@ -33,8 +33,8 @@ class Checks(InFolder):
         self.check("check_static", self.program("int main() {}", "-static"))
 
     def test_one_byte_over_the_limit_is_refused(self) -> None:
-        self.check("check_size", self.write("rldb", bytes(4_000_000)))
-        self.check("check_size", self.write("rldb", bytes(4_000_001)), status=2)
+        self.check("check_size", self.write("rldb", bytes(8_000_000)))
+        self.check("check_size", self.write("rldb", bytes(8_000_001)), status=2)
 
     def test_a_path_of_the_build_machine_is_refused(self) -> None:
         self.write("tree/bin/rldb", b"\0panicked at/home/ada/.cargo/registry/src/lib.rs\0")

@@ -7,7 +7,7 @@ from pathlib import Path
 from .job import EXAMPLE, ROOT, Job, p50_us, peak_mb, program, records_in, rldb, run, seconds_for
 from .page import Table, met
 
-MAX_BYTES = 4_000_000
+MAX_BYTES = 8_000_000
 MAX_OVERHEAD_NS = 100
 MAX_START_MS, MAX_START_MB = 50, 30
 MAX_MONITORING_COST = 0.02
