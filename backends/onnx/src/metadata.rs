@@ -22,3 +22,13 @@ pub const RAW_FRAMES_PREFIX: &str = "raw_frames/";
 pub const NOISE_INPUT: &str = "action_noise";
 /// `docs/quantize.md` gives its form.
 pub const QUANTIZATION: &str = "rldb.quantization";
+
+/// Not ours: mjlab and its relatives list the joints, in the order of the action's values.
+pub const JOINT_NAMES: &str = "joint_names";
+
+/// The items of another exporter's list, which is `a,b` or as Python prints it: `['a', 'b']`.
+pub fn items(list: &str) -> Vec<&str> {
+    let is_decoration = |c: char| c.is_whitespace() || "[]()'\"".contains(c);
+    let items = list.split(',').map(|item| item.trim_matches(is_decoration));
+    items.filter(|item| !item.is_empty()).collect()
+}

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use rldb_onnx::signature::{InputRole, Output, OutputRole, Overrides, Signature};
-use rldb_onnx::{Model, Port, summary};
+use rldb_onnx::{Model, Port, metadata, summary};
 use rldb_record::{ModelId, fill};
 
 pub use self::prepare::{Plan, Prepared};
@@ -95,6 +95,11 @@ impl ModelFile {
 
     pub fn json_metadata(&self, key: &str) -> Option<serde_json::Value> {
         serde_json::from_str(self.metadata(key)?).ok()
+    }
+
+    pub fn joint_names(&self) -> Option<Vec<String>> {
+        let names = metadata::items(self.metadata(metadata::JOINT_NAMES)?);
+        Some(names.into_iter().map(String::from).collect())
     }
 
     pub fn label(&self) -> Option<&Label> {
