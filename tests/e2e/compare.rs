@@ -43,13 +43,20 @@ fn a_policy_passes_against_itself_by_reward_on_paired_seeds() {
 #[test]
 fn a_few_episodes_cannot_pass_unless_the_tolerance_is_wide() {
     let sandbox = Sandbox::default();
-    let verdict = |flags: &str| {
+    let compare = |flags: &str, status| {
         let line = format!(
             "rldb compare pendulum.onnx pendulum.onnx --env Pendulum-v1 --n-episodes 5 {flags}"
         );
-        sandbox.run(&line).exits(0).only("comparison")["verdict"].clone()
+        sandbox.run(&line).exits(status).only("comparison")
     };
-    assert_eq!([verdict(""), verdict("--reward-tolerance 200")], ["caution", "pass"]);
+    let few = compare("", 1);
+    assert_eq!(
+        (text(&few, "verdict"), text(&few, "caution_cause")),
+        ("caution", "too_little_evidence")
+    );
+    assert!(text(&few, "recommendation").contains("--n-episodes 80"), "{few}");
+    assert_eq!(compare("--allow-caution", 0)["verdict"], "caution");
+    assert_eq!(compare("--reward-tolerance 200", 0)["verdict"], "pass");
 }
 
 #[test]
@@ -68,7 +75,7 @@ fn without_an_environment_actions_decide_and_it_says_so() {
     let sandbox = Sandbox::default();
     sandbox.model("a.onnx", &dense(&[&[1.0, 0.0], &[0.0, 1.0]], "action"));
     let mut cases =
-        [(0.01, 1.0, "pass", 0), (0.0, 2.0, "caution", 0), (1.0, 0.0, "fail", 1)].into_iter();
+        [(0.004, 1.0, "pass", 0), (0.0, 2.0, "fail", 1), (1.0, 0.0, "fail", 1)].into_iter();
     let diagnoses = cases.by_ref().map(|(crossed, straight, verdict, status)| {
         sandbox.model("b.onnx", &dense(&[&[straight, crossed], &[crossed, straight]], "out"));
         let record = sandbox
@@ -77,7 +84,7 @@ fn without_an_environment_actions_decide_and_it_says_so() {
             .says(&["noise"])
             .only("comparison");
         assert_eq!((text(&record, "verdict"), text(&record, "basis")), (verdict, "actions"));
-        assert!(text(&record, "recommendation").contains("Reward was not checked"));
+        assert_eq!(text(&record, "recommendation").contains("Reward was not checked"), status == 0);
         record["diagnosis"].as_str().unwrap_or_default().to_owned()
     });
     let [none, scaled, reordered] = &diagnoses.collect::<Vec<_>>()[..] else { panic!() };

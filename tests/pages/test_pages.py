@@ -113,7 +113,7 @@ class Pages(unittest.TestCase):
     def test_a_comparison_and_a_tuning_fit_a_phone(self) -> None:
         judged = "--env Pendulum-v1 --n-episodes 20"
         records = self.records(f"compare a.onnx b.onnx {judged}")
-        records[0]["per_dimension_range_error"] *= 3
+        records[0]["per_dimension_error"] *= 3
         records += self.records("tune a.onnx --backend native --output-model best.onnx")
         page = self.show(records, 400)
         titles = {"Paired returns", "Change in return", "Error by action dimension"}

@@ -25,6 +25,9 @@ pub const QUANTIZATION: &str = "rldb.quantization";
 
 /// Not ours: mjlab and its relatives list the joints, in the order of the action's values.
 pub const JOINT_NAMES: &str = "joint_names";
+/// From the same exporters: a joint's target is its default angle plus its scale times its action.
+pub const ACTION_SCALE: &str = "action_scale";
+pub const DEFAULT_POSE: &str = "default_joint_pos";
 
 /// The items of another exporter's list, which is `a,b` or as Python prints it: `['a', 'b']`.
 pub fn items(list: &str) -> Vec<&str> {

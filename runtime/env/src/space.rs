@@ -19,6 +19,9 @@ pub struct Spec {
     /// How fast its steps are meant to be shown.
     pub frames_per_s: Option<f64>,
     pub has_masks: bool,
+    /// Whether an episode is known to terminate only when the robot falls.
+    #[serde(default)]
+    pub terminates_by_falling: bool,
     pub warnings: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Error, Result};
 use rldb_platform::{Machine, exit_if_nvml_is_stuck, override_warnings};
-use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, Verdict, fill};
+use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, fill};
 
 use crate::interrupt;
 use crate::output::{Console, Output};
@@ -88,7 +88,6 @@ impl Job {
                 self.console.error(&failure.message);
             }
             Body::Verification(verification) if !verification.passed => self.fail_gate(),
-            Body::Comparison(comparison) if comparison.verdict == Verdict::Fail => self.fail_gate(),
             Body::Model(model) if model.passed == Some(false) => self.fail_gate(),
             _ => {}
         }
@@ -122,6 +121,14 @@ impl Job {
 
     pub fn fail_gate(&mut self) {
         self.status = self.status.max(Status::GateFailed);
+    }
+
+    /// Fails the gate, and says why unless a table on the terminal is about to.
+    pub(crate) fn fail_gate_because(&mut self, label: &str, reason: &str) {
+        if !self.output.ends_in_table() {
+            self.console.line(label, reason);
+        }
+        self.fail_gate();
     }
 
     /// Reports an error that the rest of the command goes on after.

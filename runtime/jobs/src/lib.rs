@@ -24,6 +24,7 @@ mod address;
 mod agent;
 mod children;
 mod closed_loop;
+mod held_out;
 mod interrupt;
 mod job;
 mod label;
@@ -36,6 +37,7 @@ mod platform;
 mod rows;
 mod runner;
 mod selection;
+mod self_check;
 
 pub use address::shows_token;
 pub use agent::AgentOptions;

@@ -2,13 +2,14 @@
 
 use rldb_record::{Evaluation, SeededReturn, fill};
 
+use crate::judge::count_failures;
 use crate::moments::{deviation, mean, mean_interval};
 use crate::rollout::Played;
 
 const WORST_SHOWN: usize = 5;
 
 /// `episodes` are in order, and at least one.
-pub fn summarise(episodes: &[Played], first_seed: u64) -> Evaluation {
+pub fn summarise(episodes: &[Played], first_seed: u64, terminates_by_falling: bool) -> Evaluation {
     let returns: Vec<f64> = episodes.iter().map(|episode| episode.reward).collect();
     let lengths: Vec<u64> = episodes.iter().map(|episode| episode.length).collect();
     let mut ranked: Vec<(f64, u64)> = returns.iter().copied().zip(0..).collect();
@@ -28,6 +29,7 @@ pub fn summarise(episodes: &[Played], first_seed: u64) -> Evaluation {
         interquartile_mean: Some(middle.iter().map(|m| m.0).sum::<f64>() / middle.len() as f64),
         worst_episodes: ranked.iter().take(WORST_SHOWN).map(seeded).collect(),
         success_rate: reports_success.then(|| successes as f64 / episodes.len() as f64),
+        failures: count_failures(episodes, terminates_by_falling),
         eval_timesteps: lengths.iter().sum(),
         eval_episodes: episodes.len() as u64,
         returns,
@@ -44,7 +46,7 @@ mod tests {
         let episode =
             |(reward, success)| Played { reward, success, length: 2, ..Played::default() };
         let all = [(4.0, Some(true)), (-100.0, Some(false)), (2.0, None), (6.0, Some(true))];
-        let summary = summarise(&all.map(episode), 10);
+        let summary = summarise(&all.map(episode), 10, false);
         assert_eq!((summary.mean_reward, summary.interquartile_mean), (-22.0, Some(3.0)));
         assert_eq!((summary.worst_episodes[0].seed, summary.worst_episodes[1].seed), (11, 12));
         assert_eq!((summary.success_rate, summary.eval_timesteps), (Some(0.5), 8));

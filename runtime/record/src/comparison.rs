@@ -38,6 +38,11 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// What the verdict rests on: `reward` or `actions`.
     pub basis: String,
+    /// For `caution`: `harm` where there is evidence of it, else `too_little_evidence`.
+    pub caution_cause: Option<String>,
+    /// What fails the candidate whatever it earns, such as a broken export: a clause for each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
     /// What to do, in sentences.
     pub recommendation: String,
     /// The first model.
@@ -101,6 +106,14 @@ pub struct ActionError {
     pub action_cosine_similarity: Option<f64>,
     /// The MSE over the variance of the reference's actions.
     pub action_relative_error: Option<f64>,
+    /// The largest of `per_dimension_error`. A verdict by actions rests on it.
+    pub worst_dimension_error: Option<f64>,
+    /// For each continuous action or score: the root of its MSE over the reference's deviation.
+    pub per_dimension_error: Option<Vec<f64>>,
+    /// The largest absolute error of each value of an action, in the actions' unit.
+    pub per_dimension_max_error: Option<Vec<f64>>,
+    /// What each value of an action drives, where a model's metadata says.
+    pub joint_names: Option<Vec<String>>,
     /// The mean squared error of each value of an action.
     pub per_dimension_mse: Option<Vec<f64>>,
     /// For each continuous action: the root of its MSE, as a share of its range.
@@ -139,6 +152,13 @@ pub struct RewardComparison {
     pub interval: [f64; 2],
     /// The loss that is accepted, in units of return.
     pub tolerance: f64,
+    /// The episodes that the reference failed: it fell, had no success, ended badly or collapsed.
+    pub reference_failures: Option<u64>,
+    /// The episodes that the candidate failed.
+    pub candidate_failures: Option<u64>,
+    /// Of the one-sided sign test, over the seeds that only one failed, that the candidate fails
+    /// more often.
+    pub failure_p_value: Option<f64>,
     /// The episodes in which the reference earned far less than the candidate.
     pub reference_collapses: u64,
     /// The episodes in which the candidate earned far less than the reference.
@@ -174,8 +194,12 @@ pub struct Candidate {
     pub verdict: Option<Verdict>,
     /// What the verdict rests on: `reward` or `actions`.
     pub basis: Option<String>,
+    /// For `caution`: `harm` where there is evidence of it, else `too_little_evidence`.
+    pub caution_cause: Option<String>,
     /// Without its returns, unless it is from the final seeds.
     pub reward: Option<RewardComparison>,
+    /// The worst action's RMS error against FP32, over the deviation of FP32's.
+    pub worst_dimension_error: Option<f64>,
     /// The mean squared error against FP32, in the square of the actions' unit.
     pub action_mse: Option<f64>,
     /// For discrete actions: the share of samples where all of them agree with FP32's.

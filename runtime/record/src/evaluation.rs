@@ -36,6 +36,9 @@ pub struct Evaluation {
     pub worst_episodes: Vec<SeededReturn>,
     /// The share of episodes whose last step reported `is_success` or `success`, where any did.
     pub success_rate: Option<f64>,
+    /// The episodes that fell, had no success, or had the worse of two endings. It is absent where
+    /// nothing tells a good ending from a bad one.
+    pub failures: Option<u64>,
     /// The steps that the policy was trained for.
     pub n_timesteps: Option<u64>,
     /// The steps of all the episodes.

@@ -25,7 +25,8 @@ pub struct Verification {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Check {
-    /// `golden`, `backend` (another one), `batch` (a batch against its single rows) or `repeat`.
+    /// `golden`, `backend` (another one), `batch` (a batch against its single rows), `repeat`, or
+    /// `model` for a fault that the model shows by itself.
     pub basis: String,
     /// The golden file, the other backend or the batch size.
     pub against: String,

@@ -11,7 +11,7 @@ verdict_command! {
     #[argh(subcommand, name = "compare", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} policy.onnx policy_int8.onnx --env Pendulum-v1")]
     #[argh(example = "{command_name} policy.onnx --backend native --backend ort")]
-    #[argh(error_code(1, "The verdict is fail."))]
+    #[argh(error_code(1, "The verdict is fail or caution."))]
     pub struct Compare {
         /// the model to measure against
         #[argh(positional)]

@@ -188,9 +188,13 @@ macro_rules! verdict_command {
                 )]
                 reward_tolerance: rldb_jobs::RewardTolerance,
 
-                /// without an environment: the action MSE to accept (default 0.01)
+                /// without an environment: a pass also needs an action MSE below this (default 0.01)
                 #[argh(option, arg_name = "x", default = "0.01", from_str_fn(crate::values::tolerance))]
                 mse_threshold: f64,
+
+                /// exit with 0 for a verdict of caution
+                #[argh(switch)]
+                allow_caution: bool,
 
                 /// use no environment, though the model names one
                 #[argh(switch)]
@@ -210,6 +214,7 @@ macro_rules! verdict_command {
                     num_samples: None,
                     mse_threshold: self.mse_threshold,
                     seed: self.seed,
+                    allows_caution: self.allow_caution,
                 }
             }
 

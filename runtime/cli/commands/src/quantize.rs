@@ -10,10 +10,10 @@ use crate::values;
 const DEFAULT_PERCENTILE: f64 = 99.99;
 
 verdict_command! {
-    /// Write a smaller copy of a policy, in INT8 or FP16, as standard ONNX. With an environment,
-    /// calibrate in it and judge the result by its reward.
+    /// Write a smaller copy of a policy, in INT8 or FP16, as standard ONNX. With an environment or
+    /// observations, calibrate on them and judge the result.
     #[argh(subcommand, name = "quantize", help_triggers("-h", "--help"))]
-    #[argh(error_code(1, "The verdict is fail. The file is written all the same."))]
+    #[argh(error_code(1, "The verdict is fail or caution. The file is written all the same."))]
     #[argh(example = "{command_name} policy.onnx --mode weights --env Pendulum-v1")]
     #[argh(example = "{command_name} policy.onnx --mode static --calibration-file states.npz")]
     pub struct Quantize {

@@ -25,9 +25,10 @@ model_command! {
         #[argh(option, arg_name = "key")]
         actions_key: Option<String>,
 
-        /// the absolute tolerance for floats (default 1e-4)
-        #[argh(option, arg_name = "x", default = "1e-4", from_str_fn(values::tolerance))]
-        atol: f64,
+        /// the absolute tolerance for floats (default: 1e-4, or 1e-5 of a row's largest value if
+        /// that is more)
+        #[argh(option, arg_name = "x", from_str_fn(values::tolerance))]
+        atol: Option<f64>,
 
         /// the tolerance relative to the expected value, added to --atol (default 0)
         #[argh(option, arg_name = "x", default = "0.0", from_str_fn(values::tolerance))]
@@ -73,7 +74,7 @@ impl Verify {
                 Reference::Consistency { observations, samples: self.num_samples, seed: self.seed }
             }
         };
-        let tolerance = Tolerance { absolute: self.atol, relative: self.rtol };
+        let tolerance = Tolerance::new(self.atol, self.rtol);
         let (model, batch_size) = (self.model, self.batch_size);
         verify::run(
             job,

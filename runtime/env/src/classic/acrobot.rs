@@ -15,6 +15,7 @@ pub const TASK: Task = Task {
     ids: &["Acrobot-v1"],
     actions: Actions::OneOf(3),
     max_episode_steps: 500,
+    terminates_by_falling: false,
     step_s: Some(STEP_S),
     frames_per_s: 15.0,
     start: |random| array::from_fn(|_| f64::from(random.uniform(-0.1, 0.1) as f32)),

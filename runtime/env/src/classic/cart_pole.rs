@@ -17,6 +17,7 @@ pub const TASK: Task = Task {
     ids: &["CartPole-v1"],
     actions: Actions::OneOf(2),
     max_episode_steps: 500,
+    terminates_by_falling: true,
     step_s: Some(STEP_S),
     frames_per_s: 50.0,
     start: |random| std::array::from_fn(|_| random.uniform(-0.05, 0.05)),

@@ -22,6 +22,7 @@ pub struct Task {
     ids: &'static [&'static str],
     actions: Actions,
     max_episode_steps: u64,
+    terminates_by_falling: bool,
     step_s: Option<f64>,
     frames_per_s: f64,
     start: fn(&mut NumpyRandom) -> State,
@@ -65,6 +66,7 @@ impl Task {
                 high: vec![Some(high)],
             },
             max_episode_steps: Some(self.max_episode_steps),
+            terminates_by_falling: self.terminates_by_falling,
             step_s: self.step_s,
             frames_per_s: Some(self.frames_per_s),
             ..Spec::default()

@@ -13,6 +13,7 @@ pub const DISCRETE: Task = Task {
     ids: &["MountainCar-v0"],
     actions: Actions::OneOf(3),
     max_episode_steps: 200,
+    terminates_by_falling: false,
     step_s: None,
     frames_per_s: 30.0,
     start: |random| [random.uniform(-0.6, -0.4), 0.0, 0.0, 0.0],

@@ -13,6 +13,7 @@ pub const TASK: Task = Task {
     ids: &["Pendulum-v1", "Pendulum-v0"],
     actions: Actions::UpTo(MAX_TORQUE as f64),
     max_episode_steps: 200,
+    terminates_by_falling: false,
     step_s: Some(STEP_S),
     frames_per_s: 30.0,
     start: |random| [random.uniform(-PI, PI), random.uniform(-1.0, 1.0), 0.0, 0.0],

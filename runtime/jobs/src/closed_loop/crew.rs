@@ -170,7 +170,8 @@ impl Crew {
         let steps_per_s = steps as f64 / began.elapsed().as_secs_f64();
         self.members.iter_mut().for_each(|member| member.worker.hang_up());
         self.warnings.extend(doubts(&episodes, self.max_steps));
-        Ok(Outcome { episodes, n_envs, threads, steps_per_s, warnings: self.warnings })
+        let (terminates_by_falling, warnings) = (self.spec.terminates_by_falling, self.warnings);
+        Ok(Outcome { episodes, terminates_by_falling, n_envs, threads, steps_per_s, warnings })
     }
 
     /// Returns the number of environments.

@@ -5,6 +5,7 @@ use rldb_measure::rollout::Played;
 
 pub struct Outcome {
     pub episodes: Vec<Played>,
+    pub terminates_by_falling: bool,
     pub n_envs: u64,
     pub threads: usize,
     pub steps_per_s: f64,

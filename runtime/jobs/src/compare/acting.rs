@@ -1,27 +1,39 @@
 //! Two models' actions on the same observations.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result, ensure};
 use rldb_env::Space;
-use rldb_measure::judge::{Acted, action_error, saturation};
+use rldb_measure::judge::{
+    Acted, AsScores, Evidence, Layout, action_error, as_scores, bounds_fault, is_constant,
+    saturation,
+};
 use rldb_measure::rollout::Choice;
 use rldb_onnx::metadata;
 use rldb_onnx::signature::OutputRole;
 use rldb_record::ActionError;
 use serde_json::Value;
 
-use super::Contender;
+use super::{Contender, Showing};
 use crate::closed_loop::choice_for;
 use crate::model_file::ModelFile;
 use crate::observations::{MASKS, ObservationFile};
 use crate::runner::Runner;
 
 const FEW_ROWS: usize = 100;
+/// With fewer rows, one action for them all says nothing about the observations.
+const MIN_CONSTANT_ROWS: usize = 8;
 
 #[derive(Default)]
 pub struct Difference {
     pub error: ActionError,
     /// The reference's and the candidate's.
     pub saturations: [Option<f64>; 2],
+    /// Whether the candidate's action differed between any two rows.
+    pub has_varied: bool,
+    is_reference_constant: bool,
+    bounds_fault: Option<String>,
+    as_scores: Option<AsScores>,
 }
 
 type Side<'a> = (&'a mut Contender, &'a ObservationFile);
@@ -34,10 +46,10 @@ impl Difference {
         space: Option<&Space>,
         rows: usize,
     ) -> Result<Difference> {
-        let stated =
-            [&reference, &candidate].iter().find_map(|(side, _)| stated_bounds(&side.model));
-        let counts =
-            [&reference, &candidate].iter().find_map(|(side, _)| stated_counts(&side.model));
+        let models = [&reference, &candidate].map(|(side, _)| Rc::clone(&side.model));
+        let stated = models.iter().find_map(|model| stated_bounds(model));
+        let counts = models.iter().find_map(|model| stated_counts(model));
+        let may_be_scores = space.is_none() && !says_it_gives_actions(reference.0);
         let mut both = [act_soundly(reference, space, rows)?, act(candidate, space, rows)?];
         let [first, second] =
             both.each_ref().map(|acted| (acted.actions[0].len(), acted.is_discrete));
@@ -57,15 +69,63 @@ impl Difference {
             "its action has {other} values, and the reference's {width}; compare two forms of one \
              policy, or name the action with --action-output"
         );
-        let bounds = space.map(|space| space.bounds().collect()).or(stated);
-        let bounds: Option<Vec<(f64, f64)>> = bounds.filter(|bounds: &Vec<(f64, f64)>| {
-            bounds.len() == width && bounds.iter().all(|(low, high)| (high - low).is_finite())
-        });
+        let fits = |length: usize| length == width;
+        let names = models.iter().find_map(|model| model.joint_names());
+        let joint_names = names.as_deref().filter(|names| fits(names.len()));
+        let bounds: Option<Vec<_>> = space.map(|space| space.bounds().collect()).or(stated);
+        let bounds = bounds.as_deref().filter(|bounds| fits(bounds.len()));
+        let finite = bounds.filter(|all| all.iter().all(|(low, high)| (high - low).is_finite()));
+        let error = action_error(reference, candidate, Layout { bounds: finite, joint_names });
+        let is_continuous = error.action_agreement.is_none();
         Ok(Difference {
-            error: action_error(reference, candidate, bounds.as_deref()),
-            saturations: both.each_ref().map(|acted| saturation(acted, bounds.as_ref()?)),
+            saturations: both.each_ref().map(|acted| saturation(acted, finite?)),
+            has_varied: !is_constant(&candidate.actions),
+            is_reference_constant: is_continuous
+                && reference.actions.len() >= MIN_CONSTANT_ROWS
+                && is_constant(&reference.actions),
+            bounds_fault: bounds
+                .and_then(|all| bounds_fault(reference, candidate, all, joint_names)),
+            as_scores: (may_be_scores && is_continuous && width > 1)
+                .then(|| as_scores(&reference.actions, &candidate.actions)),
+            error,
         })
     }
+
+    /// Together with what the candidate showed in an environment, if it played.
+    pub fn into_evidence(self, showing: Option<&Showing>, is_on_noise: bool) -> Evidence {
+        let mut actions = self.error;
+        if showing.is_some_and(|showing| showing.reward.is_none()) {
+            actions.non_finite_samples = actions.non_finite_samples.max(Some(1));
+        }
+        // Whole episodes know better than a sample of their steps who leaves the bounds.
+        let bounds_fault = match showing.map(|showing| showing.unbounded_episodes) {
+            Some([by_reference, _]) if by_reference > 0 => None,
+            Some([_, episodes]) if episodes > 0 => self.bounds_fault.or(Some(format!(
+                "its actions leave their bounds in {episodes} episodes, and the reference's in none"
+            ))),
+            _ => self.bounds_fault,
+        };
+        Evidence {
+            actions,
+            reward: showing.and_then(|showing| showing.reward.clone()),
+            faults: bounds_fault.into_iter().collect(),
+            is_on_noise,
+            is_reference_constant: self.is_reference_constant,
+            as_scores: self.as_scores,
+        }
+    }
+}
+
+/// Whether the user, the metadata or the output's name rules out that its values are scores.
+fn says_it_gives_actions(Contender { model, runner, .. }: &Contender) -> bool {
+    let is_named = runner.signature.outputs_with(OutputRole::Action).any(|output| {
+        let name = output.port.name.to_lowercase();
+        ["action", "joint", "torque", "target"].iter().any(|word| name.contains(word))
+    });
+    is_named
+        || model.options.overrides.action_output.is_some()
+        || stated_bounds(model).is_some()
+        || model.joint_names().is_some()
 }
 
 /// Nothing can be judged against a reference that gives NaN.

@@ -2,14 +2,9 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
-use rldb_env::Space;
-use rldb_measure::judge::compare_returns;
-use rldb_measure::rollout::Schedule;
-use rldb_record::RewardComparison;
+use anyhow::Result;
 
-use super::Criteria;
-use crate::closed_loop::{Crew, Goal, Outcome, Player, World};
+use crate::closed_loop::{Player, World};
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
 use crate::runner::Runner;
@@ -19,13 +14,6 @@ pub struct Contender {
     pub model: Rc<ModelFile>,
     pub runner: Runner,
     pub world: Option<World>,
-}
-
-pub struct Season {
-    pub outcome: Outcome,
-    pub space: Space,
-    env_id: String,
-    first_seed: u64,
 }
 
 impl Contender {
@@ -49,35 +37,14 @@ impl Contender {
         Contender { model: Rc::clone(model), runner, world }
     }
 
+    /// Another form of this model, on the same backend and in the same environment.
+    pub fn alongside(&self, job: &mut Job, model: &Rc<ModelFile>) -> Result<Contender> {
+        let Runner { plan, threads, .. } = &self.runner;
+        let runner = self.runner.copy(model, plan, *threads, &mut job.console)?;
+        Ok(Contender::new(model, runner, self.world.clone()))
+    }
+
     pub fn player(&self) -> Player<'_> {
         Player::Policy { model: &self.model, runner: &self.runner, is_stochastic: false }
-    }
-
-    /// From here on, the job's errors are about this model.
-    pub fn play(&self, job: &mut Job, criteria: &Criteria, first_seed: u64) -> Result<Season> {
-        job.model = Some(self.model.id.clone());
-        let world = self.world.as_ref().context("there is no environment")?;
-        let goal = Goal::episodes(criteria.episodes_in(world));
-        let crew = Crew::start(job, world, self.player(), goal.episodes)
-            .map_err(|error| world.with_way_out(error))?;
-        let (env_id, space) = (crew.env_id.clone(), crew.spec.action.clone());
-        let name = self.model.id.path.rsplit('/').next().unwrap_or_default();
-        let label = format!("{name} on {}", self.runner.backend.id.name);
-        let outcome =
-            crew.play(job, &label, Schedule { first_seed, ..Schedule::default() }, goal)?;
-        Ok(Season { outcome, space, env_id, first_seed })
-    }
-}
-
-impl Season {
-    /// `None` where this side's action held NaN.
-    pub fn against(&self, reference: &Season, criteria: &Criteria) -> Option<RewardComparison> {
-        self.outcome.check_sound(self.first_seed).ok()?;
-        let [reference, own] = [reference, self].map(|season| {
-            season.outcome.episodes.iter().map(|played| played.reward).collect::<Vec<_>>()
-        });
-        let mut reward = compare_returns(&reference, &own, criteria.reward_tolerance);
-        (reward.env_id, reward.first_seed) = (self.env_id.clone(), self.first_seed);
-        Some(reward)
     }
 }

@@ -1,20 +1,19 @@
 //! Two models that are loaded, to the record of their comparison.
 
 use anyhow::{Result, bail, ensure};
-use rldb_env::Space;
-use rldb_measure::judge::{self, RewardTolerance};
+use rldb_measure::judge::{self, Evidence, RewardTolerance};
 use rldb_measure::rollout::Schedule;
-use rldb_record::{ActionError, Body, Comparison, Record, RewardComparison, Side, Verdict, fill};
+use rldb_record::{Body, Comparison, Side, Verdict, fill};
 
-use super::{Contender, Difference, blind_spots};
-use crate::Job;
+use super::{Contender, Difference, Season, Showing, blind_spots, metadata};
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Samples, World};
 use crate::job::options;
 use crate::noise::noise_for;
 use crate::observations::ObservationFile;
+use crate::{Job, self_check};
 
-const USUAL_SAMPLES: usize = 1000;
+pub const USUAL_SAMPLES: usize = 1000;
 const TIMING_S: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +23,7 @@ pub struct Criteria {
     pub num_samples: Option<usize>,
     pub mse_threshold: f64,
     pub seed: u64,
+    pub allows_caution: bool,
 }
 
 impl Criteria {
@@ -38,18 +38,28 @@ impl Criteria {
         [&own[..], &world.as_options()].concat()
     }
 
+    /// Whether a verdict leaves the exit status at 0.
+    pub(crate) fn accepts(&self, verdict: Verdict) -> bool {
+        verdict == Verdict::Pass || (verdict == Verdict::Caution && self.allows_caution)
+    }
+
     pub(crate) fn episodes_in(&self, world: &World) -> u64 {
         self.n_episodes.unwrap_or(world.default_episodes())
     }
 }
 
-/// The reference comes first. Both have an environment, or neither.
+/// Emits the comparison, and fails the gate unless its verdict is accepted. The reference comes
+/// first. Both have an environment, or neither.
+///
+/// Where the candidate was fitted to `file`, its errors there flatter it. `held_out` then has those
+/// on rows that were left out of the fitting, and the worse of the two counts.
 pub(crate) fn compare(
     job: &mut Job,
     mut pair: [Contender; 2],
     file: Option<&ObservationFile>,
     criteria: &Criteria,
-) -> Result<Record> {
+    held_out: Option<Evidence>,
+) -> Result<()> {
     if let [Some(first), Some(second)] =
         pair.each_ref().map(|side| side.world.as_ref()?.name.as_ref())
     {
@@ -59,83 +69,86 @@ pub(crate) fn compare(
         );
     }
     let mut warnings = Vec::new();
-    let played = play(job, &pair, criteria, &mut warnings)?;
-    let has_broken = played.as_ref().is_some_and(|(_, reward)| reward.is_none());
-    let (space, reward) = played.unzip();
+    let played = play(job, &pair, criteria)?;
+    let (season, showing) = played.as_ref().map(|(season, showing)| (season, showing)).unzip();
+    if let Some((season, showing)) = &played {
+        warnings.extend([&season.outcome.warnings[..], &showing.warnings].concat());
+    }
+    let has_broken = showing.is_some_and(|showing| showing.reward.is_none());
     let (made, source) = match file {
         Some(file) => (None, file.path.display().to_string()),
         None => observations(job, &pair, criteria, has_broken, &mut warnings)?,
     };
     let files = made.as_ref().map_or([file; 2], |made| made.each_ref().map(Some));
+    let [reference, candidate] = &mut pair;
     let mut difference = Difference::default();
     if let [Some(first), Some(second)] = files {
         job.console.progress("comparing the actions");
-        let [reference, candidate] = &mut pair;
         let rows = criteria.num_samples.unwrap_or(usize::MAX);
-        difference = Difference::of((reference, first), (candidate, second), space.as_ref(), rows)?;
+        let space = season.map(|season| &season.space);
+        difference = Difference::of((reference, first), (candidate, second), space, rows)?;
         difference.error.observations = Some(source);
         if space.is_none() {
             let rows = difference.error.num_samples.unwrap_or(0) as usize;
             warnings.extend(blind_spots(&reference.runner, first, rows));
         }
     }
-    let Difference { error: mut actions, saturations } = difference;
-    if has_broken {
-        actions.non_finite_samples = actions.non_finite_samples.max(Some(1));
+    job.model = Some(candidate.model.id.clone());
+    let (saturations, has_varied) = (difference.saturations, difference.has_varied);
+    let mut evidence = difference.into_evidence(showing, showing.is_none() && file.is_none());
+    let verdict_of = |evidence: &Evidence| evidence.ruling(criteria.mse_threshold).verdict;
+    if let Some(held_out) = held_out.filter(|it| verdict_of(it) >= verdict_of(&evidence)) {
+        evidence = held_out;
     }
-    let reward = reward.flatten();
+    evidence.faults.extend(metadata::faults(&reference.model, &candidate.model));
+    evidence.faults.extend(self_check::faults(
+        &mut candidate.runner,
+        &candidate.model,
+        has_varied,
+    )?);
+    warnings.extend(metadata::losses(&reference.model, &candidate.model));
+    warnings.extend(evidence.doubt_about_scores());
+    let ruling = evidence.ruling(criteria.mse_threshold);
     let mut comparison = fill!(Comparison {
-        verdict: verdict(reward.as_ref(), &actions, criteria),
-        basis: if space.is_some() { "reward" } else { "actions" }.to_owned(),
-        actions,
-        reward,
+        verdict: ruling.verdict,
+        basis: if played.is_some() { "reward" } else { "actions" }.to_owned(),
+        caution_cause: ruling.caution_cause(),
+        faults: ruling.faults.clone(),
+        actions: evidence.actions,
+        reward: evidence.reward,
     });
 
-    job.model = Some(pair[1].model.id.clone());
-    let mut record = pair[1].runner.record(
-        job,
-        Body::Unknown,
-        options(criteria.as_options(pair[1].world.as_ref())),
-    );
-    record.warnings.extend(warnings.into_iter().chain(pair[0].runner.warnings.clone()));
+    let options = options(criteria.as_options(candidate.world.as_ref()));
+    let mut record = candidate.runner.record(job, Body::Unknown, options);
+    record.warnings.extend(warnings.into_iter().chain(reference.runner.warnings.clone()));
     record.warnings.extend(file.iter().flat_map(|file| file.warnings()));
     [comparison.reference, comparison.candidate] = timed_sides(pair, files)?;
     [comparison.reference.saturation, comparison.candidate.saturation] = saturations;
     add_ratios(&mut comparison);
-    comparison.recommendation = judge::recommendation(&comparison);
-    (record.body, record.seed) = (Body::Comparison(comparison.into()), Some(criteria.seed));
-    Ok(record)
-}
-
-pub(crate) fn verdict(
-    reward: Option<&RewardComparison>,
-    actions: &ActionError,
-    criteria: &Criteria,
-) -> Verdict {
-    match reward {
-        _ if actions.non_finite_samples > Some(0) => Verdict::Fail,
-        Some(reward) => judge::reward_verdict(reward),
-        None => judge::action_verdict(actions, criteria.mse_threshold),
+    comparison.recommendation = judge::recommendation(&comparison, &ruling);
+    let recommendation = comparison.recommendation.clone();
+    record.body = Body::Comparison(comparison.into());
+    record.seed = Some(criteria.seed);
+    job.emit(&record)?;
+    if !criteria.accepts(ruling.verdict) {
+        job.fail_gate_because(ruling.verdict.name(), &recommendation);
     }
+    Ok(())
 }
 
-/// With an environment: its actions, and the returns unless the candidate gave NaN.
+/// With an environment: the reference's episodes, and what the candidate showed against them.
 fn play(
     job: &mut Job,
-    [reference, candidate]: &[Contender; 2],
+    pair: &[Contender; 2],
     criteria: &Criteria,
-    warnings: &mut Vec<String>,
-) -> Result<Option<(Space, Option<RewardComparison>)>> {
-    if reference.world.is_none() {
+) -> Result<Option<(Season, Showing)>> {
+    if pair[0].world.is_none() {
         ensure!(criteria.n_episodes.is_none(), "--n-episodes needs an environment; add --env");
         return Ok(None);
     }
-    let baseline = reference.play(job, criteria, criteria.seed)?;
-    baseline.outcome.check_sound(criteria.seed)?;
-    let played = candidate.play(job, criteria, criteria.seed)?;
-    let reward = played.against(&baseline, criteria);
-    warnings.extend([baseline.outcome.warnings, played.outcome.warnings].concat());
-    Ok(Some((played.space, reward)))
+    let mut season = Season::of_reference(job, &pair[0], criteria, criteria.seed)?;
+    let showing = season.challenge(job, pair.each_ref(), criteria)?;
+    Ok(Some((season, showing)))
 }
 
 /// The same states in the form that each side takes, and where they are from.

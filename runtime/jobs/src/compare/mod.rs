@@ -3,17 +3,20 @@
 mod acting;
 mod contender;
 mod judging;
+mod metadata;
+mod season;
 mod sharing;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-pub(crate) use contender::{Contender, Season};
 
 pub(crate) use self::acting::{Difference, act_soundly, blind_spots};
+pub(crate) use self::contender::Contender;
 pub use self::judging::Criteria;
-pub(crate) use self::judging::{compare, verdict};
+pub(crate) use self::judging::{USUAL_SAMPLES, compare};
+pub(crate) use self::season::{Season, Showing};
 use crate::address::Server;
 use crate::closed_loop::EnvOptions;
 use crate::model_file::ModelFile;
@@ -71,6 +74,5 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         contenders.push(contender);
     }
     let Ok(contenders) = contenders.try_into() else { return Ok(()) };
-    let record = compare(job, contenders, file.as_ref(), &settings.criteria)?;
-    job.emit(&record)
+    compare(job, contenders, file.as_ref(), &settings.criteria, None)
 }

@@ -150,7 +150,7 @@ pub(crate) fn describe(
     (world, player): (&World, Player<'_>),
     [env_id, used]: [String; 2],
 ) -> Evaluation {
-    let mut evaluation = summarise(&outcome.episodes, first_seed);
+    let mut evaluation = summarise(&outcome.episodes, first_seed, outcome.terminates_by_falling);
     match player {
         Player::Policy { model, .. } => {
             evaluation.algo = model.metadata(metadata::ALGO).map(String::from);

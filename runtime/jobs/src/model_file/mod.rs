@@ -152,6 +152,7 @@ impl ModelFile {
             };
         };
         let mut warnings = [&self.import_warnings[..], &signature.doubts].concat();
+        warnings.extend(crate::self_check::frozen_state(self, &Plan::default()));
         if signature.outputs_with(OutputRole::Action).any(|action| action.is_sampled) {
             warnings.push(format!(
                 "the graph samples its action ({}), so that it differs from run to run and between \

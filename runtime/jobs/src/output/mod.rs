@@ -95,9 +95,13 @@ impl Output {
         self.state().if_cut_short = records;
     }
 
+    pub fn ends_in_table(&self) -> bool {
+        matches!(self.state().stdout, Stdout::Table(_))
+    }
+
     pub fn write(&mut self, record: &Record, console: &mut Console) -> Result<()> {
         // A table shows its records' warnings itself.
-        if !matches!(self.state().stdout, Stdout::Table(_)) {
+        if !self.ends_in_table() {
             let model = record.model.as_ref().map_or("", |model| &model.path);
             let backend = record.backend.as_ref().map(|backend| backend.name.as_str());
             record.warnings.iter().for_each(|warning| console.warn_about(model, backend, warning));

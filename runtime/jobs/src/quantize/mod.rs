@@ -5,6 +5,7 @@ mod advice;
 mod quantizer;
 mod rollouts;
 mod samples;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use rldb_record::Body;
 pub(crate) use rollouts::{SEED_BLOCK, calibration_in};
 
 use crate::closed_loop::{Crew, EnvOptions};
-use crate::compare::{Contender, Criteria, compare};
+use crate::compare::{Contender, Criteria};
 use crate::model_file::{ModelFile, resolve};
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
@@ -72,14 +73,19 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     record.backend = Some(quantizer.backend().clone());
     record.seed = file.is_none().then_some(criteria.seed);
     record.warnings.extend(warnings);
+    let obstacle = match &reference {
+        Some(_) => None,
+        None => verdict::obstacle(&source, calibration.as_ref(), quantizer.sample_count()),
+    };
+    record.warnings.extend(obstacle.iter().map(|why| format!("the result is not judged: {why}")));
     job.emit(&record)?;
+    drop(quantizer);
 
-    let Some(reference) = reference else { return Ok(()) };
-    let runner = &reference.runner;
-    let runner = runner.copy(&result, &runner.plan, runner.threads, &mut job.console)?;
-    let candidate = Contender::new(&result.into(), runner, reference.world.clone());
-    let verdict = compare(job, [reference, candidate], None, criteria)?;
-    job.emit(&verdict)
+    match (reference, calibration.filter(|_| obstacle.is_none())) {
+        (Some(reference), _) => verdict::by_reward(job, reference, result, criteria),
+        (None, Some(file)) => verdict::by_actions(job, settings, &source, result, &file),
+        (None, None) => Ok(()),
+    }
 }
 
 /// The source in its environment. One that only the model names may well not be installed on this

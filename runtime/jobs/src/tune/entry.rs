@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::Warning;
-use rldb_measure::judge::grounds;
-use rldb_record::{Backend, Candidate, Energy, System, Verdict, fill};
+use rldb_record::{Backend, Candidate, Energy, System, fill};
 
 use super::Goal;
 use super::ranking::Standing;
@@ -43,10 +42,14 @@ impl Form {
 pub struct Entry {
     pub form: Rc<Form>,
     pub backend: Option<Backend>,
-    /// Until it is out, or has had its final verdict.
+    /// Until it is out, or chosen.
     pub contender: Option<Contender>,
     /// The part of its energy per action that another form could save.
     avoidable_mj: f64,
+    /// How far its form's actions were from FP32's in the search.
+    pub action_error: f64,
+    /// It is still in only because `caution` is allowed, and comes after all that may pass.
+    pub is_doubtful: bool,
     pub warnings: Vec<String>,
     pub result: Candidate,
 }
@@ -60,7 +63,16 @@ impl Entry {
             stage: stage.to_owned(),
         });
         let form = Rc::clone(form);
-        Entry { form, backend, contender: None, avoidable_mj: 0.0, warnings: Vec::new(), result }
+        Entry {
+            form,
+            backend,
+            contender: None,
+            avoidable_mj: 0.0,
+            action_error: 0.0,
+            is_doubtful: false,
+            warnings: Vec::new(),
+            result,
+        }
     }
 
     pub fn is_standing(&self) -> bool {
@@ -72,21 +84,21 @@ impl Entry {
     }
 
     pub fn note(&mut self, judgement: &Judgement, keeps_returns: bool) {
-        let Judgement { verdict, reward, actions, .. } = judgement;
+        let Judgement { ruling, evidence, is_by_reward, .. } = judgement;
         let result = &mut self.result;
-        (result.verdict, result.reward) = (Some(*verdict), reward.clone());
-        result.basis = Some(if judgement.is_by_reward { "reward" } else { "actions" }.to_owned());
-        (result.action_mse, result.action_agreement) =
-            (actions.action_mse, actions.action_agreement);
-        result.reason = match judgement.is_reference {
-            true => "it is the reference itself".to_owned(),
-            false => grounds(*verdict, reward.as_ref(), actions),
+        result.verdict = Some(ruling.verdict);
+        result.caution_cause = ruling.caution_cause();
+        result.basis = Some(if *is_by_reward { "reward" } else { "actions" }.to_owned());
+        result.reward = evidence.reward.clone();
+        result.worst_dimension_error = evidence.actions.worst_dimension_error;
+        result.action_mse = evidence.actions.action_mse;
+        result.action_agreement = evidence.actions.action_agreement;
+        result.reason = match &ruling.caution {
+            Some((cause, remedy)) => format!("{}: {}. {remedy}", cause.in_words(), ruling.grounds),
+            None => ruling.grounds.clone(),
         };
         if let Some(reward) = result.reward.as_mut().filter(|_| !keeps_returns) {
             (reward.reference_returns, reward.candidate_returns) = Default::default();
-        }
-        if *verdict != Verdict::Pass {
-            self.lose(self.result.reason.clone());
         }
     }
 
@@ -123,20 +135,25 @@ impl Entry {
             energy_mj: self.result.energy_per_action_mj.unwrap_or(f64::INFINITY),
             avoidable_mj: self.avoidable_mj,
             size: self.form.bytes.len(),
+            action_error: self.action_error,
         }
     }
 
-    pub fn win(&mut self, goal: Goal) {
+    /// `is_most_exact` says that it won over a slightly better one by its action error.
+    pub fn win(&mut self, goal: Goal, is_most_exact: bool) {
         let best = match goal {
+            Goal::Latency if is_most_exact => "most exact, within 1% of the period of the fastest,",
+            Goal::Size if is_most_exact => "most exact, within 3% of the smallest,",
             Goal::Latency => "best in latency",
             Goal::Size => "smallest",
             Goal::Energy => "best in energy (or latency, where the sensor sees no difference)",
         };
+        let passing = if self.is_doubtful { "that do not fail" } else { "that pass" };
         let met = if self.result.deadline.is_some() { " and meet the deadline" } else { "" };
         let unchecked = if self.result.reward.is_none() { "; reward was not checked" } else { "" };
         self.result.chosen = true;
         self.result.reason =
-            format!("the {best} of those that pass{met}: {}{unchecked}", self.result.reason);
+            format!("the {best} of those {passing}{met}: {}{unchecked}", self.result.reason);
     }
 }
 

@@ -98,7 +98,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let mut entries =
         search::entries(job, &source, whole, &settings.backends, &mut referee, &account)?;
     timing::time_survivors(job, settings, &mut entries, &referee, watch.as_ref())?;
-    let winner = choose(job, settings.goal, &mut entries, &mut referee, &account)?;
+    let winner = choose(job, settings, &mut entries, &mut referee, &account)?;
 
     let _whole = interrupt::hold();
     let mut written = Ok(());
@@ -112,10 +112,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             entries[index..].rotate_left(1);
         }
         None => {
-            job.console.line(
-                "no result",
-                "no candidate passes and meets the deadline, so nothing was written",
-            );
+            let faults: String = referee.faults.iter().map(|it| format!(": {it}")).collect();
+            let nothing = "no candidate passes and meets the deadline, so nothing was written";
+            job.console.line("no result", &format!("{nothing}{faults}"));
             job.fail_gate();
         }
     }
@@ -131,45 +130,60 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     OutputFile::for_model(path, &source.files, settings.observations.as_deref())
 }
 
-/// Gives the final verdict to the best that is left, until one passes.
+/// Gives the final verdict to the best that is left, until one passes. Where `caution` is allowed,
+/// the best with that verdict is taken once none is left that may pass.
 fn choose(
     job: &mut Job,
-    goal: Goal,
+    settings: &Settings,
     entries: &mut [Entry],
     referee: &mut Referee,
     account: &Account<'_>,
 ) -> Result<Option<usize>> {
     loop {
         account.update(job, referee, entries);
-        referee.prepare(job, Round::Final)?;
+        let may_pass = entries.iter().any(|entry| entry.is_standing() && !entry.is_doubtful);
+        let is_ranked = |entry: &Entry| entry.is_standing() && entry.is_doubtful != may_pass;
         let standings: Vec<_> =
-            entries.iter().map(|entry| entry.is_standing().then(|| entry.standing())).collect();
-        let ranking = Ranking::new(goal, &standings);
+            entries.iter().map(|entry| is_ranked(entry).then(|| entry.standing())).collect();
+        let ranking = Ranking::new(settings.goal, settings.rate_hz, &standings);
         let Some(best) = ranking.best() else { return Ok(None) };
         let entry = &mut entries[best];
-        entry.result.stage = "final".to_owned();
-        let Some(mut contender) = entry.contender.take() else { continue };
-        let is_reference =
-            entry.form.is_whole() && contender.runner.backend.id.name == referee.backend_name();
-        let judged = if is_reference {
-            Ok(referee.judge_itself(Round::Final))
-        } else {
-            referee.judge(job, &mut contender, Round::Final)
-        };
-        match judged {
-            Ok(judgement) => entry.note(&judgement, true),
-            Err(error) => {
-                entry.lose(format!("{error:#}"));
-                continue;
-            }
+        if entry.result.stage != "final" {
+            referee.prepare(job, Round::Final)?;
+            give_final_verdict(job, entry, referee);
         }
-        if entry.result.verdict == Some(Verdict::Pass) {
-            entry.win(goal);
-            let chosen = entry.standing();
-            for other in entries.iter_mut().filter(|other| other.is_standing()) {
-                other.lose(ranking.why_worse(&other.standing(), &chosen));
+        match entry.result.verdict.filter(|_| entry.is_standing()) {
+            Some(Verdict::Caution) if may_pass && referee.allows_caution() => {
+                entry.is_doubtful = true;
             }
-            return Ok(Some(best));
+            Some(verdict) if settings.criteria.accepts(verdict) => {
+                entry.contender = None;
+                entry.win(settings.goal, Some(best) != ranking.leader());
+                let chosen = entry.standing();
+                for other in entries.iter_mut().filter(|other| other.is_standing()) {
+                    other.lose(match other.is_doubtful && may_pass {
+                        true => "it is in doubt, and the chosen one passes".to_owned(),
+                        false => ranking.why_worse(&other.standing(), &chosen),
+                    });
+                }
+                return Ok(Some(best));
+            }
+            _ => entry.contender = None,
         }
+    }
+}
+
+fn give_final_verdict(job: &mut Job, entry: &mut Entry, referee: &mut Referee) {
+    entry.result.stage = "final".to_owned();
+    let Some(contender) = &mut entry.contender else { return };
+    let is_reference =
+        entry.form.is_whole() && contender.runner.backend.id.name == referee.backend_name();
+    let judged = match is_reference {
+        true => Ok(referee.judge_itself(Round::Final)),
+        false => referee.judge(job, contender, Round::Final),
+    };
+    match judged {
+        Ok(judgement) => entry.note(&judgement, true),
+        Err(error) => entry.lose(format!("{error:#}")),
     }
 }

@@ -7,6 +7,10 @@ use super::Goal;
 
 /// A narrower form must gain this share to be worth its rounding.
 const WORTHWHILE_GAIN: f64 = 0.1;
+/// A form is as good as the best when it is slower by up to this share of the period,
+const AS_FAST: f64 = 0.01;
+/// or larger by up to this share. No test sees every harm, so the most exact of those is taken.
+const AS_SMALL: f64 = 0.03;
 
 pub struct Standing {
     pub is_whole: bool,
@@ -16,6 +20,7 @@ pub struct Standing {
     /// The part of it that another form could save.
     pub avoidable_mj: f64,
     pub size: usize,
+    pub action_error: f64,
 }
 
 impl Standing {
@@ -30,6 +35,7 @@ impl Standing {
 
 pub struct Ranking<'a> {
     goal: Goal,
+    period_ms: Option<f64>,
     /// `None` for those that are out.
     standings: &'a [Option<Standing>],
     /// No sensor tells a cost up to this from the least.
@@ -37,9 +43,9 @@ pub struct Ranking<'a> {
 }
 
 impl<'a> Ranking<'a> {
-    pub fn new(goal: Goal, standings: &'a [Option<Standing>]) -> Ranking<'a> {
-        let costs = standings.iter().flatten().map(Standing::cost_mj);
-        Ranking { goal, standings, tied_mj: costs.fold(f64::INFINITY, f64::min) * (1.0 + NOISE) }
+    pub fn new(goal: Goal, rate_hz: Option<f64>, standings: &'a [Option<Standing>]) -> Ranking<'a> {
+        let tied_mj = least(standings, Standing::cost_mj) * (1.0 + NOISE);
+        Ranking { goal, period_ms: rate_hz.map(|rate_hz| 1e3 / rate_hz), standings, tied_mj }
     }
 
     fn key(&self, own: &Standing) -> (f64, f64) {
@@ -51,10 +57,38 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    pub fn best(&self) -> Option<usize> {
+    fn is_as_good(&self, own: &Standing) -> bool {
+        match (self.goal, self.period_ms) {
+            (Goal::Latency, Some(period_ms)) => {
+                own.p50_ms <= least(self.standings, |it| it.p50_ms) + AS_FAST * period_ms
+            }
+            (Goal::Size, _) => {
+                own.size as f64 <= least(self.standings, |it| it.size as f64) * (1.0 + AS_SMALL)
+            }
+            _ => false,
+        }
+    }
+
+    fn first_by<K: PartialOrd>(
+        &self,
+        key: impl Fn(usize, &Standing) -> Option<K>,
+    ) -> Option<usize> {
         let keys = self.standings.iter().enumerate();
-        let keys = keys.filter_map(|(index, own)| Some((self.key(own.as_ref()?), index)));
+        let keys = keys.filter_map(|(index, own)| Some((key(index, own.as_ref()?)?, index)));
         keys.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|best| best.1)
+    }
+
+    /// The best by the goal alone.
+    pub fn leader(&self) -> Option<usize> {
+        self.first_by(|_, own| Some(self.key(own)))
+    }
+
+    /// The most exact among the leader and those that are as good.
+    pub fn best(&self) -> Option<usize> {
+        let leader = self.leader()?;
+        self.first_by(|index, own| {
+            (index == leader || self.is_as_good(own)).then(|| (own.action_error, self.key(own)))
+        })
     }
 
     pub fn why_worse(&self, own: &Standing, chosen: &Standing) -> String {
@@ -62,6 +96,14 @@ impl<'a> Ranking<'a> {
         let is_tied = own.cost_mj() <= self.tied_mj;
         let tie = if self.goal == Goal::Energy { "too close to call in energy, and " } else { "" };
         match self.goal {
+            Goal::Size if own.size < chosen.size => format!(
+                "smaller than the chosen one by only {} bytes, and less exact",
+                chosen.size - own.size
+            ),
+            Goal::Latency if slowness < 1.0 && self.is_as_good(chosen) => format!(
+                "faster than the chosen one by only {} ms, under 1% of the period, and less exact",
+                short(chosen.p50_ms - own.p50_ms)
+            ),
             Goal::Size if own.size > chosen.size => {
                 format!("larger than the chosen one by {} bytes", own.size - chosen.size)
             }
@@ -79,6 +121,10 @@ impl<'a> Ranking<'a> {
     }
 }
 
+fn least(standings: &[Option<Standing>], of: fn(&Standing) -> f64) -> f64 {
+    standings.iter().flatten().map(of).fold(f64::INFINITY, f64::min)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,16 +133,49 @@ mod tests {
     fn ranked(idle_mj: f64, figures: &[(f64, f64)]) -> Vec<String> {
         let standing = |(index, &(p50_ms, energy_mj)): (usize, &(f64, f64))| {
             let avoidable_mj = (energy_mj - idle_mj).max(0.0);
-            Some(Standing { is_whole: index == 0, p50_ms, energy_mj, avoidable_mj, size: 1 })
+            let is_whole = index == 0;
+            Some(Standing { is_whole, p50_ms, energy_mj, avoidable_mj, size: 1, action_error: 0.0 })
         };
         let standings: Vec<_> = figures.iter().enumerate().map(standing).collect();
-        let ranking = Ranking::new(Goal::Energy, &standings);
+        let ranking = Ranking::new(Goal::Energy, None, &standings);
         let chosen = standings[ranking.best().unwrap()].as_ref().unwrap();
         let told = |own: &Standing| match std::ptr::eq(own, chosen) {
             true => "chosen".to_owned(),
             false => ranking.why_worse(own, chosen),
         };
         standings.iter().flatten().map(told).collect()
+    }
+
+    /// Each is its median, its size and its action error. The first is FP32.
+    fn best(goal: Goal, rate_hz: Option<f64>, forms: &[(f64, usize, f64)]) -> usize {
+        let standing = |(index, &(p50_ms, size, action_error)): (usize, &(f64, usize, f64))| {
+            let is_whole = index == 0;
+            Some(Standing {
+                is_whole,
+                p50_ms,
+                energy_mj: 1.0,
+                avoidable_mj: 1.0,
+                size,
+                action_error,
+            })
+        };
+        let standings: Vec<_> = forms.iter().enumerate().map(standing).collect();
+        Ranking::new(goal, rate_hz, &standings).best().unwrap()
+    }
+
+    #[test]
+    fn a_gain_under_1_percent_of_the_period_is_not_worth_any_error() {
+        let forms = [(0.120, 400, 0.0), (0.070, 200, 0.001), (0.062, 100, 0.05)];
+        let at = |rate_hz| best(Goal::Latency, rate_hz, &forms);
+        assert_eq!([Some(50.0), Some(500.0), Some(5000.0), None].map(at), [0, 1, 2, 2]);
+    }
+
+    #[test]
+    fn a_saving_under_3_percent_of_the_size_is_not_worth_any_error() {
+        let with = |size| {
+            best(Goal::Size, None, &[(1.0, 4000, 0.0), (1.0, size, 0.001), (1.0, 1000, 0.02)])
+        };
+        assert_eq!([1030, 1031].map(with), [1, 2]);
     }
 
     #[test]

@@ -2,19 +2,19 @@
 //! have their own seeds, or their own part of the observations.
 
 use anyhow::{Context, Result, ensure};
-use rldb_arrays::Arrays;
-use rldb_measure::judge::would_pass_again;
-use rldb_record::{ActionError, RewardComparison, Verdict, fill};
+use rldb_measure::judge::{Evidence, Ruling, is_constant, would_pass_again};
+use rldb_measure::rollout::Schedule;
+use rldb_record::{ActionError, Verdict, fill};
 
-use crate::Job;
-use crate::closed_loop::World;
-use crate::compare::{Contender, Criteria, Difference, Season, act_soundly, blind_spots, verdict};
+use crate::closed_loop::{Samples, World};
+use crate::compare::{
+    Contender, Criteria, Difference, Season, USUAL_SAMPLES, act_soundly, blind_spots,
+};
+use crate::held_out::quarters;
 use crate::noise::noise_for;
-use crate::observations::{MASKS, ObservationFile, STARTS};
+use crate::observations::ObservationFile;
 use crate::quantize::{SEED_BLOCK, calibration_in};
-
-const NOISE_ROWS: usize = 1000;
-const MIN_ROWS: usize = 8;
+use crate::{Job, self_check};
 
 #[derive(Clone, Copy)]
 pub enum Round {
@@ -23,13 +23,11 @@ pub enum Round {
 }
 
 pub struct Judgement {
-    pub verdict: Verdict,
+    pub ruling: Ruling,
+    pub evidence: Evidence,
     /// It passes, and with room for the luck of other seeds.
     pub is_safe: bool,
     pub is_by_reward: bool,
-    pub is_reference: bool,
-    pub reward: Option<RewardComparison>,
-    pub actions: ActionError,
 }
 
 pub struct Referee {
@@ -37,10 +35,13 @@ pub struct Referee {
     criteria: Criteria,
     /// Absent where there is only noise.
     pub calibration: Option<ObservationFile>,
-    /// For each round, without an environment.
-    held_out: Vec<ObservationFile>,
+    /// The observations that actions are compared on in each round. Those from an environment are
+    /// collected once they are needed.
+    held_out: [Option<ObservationFile>; 2],
     /// For each round, once it is needed.
     seasons: [Option<Season>; 2],
+    /// What the reference shows by itself. No form of it can pass then.
+    pub faults: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -54,22 +55,23 @@ impl Referee {
         let mut warnings = reference.runner.warnings.clone();
         warnings.extend(file.iter().flat_map(ObservationFile::warnings));
         let (calibration, held_out) = match (reference.world.is_some(), file) {
-            (true, Some(file)) => (Some(file), Vec::new()),
+            (true, Some(file)) => (Some(file), [None, None]),
             (true, None) => {
-                (Some(calibration_in(job, &reference, None, criteria.seed)?), Vec::new())
+                (Some(calibration_in(job, &reference, None, criteria.seed)?), [None, None])
             }
             (false, Some(file)) => {
-                (Some(quarters(&file, 0, 2)?), vec![quarters(&file, 2, 3)?, quarters(&file, 3, 4)?])
+                let held_out = [Some(quarters(&file, 2..3)?), Some(quarters(&file, 3..4)?)];
+                (Some(quarters(&file, 0..2)?), held_out)
             }
             (false, None) => {
                 warnings.push(
-                    "all was calibrated and judged on noise, which the policy may never meet; add \
-                     --env or --observations"
+                    "all was judged on noise, which the policy may never meet, so no INT8 form was \
+                     tried; add --env or --observations"
                         .to_owned(),
                 );
                 let noise =
-                    |round| noise_for(&reference.runner, NOISE_ROWS, seed_of(round, &criteria));
-                (None, vec![noise(Round::Search)?, noise(Round::Final)?])
+                    |round| noise_for(&reference.runner, USUAL_SAMPLES, seed_of(round, &criteria));
+                (None, [Some(noise(Round::Search)?), Some(noise(Round::Final)?)])
             }
         };
         ensure!(
@@ -80,11 +82,23 @@ impl Referee {
         if let Some(file) = &calibration {
             file.as_calls(&mut reference.runner)?;
         }
-        if let Some(file) = held_out.last() {
-            let rows = act_soundly((&mut reference, file), None, usize::MAX)?.actions.len();
-            warnings.extend(blind_spots(&reference.runner, file, rows));
+        let mut has_varied = false;
+        if let Some(file) = &held_out[Round::Final as usize] {
+            let actions = act_soundly((&mut reference, file), None, usize::MAX)?.actions;
+            warnings.extend(blind_spots(&reference.runner, file, actions.len()));
+            has_varied = !is_constant(&actions);
         }
-        Ok(Referee { reference, criteria, calibration, held_out, seasons: [None, None], warnings })
+        let faults = self_check::faults(&mut reference.runner, &reference.model, has_varied)?;
+        let seasons = [None, None];
+        Ok(Referee { reference, criteria, calibration, held_out, seasons, faults, warnings })
+    }
+
+    pub fn is_on_noise(&self) -> bool {
+        self.calibration.is_none()
+    }
+
+    pub fn allows_caution(&self) -> bool {
+        self.criteria.allows_caution
     }
 
     pub fn world(&self) -> Option<&World> {
@@ -109,14 +123,24 @@ impl Referee {
         [&self.warnings[..], played.unwrap_or_default()].concat()
     }
 
-    /// The reference's episodes. An error here is not a candidate's, and ends the tuning.
+    /// The reference's episodes and states. An error here is not a candidate's, and ends the tuning.
     pub fn prepare(&mut self, job: &mut Job, round: Round) -> Result<()> {
-        if self.world().is_some() && self.seasons[round as usize].is_none() {
-            let seed = seed_of(round, &self.criteria);
-            let season = self.reference.play(job, &self.criteria, seed)?;
-            season.outcome.check_sound(seed)?;
-            self.seasons[round as usize] = Some(season);
-        }
+        let (reference, at) = (&self.reference, round as usize);
+        let Some(world) = reference.world.as_ref().filter(|_| self.seasons[at].is_none()) else {
+            return Ok(());
+        };
+        let first_seed = seed_of(round, &self.criteria);
+        self.seasons[at] = Some(Season::of_reference(job, reference, &self.criteria, first_seed)?);
+        let schedule = Schedule { first_seed, ..Schedule::default() };
+        let is_ordered = reference.runner.signature.is_recurrent();
+        let states = Samples::collect(
+            job,
+            (world, reference.player()),
+            USUAL_SAMPLES,
+            is_ordered,
+            schedule,
+        )?;
+        self.held_out[at] = Some(states.as_file_for(&reference.runner)?);
         Ok(())
     }
 
@@ -126,71 +150,42 @@ impl Referee {
         candidate: &mut Contender,
         round: Round,
     ) -> Result<Judgement> {
-        let (reward, actions) = match &self.seasons[round as usize] {
-            Some(baseline) => {
-                let played = candidate.play(job, &self.criteria, seed_of(round, &self.criteria))?;
-                let reward = played.against(baseline, &self.criteria);
-                let non_finite_samples = reward.is_none().then_some(1);
-                (reward, fill!(ActionError { non_finite_samples }))
-            }
-            None => {
-                let file =
-                    self.held_out.get(round as usize).context("the round was not prepared")?;
-                let both = Difference::of(
-                    (&mut self.reference, file),
-                    (candidate, file),
-                    None,
-                    usize::MAX,
-                )?;
-                (None, both.error)
-            }
-        };
-        let verdict = verdict(reward.as_ref(), &actions, &self.criteria);
-        let is_safe = verdict == Verdict::Pass && reward.as_ref().is_none_or(would_pass_again);
-        let is_by_reward = self.world().is_some();
-        Ok(Judgement { verdict, is_safe, is_by_reward, is_reference: false, reward, actions })
+        let is_on_noise = self.is_on_noise();
+        let file = self.held_out[round as usize].as_ref().context("the round was not prepared")?;
+        let season = &mut self.seasons[round as usize];
+        let showing = season
+            .as_mut()
+            .map(|season| season.challenge(job, [&self.reference, candidate], &self.criteria))
+            .transpose()?;
+        let space = season.as_ref().map(|season| &season.space);
+        let difference =
+            Difference::of((&mut self.reference, file), (candidate, file), space, usize::MAX)?;
+        let evidence = difference.into_evidence(showing.as_ref(), is_on_noise);
+        let ruling = evidence.ruling(self.criteria.mse_threshold);
+        let is_safe = ruling.verdict == Verdict::Pass
+            && evidence.reward.as_ref().is_none_or(would_pass_again);
+        Ok(Judgement { ruling, evidence, is_safe, is_by_reward: showing.is_some() })
     }
 
-    /// It passes by definition, however few the episodes are.
+    /// Unless it has a fault, it passes by definition, however few the episodes are.
     pub fn judge_itself(&self, round: Round) -> Judgement {
         let season = self.seasons[round as usize].as_ref();
-        let mut reward = season.and_then(|season| season.against(season, &self.criteria));
-        // The usual interval allows for a collapse that was not seen. Here none can happen.
-        reward.iter_mut().for_each(|reward| reward.interval = [0.0; 2]);
-        Judgement {
-            verdict: Verdict::Pass,
-            is_safe: true,
-            is_by_reward: season.is_some(),
-            is_reference: true,
-            reward,
-            actions: fill!(ActionError { action_mse: season.is_none().then_some(0.0) }),
-        }
+        let evidence = Evidence {
+            actions: fill!(ActionError { action_mse: Some(0.0), worst_dimension_error: Some(0.0) }),
+            reward: season.and_then(|season| season.against_itself(&self.criteria)),
+            faults: self.faults.clone(),
+            ..Evidence::default()
+        };
+        let is_safe = self.faults.is_empty();
+        let ruling = match is_safe {
+            true => Ruling::pass("it is the reference itself".to_owned()),
+            false => evidence.ruling(self.criteria.mse_threshold),
+        };
+        Judgement { ruling, evidence, is_safe, is_by_reward: season.is_some() }
     }
 }
 
 /// Calibration has the first block. The user's own seed is left fresh, for `rldb compare`.
 fn seed_of(round: Round, criteria: &Criteria) -> u64 {
     criteria.seed.wrapping_add((2 + round as u64) * SEED_BLOCK)
-}
-
-/// Neighbouring rows of a log are near copies, so each part is one stretch of it.
-fn quarters(file: &ObservationFile, from: usize, to: usize) -> Result<ObservationFile> {
-    let mut arrays = Vec::new();
-    for key in file.arrays.keys() {
-        let is_input = ["obs", "in.", STARTS, MASKS].iter().any(|start| key.starts_with(start));
-        let Some(all) = is_input.then(|| file.arrays.get(key)).transpose()?.flatten() else {
-            continue;
-        };
-        let count = all.shape().first().copied().unwrap_or(0);
-        ensure!(
-            count >= MIN_ROWS,
-            "{} has {count} rows, which cannot be split into calibration, search and verdict; log more",
-            file.path.display()
-        );
-        arrays.push((
-            key.to_owned(),
-            all.take(0, &Vec::from_iter(count * from / 4..count * to / 4))?,
-        ));
-    }
-    Ok(ObservationFile { path: file.path.clone(), arrays: Arrays::from(arrays) })
 }

@@ -16,6 +16,9 @@ use crate::{Backends, Job};
 
 const MODES: [Mode; 4] = [Mode::Fp16, Mode::Weights, Mode::Dynamic, Mode::Static];
 
+/// A DQN whose INT8 form passed on noise has fallen from a return of 500 to 123.
+const NOT_ON_NOISE: &str = "noise cannot show that INT8 is safe; add --env or --observations";
+
 pub fn entries(
     job: &mut Job,
     source: &Rc<ModelFile>,
@@ -26,26 +29,36 @@ pub fn entries(
 ) -> Result<Vec<Entry>> {
     referee.prepare(job, Round::Search)?;
     let mut entries = on_each_backend(job, &whole.into(), backends, referee)?;
-    note_on_own_backend(&mut entries, &referee.judge_itself(Round::Search), referee);
+    let itself = referee.judge_itself(Round::Search);
+    if !itself.is_safe {
+        for entry in entries.iter_mut().filter(|entry| entry.is_standing()) {
+            entry.result.stage = "search".to_owned();
+            entry.note(&itself, false);
+            entry.contender = None;
+        }
+        return Ok(entries);
+    }
+    note_search(&mut entries, &itself, referee);
     account.update(job, referee, &entries);
     let own = backends.same_as(&referee.reference().runner);
     let mut quantizer =
         Quantizer::new(job, source, &own, referee.calibration.as_ref(), None, referee.seed());
     for mode in MODES {
         let found = match &mut quantizer {
+            _ if mode != Mode::Fp16 && referee.is_on_noise() => Err(anyhow::anyhow!(NOT_ON_NOISE)),
             Ok(quantizer) => narrowest(job, source, mode, quantizer, referee),
             Err(error) => Err(anyhow::anyhow!("{error:#}")),
         };
         match found {
-            Ok((form, _, judgement)) if judgement.is_safe => {
+            Ok((form, _, judgement)) if stays_in(&judgement, referee) => {
                 let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
-                note_on_own_backend(&mut loaded, &judgement, referee);
+                note_search(&mut loaded, &judgement, referee);
                 entries.extend(loaded);
             }
             Ok((form, backend, judgement)) => {
                 let mut entry = Entry::new(&form.into(), Some(backend), "search");
                 entry.note(&judgement, false);
-                if judgement.verdict == Verdict::Pass {
+                if judgement.ruling.verdict == Verdict::Pass {
                     entry.lose(format!(
                         "too narrow a pass to hold on other seeds: {}",
                         entry.result.reason
@@ -73,9 +86,18 @@ pub fn entries(
     Ok(entries)
 }
 
+fn stays_in(judgement: &Judgement, referee: &Referee) -> bool {
+    judgement.is_safe || (referee.allows_caution() && judgement.ruling.verdict != Verdict::Fail)
+}
+
 /// The other backends get a verdict only if they come to the final.
-fn note_on_own_backend(entries: &mut [Entry], judgement: &Judgement, referee: &Referee) {
+fn note_search(entries: &mut [Entry], judgement: &Judgement, referee: &Referee) {
+    let actions = &judgement.evidence.actions;
+    let disagreement = actions.action_agreement.map(|agreement| 1.0 - agreement);
     for entry in entries.iter_mut().filter(|entry| entry.is_standing()) {
+        entry.action_error =
+            actions.worst_dimension_error.or(disagreement).unwrap_or(f64::INFINITY);
+        entry.is_doubtful = !judgement.is_safe;
         if entry.backend.as_ref().is_some_and(|own| own.name == referee.backend_name()) {
             entry.note(judgement, false);
         }
@@ -96,9 +118,7 @@ fn narrowest(
         job.console.progress(&format!("quantizing: {}", mode.name()));
         let quantized = quantizer.make(&recipe)?;
         let form = Form::new(source, mode.name(), quantized.bytes, recipe.keep.clone())?;
-        let reference = &referee.reference().runner;
-        let runner = reference.copy(&form.model, &reference.plan, 1, &mut job.console)?;
-        let mut contender = Contender::new(&form.model, runner, referee.world().cloned());
+        let mut contender = referee.reference().alongside(job, &form.model)?;
         let judgement = referee.judge(job, &mut contender, Round::Search)?;
         let mut narrow = quantized.report.layers;
         narrow.retain(|layer| layer.precision != "fp32");

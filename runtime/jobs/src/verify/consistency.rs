@@ -9,13 +9,14 @@ use rldb_onnx::signature::{Batch, OutputRole};
 use rldb_record::Check;
 use rldb_tensor::Tensor;
 
-use super::{Settings, emit, failed, labelled};
+use super::{Settings, check_by_itself, emit, failed, labelled};
 use crate::label::Label;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
 use crate::rows::Rows;
 use crate::runner::Runner;
 use crate::selection::Attempt;
+use crate::self_check::differs;
 use crate::worker::Lost;
 use crate::{Choice, Job};
 
@@ -63,6 +64,9 @@ pub fn run(
         let examine = || {
             let mut subject = Subject::new(runner, file.as_ref(), samples, seed)?;
             subject.check_repeat(settings.tolerance)?;
+            let mut actions = subject.outputs.iter().filter(|it| it.role == OutputRole::Action);
+            let has_varied = actions.any(|action| differs(&action.rows, action.rows.shape()[0]));
+            subject.checks.extend(check_by_itself(&mut subject.runner, model, has_varied)?);
             subject.check_batch(job, model, &plan, settings)?;
             Ok(subject)
         };

@@ -4,15 +4,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_measure::{Tolerance, argmax_rows, compare};
-use rldb_onnx::signature::same_but_for_ones;
+use rldb_onnx::signature::{OutputRole, same_but_for_ones};
 use rldb_record::Check;
 use rldb_tensor::Tensor;
 
-use super::{Settings, emit, failed, labelled};
+use super::{Settings, check_by_itself, emit, failed, labelled};
 use crate::Job;
 use crate::model_file::ModelFile;
-use crate::observations::{ObservationFile, Results};
+use crate::observations::{Computed, MASKS, ObservationFile, Results};
 use crate::runner::Runner;
+use crate::self_check::differs;
+
+/// A file of fewer whole calls may test any graph, such as one that gives only its input's shape.
+const MIN_POLICY_CALLS: usize = 8;
 
 pub fn run(
     job: &mut Job,
@@ -22,12 +26,27 @@ pub fn run(
     actions_key: Option<&str>,
 ) -> Result<()> {
     let file = ObservationFile::read(job, path)?;
-    let golden =
-        Golden { expected: expected(&file, actions_key)?, file, tolerance: settings.tolerance };
+    let golden = Golden {
+        expected: expected(&file, actions_key)?,
+        is_whole: actions_key.is_none(),
+        file,
+        tolerance: settings.tolerance,
+    };
     let plan = golden.file.plan(model, settings.batch_size)?;
     for mut runner in settings.backends.start(job, model, &plan)? {
         let results = golden.file.run(&mut runner, model);
-        match results.and_then(|results| golden.check(&results, &mut runner)) {
+        let examine = |results: Results| {
+            let mut checks = golden.check(&results, &mut runner)?;
+            let rows = |result: &Computed| result.values.shape()[0];
+            let is_any_graph = golden.file.holds_calls()
+                && results.iter().all(|result| rows(result) < MIN_POLICY_CALLS);
+            let has_varied = results.iter().any(|result| {
+                is_action(&result.key, &runner) && differs(&result.values, rows(result))
+            });
+            checks.extend(check_by_itself(&mut runner, model, has_varied || is_any_graph)?);
+            Ok(checks)
+        };
+        match results.and_then(examine) {
             Ok(checks) => emit(job, settings, &runner, checks, None)?,
             Err(error) => job.fail(&error, Some(&runner.backend.id), None)?,
         }
@@ -35,12 +54,22 @@ pub fn run(
     Ok(())
 }
 
+fn is_action(key: &str, runner: &Runner) -> bool {
+    let mut actions = runner.signature.outputs_with(OutputRole::Action);
+    match key.strip_prefix("out.") {
+        Some(name) => actions.any(|action| action.port.name == name),
+        None => stem(key) == "actions",
+    }
+}
+
+fn stem(key: &str) -> &str {
+    key.split('.').next().unwrap_or_default()
+}
+
 /// Pairs of a result's key and the key of its reference. Every reference in the file is among them.
 fn expected(file: &ObservationFile, actions_key: Option<&str>) -> Result<Vec<(String, String)>> {
-    let is_reference = |key: &&str| {
-        let stem = key.split('.').next().unwrap_or_default();
-        matches!(stem, "out" | "actions" | "masked_actions" | "stress_actions")
-    };
+    let is_reference =
+        |key: &&str| matches!(stem(key), "out" | "actions" | "masked_actions" | "stress_actions");
     let pairs: Vec<_> = match actions_key {
         Some(key) => {
             file.arrays.keys().filter(|stored| *stored == key).map(|key| ("actions", key)).collect()
@@ -57,9 +86,50 @@ fn expected(file: &ObservationFile, actions_key: Option<&str>) -> Result<Vec<(St
     Ok(pairs.into_iter().map(|(ours, theirs)| (ours.to_owned(), theirs.to_owned())).collect())
 }
 
+/// The user takes a pass to cover the whole file. So it is an error if an array looks like an output
+/// and is compared with none, or if observations have nothing to compare their actions with. A
+/// simulator's states and other notes are neither.
+fn check_none_is_left(file: &ObservationFile, runner: &Runner, compared: &[&str]) -> Result<()> {
+    let path = file.path.display();
+    let keys: Vec<&str> = file.arrays.keys().collect();
+    let looks_like_output = |key: &str| {
+        let lower = key.to_lowercase();
+        let is_input = ["obs", "stress_obs", "in.", MASKS].iter().any(|it| lower.starts_with(it));
+        let mut words = lower.split(|c: char| !c.is_alphabetic());
+        let mut outputs = runner.signature.outputs.iter();
+        !is_input
+            && (words.any(|word| ["action", "actions", "out", "output", "outputs"].contains(&word))
+                || outputs.any(|output| output.port.name == key))
+    };
+    let is_left = |key: &&&str| !compared.contains(key) && **key != "scores";
+    if let Some(key) = keys.iter().filter(is_left).find(|key| looks_like_output(key)) {
+        bail!(
+            "{path} has '{key}', which would go unchecked; name it actions, stress_actions, \
+             masked_actions or out.<output>, remove it, or choose one array with --actions-key"
+        );
+    }
+    let rows_and_actions = [
+        ("obs", "actions"),
+        ("stress_obs", "stress_actions"),
+        (MASKS, "masked_actions"),
+        ("in.", "out"),
+    ];
+    for (rows, actions) in rows_and_actions {
+        let Some(key) = keys.iter().find(|key| key.starts_with(rows)) else { continue };
+        ensure!(
+            compared.iter().any(|other| stem(other) == actions),
+            "{path} has '{key}' and no '{actions}', so those rows would go unchecked; add the \
+             actions, or remove the rows"
+        );
+    }
+    Ok(())
+}
+
 struct Golden {
     file: ObservationFile,
     expected: Vec<(String, String)>,
+    /// Otherwise the user has chosen one array.
+    is_whole: bool,
     tolerance: Tolerance,
 }
 
@@ -67,6 +137,10 @@ impl Golden {
     fn check(&self, results: &Results, runner: &mut Runner) -> Result<Vec<Check>> {
         let path = self.file.path.display().to_string();
         let stored = |key| self.file.arrays.get(key).with_context(|| path.clone());
+        if self.is_whole {
+            let compared: Vec<&str> = self.expected.iter().map(|(_, key)| key.as_str()).collect();
+            check_none_is_left(&self.file, runner, &compared)?;
+        }
         let mut checks = Vec::new();
         for (ours, theirs) in &self.expected {
             let Some(result) = results.iter().find(|result| result.key == *ours) else {

@@ -7,11 +7,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rldb_measure::Tolerance;
+use rldb_onnx::signature::OutputRole;
 use rldb_record::{Body, Check, Verification, fill};
 
 use crate::model_file::ModelFile;
 use crate::runner::Runner;
-use crate::{Backends, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions, self_check};
+
+/// The basis of a check that needs no reference.
+const BY_ITSELF: &str = "model";
 
 pub struct Settings {
     pub model: String,
@@ -51,6 +55,14 @@ fn failed(detail: String) -> Check {
     fill!(Check { detail: Some(detail) })
 }
 
+/// A failed check for each fault that the model shows by itself.
+fn check_by_itself(runner: &mut Runner, model: &ModelFile, has_varied: bool) -> Result<Vec<Check>> {
+    let faults = self_check::faults(runner, model, has_varied)?;
+    let action = runner.signature.outputs_with(OutputRole::Action).next();
+    let name = action.map_or("", |action| &action.port.name);
+    Ok(faults.into_iter().map(|fault| labelled(failed(fault), BY_ITSELF, "itself", name)).collect())
+}
+
 fn emit(
     job: &mut Job,
     settings: &Settings,
@@ -61,18 +73,21 @@ fn emit(
     for check in checks.iter().filter(|check| !check.passed) {
         let (backend, detail) =
             (&runner.backend.id.name, check.detail.as_deref().unwrap_or_default());
-        job.console.line(
-            "mismatch",
-            &format!("'{}' on {backend}, against {}: {detail}", check.output, check.against),
-        );
+        match check.basis.as_str() {
+            BY_ITSELF => job.console.line("fault", &format!("on {backend}, {detail}")),
+            _ => job.console.line(
+                "mismatch",
+                &format!("'{}' on {backend}, against {}: {detail}", check.output, check.against),
+            ),
+        }
     }
     let verification = fill!(Verification {
         passed: checks.iter().all(|check| check.passed),
         max_abs_diff: checks.iter().filter_map(|check| check.max_abs_diff).reduce(f64::max),
         checks,
     });
-    let Tolerance { absolute, relative } = settings.tolerance;
-    let options = [("atol", absolute), ("rtol", relative)]
+    let Tolerance { absolute, relative, of_row } = settings.tolerance;
+    let options = [("atol", absolute), ("rtol", relative), ("row_tol", of_row)]
         .map(|(key, value)| (key.to_owned(), value.to_string()));
     let mut record =
         runner.record(job, Body::Verification(verification.into()), crate::job::map_of(options));

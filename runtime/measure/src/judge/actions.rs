@@ -1,13 +1,11 @@
 //! How two policies' actions differ on the same observations.
 
-use rldb_record::{ActionError, Verdict, fill};
+use rldb_record::{ActionError, fill};
 
 use super::diagnosis::diagnose;
+use super::dimensions::{dimension_errors, largest};
 use crate::moments::{deviation, mean};
 
-const MIN_COSINE: f64 = 0.99;
-const PASSING_AGREEMENT: f64 = 0.99;
-const FAILING_AGREEMENT: f64 = 0.95;
 /// An action within this share of its range from a bound is saturated.
 const SATURATED: f64 = 0.005;
 
@@ -18,6 +16,18 @@ pub struct Acted {
     /// For discrete actions, where the model has them.
     pub scores: Option<Vec<Vec<f64>>>,
     pub is_discrete: bool,
+}
+
+/// What is known of an action's values. Each list has an item for each value.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Layout<'a> {
+    /// All of them finite.
+    pub bounds: Option<&'a [(f64, f64)]>,
+    pub joint_names: Option<&'a [String]>,
+}
+
+pub(super) fn dimension_name(joint_names: Option<&[String]>, at: usize) -> String {
+    joint_names.and_then(|names| names.get(at)).cloned().unwrap_or(format!("action {at}"))
 }
 
 pub(super) fn column(rows: &[Vec<f64>], index: usize) -> Vec<f64> {
@@ -33,12 +43,8 @@ pub(super) fn mean_square_error(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / a.len() as f64
 }
 
-/// The two have actions of one width. `bounds` are those of each action, where they are known.
-pub fn action_error(
-    reference: &Acted,
-    candidate: &Acted,
-    bounds: Option<&[(f64, f64)]>,
-) -> ActionError {
+/// The two have actions of one width.
+pub fn action_error(reference: &Acted, candidate: &Acted, layout: Layout<'_>) -> ActionError {
     let scores = reference.scores.as_ref().zip(candidate.scores.as_ref());
     let scores = scores.filter(|(a, b)| a[0].len() == b[0].len());
     let (expected, actual) = scores.unwrap_or((&reference.actions, &candidate.actions));
@@ -71,11 +77,22 @@ pub fn action_error(
     (error.action_mae, error.action_max_error) = (Some(mean(&gaps)), Some(extent(&gaps).1));
     error.action_cosine_similarity = Some(mean(&cosines));
     error.action_relative_error = Some(relative).filter(|relative| relative.is_finite());
+    // The distance between two indices means nothing.
+    if !is_discrete || scores.is_some() {
+        let errors = dimension_errors(expected, actual);
+        let width = errors.len();
+        let largest_gap = |at| gaps.iter().skip(at).step_by(width).copied().fold(0.0, f64::max);
+        error.per_dimension_max_error = Some((0..width).map(largest_gap).collect());
+        error.worst_dimension_error = Some(largest(&errors));
+        error.per_dimension_error = Some(errors);
+    }
     if !is_discrete {
-        add_range_error(&mut error, &per_dimension, expected, bounds);
+        add_range_error(&mut error, &per_dimension, expected, layout.bounds);
+        error.joint_names = layout.joint_names.map(<[_]>::to_vec);
     }
     error.per_dimension_mse = Some(per_dimension);
-    error.diagnosis = diagnose(&reference.actions, &candidate.actions, is_discrete);
+    error.diagnosis =
+        diagnose(&reference.actions, &candidate.actions, is_discrete, layout.joint_names);
     error
 }
 
@@ -115,17 +132,10 @@ pub fn saturation(acted: &Acted, bounds: &[(f64, f64)]) -> Option<f64> {
     (!acted.is_discrete).then(|| saturated.count() as f64 / count as f64)
 }
 
-pub fn action_verdict(error: &ActionError, mse_threshold: f64) -> Verdict {
-    let is_near = error.action_mse.is_some_and(|mse| mse < mse_threshold || mse == 0.0);
-    let is_aligned = error.action_cosine_similarity.is_some_and(|cosine| cosine > MIN_COSINE);
-    match error.action_agreement {
-        _ if error.non_finite_samples > Some(0) => Verdict::Fail,
-        Some(PASSING_AGREEMENT..) => Verdict::Pass,
-        Some(FAILING_AGREEMENT..) => Verdict::Caution,
-        None if is_near && is_aligned => Verdict::Pass,
-        None if is_near || is_aligned => Verdict::Caution,
-        _ => Verdict::Fail,
-    }
+/// Whether every row is the first again, but for float32's rounding.
+pub fn is_constant(rows: &[Vec<f64>]) -> bool {
+    let is_same = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= 1e-6 * a.abs().min(b.abs());
+    rows.iter().all(|row| row.iter().zip(&rows[0]).all(is_same))
 }
 
 #[cfg(test)]
@@ -136,16 +146,13 @@ mod tests {
         Acted { actions: rows.iter().map(|row| row.to_vec()).collect(), ..Acted::default() }
     }
 
-    fn verdict(reference: [f64; 2], candidate: [f64; 2]) -> Verdict {
-        action_verdict(&action_error(&acted(&[reference]), &acted(&[candidate]), None), 0.01)
-    }
-
     #[test]
     fn each_figure_follows_its_definition() {
         let (reference, candidate) =
             (acted(&[[1.0, 0.0], [0.0, 3.0]]), acted(&[[0.0, 1.0], [0.0, 1.0]]));
         let bounds = [(-5.0, 5.0), (0.0, 3.0)];
-        let error = action_error(&reference, &candidate, Some(&bounds));
+        let layout = Layout { bounds: Some(&bounds), ..Layout::default() };
+        let error = action_error(&reference, &candidate, layout);
         let figures = [
             error.action_mse,
             error.action_mae,
@@ -156,27 +163,9 @@ mod tests {
         assert!((error.action_relative_error.unwrap() - 1.0).abs() < 1e-12);
         assert_eq!(error.per_dimension_mse.unwrap(), [0.5, 2.5]);
         assert_eq!(error.per_dimension_range_error.unwrap()[0], 0.5f64.sqrt() / 10.0);
+        assert_eq!(error.per_dimension_max_error.unwrap(), [1.0, 2.0]);
+        assert_eq!(error.per_dimension_error.unwrap(), [0.5f64.sqrt() / 0.5, 2.5f64.sqrt() / 1.5]);
+        assert_eq!(error.worst_dimension_error, Some(0.5f64.sqrt() / 0.5));
         assert_eq!(saturation(&reference, &bounds), Some(0.5));
-    }
-
-    #[test]
-    fn continuous_actions_need_both_a_small_error_and_one_direction() {
-        assert_eq!(verdict([1.0, 1.0], [1.0, 1.01]), Verdict::Pass);
-        assert_eq!(verdict([0.0, 0.0], [0.0, 0.0]), Verdict::Pass);
-        assert_eq!(verdict([1.0, 1.0], [2.0, 2.0]), Verdict::Caution);
-        assert_eq!(verdict([0.01, 0.0], [0.0, 0.01]), Verdict::Caution);
-        assert_eq!(verdict([1.0, 0.0], [0.0, 1.0]), Verdict::Fail);
-        assert_eq!(verdict([1.0, 0.0], [1.0, f64::NAN]), Verdict::Fail);
-    }
-
-    #[test]
-    fn discrete_actions_go_by_their_agreement() {
-        let with = |wrong: usize| {
-            let actions = (0..100).map(|row| vec![f64::from(row < wrong)]).collect();
-            Acted { actions, scores: None, is_discrete: true }
-        };
-        let verdicts =
-            [1, 2, 5, 6].map(|n| action_verdict(&action_error(&with(0), &with(n), None), 0.01));
-        assert_eq!(verdicts, [Verdict::Pass, Verdict::Caution, Verdict::Caution, Verdict::Fail]);
     }
 }

@@ -1,27 +1,30 @@
 //! A comparison in words.
 
-use rldb_record::{ActionError, Comparison, RewardComparison, Verdict};
+use rldb_record::{Comparison, Verdict};
 
 use super::diagnosis::short;
-use super::reward::collapses_more;
+use super::verdict::Ruling;
 
 /// A smaller gain or loss is within what two starts of one process differ by.
 const NOTICEABLE_RATIO: f64 = 1.05;
 
-pub fn recommendation(comparison: &Comparison) -> String {
-    let Comparison { verdict, actions, reward, .. } = comparison;
+pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
     let (speed, is_faster) = speed(comparison);
     let is_smaller = comparison.size_ratio.is_some_and(|ratio| ratio > NOTICEABLE_RATIO);
-    let answer = match verdict {
-        Verdict::Fail => "Do not deploy the candidate",
-        _ if actions.diagnosis.is_some() => "Mend the export before you deploy the candidate",
-        Verdict::Caution => "Do not rely on the candidate yet",
-        _ if is_faster || is_smaller => "The candidate can replace the reference",
-        _ => "The candidate can replace the reference, with nothing gained",
+    let answer = match &ruling.caution {
+        Some((cause, _)) => &format!("Do not rely on the candidate yet, as {}", cause.in_words()),
+        None if ruling.verdict != Verdict::Pass => "Do not deploy the candidate",
+        None if is_faster || is_smaller => "The candidate can replace the reference",
+        None => "The candidate can replace the reference, with nothing gained",
     };
-    let mut sentences = vec![format!("{answer}: {}", grounds(*verdict, reward.as_ref(), actions))];
-    sentences
-        .extend(actions.diagnosis.iter().map(|found| format!("That is a broken export: {found}")));
+    let mut sentences = vec![format!("{answer}: {}", ruling.grounds)];
+    if let Some((_, remedy)) = &ruling.caution {
+        sentences.push(format!("{remedy}. To accept it as it is, add --allow-caution"));
+    }
+    if let Some(found) = comparison.actions.diagnosis.as_ref().filter(|_| ruling.faults.is_empty())
+    {
+        sentences.push(format!("One difference is plain, though too small to fail it: {found}"));
+    }
     let size = comparison.size_ratio.map(|ratio| match ratio {
         _ if is_smaller => format!("{} times smaller", short(ratio)),
         _ if ratio < 1.0 / NOTICEABLE_RATIO => format!("{} times larger", short(1.0 / ratio)),
@@ -29,9 +32,8 @@ pub fn recommendation(comparison: &Comparison) -> String {
     });
     let traits: Vec<String> = speed.into_iter().chain(size).collect();
     sentences.extend((!traits.is_empty()).then(|| format!("It is {}", traits.join(", and "))));
-    if comparison.basis == "actions" {
-        let unchecked = "Reward was not checked, and action error predicts it poorly: add --env";
-        sentences.push(unchecked.to_owned());
+    if comparison.basis == "actions" && ruling.verdict == Verdict::Pass {
+        sentences.push("Reward was not checked, and only it shows a fall: add --env".to_owned());
     }
     sentences.join(". ") + "."
 }
@@ -52,49 +54,6 @@ fn speed(comparison: &Comparison) -> (Option<String>, bool) {
     }
 }
 
-/// Why a verdict is what it is, as a clause about the candidate.
-pub fn grounds(
-    verdict: Verdict,
-    reward: Option<&RewardComparison>,
-    actions: &ActionError,
-) -> String {
-    match (reward, actions.action_agreement) {
-        _ if actions.non_finite_samples > Some(0) => "actions hold NaN or infinity".to_owned(),
-        (Some(reward), _) => reward_grounds(verdict, reward),
-        (None, Some(agreement)) => {
-            format!("it agrees on {:.1}% of the actions", (agreement * 1000.0).floor() / 10.0)
-        }
-        (None, None) => format!(
-            "its actions have an MSE of {}{}",
-            actions.action_mse.map_or("no finite value".to_owned(), short),
-            actions
-                .action_cosine_similarity
-                .map_or(String::new(), |cosine| format!(" and a cosine similarity of {cosine:.4}"))
-        ),
-    }
-}
-
-fn reward_grounds(verdict: Verdict, reward: &RewardComparison) -> String {
-    let figures = format!(
-        "{} against {} over {} episodes; the difference is between {} and {}, and the tolerance {}",
-        short(reward.candidate_mean),
-        short(reward.reference_mean),
-        reward.episodes,
-        short(reward.interval[0]),
-        short(reward.interval[1]),
-        short(reward.tolerance)
-    );
-    match verdict {
-        Verdict::Pass => format!("it keeps the reward ({figures})"),
-        Verdict::Fail => format!("it loses reward ({figures})"),
-        _ if collapses_more(reward) => format!(
-            "it collapses in {} episodes, and the reference in {} ({figures})",
-            reward.candidate_collapses, reward.reference_collapses
-        ),
-        _ => format!("it may lose reward, and more --n-episodes would tell ({figures})"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rldb_record::fill;
@@ -102,12 +61,12 @@ mod tests {
     use super::*;
 
     fn advice(speedup: f64, interval: [f64; 2]) -> String {
-        recommendation(&fill!(Comparison {
-            verdict: Verdict::Pass,
+        let comparison = fill!(Comparison {
             basis: "actions".to_owned(),
             speedup: Some(speedup),
             speedup_interval: Some(interval),
-        }))
+        });
+        recommendation(&comparison, &Ruling::pass(String::new()))
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Recognises the differences that a broken export makes, and rounding does not.
 
-use super::actions::{column, extent, mean_square_error};
+use super::actions::{column, dimension_name, extent, mean_square_error};
+use super::dimensions::{HARMLESS_ERROR, dimension_errors};
 use crate::moments::{deviation, mean};
 
 /// With fewer samples, a line fits anything.
@@ -11,33 +12,62 @@ const NOTICEABLE: f64 = 1e-4;
 const UNEXPLAINED: f64 = 0.01;
 /// Finding an order takes the square of this.
 const MAX_REORDERED: usize = 256;
+/// A few outliers are no clip.
+const MIN_CLIPPED: usize = 3;
+/// In a wider action, only the values that changed are listed, by name.
+const MAX_LISTED_WHOLE: usize = 4;
 
 type Columns = [Vec<f64>];
+type Names<'a> = Option<&'a [String]>;
 
 pub fn diagnose(
     reference: &[Vec<f64>],
     candidate: &[Vec<f64>],
     is_discrete: bool,
+    names: Names<'_>,
 ) -> Option<String> {
     let columns = |rows| (0..reference[0].len()).map(|at| column(rows, at)).collect::<Vec<_>>();
-    let (expected, actual) = (&columns(reference)[..], &columns(candidate)[..]);
-    let error = total_error(expected, actual);
-    let spread = variance(expected);
-    if reference.len() < MIN_SAMPLES || spread == 0.0 || error <= NOTICEABLE * spread {
+    let (expected, mut actual) = (columns(reference), columns(candidate));
+    let spread = variance(&expected);
+    if reference.len() < MIN_SAMPLES || spread == 0.0 {
         return None;
     }
+    let is_noticeable = total_error(&expected, &actual) > NOTICEABLE * spread;
+    let found =
+        is_noticeable.then(|| explanation(&expected, &actual, is_discrete, names)).flatten();
+    if found.is_some() || is_discrete {
+        return found;
+    }
+    // Rounding in many actions, or the size of a few, can hide a plain fault in one. So the actions
+    // that are near enough are put right, and the rest are looked at again.
+    for (at, error) in dimension_errors(reference, candidate).into_iter().enumerate() {
+        if error <= HARMLESS_ERROR {
+            actual[at].clone_from(&expected[at]);
+        }
+    }
+    explanation(&expected, &actual, false, names)
+}
+
+fn explanation(
+    expected: &Columns,
+    actual: &Columns,
+    is_discrete: bool,
+    names: Names<'_>,
+) -> Option<String> {
+    let error = total_error(expected, actual);
     // A candidate that stands still is no scaled copy, though a scale of zero fits it.
     // Nor may a large offset excuse actions that have nothing else in common.
     let explains = |fitted: &Columns, seen: &Columns| {
         total_error(fitted, seen) < UNEXPLAINED * error.min(variance(seen))
     };
     if is_discrete {
-        return reordering(expected, actual, &explains).or_else(|| relabelling(expected, actual));
+        return reordering(expected, actual, &explains, names)
+            .or_else(|| relabelling(expected, actual));
     }
-    (reordering(expected, actual, &explains))
-        .or_else(|| scaling(expected, actual, &explains))
+    (reordering(expected, actual, &explains, names))
+        .or_else(|| scaling(expected, actual, &explains, names))
         .or_else(|| clipping(expected, actual, &explains))
-        .or_else(|| scaling_under_a_clip(expected, actual, &explains))
+        .or_else(|| scaling_under_a_clip(expected, actual, &explains, names))
 }
 
 type Explains<'a> = &'a dyn Fn(&Columns, &Columns) -> bool;
@@ -50,7 +80,12 @@ fn total_error(a: &Columns, b: &Columns) -> f64 {
     a.iter().zip(b).map(|(a, b)| mean_square_error(a, b)).sum()
 }
 
-fn reordering(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
+fn reordering(
+    expected: &Columns,
+    actual: &Columns,
+    explains: Explains<'_>,
+    names: Names<'_>,
+) -> Option<String> {
     let mut free: Vec<usize> = (0..expected.len()).collect();
     let mut order = Vec::new();
     for values in actual.iter().filter(|_| actual.len() <= MAX_REORDERED) {
@@ -58,8 +93,18 @@ fn reordering(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> O
         order.push(free.remove(errors.enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?.0));
     }
     let reordered: Vec<Vec<f64>> = order.iter().map(|&at| expected[at].clone()).collect();
+    let moved = order.iter().enumerate().filter(|(to, from)| to != *from);
+    let moves: Vec<String> = moved
+        .map(|(to, &from)| {
+            format!("{} in place of {}", dimension_name(names, from), dimension_name(names, to))
+        })
+        .collect();
+    let how = match order.len() > MAX_LISTED_WHOLE && moves.len() <= MAX_LISTED_WHOLE {
+        true => format!("with {}", moves.join(", ")),
+        false => format!("as {order:?}"),
+    };
     (free.is_empty() && explains(&reordered, actual))
-        .then(|| format!("the candidate's actions are the reference's, reordered as {order:?}"))
+        .then(|| format!("the candidate's actions are the reference's, reordered {how}"))
 }
 
 fn clipping(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
@@ -71,8 +116,10 @@ fn clipping(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opt
         let clipped: Vec<Vec<f64>> = wide.iter().zip(narrow).map(clip).collect();
         let changed = (0..wide.len()).filter(|&at| clipped[at] != wide[at]);
         let (lows, highs): (Vec<f64>, Vec<f64>) = changed.map(|at| extent(&narrow[at])).unzip();
-        (!lows.is_empty() && explains(&clipped, narrow))
-            .then(|| format!("[{}, {}]", listed(&lows), listed(&highs)))
+        let pairs = clipped.iter().flatten().zip(wide.iter().flatten());
+        (pairs.filter(|(after, before)| after != before).count() >= MIN_CLIPPED
+            && explains(&clipped, narrow))
+        .then(|| format!("[{}, {}]", listed(&lows), listed(&highs)))
     };
     match (range_if_clipped(expected, actual), range_if_clipped(actual, expected)) {
         (Some(range), _) => {
@@ -85,7 +132,12 @@ fn clipping(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opt
     }
 }
 
-fn scaling(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Option<String> {
+fn scaling(
+    expected: &Columns,
+    actual: &Columns,
+    explains: Explains<'_>,
+    names: Names<'_>,
+) -> Option<String> {
     let (mut scales, mut offsets, mut fitted) = (Vec::new(), Vec::new(), Vec::new());
     for (x, y) in expected.iter().zip(actual) {
         let (x_mean, y_mean, spread) = (mean(x), mean(y), deviation(x));
@@ -97,10 +149,10 @@ fn scaling(expected: &Columns, actual: &Columns, explains: Explains<'_>) -> Opti
         offsets.push(if offset.abs() > 0.002 * spread * scale.abs() { offset } else { 0.0 });
         fitted.push(line);
     }
-    let is_scaled = scales.iter().any(|scale| (scale - 1.0).abs() > 0.002);
-    let scaled = is_scaled.then(|| format!("a scale of {}", listed(&scales)));
-    let is_shifted = offsets.iter().any(|&offset| offset != 0.0);
-    let shifted = is_shifted.then(|| format!("an offset of {}", listed(&offsets)));
+    let scaled = changed_values(&scales, |scale| (scale - 1.0).abs() > 0.002, names);
+    let shifted = changed_values(&offsets, |offset| offset != 0.0, names);
+    let scaled = scaled.map(|scales| format!("a scale of {scales}"));
+    let shifted = shifted.map(|offsets| format!("an offset of {offsets}"));
     let changes: Vec<String> = scaled.into_iter().chain(shifted).collect();
     (!changes.is_empty() && explains(&fitted, actual)).then(|| {
         format!("the candidate's actions are the reference's with {}", changes.join(" and "))
@@ -112,6 +164,7 @@ fn scaling_under_a_clip(
     expected: &Columns,
     actual: &Columns,
     explains: Explains<'_>,
+    names: Names<'_>,
 ) -> Option<String> {
     let mut is_free = vec![true; expected[0].len()];
     for values in expected.iter().chain(actual) {
@@ -132,8 +185,8 @@ fn scaling_under_a_clip(
     let is_line = |fitted: &Columns, seen: &Columns| {
         explains(fitted, seen) && total_error(fitted, seen) < UNEXPLAINED * error
     };
-    let found =
-        (expected[0].len() >= MIN_SAMPLES).then(|| scaling(&expected, &actual, &is_line))??;
+    let found = (expected[0].len() >= MIN_SAMPLES)
+        .then(|| scaling(&expected, &actual, &is_line, names))??;
     Some(found + ", where neither is clipped")
 }
 
@@ -153,6 +206,19 @@ fn relabelling(expected: &Columns, actual: &Columns) -> Option<String> {
     (is_one_to_one && covers && pairs.len() > 1 && !moved.is_empty()).then(|| {
         format!("the candidate's actions are the reference's, reordered: {}", moved.join(", "))
     })
+}
+
+/// One value for each action in words, if any of them makes a change.
+fn changed_values(values: &[f64], changes: fn(f64) -> bool, names: Names<'_>) -> Option<String> {
+    let changed = values.iter().enumerate().filter(|(_, value)| changes(**value));
+    let named: Vec<String> = changed
+        .map(|(at, &value)| format!("{} in {}", short(value), dimension_name(names, at)))
+        .collect();
+    match named.len() {
+        0 => None,
+        1..=MAX_LISTED_WHOLE if values.len() > MAX_LISTED_WHOLE => Some(named.join(", ")),
+        _ => Some(listed(values)),
+    }
 }
 
 fn listed(values: &[f64]) -> String {
@@ -182,7 +248,7 @@ mod tests {
         let rows = (0..200).map(f64::from).map(|at| [2.0 * at.sin(), (0.37 * at).cos()]);
         let (reference, candidate): (Vec<_>, Vec<_>) =
             rows.map(|[a, b]| (vec![a, b], change(a, b).to_vec())).unzip();
-        diagnose(&reference, &candidate, false).unwrap_or_default()
+        diagnose(&reference, &candidate, false, None).unwrap_or_default()
     }
 
     #[test]
@@ -207,7 +273,7 @@ mod tests {
     #[test]
     fn swapped_discrete_actions_are_named() {
         let rows = |order: [f64; 3]| (0..30).map(|at| vec![order[at % 3]]).collect::<Vec<_>>();
-        let found = |order| diagnose(&rows([0.0, 1.0, 2.0]), &rows(order), true);
+        let found = |order| diagnose(&rows([0.0, 1.0, 2.0]), &rows(order), true, None);
         assert!(found([2.0, 1.0, 0.0]).unwrap().ends_with("2 for 0, 0 for 2"));
         assert_eq!(found([1.0, 1.0, 2.0]), None);
     }

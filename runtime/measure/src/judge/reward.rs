@@ -1,12 +1,23 @@
-//! The verdict from two policies' returns on the same seeds.
+//! What two policies' episodes on the same seeds show.
 
 use std::fmt;
 
-use rldb_record::{RewardComparison, Verdict, fill};
+use rldb_record::{RewardComparison, fill};
 
+use super::failures::paired_failures;
 use crate::moments::{deviation, mean, mean_interval};
+use crate::rollout::Played;
 
-const COLLAPSE_P_VALUE: f64 = 0.01;
+/// An excess of failures or collapses is shown at this p-value, and likely at the next.
+const SHOWN: f64 = 0.01;
+const LIKELY: f64 = 0.05;
+/// A search wants this much room, for the luck of other seeds.
+const UNSUSPICIOUS: f64 = 0.2;
+/// An excess of failures that may be chance gets up to this many times the episodes.
+const MOST_BATCHES: u64 = 5;
+/// Advice to play more episodes goes up to this many times as many, or as many in all.
+const ADVISED_FACTOR: usize = 16;
+const ADVISED_EPISODES: usize = 2000;
 
 /// The loss of mean return that is accepted.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -25,35 +36,48 @@ impl fmt::Display for RewardTolerance {
     }
 }
 
-/// Both have one return for each seed, and at least one.
-pub fn compare_returns(
-    reference: &[f64],
-    candidate: &[f64],
+/// Both have one episode for each seed, and at least one.
+pub fn compare_episodes(
+    reference: &[Played],
+    candidate: &[Played],
     tolerance: RewardTolerance,
 ) -> RewardComparison {
-    let scale = mean(reference).abs();
-    let mut differences = differences(reference, candidate);
-    let collapse = scale.max(deviation(reference)) / 2.0;
-    let count = |sign: f64| differences.iter().filter(|&&d| sign * d > collapse).count() as u64;
-    let (reference_collapses, candidate_collapses) = (count(1.0), count(-1.0));
-    let mean_difference = mean(&differences);
-    // A collapse that has not been seen yet would otherwise leave no trace in the interval.
-    differences.push(-scale);
+    let mut failures = paired_failures(reference, candidate);
+    let [reference, candidate] = [reference, candidate]
+        .map(|episodes| episodes.iter().map(|played| played.reward).collect::<Vec<f64>>());
+    let scale = mean(&reference).abs();
+    let differences = differences(&reference, &candidate);
+    let collapse = scale.max(deviation(&reference)) / 2.0;
+    let mut collapses = [0, 0];
+    for (failed, difference) in failures.iter_mut().zip(&differences) {
+        if difference.abs() > collapse {
+            let loser = usize::from(*difference < 0.0);
+            collapses[loser] += 1;
+            failed[loser] = true;
+        }
+    }
+    let seeds_with = |failed| failures.iter().filter(|own| **own == failed).count() as u64;
+    let (only_reference, only_candidate) = (seeds_with([true, false]), seeds_with([false, true]));
+    let both = seeds_with([true, true]);
+    let [reference_collapses, candidate_collapses] = collapses;
     fill!(RewardComparison {
         episodes: reference.len() as u64,
-        reference_mean: mean(reference),
-        candidate_mean: mean(candidate),
-        mean_difference,
-        interval: mean_interval(&differences).unwrap_or([-scale; 2]),
+        reference_mean: mean(&reference),
+        candidate_mean: mean(&candidate),
+        mean_difference: mean(&differences),
+        interval: interval(differences, scale),
         tolerance: match tolerance {
             RewardTolerance::Percent(percent) => scale * percent / 100.0,
             RewardTolerance::Absolute(amount) => amount,
         },
+        reference_failures: Some(only_reference + both),
+        candidate_failures: Some(only_candidate + both),
+        failure_p_value: Some(sign_test(only_candidate, only_reference)),
         reference_collapses,
         candidate_collapses,
         collapse_p_value: sign_test(candidate_collapses, reference_collapses),
-        reference_returns: reference.to_vec(),
-        candidate_returns: candidate.to_vec(),
+        reference_returns: reference,
+        candidate_returns: candidate,
     })
 }
 
@@ -61,16 +85,68 @@ fn differences(reference: &[f64], candidate: &[f64]) -> Vec<f64> {
     candidate.iter().zip(reference).map(|(candidate, reference)| candidate - reference).collect()
 }
 
-pub fn reward_verdict(reward: &RewardComparison) -> Verdict {
-    match reward.interval {
-        [_, high] if high < -reward.tolerance => Verdict::Fail,
-        [low, _] if low >= -reward.tolerance && !collapses_more(reward) => Verdict::Pass,
-        _ => Verdict::Caution,
+/// One imagined episode loses all of `scale`, since a collapse that has not been seen yet would
+/// otherwise leave no trace.
+fn interval(mut differences: Vec<f64>, scale: f64) -> [f64; 2] {
+    differences.push(-scale);
+    mean_interval(&differences).unwrap_or([-scale; 2])
+}
+
+/// From worst to best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Finding {
+    Lost,
+    FailsMore,
+    LikelyFailsMore,
+    CollapsesMore,
+    /// It surely loses something, and on these episodes more than the tolerance.
+    LikelyLost,
+    Unclear,
+    Kept,
+}
+
+pub(super) fn finding(reward: &RewardComparison) -> Finding {
+    let ([low, high], allowed) = (reward.interval, -reward.tolerance);
+    match failure_p_value(reward) {
+        _ if high < allowed => Finding::Lost,
+        ..SHOWN => Finding::FailsMore,
+        ..LIKELY => Finding::LikelyFailsMore,
+        _ if reward.collapse_p_value < SHOWN => Finding::CollapsesMore,
+        _ if low >= allowed => Finding::Kept,
+        _ if high < 0.0 && reward.mean_difference < allowed => Finding::LikelyLost,
+        _ => Finding::Unclear,
     }
 }
 
-pub(super) fn collapses_more(reward: &RewardComparison) -> bool {
-    reward.collapse_p_value < COLLAPSE_P_VALUE
+fn failure_p_value(reward: &RewardComparison) -> f64 {
+    reward.failure_p_value.unwrap_or(1.0)
+}
+
+/// How many episodes to have played before the next look, if these leave an excess of failures
+/// that may be chance. `batch` is the number that was asked for.
+///
+/// Once more are being played, that goes on until the excess is shown or gone. To stop as soon as it
+/// was likely would leave most failing candidates at `caution`, and more good ones too.
+pub fn episodes_wanted(reward: &RewardComparison, batch: u64) -> Option<u64> {
+    let settles =
+        if reward.episodes > batch { Finding::FailsMore } else { Finding::LikelyFailsMore };
+    let is_open =
+        reward.candidate_failures > reward.reference_failures && finding(reward) > settles;
+    (is_open && reward.episodes < batch.saturating_mul(MOST_BATCHES))
+        .then(|| reward.episodes + batch)
+}
+
+/// About how many episodes like these would move the interval to one side of the tolerance.
+pub(super) fn episodes_to_settle(reward: &RewardComparison) -> Option<u64> {
+    let seen = differences(&reward.reference_returns, &reward.candidate_returns);
+    let most = ADVISED_EPISODES.max(ADVISED_FACTOR * seen.len());
+    let factors = (1..).map(|doublings| 1 << doublings);
+    let settles = |factor: &usize| {
+        let [low, high] = interval(seen.repeat(*factor), reward.reference_mean.abs());
+        low >= -reward.tolerance || high < -reward.tolerance
+    };
+    let factor = factors.take_while(|factor| factor * seen.len().max(1) <= most).find(settles)?;
+    Some((factor * seen.len()) as u64)
 }
 
 /// Whether a pass has room for the luck of other seeds. A search that stopped at the first pass
@@ -78,7 +154,8 @@ pub(super) fn collapses_more(reward: &RewardComparison) -> bool {
 pub fn would_pass_again(reward: &RewardComparison) -> bool {
     let seen = differences(&reward.reference_returns, &reward.candidate_returns);
     let luck = mean_interval(&seen).map_or(0.0, |[low, high]| (high - low) / 2.0);
-    reward.interval[0] - luck >= -reward.tolerance && reward.collapse_p_value >= 0.2
+    reward.interval[0] - luck >= -reward.tolerance
+        && reward.collapse_p_value.min(failure_p_value(reward)) >= UNSUSPICIOUS
 }
 
 /// The chance of at least `heads` in `heads + tails` tosses of a fair coin.
@@ -98,14 +175,85 @@ mod tests {
     use rand_distr::StandardNormal;
     use rand_pcg::Pcg64;
 
+    use rldb_record::Verdict;
+
     use super::*;
+    use crate::judge::Evidence;
 
     const USUAL: RewardTolerance = RewardTolerance::Percent(5.0);
 
+    fn verdict_of(reward: RewardComparison) -> Verdict {
+        Evidence { reward: Some(reward), ..Evidence::default() }.ruling(0.0).verdict
+    }
+
     /// Against a reference that always returns 500.
+    fn against_500(losses: impl Iterator<Item = f64>) -> RewardComparison {
+        let played = |loss: f64| Played { reward: 500.0 - loss, ..Played::default() };
+        let candidate: Vec<Played> = losses.map(played).collect();
+        compare_episodes(&vec![played(0.0); candidate.len()], &candidate, USUAL)
+    }
+
     fn verdict(losses: impl Iterator<Item = f64>) -> Verdict {
-        let candidate: Vec<f64> = losses.map(|loss| 500.0 - loss).collect();
-        reward_verdict(&compare_returns(&vec![500.0; candidate.len()], &candidate, USUAL))
+        verdict_of(against_500(losses))
+    }
+
+    /// The shares of `fail` and of `pass`, where each policy falls at its own rate. It falls so
+    /// late that the return does not show it.
+    fn simulated(rates: [f64; 2], batch: u64) -> (f64, f64) {
+        const TRIALS: usize = 3000;
+        let mut random = Pcg64::seed_from_u64(0);
+        let mut trial = || {
+            let (mut sides, mut count) = ([Vec::new(), Vec::new()], batch);
+            loop {
+                for (episodes, rate) in sides.iter_mut().zip(rates) {
+                    episodes.resize_with(count as usize, || {
+                        let terminated = random.random::<f64>() < rate;
+                        let reward = if terminated { 480.0 } else { 500.0 };
+                        Played { terminated, reward, ..Played::default() }
+                    });
+                }
+                let reward = compare_episodes(&sides[0], &sides[1], USUAL);
+                match episodes_wanted(&reward, batch) {
+                    Some(more) => count = more,
+                    None => return verdict_of(reward),
+                }
+            }
+        };
+        let verdicts: Vec<Verdict> = (0..TRIALS).map(|_| trial()).collect();
+        let share = |of| verdicts.iter().filter(|own| **own == of).count() as f64 / TRIALS as f64;
+        let (fails, passes) = (share(Verdict::Fail), share(Verdict::Pass));
+        println!("{batch} episodes, falls at {rates:?}: {fails:.3} fail, {passes:.3} pass");
+        (fails, passes)
+    }
+
+    #[test]
+    fn a_candidate_that_fails_3_percent_of_its_episodes_passes_at_most_6_percent_of_the_time() {
+        for batch in [100, 1000] {
+            assert!(simulated([0.0, 0.03], batch).1 <= 0.06);
+        }
+    }
+
+    #[test]
+    fn a_policy_as_good_as_its_reference_fails_at_most_3_percent_of_the_time() {
+        for (rate, batch) in [(0.01, 100), (0.05, 100), (0.2, 100), (0.5, 100), (0.2, 1000)] {
+            assert!(simulated([rate; 2], batch).0 <= 0.03);
+        }
+    }
+
+    #[test]
+    fn a_small_excess_gets_up_to_five_times_the_episodes() {
+        let wanted = |failures: usize, episodes: usize| {
+            let losses = (0..episodes).map(|at| if at < failures { 300.0 } else { 0.0 });
+            episodes_wanted(&against_500(losses), 100)
+        };
+        assert_eq!([0, 1, 4, 5].map(|n| wanted(n, 100)), [None, Some(200), Some(200), None]);
+        assert_eq!([wanted(5, 400), wanted(7, 400), wanted(1, 500)], [Some(500), None, None]);
+    }
+
+    #[test]
+    fn the_episodes_that_are_advised_do_settle_it() {
+        let advised = episodes_to_settle(&against_500([0.0; 10].into_iter())).unwrap();
+        assert_eq!((advised, verdict([0.0; 80].into_iter())), (80, Verdict::Pass));
     }
 
     #[test]
@@ -122,10 +270,11 @@ mod tests {
     }
 
     #[test]
-    fn seven_collapses_to_none_spoil_a_pass() {
+    fn collapses_count_as_failures() {
         let with =
             |collapses| verdict((0..1000).map(|at| if at < collapses { 300.0 } else { 0.0 }));
-        assert_eq!((with(6), with(7)), (Verdict::Pass, Verdict::Caution));
+        let expected = [Verdict::Pass, Verdict::Caution, Verdict::Caution, Verdict::Fail];
+        assert_eq!([4, 5, 6, 7].map(with), expected);
     }
 
     #[test]
@@ -160,8 +309,8 @@ mod tests {
                 let collapses = random.random::<f64>() * collapse < 25.0;
                 normal + if collapse == 0.0 { 25.0 } else { collapse * f64::from(collapses) }
             };
-            let trials = (0..2000).map(|_| verdict((0..episodes).map(|_| loss())));
-            let percent = trials.filter(|verdict| *verdict == Verdict::Pass).count() as f64 / 20.0;
+            let trials = (0..2000).map(|_| finding(&against_500((0..episodes).map(|_| loss()))));
+            let percent = trials.filter(|found| *found == Finding::Kept).count() as f64 / 20.0;
             println!("{episodes} episodes, collapse {collapse}, noise {noise}: {percent}% pass");
             assert!(percent <= 5.0);
         }

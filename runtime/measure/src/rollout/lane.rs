@@ -8,6 +8,7 @@ use rldb_env::{Environments, Order, Slot, Wrapped};
 use super::delay::Lateness;
 use super::explore::random_action;
 use super::{Keep, Played, Schedule};
+use crate::judge::is_outside;
 
 /// Each use of chance has a stream of its own, so that none disturbs another.
 #[derive(Clone, Copy)]
@@ -36,6 +37,7 @@ pub struct Lane {
     played: Played,
     bounds: Vec<(f64, f64)>,
     is_discrete: bool,
+    terminates_by_falling: bool,
     exploring: Pcg64,
     sampling: Pcg64,
     lateness: Lateness,
@@ -49,6 +51,7 @@ impl Lane {
             played: Played { index: first_episode, ..Played::default() },
             bounds: space.bounds().collect(),
             is_discrete: space.is_discrete,
+            terminates_by_falling: environments.spec().terminates_by_falling,
             exploring: Stream::Exploring.for_seed(0),
             sampling: Stream::Sampling.for_seed(0),
             lateness: Lateness::default(),
@@ -127,6 +130,8 @@ impl Lane {
                 self.bounds
             );
             self.played.unbounded_steps += 1;
+            let mut values = slot.action.iter().zip(&self.bounds);
+            self.played.left_bounds |= values.any(|(&value, &bounds)| is_outside(value, bounds));
         }
         let step = self.played.length;
         let is_late = self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action);
@@ -150,7 +155,10 @@ impl Lane {
             played.kept.extend([bare, &slot.action, &[slot.reward]].concat());
         }
         if slot.is_over() || slot.is_last_step {
-            (played.success, played.was_cut) = (slot.success, !slot.is_over());
+            played.success = slot.success;
+            played.terminated = slot.terminated;
+            played.fell = slot.terminated && self.terminates_by_falling;
+            played.was_cut = !slot.is_over();
             self.phase = Phase::Over;
         }
         Ok(())

@@ -71,10 +71,16 @@ pub struct Played {
     pub reward: f64,
     pub length: u64,
     pub success: Option<bool>,
+    /// The environment ended it, and not a time limit.
+    pub terminated: bool,
+    /// It terminated, in an environment where that means a fall.
+    pub fell: bool,
     /// The steps that did not get the action for their own observation.
     pub late_steps: u64,
     /// The steps whose continuous action was outside its space.
     pub unbounded_steps: u64,
+    /// Whether one of them was further outside than rounding explains.
+    pub left_bounds: bool,
     /// It reached `max_steps`.
     pub was_cut: bool,
     /// It ended at an action that held NaN or infinity.

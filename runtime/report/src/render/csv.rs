@@ -95,7 +95,10 @@ const COLUMNS: &str = "
     bytes_per_s
     agent
     model_version
-    counts";
+    counts
+    worst_dimension_error
+    failures failures reward/candidate_failures
+    reference_failures reward/reference_failures";
 
 pub fn render(records: Vec<Record>) -> Result<String> {
     let lines = COLUMNS.trim().lines();

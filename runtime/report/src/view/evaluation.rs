@@ -29,6 +29,7 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
                 .number("std", |row| reward(row.body.std_reward))
                 .number("IQM", |row| row.body.interquartile_mean.map(reward))
                 .number("success", |row| row.body.success_rate.map(share))
+                .number("failures", |row| row.body.failures.map(count))
                 .number("episodes", |row| count(row.body.eval_episodes)),
         );
         document.list(rows.iter().filter_map(|row| match details(row.body) {

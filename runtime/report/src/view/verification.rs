@@ -38,20 +38,28 @@ pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) -> Option<An
     document.list(rows.iter().flat_map(|row| {
         row.body.checks.iter().filter(|check| !check.passed).map(|check| {
             let detail = check.detail.as_deref().unwrap_or("it differs");
-            format!(
-                "Mismatch ({}): '{}' against {}: {detail}",
-                row.name, check.output, check.against
-            )
+            match check.basis.as_str() {
+                "model" => format!("Fault ({}): {detail}", row.name),
+                _ => format!(
+                    "Mismatch ({}): '{}' against {}: {detail}",
+                    row.name, check.output, check.against
+                ),
+            }
         })
     }));
     add_warnings(document, rows);
     let failed = listed(rows.iter().filter(|row| !row.body.passed).map(|row| row.name.clone()))?;
+    let mut checks = rows.iter().flat_map(|row| &row.body.checks);
+    let fault = checks.find(|check| check.basis == "model" && !check.passed);
     Some(Answer {
         tone: Tone::Bad,
         headline: "Verification failed".to_owned(),
-        reason: format!(
-            "Do not deploy these, whose outputs differ from their reference: {failed}."
-        ),
+        reason: match fault.and_then(|check| check.detail.as_ref()) {
+            Some(fault) => format!("Do not deploy these: {failed}. The model is broken: {fault}."),
+            None => {
+                format!("Do not deploy these, whose outputs differ from their reference: {failed}.")
+            }
+        },
         ..Answer::default()
     })
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use rldb_record::{Candidate, Record};
 
-use super::comparison::{reward_finding, tone, verdict};
+use super::comparison::{failures, reward_finding, tone, verdict};
 use super::labels::{Row, given, host, label, labelled};
 use super::{add_warnings, brief_warnings, grouped};
 use crate::document::{Answer, Document, TableOf, Tone};
@@ -94,6 +94,7 @@ fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
         ),
         ("verdict", chosen.verdict.map(|given| verdict(given).to_owned())),
         ("return change, 95% interval", chosen.reward.as_ref().map(|it| interval(it.interval))),
+        ("action error", chosen.worst_dimension_error.map(figure)),
         ("median", chosen.latency.as_ref().map(|latency| time(latency.p50_ms))),
         ("p99", chosen.latency.as_ref().map(|latency| time(latency.p99_ms))),
         ("deadlines missed", missed(chosen)),
@@ -116,7 +117,7 @@ fn missed(candidate: &Candidate) -> Option<String> {
 }
 
 fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
-    // Where reward decides, action errors would only crowd the table.
+    // Where reward decides, further action errors would only crowd the table.
     let by_actions = rows.iter().all(|row| row.body.reward.is_none());
     document.table(
         TableOf::new(rows)
@@ -126,6 +127,8 @@ fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
             })
             .text("verdict", |row| row.body.verdict.map(|given| verdict(given).to_owned()))
             .number("return change", |row| Some(interval(row.body.reward.as_ref()?.interval)))
+            .number("failures / FP32's", |row| failures(row.body.reward.as_ref()?))
+            .number("action error", |row| row.body.worst_dimension_error.map(figure))
             .number("same action", |row| {
                 row.body.action_agreement.filter(|_| by_actions).map(share)
             })

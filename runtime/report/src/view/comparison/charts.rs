@@ -6,6 +6,7 @@ use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit};
 use crate::units::{count, interval, reward};
 
 const EPISODES: usize = 2000;
+pub const DEVIATION_TITLE: &str = "RMS error / deviation";
 
 pub fn of_reward(earned: &RewardComparison) -> Vec<Chart> {
     vec![paired(earned), differences(earned)]
@@ -78,23 +79,29 @@ pub fn mark_tolerance(chart: &mut Chart, earned: &RewardComparison) {
 }
 
 pub fn by_dimension(errors: &ActionError) -> Chart {
-    let (y, values, factor) = match (&errors.per_dimension_range_error, &errors.per_dimension_mse) {
-        (Some(shares), _) => {
-            (Axis::new(range_title(errors), Unit::Suffix("%"), Scale::FromZero), &shares[..], 100.0)
-        }
-        (_, mse) => (
-            Axis::new("MSE", Unit::Plain, Scale::FromZero),
-            mse.as_deref().unwrap_or_default(),
-            1.0,
-        ),
+    let (title, values) = match &errors.per_dimension_error {
+        Some(errors) => (DEVIATION_TITLE, &errors[..]),
+        None => ("MSE", errors.per_dimension_mse.as_deref().unwrap_or_default()),
     };
-    let dimension = if errors.errors_of.as_deref() == Some("scores") { "score" } else { "action" };
-    let x = Axis::new(dimension, Unit::Count, Scale::Linear);
+    let error = Axis::new(title, Unit::Plain, Scale::FromZero);
+    let places = (0..).map(f64::from);
+    let (x, y, points): (_, _, Vec<(f64, f64)>) = match &errors.joint_names {
+        Some(names) if names.len() == values.len() && names.len() <= super::DIMENSION_ROWS => {
+            (error, Axis::rows(names.iter().cloned()), values.iter().copied().zip(places).collect())
+        }
+        _ => {
+            let x = Axis::new(dimension_kind(errors), Unit::Count, Scale::Linear);
+            (x, error, places.zip(values.iter().copied()).collect())
+        }
+    };
     let mut chart = Chart::new("Error by action dimension", x, y);
-    let points = (0..).map(f64::from).zip(values.iter().map(|value| value * factor));
     // A single bar says no more than the table.
     chart.series.extend((values.len() > 1).then(|| Series::new("", Style::Bars, points)));
     chart
+}
+
+pub fn dimension_kind(errors: &ActionError) -> &'static str {
+    if errors.errors_of.as_deref() == Some("scores") { "score" } else { "action" }
 }
 
 pub fn range_title(errors: &ActionError) -> &'static str {

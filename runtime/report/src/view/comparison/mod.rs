@@ -9,14 +9,14 @@ use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, figure, interval, reward, share, significant, time};
 
 const UNCHECKED: &str = "Reward was not checked";
-const DIMENSION_ROWS: usize = 32;
+const DIMENSION_ROWS: usize = 64;
 
 pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) -> Answer {
     let Comparison { reference, candidate, actions, .. } = comparison;
     let earned = comparison.reward.as_ref();
-    let sides: [(&str, &Side, Option<f64>); 2] = [
-        ("reference", reference, earned.map(|earned| earned.reference_mean)),
-        ("candidate", candidate, earned.map(|earned| earned.candidate_mean)),
+    let sides = [
+        ("reference", reference, earned.map(|it| (it.reference_mean, it.reference_failures))),
+        ("candidate", candidate, earned.map(|it| (it.candidate_mean, it.candidate_failures))),
     ];
     let file_name = |side: &Side| labels::file_name(&side.model.path).to_owned();
     let has_clash = file_name(reference) == file_name(candidate);
@@ -37,7 +37,8 @@ pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) ->
             .text("side", |(name, ..)| (*name).to_owned())
             .text("model", |(_, side, _)| model(side))
             .text("backend", |(_, side, _)| side.backend.name.clone())
-            .number("return", |(.., mean)| mean.map(reward))
+            .number("return", |(.., earned)| earned.map(|(mean, _)| reward(mean)))
+            .number("failures", |(.., earned)| earned.and_then(|(_, failures)| failures.map(count)))
             .number("size", |(_, side, _)| side.size_bytes.map(bytes))
             .number("p50", |(_, side, _)| Some(time(side.latency.as_ref()?.p50_ms)))
             .number("p99", |(_, side, _)| Some(time(side.latency.as_ref()?.p99_ms)))
@@ -65,6 +66,8 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     ];
     let figures = [
         ("return change, 95% interval", earned.map(|earned| interval(earned.interval))),
+        ("failures, and the reference's", earned.and_then(failures)),
+        ("worst error / deviation", actions.worst_dimension_error.map(figure)),
         ("same action", actions.action_agreement.map(share)),
         ("largest error", actions.action_max_error.map(figure)),
         ("candidate's median", candidate.latency.as_ref().map(|latency| time(latency.p50_ms))),
@@ -95,6 +98,11 @@ pub fn verdict(verdict: Verdict) -> &'static str {
     if verdict == Verdict::Fail { "FAIL" } else { verdict.name() }
 }
 
+/// The candidate's, and then the reference's.
+pub fn failures(earned: &RewardComparison) -> Option<String> {
+    Some(format!("{} / {}", count(earned.candidate_failures?), count(earned.reference_failures?)))
+}
+
 pub fn reward_finding(earned: &RewardComparison) -> String {
     let mut text = format!(
         "Reward: the return changes by {} (95% interval {}) over {} paired episodes of {} from \
@@ -106,6 +114,15 @@ pub fn reward_finding(earned: &RewardComparison) -> String {
         earned.first_seed,
         reward(earned.tolerance)
     );
+    if let (Some(candidate), Some(reference), Some(p_value)) =
+        (earned.candidate_failures, earned.reference_failures, earned.failure_p_value)
+        && (candidate > 0 || reference > 0)
+    {
+        text += &format!(
+            " The candidate fails in {candidate} of them and the reference in {reference} (p = {}).",
+            figure(p_value)
+        );
+    }
     if earned.candidate_collapses > 0 || earned.reference_collapses > 0 {
         text += &format!(
             " The candidate collapses in {} of them and the reference in {} (p = {}).",
@@ -158,6 +175,7 @@ fn add_action_errors(document: &mut Document, errors: &ActionError) {
     document.table(
         TableOf::new(std::slice::from_ref(errors))
             .number("same action", |all| all.action_agreement.map(share))
+            .number("worst / deviation", |all| all.worst_dimension_error.map(figure))
             .number("MSE", |all| all.action_mse.map(figure))
             .number("MAE", |all| all.action_mae.map(figure))
             .number("largest", |all| all.action_max_error.map(figure))
@@ -167,19 +185,30 @@ fn add_action_errors(document: &mut Document, errors: &ActionError) {
             .number("MSE / variance", |all| all.action_relative_error.map(figure))
             .number("not finite", |all| all.non_finite_samples.filter(|&n| n > 0).map(count)),
     );
-    let Some(shares) = &errors.per_dimension_range_error else { return };
-    let mut worst: Vec<(usize, f64)> = shares.iter().copied().enumerate().collect();
-    if worst.len() > DIMENSION_ROWS {
-        document.paragraph(format!("The worst {DIMENSION_ROWS} of {} actions:", worst.len()));
-        worst.sort_by(|a, b| b.1.total_cmp(&a.1));
-        worst.truncate(DIMENSION_ROWS);
+    add_dimensions(document, errors);
+}
+
+fn add_dimensions(document: &mut Document, errors: &ActionError) {
+    let ranked_by =
+        errors.per_dimension_error.as_ref().or(errors.per_dimension_range_error.as_ref());
+    let Some(ranked_by) = ranked_by else { return };
+    let kind = charts::dimension_kind(errors);
+    let mut shown: Vec<usize> = (0..ranked_by.len()).collect();
+    if shown.len() > DIMENSION_ROWS {
+        document.paragraph(format!("The worst {DIMENSION_ROWS} of {} {kind}s:", shown.len()));
+        shown.sort_by(|&a, &b| ranked_by[b].total_cmp(&ranked_by[a]));
+        shown.truncate(DIMENSION_ROWS);
     }
+    let nth = |values: &Option<Vec<f64>>, at: &usize| values.as_ref()?.get(*at).copied();
     document.table(
-        TableOf::new(&worst)
-            .number("action", |(at, _)| at.to_string())
-            .number("MSE", |(at, _)| {
-                errors.per_dimension_mse.as_ref()?.get(*at).copied().map(figure)
-            })
-            .number(charts::range_title(errors), |(_, error)| share(*error)),
+        TableOf::new(&shown)
+            .number(kind, |at| at.to_string())
+            .text("joint", |at| errors.joint_names.as_ref()?.get(*at).cloned())
+            .number(charts::DEVIATION_TITLE, |at| nth(&errors.per_dimension_error, at).map(figure))
+            .number("largest", |at| nth(&errors.per_dimension_max_error, at).map(figure))
+            .number("MSE", |at| nth(&errors.per_dimension_mse, at).map(figure))
+            .number(charts::range_title(errors), |at| {
+                nth(&errors.per_dimension_range_error, at).map(share)
+            }),
     );
 }

@@ -1,0 +1,112 @@
+//! One policy's episodes on consecutive seeds, and how they compare with the reference's.
+
+use anyhow::{Context, Result};
+use rldb_env::Space;
+use rldb_measure::judge::{compare_episodes, episodes_wanted};
+use rldb_measure::rollout::{Played, Schedule};
+use rldb_record::RewardComparison;
+
+use super::{Contender, Criteria};
+use crate::Job;
+use crate::closed_loop::{Crew, Goal, Outcome};
+
+pub struct Season {
+    pub outcome: Outcome,
+    pub space: Space,
+    env_id: String,
+    first_seed: u64,
+    /// The number of episodes that was asked for. An unclear result adds as many again.
+    batch: u64,
+}
+
+/// What a candidate showed in the environment.
+pub struct Showing {
+    /// `None` where its action held NaN.
+    pub reward: Option<RewardComparison>,
+    /// The episodes in which an action left its bounds: the reference's, and the candidate's.
+    pub unbounded_episodes: [usize; 2],
+    pub warnings: Vec<String>,
+}
+
+impl Season {
+    /// The reference's, which must be sound.
+    pub fn of_reference(
+        job: &mut Job,
+        reference: &Contender,
+        criteria: &Criteria,
+        first_seed: u64,
+    ) -> Result<Season> {
+        let world = reference.world.as_ref().context("there is no environment")?;
+        let season = Season::play(job, reference, first_seed, criteria.episodes_in(world))?;
+        season.outcome.check_sound(first_seed)?;
+        Ok(season)
+    }
+
+    /// From here on, the job's errors are about this model.
+    fn play(job: &mut Job, side: &Contender, first_seed: u64, batch: u64) -> Result<Season> {
+        job.model = Some(side.model.id.clone());
+        let world = side.world.as_ref().context("there is no environment")?;
+        let crew = Crew::start(job, world, side.player(), batch)
+            .map_err(|error| world.with_way_out(error))?;
+        let (env_id, space) = (crew.env_id.clone(), crew.spec.action.clone());
+        let name = side.model.id.path.rsplit('/').next().unwrap_or_default();
+        let label = format!("{name} on {}", side.runner.backend.id.name);
+        let schedule = Schedule { first_seed, ..Schedule::default() };
+        let outcome = crew.play(job, &label, schedule, Goal::episodes(batch))?;
+        Ok(Season { outcome, space, env_id, first_seed, batch })
+    }
+
+    /// Plays the next seeds, unless there are `count` episodes already.
+    fn extend_to(&mut self, job: &mut Job, side: &Contender, count: u64) -> Result<()> {
+        let have = self.outcome.episodes.len() as u64;
+        if have < count {
+            let more = Season::play(job, side, self.first_seed.wrapping_add(have), count - have)?;
+            let renumbered = |played: Played| Played { index: have + played.index, ..played };
+            self.outcome.episodes.extend(more.outcome.episodes.into_iter().map(renumbered));
+        }
+        Ok(())
+    }
+
+    /// Plays the candidate on the seeds of this season, which is the reference's. Both play more
+    /// while an excess of failures may be chance.
+    pub fn challenge(
+        &mut self,
+        job: &mut Job,
+        [reference, candidate]: [&Contender; 2],
+        criteria: &Criteria,
+    ) -> Result<Showing> {
+        let mut own = Season::play(job, candidate, self.first_seed, self.batch)?;
+        let mut reward = self.compare(&own.outcome.episodes, criteria);
+        while let Some(count) = reward.as_ref().and_then(|it| episodes_wanted(it, self.batch)) {
+            self.extend_to(job, reference, count)?;
+            self.outcome.check_sound(self.first_seed)?;
+            own.extend_to(job, candidate, count)?;
+            reward = self.compare(&own.outcome.episodes, criteria);
+        }
+        let unbounded = |season: &Season| {
+            season.outcome.episodes.iter().filter(|played| played.left_bounds).count()
+        };
+        let unbounded_episodes = [unbounded(self), unbounded(&own)];
+        Ok(Showing { reward, unbounded_episodes, warnings: own.outcome.warnings })
+    }
+
+    /// The reference against itself. The usual interval allows for a collapse that was not seen,
+    /// and here none can happen.
+    pub fn against_itself(&self, criteria: &Criteria) -> Option<RewardComparison> {
+        let mut reward = self.compare(&self.outcome.episodes[..self.batch as usize], criteria)?;
+        reward.interval = [0.0; 2];
+        Some(reward)
+    }
+
+    /// `None` where the candidate's action held NaN.
+    fn compare(&self, candidate: &[Played], criteria: &Criteria) -> Option<RewardComparison> {
+        if candidate.iter().any(|played| played.is_broken) {
+            return None;
+        }
+        let reference = &self.outcome.episodes[..candidate.len()];
+        let mut reward = compare_episodes(reference, candidate, criteria.reward_tolerance);
+        reward.env_id = self.env_id.clone();
+        reward.first_seed = self.first_seed;
+        Some(reward)
+    }
+}

@@ -1,0 +1,119 @@
+//! Faults that a model shows by itself. Comparing it with a copy, or on two backends, would pass
+//! them, since both sides are wrong alike.
+
+use anyhow::Result;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use rldb_measure::judge::is_constant;
+use rldb_onnx::frozen_state::{frozen_layer, layers_with_constant_state};
+use rldb_onnx::signature::{InputRole, OutputRole};
+use rldb_tensor::{DataType, Tensor};
+
+use crate::model_file::{ModelFile, Plan};
+use crate::rows::Rows;
+use crate::runner::Runner;
+use crate::worker::Lost;
+
+/// Nearly every policy answers this many rows of plain noise differently.
+const FIRST_TRIES: usize = 4;
+/// One that does not may merely be saturated, or have one favourite choice. It gets this many more,
+/// with sizes between these powers of ten.
+const WIDE_TRIES: usize = 128;
+const WIDE_POWERS: std::ops::Range<f64> = -3.0..4.0;
+/// A recurrent policy may show an observation only a step or two later.
+const RECURRENT_STEPS: usize = 3;
+
+const IGNORES_OBSERVATION: &str = "its action ignores its observation, as it is the same for any; \
+    export it again in evaluation mode, where a normaliser keeps the statistics of training";
+
+/// A clause for each fault. `has_varied` says that the action is known to differ between some rows.
+pub fn faults(runner: &mut Runner, model: &ModelFile, has_varied: bool) -> Result<Vec<String>> {
+    // State moves a recurrent policy's action, whatever it observes.
+    let is_cleared = has_varied && !runner.signature.is_recurrent();
+    // A server's model is not ours to try with wild values: it may be driving something.
+    let ignores = !is_cleared && model.server().is_none() && ignores_observation(runner)?;
+    let ignoring = ignores.then(|| IGNORES_OBSERVATION.to_owned());
+    Ok(frozen_state(model, &runner.plan).into_iter().chain(ignoring).collect())
+}
+
+/// A clause about a recurrent layer that has no memory, for the shapes of `plan`.
+pub fn frozen_state(model: &ModelFile, plan: &Plan) -> Option<String> {
+    if layers_with_constant_state(&model.graph()?.model).is_empty() {
+        return None;
+    }
+    let single = Plan { row_shapes: plan.row_shapes.clone(), ..Plan::default() };
+    let prepared = model.prepare(&single).ok()?.graph?;
+    let layer = frozen_layer(&prepared)?;
+    // A graph that is nothing but the layer is a test of that operator.
+    (prepared.graph().nodes.len() > 1).then(|| {
+        format!(
+            "its {} '{}' takes one step from a constant state, so it has no memory; export it \
+             again with the state as inputs and outputs",
+            layer.op_type, layer.name
+        )
+    })
+}
+
+fn ignores_observation(runner: &mut Runner) -> Result<bool> {
+    let inputs = runner.signature.inputs.iter().enumerate();
+    let observed: Vec<usize> = inputs
+        .filter(|(_, input)| input.role == InputRole::Observation)
+        .map(|(at, _)| at)
+        .collect();
+    // Only 0 and 1 are safe to try for an index, and two states may well share their action.
+    let takes_any_value = |&at: &usize| {
+        let data_type = runner.inputs[at].data_type;
+        !runner.signature.inputs[at].is_index && (data_type.is_float() || data_type == DataType::U8)
+    };
+    if !observed.iter().all(takes_any_value) {
+        return Ok(false);
+    }
+    let steps = if runner.signature.is_recurrent() { RECURRENT_STEPS } else { 1 };
+    for tries in [FIRST_TRIES, WIDE_TRIES] {
+        let mut rows = Rows::new();
+        for &index in &observed {
+            let noise = runner.noise_rows(index, tries * steps, 0)?;
+            rows.push((index, if tries == WIDE_TRIES { widened(&noise, index)? } else { noise }));
+        }
+        let starts: Vec<bool> = (0..tries * steps).map(|row| row % steps == 0).collect();
+        let outputs = match runner.act_on_rows(&rows, &starts, true) {
+            Ok(outputs) => outputs,
+            Err(error) if error.is::<Lost>() => return Err(error),
+            // A model that refuses some values has looked at them.
+            Err(_) => return Ok(false),
+        };
+        let varies = |(index, values): &(usize, Tensor)| {
+            let role = runner.signature.outputs[*index].role;
+            matches!(role, OutputRole::Action | OutputRole::Scores) && differs(values, tries)
+        };
+        if outputs.iter().any(varies) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Whether the `parts` into which the first axis divides are not all alike.
+pub fn differs(values: &Tensor, parts: usize) -> bool {
+    let values = values.to_f64();
+    let parts = values.chunks((values.len() / parts.max(1)).max(1));
+    !is_constant(&parts.map(<[f64]>::to_vec).collect::<Vec<_>>())
+}
+
+/// Gives each row a size of its own or, for bytes, a brightness and a contrast.
+fn widened(noise: &Tensor, input: usize) -> Result<Tensor> {
+    let mut random = Pcg64::seed_from_u64(input as u64);
+    let mut values = noise.to_f64();
+    let row_length = (values.len() / noise.shape()[0]).max(1);
+    for row in values.chunks_mut(row_length) {
+        let (scale, offset) = match noise.data_type() {
+            DataType::U8 => {
+                let contrast = random.random::<f64>().powi(2);
+                (contrast, (1.0 - contrast) * 255.0 * random.random::<f64>())
+            }
+            _ => (10f64.powf(random.random_range(WIDE_POWERS)), 0.0),
+        };
+        row.iter_mut().for_each(|value| *value = *value * scale + offset);
+    }
+    Tensor::from_f64(noise.data_type(), noise.shape(), values)
+}

@@ -1,0 +1,106 @@
+//! Which episodes failed. A late fall costs little of the return, so failures are counted beside it.
+
+use crate::moments::mean;
+use crate::rollout::Played;
+
+/// For each seed, whether the reference failed and whether the candidate did.
+///
+/// Most environments do not say whether terminating is a fall or an arrival. So an ending is taken
+/// for a failure when it is unlike the reference's usual one, and earns less.
+pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec<[bool; 2]> {
+    let reports_success = reports_success(reference) || reports_success(candidate);
+    let usually_terminates =
+        2 * reference.iter().filter(|played| played.terminated).count() > reference.len();
+    let usual_return = mean_return(reference, usually_terminates);
+    let is_usual = |played: &Played| played.terminated == usually_terminates;
+    let fails = |own: &Played, other: &Played| {
+        // Where both end alike, the one that earns a little less has failed no more than the other.
+        let earns_less = match is_usual(other) {
+            true => own.reward < other.reward,
+            false => Some(own.reward.max(other.reward)) < usual_return,
+        };
+        known_failure(own, reports_success).unwrap_or(!is_usual(own) && earns_less)
+    };
+    reference.iter().zip(candidate).map(|(a, b)| [fails(a, b), fails(b, a)]).collect()
+}
+
+/// One policy's failures. With no reference, the worse of its own two endings counts, and where it
+/// has only one ending and the environment says nothing, there is no telling.
+pub fn count_failures(episodes: &[Played], terminates_by_falling: bool) -> Option<u64> {
+    let reports_success = reports_success(episodes);
+    let means = mean_return(episodes, true).zip(mean_return(episodes, false));
+    let terminating_is_worse = match terminates_by_falling {
+        true => Some(true),
+        false => means.map(|(terminated, timed_out)| terminated < timed_out),
+    };
+    let fails = |played: &Played| {
+        let by_ending = terminating_is_worse.map(|is_worse| played.terminated == is_worse);
+        known_failure(played, reports_success).or(by_ending).map(u64::from)
+    };
+    episodes.iter().map(fails).sum()
+}
+
+fn reports_success(episodes: &[Played]) -> bool {
+    episodes.iter().any(|played| played.success.is_some())
+}
+
+/// What the environment itself says. An episode that reports nothing, where others do, has not
+/// succeeded.
+fn known_failure(played: &Played, reports_success: bool) -> Option<bool> {
+    (played.fell || reports_success).then_some(played.fell || played.success != Some(true))
+}
+
+fn mean_return(episodes: &[Played], terminated: bool) -> Option<f64> {
+    let alike = episodes.iter().filter(|played| played.terminated == terminated);
+    let returns: Vec<f64> = alike.map(|played| played.reward).collect();
+    (!returns.is_empty()).then(|| mean(&returns))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ended(terminated: bool, reward: f64) -> Played {
+        Played { terminated, reward, ..Played::default() }
+    }
+
+    /// The failures on one seed, after three on which both have the `usual` episode.
+    fn after(usual: Played, reference: Played, candidate: Played) -> [bool; 2] {
+        let all = |last| vec![usual.clone(), usual.clone(), usual.clone(), last];
+        paired_failures(&all(reference), &all(candidate))[3]
+    }
+
+    #[test]
+    fn an_unusual_ending_fails_only_if_it_earns_less() {
+        let (walks, arrives) = (ended(false, 500.0), ended(true, -90.0));
+        assert_eq!(after(walks.clone(), walks.clone(), ended(true, 490.0)), [false, true]);
+        assert_eq!(after(walks.clone(), ended(true, 490.0), walks.clone()), [true, false]);
+        assert_eq!(after(walks.clone(), walks, ended(true, 510.0)), [false, false]);
+        assert_eq!(after(arrives.clone(), arrives.clone(), ended(false, -200.0)), [false, true]);
+        assert_eq!(after(arrives.clone(), arrives, ended(true, -120.0)), [false, false]);
+    }
+
+    #[test]
+    fn a_seed_on_which_both_end_badly_favours_neither() {
+        assert_eq!(after(ended(true, 95.0), ended(false, -0.69), ended(false, -0.7)), [true, true]);
+    }
+
+    #[test]
+    fn what_the_environment_says_comes_before_the_ending() {
+        let told = |success, played| Played { success: Some(success), ..played };
+        let usual = told(true, ended(false, 5.0));
+        let (early, missed) = (told(true, ended(true, 4.0)), told(false, ended(false, 6.0)));
+        assert_eq!(after(usual, early, missed), [false, true]);
+        let fall = Played { fell: true, ..ended(true, 20.0) };
+        assert_eq!(after(fall.clone(), ended(false, 500.0), fall), [false, true]);
+    }
+
+    #[test]
+    fn one_policys_failures_are_counted_only_where_they_can_be_told() {
+        let mostly_short = [ended(true, 20.0), ended(true, 30.0), ended(false, 500.0)];
+        assert_eq!(count_failures(&mostly_short, false), Some(2));
+        assert_eq!(count_failures(&[ended(true, -90.0), ended(false, -200.0)], false), Some(1));
+        assert_eq!(count_failures(&mostly_short[..2], false), None);
+        assert_eq!(count_failures(&mostly_short[2..], true), Some(0));
+    }
+}

@@ -1,0 +1,387 @@
+//! From the evidence about a candidate to its verdict, with the reason and what would settle it.
+
+use rldb_record::{ActionError, RewardComparison, Verdict};
+
+use super::actions::dimension_name;
+use super::diagnosis::short;
+use super::dimensions::{AsScores, HARMLESS_ERROR};
+use super::reward::{self, Finding};
+
+/// In the study behind [`HARMLESS_ERROR`], the models beyond this were broken exports and weights
+/// of 4 or 5 bits.
+const BROKEN_ERROR: f64 = 0.4;
+/// Noise is unlike what a policy meets, so it shows only that two models are the same, or that one
+/// is broken. A wrong normaliser has scored as little as 0.035 on it.
+const SAME_ON_NOISE: f64 = 0.005;
+const PASSING_AGREEMENT: f64 = 0.99;
+const FAILING_AGREEMENT: f64 = 0.95;
+
+const BY_REWARD: &str = "Judge it by reward with --env";
+
+/// Why a verdict is `caution`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caution {
+    Harm,
+    TooLittleEvidence,
+}
+
+impl Caution {
+    pub fn name(self) -> &'static str {
+        match self {
+            Caution::Harm => "harm",
+            Caution::TooLittleEvidence => "too_little_evidence",
+        }
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Caution::Harm => "there is evidence of harm",
+            Caution::TooLittleEvidence => "there is too little evidence",
+        }
+    }
+}
+
+/// All that is known of a candidate against its reference.
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    pub actions: ActionError,
+    /// Where there was an environment, and the candidate never gave NaN in it.
+    pub reward: Option<RewardComparison>,
+    /// Clauses about what fails the candidate whatever it earns.
+    pub faults: Vec<String>,
+    pub is_on_noise: bool,
+    /// The reference gave one continuous action for all the observations.
+    pub is_reference_constant: bool,
+    /// Where nothing says whether the outputs are continuous actions or scores.
+    pub as_scores: Option<AsScores>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    /// Why, as a clause about the candidate.
+    pub grounds: String,
+    /// For `caution`: its cause, and a sentence that says what would settle it.
+    pub caution: Option<(Caution, String)>,
+    /// The evidence's faults, and those that its figures show.
+    pub faults: Vec<String>,
+}
+
+impl Ruling {
+    pub fn pass(grounds: String) -> Ruling {
+        Ruling { verdict: Verdict::Pass, grounds, caution: None, faults: Vec::new() }
+    }
+
+    fn fail(grounds: String) -> Ruling {
+        Ruling { verdict: Verdict::Fail, ..Ruling::pass(grounds) }
+    }
+
+    fn caution(cause: Caution, grounds: String, remedy: &str) -> Ruling {
+        let caution = Some((cause, remedy.to_owned()));
+        Ruling { verdict: Verdict::Caution, caution, ..Ruling::pass(grounds) }
+    }
+
+    /// As a record has it.
+    pub fn caution_cause(&self) -> Option<String> {
+        self.caution.as_ref().map(|(cause, _)| cause.name().to_owned())
+    }
+}
+
+impl Evidence {
+    pub fn ruling(&self, mse_threshold: f64) -> Ruling {
+        if self.actions.non_finite_samples > Some(0) {
+            return Ruling::fail("actions hold NaN or infinity".to_owned());
+        }
+        let faults: Vec<String> =
+            self.broken_export().into_iter().chain(self.faults.clone()).collect();
+        if !faults.is_empty() {
+            return Ruling { faults: faults.clone(), ..Ruling::fail(faults.join("; ")) };
+        }
+        match (&self.reward, self.actions.action_agreement) {
+            (Some(reward), _) => by_reward(reward),
+            (None, Some(agreement)) => self.by_discrete_actions(agreement),
+            (None, None) => self.by_continuous_actions(mse_threshold),
+        }
+    }
+
+    /// A warning for outputs that pass as actions, and would fail as scores.
+    pub fn doubt_about_scores(&self) -> Option<String> {
+        let agreement = self.as_scores?.agreement;
+        let is_harmless = self.actions.worst_dimension_error? <= HARMLESS_ERROR;
+        (is_harmless && agreement < FAILING_AGREEMENT).then(|| {
+            format!(
+                "the outputs were judged as continuous actions, and as scores they agree on only \
+                 {} of the actions; say which they are with --action-output or --scores-output",
+                percent(agreement)
+            )
+        })
+    }
+
+    fn broken_export(&self) -> Option<String> {
+        let ActionError { diagnosis, action_agreement, worst_dimension_error, .. } = &self.actions;
+        let is_harmless = action_agreement.is_none()
+            && worst_dimension_error.is_some_and(|error| error <= HARMLESS_ERROR);
+        let diagnosis = diagnosis.as_ref().filter(|_| !is_harmless)?;
+        Some(format!("it is a broken export, as {diagnosis}"))
+    }
+
+    fn by_continuous_actions(&self, mse_threshold: f64) -> Ruling {
+        let Some((error, mse)) = self.actions.worst_dimension_error.zip(self.actions.action_mse)
+        else {
+            return Ruling::fail("the error of its actions is too large to measure".to_owned());
+        };
+        let grounds = self.worst_error(error);
+        let suspect_scores = (self.as_scores)
+            .filter(|scores| scores.gaps_are_wrong && scores.agreement < PASSING_AGREEMENT);
+        if error > BROKEN_ERROR {
+            Ruling::fail(format!("{grounds}, and over {BROKEN_ERROR} fails"))
+        } else if self.is_on_noise && error > SAME_ON_NOISE {
+            unsettled_by_noise(format!("{grounds}, and on noise up to {SAME_ON_NOISE} passes"))
+        } else if error > HARMLESS_ERROR {
+            let grounds = format!("{grounds}, and up to {HARMLESS_ERROR} passes");
+            Ruling::caution(Caution::Harm, grounds, BY_REWARD)
+        } else if let Some(scores) = suspect_scores {
+            Ruling::caution(
+                Caution::TooLittleEvidence,
+                format!(
+                    "its outputs look like scores, and as such agree on only {} of the actions",
+                    percent(scores.agreement)
+                ),
+                "Say which they are with --scores-output or --action-output",
+            )
+        } else if mse >= mse_threshold && mse > 0.0 {
+            let grounds = format!(
+                "{grounds}, but their MSE of {} is not below the threshold of {mse_threshold}",
+                short(mse)
+            );
+            match self.is_on_noise {
+                true => unsettled_by_noise(grounds),
+                false => Ruling::caution(
+                    Caution::Harm,
+                    grounds,
+                    "Judge it by reward with --env, or give an --mse-threshold that suits the \
+                     actions' unit",
+                ),
+            }
+        } else if self.is_reference_constant {
+            Ruling::caution(
+                Caution::TooLittleEvidence,
+                "the reference gives one action for all these observations, so they show nothing"
+                    .to_owned(),
+                "Give --observations that the policy meets, in the units it was trained on, or --env",
+            )
+        } else {
+            Ruling::pass(grounds)
+        }
+    }
+
+    fn by_discrete_actions(&self, agreement: f64) -> Ruling {
+        let mut grounds = format!("it agrees on {} of the actions", percent(agreement));
+        if agreement < FAILING_AGREEMENT {
+            return Ruling::fail(grounds);
+        }
+        if !self.is_on_noise {
+            return match agreement >= PASSING_AGREEMENT {
+                true => Ruling::pass(grounds),
+                false => Ruling::caution(Caution::Harm, grounds + ", and 99% passes", BY_REWARD),
+            };
+        }
+        let (is_same, needed) = match self.actions.worst_dimension_error {
+            Some(error) => {
+                grounds += &format!(", and {}", self.worst_error(error));
+                let needed = format!("99% and an error up to {SAME_ON_NOISE}");
+                (error <= SAME_ON_NOISE && agreement >= PASSING_AGREEMENT, needed)
+            }
+            None => (agreement == 1.0, "full agreement".to_owned()),
+        };
+        match is_same {
+            true => Ruling::pass(grounds),
+            false => unsettled_by_noise(format!("{grounds}; on noise a pass needs {needed}")),
+        }
+    }
+
+    fn worst_error(&self, error: f64) -> String {
+        let errors = self.actions.per_dimension_error.as_deref().unwrap_or_default();
+        let at = errors.iter().position(|&own| own == error).unwrap_or(0);
+        let subject = match self.actions.action_agreement {
+            Some(_) => "its worst score".to_owned(),
+            None if errors.len() < 2 => "its action".to_owned(),
+            None if error == 0.0 => "each of its actions".to_owned(),
+            None => {
+                let name = dimension_name(self.actions.joint_names.as_deref(), at);
+                format!("{name}, the worst,")
+            }
+        };
+        format!("{subject} is off by {} of its deviation", short(error))
+    }
+}
+
+fn unsettled_by_noise(grounds: String) -> Ruling {
+    let remedy = "Judge it on logged states with --observations, or by reward with --env";
+    Ruling::caution(Caution::TooLittleEvidence, grounds, remedy)
+}
+
+/// Rounded down, so that a share below a threshold never reads as the threshold.
+fn percent(share: f64) -> String {
+    format!("{:.1}%", (share * 1000.0).floor() / 10.0)
+}
+
+fn by_reward(reward: &RewardComparison) -> Ruling {
+    let figures = format!(
+        "{} against {} over {} episodes; the difference is between {} and {}, and the tolerance {}",
+        short(reward.candidate_mean),
+        short(reward.reference_mean),
+        reward.episodes,
+        short(reward.interval[0]),
+        short(reward.interval[1]),
+        short(reward.tolerance)
+    );
+    let excess = |verb: &str, candidate: u64, reference: u64| {
+        format!("it {verb} in {candidate} episodes, and the reference in {reference} ({figures})")
+    };
+    let [candidate_failures, reference_failures] =
+        [reward.candidate_failures, reward.reference_failures].map(Option::unwrap_or_default);
+    let failures = excess("fails", candidate_failures, reference_failures);
+    let more_episodes = |count: u64| format!("Play more episodes, as with --n-episodes {count}");
+    let unsettled = |cause, finding: &str| {
+        let remedy = match reward::episodes_to_settle(reward) {
+            Some(count) => more_episodes(count),
+            None => "The loss is so near the tolerance that more --n-episodes will hardly tell; \
+                     choose a closer candidate, or another --reward-tolerance"
+                .to_owned(),
+        };
+        Ruling::caution(cause, format!("{finding} ({figures})"), &remedy)
+    };
+    let three_times_as_many = more_episodes(3 * reward.episodes);
+    match reward::finding(reward) {
+        Finding::Kept => Ruling::pass(format!("it keeps the reward ({figures})")),
+        Finding::Lost => Ruling::fail(format!("it loses reward ({figures})")),
+        Finding::FailsMore => Ruling::fail(failures),
+        Finding::LikelyFailsMore => Ruling::caution(Caution::Harm, failures, &three_times_as_many),
+        Finding::CollapsesMore => Ruling::caution(
+            Caution::Harm,
+            excess("collapses", reward.candidate_collapses, reward.reference_collapses),
+            &three_times_as_many,
+        ),
+        Finding::LikelyLost => {
+            unsettled(Caution::Harm, "it loses reward, and probably more than the tolerance")
+        }
+        Finding::Unclear => unsettled(Caution::TooLittleEvidence, "it may lose too much reward"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::{Acted, Layout, RewardTolerance, action_error, compare_episodes};
+    use crate::rollout::Played;
+
+    const PASS: (Verdict, Option<Caution>) = (Verdict::Pass, None);
+    const FAIL: (Verdict, Option<Caution>) = (Verdict::Fail, None);
+    const HARM: (Verdict, Option<Caution>) = (Verdict::Caution, Some(Caution::Harm));
+    const UNKNOWN: (Verdict, Option<Caution>) =
+        (Verdict::Caution, Some(Caution::TooLittleEvidence));
+
+    fn outcome(evidence: &Evidence) -> (Verdict, Option<Caution>) {
+        let ruling = evidence.ruling(0.01);
+        (ruling.verdict, ruling.caution.map(|(cause, _)| cause))
+    }
+
+    /// 29 joints that each have a deviation of about 1. `change` gets the row's number too.
+    fn joints(change: impl Fn(f64, &mut [f64])) -> Evidence {
+        let wave =
+            |row: f64, joint: u32| 2f64.sqrt() * (row * (1.0 + 0.07 * f64::from(joint))).sin();
+        let (mut reference, mut candidate) = (Acted::default(), Acted::default());
+        for row in (0..2000).map(f64::from) {
+            let mut actions: Vec<f64> = (0..29).map(|joint| wave(row, joint)).collect();
+            reference.actions.push(actions.clone());
+            change(row, &mut actions);
+            candidate.actions.push(actions);
+        }
+        let actions = action_error(&reference, &candidate, Layout::default());
+        Evidence { actions, ..Evidence::default() }
+    }
+
+    /// One joint has an error of this size that no scale or offset explains.
+    fn jittery(error: f64) -> Evidence {
+        joints(|row, actions| actions[3] += error * 2f64.sqrt() * (0.3 * row).cos())
+    }
+
+    fn with_equal_reward(evidence: Evidence) -> Evidence {
+        let episodes = vec![Played { reward: 10.0, ..Played::default() }; 100];
+        let reward = compare_episodes(&episodes, &episodes, RewardTolerance::Percent(5.0));
+        Evidence { reward: Some(reward), ..evidence }
+    }
+
+    #[test]
+    fn the_worst_joint_decides() {
+        let outcomes = [0.0, 0.09, 0.11, 0.39, 0.41].map(|error| outcome(&jittery(error)));
+        assert_eq!(outcomes, [PASS, PASS, HARM, HARM, FAIL]);
+        assert!(
+            jittery(0.2).ruling(0.01).grounds.contains("action 3, the worst, is off by 0.2 of")
+        );
+    }
+
+    #[test]
+    fn the_mse_threshold_is_a_further_condition() {
+        assert_eq!(jittery(0.09).ruling(1e-4).verdict, Verdict::Caution);
+        assert_eq!(jittery(0.41).ruling(100.0).verdict, Verdict::Fail);
+        assert_eq!(jittery(0.0).ruling(0.0).verdict, Verdict::Pass);
+    }
+
+    #[test]
+    fn noise_shows_only_that_two_are_the_same_or_that_one_is_broken() {
+        let on_noise = |error| outcome(&Evidence { is_on_noise: true, ..jittery(error) });
+        assert_eq!([0.004, 0.006, 0.39, 0.41].map(on_noise), [PASS, UNKNOWN, UNKNOWN, FAIL]);
+    }
+
+    #[test]
+    fn a_diagnosis_fails_whatever_the_reward_unless_it_is_harmless() {
+        let offset = |by: f64| joints(|_, actions| actions[3] += by);
+        assert_eq!([0.09, 0.11].map(|by| outcome(&offset(by))), [PASS, FAIL]);
+        assert_eq!([0.09, 0.11].map(|by| outcome(&with_equal_reward(offset(by)))), [PASS, FAIL]);
+        assert_eq!(outcome(&with_equal_reward(jittery(0.5))), PASS);
+    }
+
+    #[test]
+    fn rounding_in_the_other_joints_does_not_hide_a_broken_one() {
+        let evidence = joints(|_, actions| {
+            actions.iter_mut().for_each(|action| *action = (*action * 8.0).round() / 8.0);
+            actions[3] = 0.0;
+        });
+        let ruling = with_equal_reward(evidence).ruling(0.01);
+        assert_eq!(ruling.verdict, Verdict::Fail);
+        assert!(ruling.grounds.ends_with("a scale of 0 in action 3"), "{}", ruling.grounds);
+    }
+
+    #[test]
+    fn nan_fails() {
+        assert_eq!(outcome(&joints(|_, actions| actions[0] = f64::NAN)), FAIL);
+    }
+
+    /// `wrong` of 100 choices differ. With a `score_error`, both models have scores.
+    fn discrete(wrong: usize, score_error: Option<f64>, is_on_noise: bool) -> Evidence {
+        let acted = |wrong: usize, gap: f64| Acted {
+            actions: (0..100).map(|row| vec![f64::from(row < wrong)]).collect(),
+            scores: score_error
+                .map(|_| (0..100).map(|row| vec![f64::from(row % 2 * 2) + gap; 2]).collect()),
+            is_discrete: true,
+        };
+        let (reference, candidate) = (acted(0, 0.0), acted(wrong, score_error.unwrap_or(0.0)));
+        let actions = action_error(&reference, &candidate, Layout::default());
+        Evidence { actions, is_on_noise, ..Evidence::default() }
+    }
+
+    #[test]
+    fn discrete_actions_go_by_their_agreement() {
+        let outcomes = [1, 2, 5, 6].map(|wrong| outcome(&discrete(wrong, None, false)));
+        assert_eq!(outcomes, [PASS, HARM, HARM, FAIL]);
+    }
+
+    #[test]
+    fn on_noise_discrete_actions_need_the_same_scores_or_full_agreement() {
+        let cases = [(1, Some(0.004)), (0, Some(0.006)), (0, None), (1, None), (6, Some(0.004))];
+        let outcomes = cases.map(|(wrong, error)| outcome(&discrete(wrong, error, true)));
+        assert_eq!(outcomes, [PASS, UNKNOWN, PASS, UNKNOWN, FAIL]);
+    }
+}
