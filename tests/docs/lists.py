@@ -77,6 +77,10 @@ NOT_RUN = {
     "rldb-net bench --help": {"rldb-net bench": LONG},
 }
 
+# Programs that the README does not ask for: the word that runs each, its name, and a test for it.
+# Debian's moreutils has another `parallel`.
+EXTRA_PROGRAMS = {"parallel": ("GNU parallel", "parallel --version | grep GNU")}
+
 # The docs may name the flags in these scripts' --help too.
 SCRIPTS = [
     "backends/tensorrt/build.sh",

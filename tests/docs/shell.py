@@ -17,8 +17,14 @@ from lists import STAND_INS
 from manual import BUILD, PROGRAMS, ROOT, calls_in, words_of
 
 PATIENCE_S = 300
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$0"']
-PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+# What `ip link set lo up` does: the request SIOCSIFFLAGS, with the flag IFF_UP.
+RAISE_LOOPBACK = (
+    "import fcntl, socket, struct; "
+    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
+)
+PRELUDE = shlex.join([sys.executable, "-IS", "-c", RAISE_LOOPBACK])
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{PRELUDE} && exec "$0"']
+ON_TERMINAL = [sys.executable, "-IS", str(ROOT / "tests/fixtures/on_terminal.py")]
 WRITES = {">", ">>", "-o", "--output", "--output-model", "--save", "--watch"}
 SERVERS = (["rldb-net", "serve"], ["rldb-net", "trainer"])
 # A job's status if it is still running, or if a page ended it with SIGINT or SIGTERM.
@@ -26,9 +32,12 @@ FINE_ENDINGS = (0, 130, 143)
 
 
 @cache
+def succeeds(line: str) -> bool:
+    return subprocess.run(["bash", "-c", line], capture_output=True, check=False).returncode == 0
+
+
 def can_isolate() -> bool:
-    command = ["env", f"PATH={PATH}", *ISOLATED, "true"]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    return succeeds(shlex.join([*ISOLATED, "true"]))
 
 
 def names_read(statement: str) -> set[str]:
@@ -53,7 +62,7 @@ class Shell:
             wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
             wrapper.chmod(0o755)
         variables = {
-            "PATH": f"{scratch / 'bin'}:{PATH}",
+            "PATH": f"{scratch / 'bin'}:{os.environ['PATH']}",
             "HOME": str(scratch),
             "REPOSITORY": str(ROOT),
             "RLDB_TEST_BUILD": str(BUILD),
@@ -115,7 +124,7 @@ class Shell:
             return self.start(statement, is_server)
         comment = statement.splitlines()[-1].partition(" # ")[2]
         stated = re.search(r"\bexits (?:with )?(\d+)", comment)
-        on_a_terminal = f"script --quiet --return --command {shlex.quote(statement)} /dev/null"
+        on_a_terminal = shlex.join([*ON_TERMINAL, statement])
         status, log = self.status_of(on_a_terminal if "terminal" in comment else statement)
         is_right = status == (int(stated[1]) if stated else 0)
         return None if is_right else fault(statement, f"exits with {status}", log)

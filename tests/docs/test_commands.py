@@ -8,6 +8,8 @@ a new block:
   whose comment has the word "terminal" gets one.
 - If a command cannot run here, put a piece of it in NOT_RUN in lists.py, with the reason. It is
   then reported as skipped, and must still parse. An entry that matches nothing fails.
+- If it needs a program that the README does not ask for, put that in EXTRA_PROGRAMS in lists.py.
+  Where the program is missing, the rest of the page runs, and the command is reported as skipped.
 - Begin a script that sets -e or calls exit with #!, and it runs as one command.
 
 The programs are the real ones, but untimed.py cuts each wait to a second unless RLDB_TEST_PATIENT is
@@ -20,9 +22,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lists import NOT_RUN
+from lists import EXTRA_PROGRAMS, NOT_RUN
 from manual import BUILD, COMMANDS, FLAG, SOURCES, calls_in, flags_of, shown_by, words_of
-from shell import Shell, can_isolate
+from shell import Shell, can_isolate, succeeds
 
 # A namespace hides other hosts, but not the user's own installation or build.
 NEVER_RUN = re.compile(
@@ -40,6 +42,20 @@ def to_run(source: str) -> list[str]:
     return [line for line in shown_by(source) if not any(piece in line for piece in pieces)]
 
 
+def extras_of(statement: str) -> list[tuple[str, str]]:
+    return [EXTRA_PROGRAMS[word] for word in words_of(statement) if word in EXTRA_PROGRAMS]
+
+
+def missing_for(statement: str) -> str:
+    return " and ".join(name for name, test in extras_of(statement) if not succeeds(test))
+
+
+def marked(source: str) -> object:
+    """CI runs these again, once it has the extra programs."""
+    needs_extras = any(map(extras_of, to_run(source)))
+    return pytest.param(source, marks=[pytest.mark.extra_programs] if needs_extras else [])
+
+
 def check_parses(call: list[str]) -> None:
     command = " ".join(call[:2]) if " ".join(call[:2]) in COMMANDS else call[0]
     flags = {found[0] for word in call if (found := FLAG.match(word))}
@@ -55,7 +71,7 @@ def check_parses(call: list[str]) -> None:
     assert is_parsed, f"`{' '.join(call)}` does not parse: {done.stderr}"
 
 
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", [marked(source) for source in SOURCES])
 def test_each_command_parses_and_exits_as_shown(source: str, tmp_path: Path) -> None:
     for statement in shown_by(source):
         for call in calls_in(statement):
@@ -64,11 +80,14 @@ def test_each_command_parses_and_exits_as_shown(source: str, tmp_path: Path) -> 
     unlisted = [line for line in statements if any(map(NEVER_RUN.fullmatch, words_of(line)))]
     assert not unlisted, f"these reach outside the scratch folder; put them in NOT_RUN: {unlisted}"
     if not can_isolate() and any("://" in line or "rldb-net" in line for line in statements):
-        pytest.skip(f"{source}: its ports need a network namespace, from unshare and ip")
+        pytest.skip(f"{source}: its ports need a network namespace, from unshare")
+    runnable = [line for line in statements if not missing_for(line)]
     with Shell(tmp_path) as shell:
-        faults = [*filter(None, map(shell.run, statements)), *shell.faults_of_jobs()]
+        faults = [*filter(None, map(shell.run, runnable)), *shell.faults_of_jobs()]
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
+    if left := [f"`{line}` needs {missing_for(line)}" for line in statements if missing_for(line)]:
+        pytest.skip(f"{source}: {', '.join(left)}; its other commands passed")
 
 
 @pytest.mark.parametrize(("source", "piece"), ENTRIES)

@@ -154,7 +154,7 @@ fn a_source_that_is_asked_for_and_missing_is_an_error() {
         ("--gpu-index 1", "there is no GPU 1"),
     ] {
         for command in ["monitor", "benchmark pendulum.onnx"] {
-            let line = format!("rldb=$(which rldb); PATH=/nowhere $rldb {command} {flags}");
+            let line = format!("rldb=$(command -v rldb); PATH=/nowhere $rldb {command} {flags}");
             sandbox.run(&line).exits(2).says(&[message]);
         }
     }
@@ -176,6 +176,6 @@ fn a_stream_ends_with_its_reader_or_with_ctrl_c_and_keeps_its_file() {
 
 #[test]
 fn a_terminal_gets_a_line_for_each_sample() {
-    let run = boards::nano().run(&format!("script -qec '{ONE_SAMPLE}' /dev/null </dev/null"));
+    let run = boards::nano().run(&rldb_tests::on_terminal(ONE_SAMPLE));
     assert!(!run.exits(0).prints(&["board 3.00 W"]).stdout.contains("schema"));
 }

@@ -1,6 +1,6 @@
 //! Where records go.
 
-use rldb_tests::{Sandbox, built};
+use rldb_tests::{Sandbox, built, on_terminal};
 
 const QUICK: &str = "rldb benchmark pendulum.onnx --num-runs 20";
 
@@ -71,8 +71,7 @@ fn a_closed_pipe_does_not_open_a_gate() {
 
 #[test]
 fn a_terminal_gets_a_table() {
-    let run =
-        Sandbox::default().run(&format!("script --quiet --return --command '{QUICK}' /dev/null"));
+    let run = Sandbox::default().run(&on_terminal(QUICK));
     assert!(
         !run.exits(0).prints(&["Back to back", "pendulum.onnx  native"]).stdout.contains("schema")
     );

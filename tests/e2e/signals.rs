@@ -1,6 +1,6 @@
 //! Ctrl-C and its kin at each stage of the work, and progress on a terminal.
 
-use rldb_tests::{Run, Sandbox};
+use rldb_tests::{Run, Sandbox, on_terminal};
 
 use crate::evaluate::with_fakes;
 
@@ -29,9 +29,10 @@ fn signalled(sandbox: &Sandbox, line: &str, ready: &str, kill: &str, settling: u
 
 /// Runs `line` on a terminal, and presses Ctrl-C once that shows `pattern`.
 fn with_ctrl_c_at(sandbox: &Sandbox, line: &str, pattern: &str) -> Run {
+    let command = on_terminal(&format!("exec env --default-signal {line}"));
     sandbox.run(&format!(
-        "until grep -qs '{pattern}' seen && printf '\\003' || grep -qs 'Script done' seen
-        do sleep 0.02; done | script -qefc 'exec env --default-signal {line}' seen"
+        "until grep -qs '{pattern}' seen && printf '\\003' || [[ -e ended ]]
+        do sleep 0.02; done | (trap 'touch ended' EXIT; {command} | tee seen)"
     ))
 }
 

@@ -71,7 +71,7 @@ fn nothing_is_written_when_no_candidate_meets_the_deadline() {
 fn candidates_are_timed_under_the_scheduling_that_is_asked_for() {
     let sandbox = Sandbox::default();
     let tune = |cpu| format!("rldb tune pendulum.onnx --no-env {QUICK} --cpu {cpu}");
-    let first = "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)";
+    let first = "$(grep ^Cpus_allowed_list /proc/self/status | grep -oE '[0-9]+' | sed -n 1p)";
     let cpu = sandbox.run(&format!("printf %s {first}")).stdout;
     assert_eq!(chosen(&sandbox.run(&tune(first)).exits(0))["options"]["cpu"], cpu);
     sandbox.run(&tune("1023")).exits(2).says(&["CPU 1023", "--cpu"]);

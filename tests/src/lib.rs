@@ -17,6 +17,11 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// A command that runs `line`, which has no single quote, on a terminal of its own.
+pub fn on_terminal(line: &str) -> String {
+    format!("python3 '{}' '{line}'", in_repository("tests/fixtures/on_terminal.py").display())
+}
+
 /// A program or plugin of the release build, or of the folder that `RLDB_TEST_BUILD` names.
 pub fn built(name: &str) -> PathBuf {
     let test = std::env::current_exe().unwrap();
