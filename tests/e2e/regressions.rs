@@ -1,5 +1,6 @@
 //! `rldb-report check`.
 
+use rldb_tests::models::floats;
 use rldb_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 
@@ -30,10 +31,20 @@ fn on_ort(record: Value) -> Value {
     with(record, json!({"backend": {"name": "ort"}}))
 }
 
+fn lines(records: &[Value]) -> String {
+    records.iter().map(|record| format!("{record}\n")).collect()
+}
+
+fn check_alone(new: &[Value], flags: &str) -> Run {
+    let sandbox = Sandbox::default();
+    sandbox.write("new.jsonl", lines(new));
+    sandbox.run(&format!("rldb-report check new.jsonl {flags}"))
+}
+
 fn check(old: &[Value], new: &[Value], flags: &str) -> Run {
     let sandbox = Sandbox::default();
     for (name, records) in [("old.jsonl", old), ("new.jsonl", new)] {
-        sandbox.write(name, records.iter().map(|record| format!("{record}\n")).collect::<String>());
+        sandbox.write(name, lines(records));
     }
     sandbox.run(&format!("rldb-report check --baseline old.jsonl new.jsonl {flags}"))
 }
@@ -130,7 +141,7 @@ fn the_winner_of_a_tuning_and_the_verdict_of_a_comparison_are_judged() {
     let old = [form("static", true, 1.0), form("fp32", false, 2.0)];
     let new = [form("static", false, 1.0), on_ort(form("fp32", true, 2.0))];
     check(&old, &new, "").exits(1).says(&["form was static and is fp32"]);
-    check(&old, &new[..1], "--allow-missing").exits(2).says(&["no form of the model"]);
+    check(&old, &new[..1], "").exits(1).prints(&["Failed", "no form of the model"]);
     let compared = |verdict: &str| [record("comparison", "a.onnx", json!({"verdict": verdict}))];
     check(&compared("pass"), &compared("fail"), "").exits(1).prints(&["from pass to fail"]);
 }
@@ -210,4 +221,98 @@ fn a_kept_pass_does_not_outlive_a_check_that_had_nothing_to_judge() {
     sandbox.run(&format!("true | {check}")).exits(2).says(&["holds no records"]);
     let kept = sandbox.text("mon résumé.md");
     assert!(kept.starts_with("Incomplete") && kept.contains("holds no records"), "{kept}");
+}
+
+fn candidate(mode: &str, chosen: bool, verdict: &str) -> Value {
+    record("candidate", "b.onnx", json!({"mode": mode, "chosen": chosen, "verdict": verdict}))
+}
+
+#[test]
+fn a_verdict_that_is_no_pass_fails_whatever_the_baseline_holds() {
+    let compared = |verdict| record("comparison", "b.onnx", json!({"verdict": verdict}));
+    let verified = |passed| record("verification", "b.onnx", json!({"passed": passed}));
+    let exported = |passed| record("model", "b.onnx", json!({"passed": passed}));
+    let tuned = |verdict| candidate("fp32", true, verdict);
+    let timing = timed("a.onnx", 1.0);
+    for (good, bad, allowed_status) in [
+        (compared("pass"), compared("fail"), 1),
+        (compared("pass"), compared("caution"), 0),
+        (verified(true), verified(false), 1),
+        (exported(true), exported(false), 1),
+        (tuned("pass"), tuned("fail"), 1),
+        (tuned("pass"), tuned("caution"), 0),
+        (tuned("pass"), candidate("fp32", false, "pass"), 1),
+    ] {
+        let [old, new] = [&good, &bad].map(|own| [timing.clone(), own.clone()]);
+        for baseline in [&old[..], &old[..1], &new] {
+            check(baseline, &new, "").exits(1).prints(&["Failed", "b.onnx (", " got "]);
+            check(baseline, &new, "--allow-caution").exits(allowed_status);
+        }
+        check(&old[..1], &new[1..], "").exits(1);
+        check(&new, &old, "").exits(0);
+        check_alone(&[good.clone(), bad.clone(), good.clone()], "").exits(1);
+        check_alone(&[bad], "--strict --allow-caution").exits(allowed_status);
+        check_alone(&[good], "--strict").exits(0).prints(&["Passed: 1 with the verdict pass"]);
+    }
+    check_alone(&[compared("caution")], "").exits(1).prints(&["--allow-caution"]);
+    check_alone(&[candidate("static", false, "fail"), tuned("pass")], "").exits(0);
+}
+
+#[test]
+fn without_a_baseline_only_verdicts_can_pass() {
+    let (passed, timing) = (candidate("fp32", true, "pass"), timed("a.onnx", 1.0));
+    check_alone(std::slice::from_ref(&timing), "").exits(2).says(&["no verdict", "--baseline"]);
+    let both = [passed.clone(), timing.clone()];
+    check_alone(&both, "").exits(0).prints(&["with doubts"]).says(&["a.onnx", "not judged"]);
+    check_alone(&both, "--strict").exits(1);
+    let broken = [passed.clone(), with(timing, json!({"non_finite_runs": 7}))];
+    check_alone(&broken, "").exits(1).prints(&["7 of its runs gave NaN"]);
+    check(&both[..1], &broken, "").exits(1);
+    let crash = record("error", "a.onnx", json!({"message": "crash"}));
+    check_alone(&[passed, crash], "").exits(2).says(&["crash"]);
+}
+
+#[test]
+fn returns_from_another_time_limit_or_environment_are_not_compared() {
+    let earned = |fields| {
+        [with(record("evaluation", "a.onnx", json!({"env_id": "E", "returns": [1, 2]})), fields)]
+    };
+    let given = |key: &str, value: &str| earned(json!({"options": {key: value}}));
+    let usual = earned(json!({}));
+    for (other, name) in [
+        (given("max_episode_steps", "10"), "max_episode_steps"),
+        (given("env_kwargs", r#"{"g":1}"#), "env_kwargs"),
+        (given("env_header", "env = Mine()"), "env_header"),
+        (earned(json!({"wrappers": ["Atari"]})), "wrappers"),
+        (earned(json!({"env_id_used": "E-v2"})), "E-v2"),
+    ] {
+        check(&usual, &other, "--allow-missing").exits(2).says(&["cannot be compared", name]);
+        check(&other, &usual, "").exits(2).prints(&["Incomplete"]);
+        check(&other, &other, "--strict").exits(0);
+    }
+    let [old, same, other] =
+        [r#"{"g":10,"m":[1]}"#, r#"{"m":[1.0],"g":10.0}"#, r#"{"g":10.5,"m":[1]}"#]
+            .map(|kwargs| given("env_kwargs", kwargs));
+    check(&old, &same, "").exits(0);
+    check(&old, &other, "").exits(2);
+    check(&usual, &given("n_episodes", "2"), "").exits(0);
+}
+
+#[test]
+fn a_real_failed_verify_and_really_shortened_episodes_do_not_pass() {
+    let sandbox = Sandbox::default();
+    let evaluate = "rldb evaluate pendulum.onnx --env Pendulum-v1 --n-episodes 4";
+    sandbox.run(&format!("{evaluate} > old.jsonl")).exits(0);
+    let short = format!("{evaluate} --max-episode-steps 10");
+    let run = sandbox.run(&format!("{short} | rldb-report check --baseline old.jsonl -"));
+    assert!(!run.exits(2).says(&["max_episode_steps"]).stdout.contains("better"));
+
+    let rows = [("observations", floats(&[1, 3], &[1.0, 0.0, 0.0]))];
+    sandbox.arrays("wrong.npz", &[rows, [("actions", floats(&[1, 1], &[9.0]))]].concat());
+    let verify = "rldb verify pendulum.onnx --backend native --golden wrong.npz";
+    sandbox.run(&format!("(cat old.jsonl; {verify}) > new.jsonl")).exits(1);
+    for baseline in ["", "--baseline old.jsonl"] {
+        let run = sandbox.run(&format!("rldb-report check new.jsonl {baseline}"));
+        run.exits(1).prints(&["pendulum.onnx (verify, native) got fail"]);
+    }
 }

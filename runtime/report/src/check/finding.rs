@@ -8,6 +8,10 @@ pub enum Status {
     /// Beyond the tolerance, with nothing to judge the noise from.
     Untestable,
     Worse,
+    /// A verdict that fails the gate, whatever it was in the baseline.
+    NotPassed,
+    /// A `caution` under `--allow-caution`.
+    Allowed,
 }
 
 /// Three amounts in one unit. A positive `worsening` is bad, whatever the measure.

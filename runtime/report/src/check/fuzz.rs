@@ -21,11 +21,11 @@ fn any_values_are_judged_or_refused_and_nothing_passes_unjudged() {
             sides[random.random_range(0..2)].push(changed);
         }
         sides.rotate_left(random.random_range(0..2));
-        let Ok(outcome) = gate::judge(&sides[0], &sides[1], &check) else { return false };
+        let outcome = gate::judge(&sides[0], &sides[1], &check);
         summary::document(&outcome, outcome.has_failed(false), outcome.errors.len());
         let has_judged_all =
             outcome.missing.is_empty() && outcome.pairs.iter().any(|it| !it.findings.is_empty());
-        assert!(has_judged_all || !outcome.errors.is_empty());
+        assert!(has_judged_all || outcome.has_failed(false) || !outcome.errors.is_empty());
         outcome.errors.is_empty()
     });
 }

@@ -1,19 +1,25 @@
-//! Judges every result of the baseline against its new one, and accounts for those without one.
+//! Judges the new records by their own verdicts, and each result of the baseline against its new
+//! one. It accounts for the results that have no partner.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use rldb_record::{Record, Verdict};
+use rldb_record::{Body, Record, Verdict};
 
 use super::finding::{Finding, Status, counts};
 use super::latency::Part;
 use super::noise::Risk;
-use super::subject::{Facts, Identity, Readings, gather};
+use super::subject::{Facts, Identity, Readings, Subject, gather, identity};
+use super::verdicts::{self, Ruling};
 use super::{Check, failures, latency, misses, pairing, reward};
 use crate::lists::distinct;
 
+const VERDICT: &str = "verdict";
+
 #[derive(Debug, Default)]
 pub struct Outcome {
+    pub rulings: Vec<Ruling>,
+    pub allows_caution: bool,
     pub pairs: Vec<Pair>,
     pub missing: Vec<Identity>,
     /// New results without a baseline, and errors that the baseline has too.
@@ -35,27 +41,81 @@ impl Outcome {
         findings.filter(|finding| finding.status == status).count()
     }
 
+    pub fn count_rulings(&self, verdict: Verdict) -> usize {
+        self.rulings.iter().filter(|ruling| ruling.verdict == verdict).count()
+    }
+
     pub fn has_doubts(&self) -> bool {
         self.unjudged + self.count(Status::TooNoisy) > 0
     }
 
     pub fn has_failed(&self, is_strict: bool) -> bool {
-        self.count(Status::Worse) > 0 || (is_strict && self.has_doubts())
+        self.is_refused() || self.count(Status::Worse) > 0 || (is_strict && self.has_doubts())
+    }
+
+    fn is_refused(&self) -> bool {
+        self.rulings.iter().any(|ruling| !is_accepted(ruling.verdict, self.allows_caution))
     }
 
     fn warn(&mut self, warning: String) {
         self.warnings.push(warning);
     }
 
+    /// A run that fails often leaves a result out, as a tuning does its winner. The answer is then
+    /// known, so the gap does not make the check incomplete.
     fn lack(&mut self, what: &str, remedy: &str, check: &Check) {
-        match check.allow_missing {
+        match check.allow_missing || self.is_refused() {
             true => self.warn(what.to_owned()),
             false => self.errors.push(format!("{what}; {remedy}, or give --allow-missing")),
         }
     }
+
+    fn leave_unjudged(&mut self, id: &Identity) {
+        self.unjudged += 1;
+        self.warn(format!("{} has no baseline, so its figures were not judged", id.name()));
+    }
 }
 
-pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> Result<Outcome> {
+fn is_accepted(verdict: Verdict, allows_caution: bool) -> bool {
+    verdict == Verdict::Pass || (verdict == Verdict::Caution && allows_caution)
+}
+
+/// `old` is empty where there is no baseline.
+pub fn judge(old: &[Record], new: &[Record], check: &Check) -> Outcome {
+    let (rulings, allows_caution) = (verdicts::of(new), check.allow_caution);
+    let mut outcome = Outcome { rulings, allows_caution, ..Outcome::default() };
+    if old.is_empty() {
+        judge_alone(&mut outcome, new, check);
+    } else if let Err(error) = judge_against(&mut outcome, old, new, check) {
+        outcome.errors.push(format!("{error:#}"));
+    }
+    account_for_failures(&mut outcome, old, new);
+    outcome.warnings = distinct(outcome.warnings);
+    outcome
+}
+
+fn judge_alone(outcome: &mut Outcome, records: &[Record], check: &Check) {
+    outcome.rulings.extend(records.iter().filter_map(verdicts::of_non_finite_runs));
+    // A baseline that could not be read has an error of its own.
+    if !check.baseline.is_empty() {
+        return;
+    }
+    if outcome.rulings.is_empty() {
+        let remedy = "name the records to compare with: --baseline old.jsonl";
+        let fault = format!("the new input has no verdict of compare, tune or verify; {remedy}");
+        return outcome.errors.push(fault);
+    }
+    let is_measure = |it: &&Record| matches!(it.body, Body::Benchmark(_) | Body::Evaluation(_));
+    let measured: BTreeSet<_> = records.iter().filter(is_measure).filter_map(identity).collect();
+    measured.iter().for_each(|id| outcome.leave_unjudged(id));
+}
+
+fn judge_against(
+    outcome: &mut Outcome,
+    old_records: &[Record],
+    new_records: &[Record],
+    check: &Check,
+) -> Result<()> {
     let (old, new) = (gather(old_records, "the baseline")?, gather(new_records, "the new input")?);
     let partners = pairing::pair(&old, &new, &check.rename);
     let paired = old.iter().zip(&partners).filter(|(_, partner)| partner.is_some());
@@ -63,54 +123,77 @@ pub fn judge(old_records: &[Record], new_records: &[Record], check: &Check) -> R
     let taken: BTreeSet<usize> = partners.iter().flatten().copied().collect();
     let spare: Vec<_> =
         (0..new.len()).filter(|at| !taken.contains(at)).map(|at| &new[at]).collect();
+    let spare_ids: BTreeSet<_> = spare.iter().map(|new| &new.id).collect();
+    let is_spare = |record: &&Record| identity(record).is_some_and(|id| spare_ids.contains(&id));
+    outcome
+        .rulings
+        .extend(new_records.iter().filter(is_spare).filter_map(verdicts::of_non_finite_runs));
     let spare_tasks: BTreeSet<_> = spare.iter().map(|new| &new.id.task).collect();
     let namesakes: BTreeMap<_, _> = new.iter().rev().map(|new| (new.id.name(), &new.id)).collect();
-    let mut outcome = Outcome { unjudged: spare.len(), ..Outcome::default() };
     for (old, partner) in old.iter().zip(partners) {
-        let name = old.id.name();
-        let Some(new) = partner.map(|at| &new[at]) else {
-            let remedy = match spare_tasks.contains(&old.id.task) {
-                true => "say which model follows it with --rename OLD NEW",
-                false => "run it again",
-            };
-            let aside =
-                namesakes.get(&name).and_then(|new| unlikeness(&old.id, new)).unwrap_or_default();
-            outcome.lack(&format!("{name} has no new result{aside}"), remedy, check);
-            outcome.missing.push(old.id.clone());
+        if let Some(at) = partner {
+            judge_pair(outcome, old, &new[at], check, risk);
             continue;
+        }
+        let name = old.id.name();
+        let remedy = match spare_tasks.contains(&old.id.task) {
+            true => "say which model follows it with --rename OLD NEW",
+            false => "run it again",
         };
-        let (had, has) = (measures(&old.readings), measures(&new.readings));
-        for measure in had.iter().filter(|measure| !has.contains(measure)) {
-            outcome.lack(&format!("{name} no longer has its {measure}"), "run it again", check);
-        }
-        if had.is_empty() {
-            outcome.errors.push(format!("{name} has no figures in the baseline; measure it again"));
-        }
-        if let Some(changes) = differences(&old.id.machine, &new.id.machine) {
-            outcome.warn(format!("the device differs, so times may not be comparable: {changes}"));
-        }
-        if let Some(changes) = differences(&old.id.settings, &new.id.settings) {
-            outcome.warn(format!("the settings of {name} differ: {changes}"));
-        }
-        let findings = findings(&old.readings, &new.readings, check, risk);
-        if findings.iter().any(|finding| finding.status == Status::Untestable) {
-            outcome.errors.push(format!(
-                "{name} is worse by more than the tolerance, and too little was measured to tell \
-                 that from chance; run more episodes on both sides"
-            ));
-        }
-        outcome.pairs.push(Pair { old: old.id.clone(), new: new.id.clone(), findings });
+        let aside =
+            namesakes.get(&name).and_then(|new| unlikeness(&old.id, new)).unwrap_or_default();
+        outcome.lack(&format!("{name} has no new result{aside}"), remedy, check);
+        outcome.missing.push(old.id.clone());
     }
-    for subject in spare {
-        outcome.warn(format!("{} has no baseline, and was not judged", subject.id.name()));
+    for subject in spare.iter().filter(|subject| measures(&subject.readings) != [VERDICT]) {
+        outcome.leave_unjudged(&subject.id);
     }
-    account_for_failures(&mut outcome, old_records, new_records);
-    if outcome.pairs.iter().all(|pair| pair.findings.is_empty()) {
+    if taken.is_empty() && !outcome.is_refused() {
         let remedy = "run the same benchmark, evaluate, zoo, compare, tune or verify for both";
         outcome.errors.push(format!("the files have no result in common; {remedy}"));
     }
-    outcome.warnings = distinct(outcome.warnings);
-    Ok(outcome)
+    Ok(())
+}
+
+fn judge_pair(
+    outcome: &mut Outcome,
+    old: &Subject<'_>,
+    new: &Subject<'_>,
+    check: &Check,
+    risk: Risk,
+) {
+    let name = old.id.name();
+    let [(old_env, old_rest), (new_env, new_rest)] = [old, new].map(|it| it.id.split_settings());
+    if let Some(changes) = differences(&old_env, &new_env) {
+        return outcome.errors.push(format!(
+            "the returns of {name} cannot be compared, as the time limit or the environment \
+             differs: {changes}; run both sides alike"
+        ));
+    }
+    let (had, has) = (measures(&old.readings), measures(&new.readings));
+    if had.is_empty() {
+        outcome.errors.push(format!("{name} has no figures in the baseline; measure it again"));
+    } else if !had.iter().any(|measure| has.contains(measure)) {
+        outcome.errors.push(format!("{name} has none of the baseline's figures; run it again"));
+    } else {
+        for measure in had.iter().filter(|measure| !has.contains(measure)) {
+            outcome.lack(&format!("{name} no longer has its {measure}"), "run it again", check);
+        }
+    }
+    if let Some(changes) = differences(&old.id.machine, &new.id.machine) {
+        outcome.warn(format!("the device differs, so times may not be comparable: {changes}"));
+    }
+    if let Some(changes) = differences(&old_rest, &new_rest) {
+        outcome.warn(format!("the settings of {name} differ: {changes}"));
+    }
+    let findings = findings(&old.readings, &new.readings, check, risk);
+    if findings.iter().any(|finding| finding.status == Status::Untestable) {
+        outcome.errors.push(format!(
+            "{name} is worse by more than the tolerance, and too little was measured to tell that \
+             from chance; run more episodes on both sides"
+        ));
+    }
+    outcome.pairs.push(Pair { old: old.id.clone(), new: new.id.clone(), findings });
 }
 
 /// Why a new result of the same name did not serve: it was another's partner, or one of several.
@@ -123,7 +206,7 @@ fn unlikeness(old: &Identity, new: &Identity) -> Option<String> {
 fn measures(readings: &Readings<'_>) -> Vec<&'static str> {
     let Readings { latencies, deadlines, returns, verdicts, .. } = readings;
     let counts = [latencies.len(), latencies.len(), deadlines.len(), returns.len(), verdicts.len()];
-    let names = ["median", "P99", "misses", "returns", "verdict"];
+    let names = ["median", "P99", "misses", "returns", VERDICT];
     names.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(name, _)| name).collect()
 }
 
@@ -137,24 +220,24 @@ fn findings(old: &Readings<'_>, new: &Readings<'_>, check: &Check, risk: Risk) -
         latencies.map(|runs| latency::judge(Part::Tail, runs, check.tail_tolerance, risk)),
         both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, risk)),
         both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, risk)),
-        both(&old.verdicts, &new.verdicts).map(verdict),
+        both(&old.verdicts, &new.verdicts).map(|runs| verdict(runs, check.allow_caution)),
         (new.non_finite_runs > 0).then(|| non_finite(old, new)),
     ];
     findings.into_iter().flatten().collect()
 }
 
-/// A verdict has allowed for its own tolerance and noise. `caution` is its word for too noisy.
-fn verdict(sides: [&[Verdict]; 2]) -> Finding {
+/// A verdict has allowed for its own tolerance and noise.
+fn verdict(sides: [&[Verdict]; 2], allows_caution: bool) -> Finding {
     let [old, new] = sides.map(|runs| runs.iter().copied().max().unwrap_or_default());
-    let status = match new.cmp(&old) {
-        std::cmp::Ordering::Less => Status::Better,
-        std::cmp::Ordering::Equal => Status::Within,
-        std::cmp::Ordering::Greater if new == Verdict::Fail => Status::Worse,
-        std::cmp::Ordering::Greater => Status::TooNoisy,
+    let status = match (old, new) {
+        (Verdict::Pass, Verdict::Pass) => Status::Within,
+        (_, Verdict::Pass) => Status::Better,
+        _ if is_accepted(new, allows_caution) => Status::Allowed,
+        _ => Status::NotPassed,
     };
     let evidence = counts(sides[0].len() as u64, sides[1].len() as u64, "run");
     let [old, new] = [old, new].map(|verdict| verdict.name().to_owned());
-    Finding { measure: "verdict", status, old, new, amounts: None, evidence }
+    Finding { measure: VERDICT, status, old, new, amounts: None, evidence }
 }
 
 /// However fast it is, a policy that gives NaN more often is worse, and one that gives any is in doubt.

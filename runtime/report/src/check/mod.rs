@@ -14,6 +14,7 @@ mod reward;
 mod simulation;
 mod subject;
 mod summary;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -30,13 +31,14 @@ use crate::render::Format;
 use crate::write::OutputFile;
 use crate::{read, write};
 
-/// Fail when latency, deadline misses or reward are worse than in a baseline, by more than both a
-/// tolerance and the noise.
+/// Fail when a verdict in the records is not a pass, or when latency, deadline misses or reward are
+/// worse than in a baseline, by more than both a tolerance and the noise.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help"),
     example = "rldb benchmark policy.onnx --rate 50 | {command_name} --baseline old.jsonl -",
-    error_code(1, "Something is worse."),
+    example = "rldb verify policy.onnx --golden policy.golden.npz | {command_name} -",
+    error_code(1, "A verdict is fail or caution, or something is worse."),
     error_code(2, "An error, such as a result of the baseline that is gone.")
 )]
 pub struct Check {
@@ -44,7 +46,8 @@ pub struct Check {
     #[argh(positional, arg_name = "file")]
     files: Vec<PathBuf>,
 
-    /// a file of the records to hold them to, or - for standard input; repeatable
+    /// a file of the records to hold them to, or - for standard input; repeatable (default: check
+    /// only the verdicts)
     #[argh(option, arg_name = "file", from_str_fn(input))]
     baseline: Vec<PathBuf>,
 
@@ -72,6 +75,10 @@ pub struct Check {
     #[argh(switch)]
     allow_missing: bool,
 
+    /// let a verdict of caution exit with 0
+    #[argh(switch)]
+    allow_caution: bool,
+
     /// also fail when a result was not judged: it is too noisy, has no baseline, or is an error on
     /// both sides
     #[argh(switch)]
@@ -87,7 +94,6 @@ pub struct Check {
 }
 
 pub fn run(check: Check) -> Result<ExitCode> {
-    ensure!(!check.baseline.is_empty(), "name the records to compare with: --baseline old.jsonl");
     ensure!(!check.files.is_empty(), "name a file of new records, or - for standard input");
     let inputs = [&check.baseline[..], &check.files].concat();
     let output = check.output.as_deref().map(|path| output_file(path, &inputs)).transpose()?;
@@ -101,13 +107,8 @@ pub fn run(check: Check) -> Result<ExitCode> {
     }
     let old = records(&check.baseline, "the baseline", &mut errors);
     let new = records(&check.files, "the new input", &mut errors);
-    let mut outcome = gate::Outcome::default();
-    if !old.is_empty() && !new.is_empty() {
-        match gate::judge(&old, &new, &check) {
-            Ok(judged) => outcome = judged,
-            Err(error) => errors.push(format!("{error:#}")),
-        }
-    }
+    let mut outcome =
+        if new.is_empty() { gate::Outcome::default() } else { gate::judge(&old, &new, &check) };
     errors.append(&mut outcome.errors);
     let has_failed = outcome.has_failed(check.strict);
     let mut document = summary::document(&outcome, has_failed, errors.len());

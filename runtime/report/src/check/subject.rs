@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use rldb_record::{Body, Deadline, Latency, Record, RewardComparison, Verdict};
+use serde_json::Value;
 
 use super::reward::Returns;
 use crate::settings::{self, is_stochastic};
 
-/// The command's options that bear on a result. The others only say how long to measure.
-const OPTIONS: [&str; 7] = [
-    "cpu",
-    "priority",
-    "lock_memory",
-    "gpu_index",
-    "env_header",
-    "max_episode_steps",
-    "env_kwargs",
-];
+/// The command's options that bear on a time. Most others only say how long to measure.
+const OPTIONS: [&str; 4] = ["cpu", "priority", "lock_memory", "gpu_index"];
+/// The settings that make the environment. Returns that differ in one of them cannot be compared.
+const ENV_OPTIONS: [&str; 3] = ["env_header", "max_episode_steps", ENV_KWARGS];
+const ENV_KWARGS: &str = "env_kwargs";
+const WRAPPERS: &str = "wrappers";
+const ENV_USED: &str = "env";
 
 pub type Facts = BTreeMap<String, String>;
 
@@ -81,6 +79,23 @@ impl Identity {
         let device = self.machine.get("device").map(|device| format!(" on {device}"));
         format!("{} ({}){}", self.model, self.task.join(", "), device.unwrap_or_default())
     }
+
+    /// Its settings in two parts: those of the environment, and the rest.
+    pub fn split_settings(&self) -> (Facts, Facts) {
+        let is_of_env =
+            |key: &str| ENV_OPTIONS.contains(&key) || [WRAPPERS, ENV_USED].contains(&key);
+        self.settings.clone().into_iter().partition(|(key, _)| is_of_env(key))
+    }
+}
+
+/// For a record that is no subject.
+pub fn name_of(record: &Record, task: &str) -> String {
+    let (task, settings) = (vec![task.to_owned()], Facts::new());
+    Identity { task, model: model_path(record), machine: machine(record), settings }.name()
+}
+
+fn model_path(record: &Record) -> String {
+    record.model.as_ref().map(|model| model.path.clone()).unwrap_or_default()
 }
 
 impl<'a> Readings<'a> {
@@ -121,7 +136,7 @@ impl<'a> Readings<'a> {
 }
 
 /// `None` for a record that holds nothing to judge.
-fn identity(record: &Record) -> Option<Identity> {
+pub fn identity(record: &Record) -> Option<Identity> {
     let mut settings = settings(record);
     let backend = record.backend.as_ref().map(|backend| backend.name.clone());
     let word = |word: &str| Some(word.to_owned());
@@ -134,8 +149,8 @@ fn identity(record: &Record) -> Option<Identity> {
             benchmark.deadline.as_ref().map(pace),
         ],
         Body::Evaluation(evaluation) => {
-            settings.insert("wrappers".to_owned(), evaluation.wrappers.join(" "));
-            settings.extend(evaluation.env_id_used.clone().map(|id| ("env".to_owned(), id)));
+            settings.insert(WRAPPERS.to_owned(), evaluation.wrappers.join(" "));
+            settings.extend(evaluation.env_id_used.clone().map(|id| (ENV_USED.to_owned(), id)));
             let delay = evaluation.delay.as_ref();
             let source = delay.and_then(|delay| delay.measured_on.clone());
             settings.extend(source.map(|source| ("latency from".to_owned(), source)));
@@ -160,9 +175,8 @@ fn identity(record: &Record) -> Option<Identity> {
         _ => return None,
     };
     settings.retain(|_, value| !value.is_empty());
-    let model = record.model.as_ref().map(|model| model.path.clone()).unwrap_or_default();
     let task = task.into_iter().flatten().collect();
-    Some(Identity { task, model, machine: machine(record), settings })
+    Some(Identity { task, model: model_path(record), machine: machine(record), settings })
 }
 
 fn pace(deadline: &Deadline) -> String {
@@ -175,7 +189,13 @@ fn pace(deadline: &Deadline) -> String {
 
 fn settings(record: &Record) -> Facts {
     let mut facts = record.options.clone();
-    facts.retain(|key, _| OPTIONS.contains(&key.as_str()));
+    facts.retain(|key, _| OPTIONS.contains(&key.as_str()) || ENV_OPTIONS.contains(&key.as_str()));
+    if let Some(text) = facts.get_mut(ENV_KWARGS)
+        && let Ok(mut kwargs) = serde_json::from_str(text)
+    {
+        normalise(&mut kwargs);
+        *text = kwargs.to_string();
+    }
     if let Some(backend) = &record.backend {
         // The threads are part of the task.
         let options = settings::asked_of(backend).filter(|(key, _)| *key != "threads");
@@ -183,6 +203,22 @@ fn settings(record: &Record) -> Facts {
         facts.extend(backend.version.clone().map(|version| ("backend version".into(), version)));
     }
     facts
+}
+
+/// Gives equal arguments one spelling, whatever their order, and whether 10 was typed or 10.0.
+fn normalise(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Object(entries) => {
+            entries.sort_keys();
+            entries.values_mut().for_each(normalise);
+        }
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|&real| real as i64 as f64 == real);
+            whole.into_iter().for_each(|whole| *number = (whole as i64).into());
+        }
+        _ => {}
+    }
 }
 
 /// Without the hostname, which is new for each job of a CI service.

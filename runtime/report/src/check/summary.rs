@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use rldb_record::Verdict;
+
 use super::finding::{Finding, Status};
 use super::gate::{Outcome, Pair};
 use super::subject::Identity;
+use super::verdicts::Ruling;
 use crate::document::{Document, TableOf};
+use crate::lists::distinct;
 
 pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document {
     let mut document = Document::default();
@@ -30,13 +34,22 @@ pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document 
         document.list(outcome.missing.iter().map(Identity::name));
     }
     document.paragraph(answer(outcome, has_failed, errors));
-    document.list(outcome.pairs.iter().filter_map(|pair| {
-        let worse = pair.findings.iter().filter(|row| row.status == Status::Worse);
+    let regressions = outcome.pairs.iter().filter_map(|pair| {
+        let worse = pair.findings.iter().filter(|row| {
+            row.status == Status::Worse || (row.status == Status::NotPassed && row.old != row.new)
+        });
         let worse: Vec<String> =
             worse.map(|row| format!("{} from {} to {}", row.measure, row.old, row.new)).collect();
         (!worse.is_empty()).then(|| format!("{}: {}", pair.new.name(), worse.join(", ")))
-    }));
+    });
+    let objections = outcome.rulings.iter().filter(|ruling| ruling.verdict != Verdict::Pass);
+    document.list(distinct(objections.map(objection)).into_iter().chain(regressions));
     document
+}
+
+fn objection(Ruling { name, verdict, reason }: &Ruling) -> String {
+    let joint = if reason.is_empty() { "" } else { ": " };
+    format!("{name} got {}{joint}{reason}", verdict.name())
 }
 
 /// How many results have a name, and how many of those have each fact.
@@ -73,12 +86,15 @@ fn word(status: Status) -> &'static str {
         Status::TooNoisy => "too noisy",
         Status::Untestable => "too few",
         Status::Worse => "WORSE",
+        Status::NotPassed => "NOT PASSED",
+        Status::Allowed => "allowed",
     }
 }
 
 fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
+    let cautions = outcome.count_rulings(Verdict::Caution);
     let verdict = match (errors, has_failed) {
-        (0, false) if outcome.has_doubts() => "Passed, with doubts",
+        (0, false) if outcome.has_doubts() || cautions > 0 => "Passed, with doubts",
         (0, false) => "Passed",
         (0, true) => "Failed",
         _ => "Incomplete, for the errors that follow",
@@ -92,7 +108,16 @@ fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
     ];
     let tally = tally.map(|(status, words)| (outcome.count(status), words));
     let unjudged = (outcome.unjudged, "without a result in the baseline");
-    let tally = tally.iter().chain([&unjudged]).filter(|(count, _)| *count > 0);
+    let rulings = [
+        (outcome.count_rulings(Verdict::Fail), "with the verdict fail"),
+        (cautions, "with the verdict caution"),
+        // Beside a baseline, a pass is counted by its row.
+        (
+            if outcome.pairs.is_empty() { outcome.count_rulings(Verdict::Pass) } else { 0 },
+            "with the verdict pass",
+        ),
+    ];
+    let tally = rulings.iter().chain(&tally).chain([&unjudged]).filter(|(count, _)| *count > 0);
     let tally: Vec<String> = tally.map(|(count, words)| format!("{count} {words}")).collect();
     let tally = if tally.is_empty() { "nothing was compared".to_owned() } else { tally.join(", ") };
     let advice = match outcome.count(Status::TooNoisy) {
@@ -102,5 +127,9 @@ fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
               quieten the machine."
         }
     };
-    format!("{verdict}: {tally}.{advice}")
+    let way_out = match cautions > 0 && !outcome.allows_caution {
+        true => " Settle each caution as it says, or accept them with --allow-caution.",
+        false => "",
+    };
+    format!("{verdict}: {tally}.{advice}{way_out}")
 }

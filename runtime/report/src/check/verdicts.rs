@@ -1,0 +1,85 @@
+//! What the new records say of themselves. It needs no baseline, and no baseline excuses it.
+
+use std::collections::BTreeMap;
+
+use rldb_record::{Body, Candidate, Record, Verdict};
+
+use super::subject::{identity, name_of};
+
+/// The verdict of one run.
+#[derive(Debug)]
+pub struct Ruling {
+    pub name: String,
+    pub verdict: Verdict,
+    /// In the record's own words, where it has any.
+    pub reason: String,
+}
+
+pub fn of(records: &[Record]) -> Vec<Ruling> {
+    records.iter().filter_map(stated).chain(fruitless_tunings(records)).collect()
+}
+
+fn stated(record: &Record) -> Option<Ruling> {
+    let of_check = |passed| if passed { Verdict::Pass } else { Verdict::Fail };
+    let (verdict, reason) = match &record.body {
+        Body::Comparison(comparison) => (comparison.verdict, comparison.recommendation.clone()),
+        Body::Candidate(candidate) if candidate.chosen => {
+            (candidate.verdict?, candidate.reason.clone())
+        }
+        Body::Verification(verification) => {
+            let mut failed = verification.checks.iter().filter(|check| !check.passed);
+            let detail = failed.find_map(|check| check.detail.clone());
+            (of_check(verification.passed), detail.unwrap_or_default())
+        }
+        Body::Model(model) => {
+            let (name, verdict) = (name_of(record, "export"), of_check(model.passed?));
+            return Some(Ruling {
+                name,
+                verdict,
+                reason: "it was held to PyTorch's actions".into(),
+            });
+        }
+        _ => return None,
+    };
+    Some(Ruling { name: identity(record)?.name(), verdict, reason })
+}
+
+/// A tuning writes no record of its own, so it is known by its command, its device and its model.
+fn fruitless_tunings(records: &[Record]) -> Vec<Ruling> {
+    let mut tunings = BTreeMap::<_, Vec<(&Record, &Candidate)>>::new();
+    for record in records {
+        if let Body::Candidate(candidate) = &record.body {
+            let model = record.model.as_ref().map(|model| &model.path);
+            let key = (&record.command, &record.device, model);
+            tunings.entry(key).or_default().push((record, candidate));
+        }
+    }
+    let fruitless = tunings.values().filter(|candidates| {
+        let winners = candidates.iter().filter(|(_, candidate)| candidate.chosen).count();
+        winners < repeats(candidates)
+    });
+    let ruling = |candidates: &Vec<(&Record, _)>| Ruling {
+        name: name_of(candidates[0].0, "tune"),
+        verdict: Verdict::Fail,
+        reason: "it chose no form of the model to deploy".to_owned(),
+    };
+    fruitless.map(ruling).collect()
+}
+
+/// How often one command was run. Each run tries FP32 once on each backend.
+fn repeats(candidates: &[(&Record, &Candidate)]) -> usize {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (record, _) in candidates.iter().filter(|(_, candidate)| candidate.mode == "fp32") {
+        let backend = record.backend.as_ref().map(|backend| (&backend.name, &backend.path));
+        *counts.entry(backend).or_default() += 1;
+    }
+    counts.into_values().max().unwrap_or(1)
+}
+
+/// For a benchmark that has no baseline to say how many such runs are usual.
+pub fn of_non_finite_runs(record: &Record) -> Option<Ruling> {
+    let Body::Benchmark(benchmark) = &record.body else { return None };
+    let runs = benchmark.non_finite_runs.filter(|&runs| runs > 0)?;
+    let reason = format!("{runs} of its runs gave NaN or infinite actions");
+    Some(Ruling { name: identity(record)?.name(), verdict: Verdict::Fail, reason })
+}
