@@ -114,6 +114,39 @@ def test_a_model_is_not_published_until_it_is_whole(tmp_path):
     assert (published["model_version"], published["model"]["size_bytes"]) == (1, len(whole) + 5)
 
 
+def test_a_restarted_trainer_sends_only_what_it_finds_at_the_watched_path(tmp_path):
+    (tmp_path / "broken.onnx").write_bytes(MLP.read_bytes()[:1000])
+    for watched, status in [(MLP, 0), ("typo.onnx", 2), ("broken.onnx", 2), (MLP, 0)]:
+        flags = ["--env=Pendulum-v1", "--n-episodes=1", f"--wait={0.5 if status else 100}"]
+        with (
+            trainer(tmp_path, "grpc", "--watch", watched) as server,
+            Program(tmp_path, "agent", "--trainer", server.address, *flags) as agent,
+        ):
+            assert agent.wait() == status
+        if status:
+            assert "published none" in agent.first("error")["message"]
+        else:
+            assert agent.first("episode")["model_version"] == 1
+
+
+def test_an_agent_rejects_a_model_that_leaves_the_bounds_of_its_environment(tmp_path):
+    wild = onnx.load(MLP)
+    del wild.metadata_props[:]
+    wild.graph.node[-1].output[0] = "tame"
+    wild.graph.initializer.append(onnx.numpy_helper.from_array(np.array(50, np.float32), "gain"))
+    wild.graph.node.append(onnx.helper.make_node("Mul", ["tame", "gain"], ["action"]))
+    onnx.save(wild, tmp_path / "policy.onnx")
+    with trainer(tmp_path, "zmq") as server:
+        flags = ["--trainer", server.address, "--env=Pendulum-v1", "--rate=1000"]
+        with Program(tmp_path, "agent", MLP, *flags) as agent:
+            assert "outside the bounds [-2, 2]" in server.first("rejected")["reason"]
+            agent.first("episode")
+            assert agent.stop() == 0
+    assert agent.first("agent")["model_version"] == 0
+    for path in tmp_path.glob("trajectories/*.npz"):
+        assert np.abs(np.load(path)["actions"]).max() <= 2
+
+
 def test_the_example_does_not_replace_a_model_that_it_did_not_write(tmp_path):
     (tmp_path / "policy.onnx").write_bytes(MLP.read_bytes())
     learning = [sys.executable, "-B", EXAMPLES / "learner.py"]

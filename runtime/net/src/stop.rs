@@ -1,6 +1,8 @@
 //! Ctrl-C, `SIGTERM` and `SIGHUP`, as a request to end cleanly.
 
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+use std::{io, thread};
 
 use libc::c_int;
 use rldb_measure::{Clock, Monotonic};
@@ -37,6 +39,29 @@ pub fn release() {
         // SAFETY: it takes no pointer.
         unsafe { libc::raise(SIGNAL.load(SeqCst)) };
     }
+}
+
+/// Ends by the signal that came, as `rldb` does: the children end, and the finished records are kept.
+pub fn give_up() -> ! {
+    release();
+    // That does nothing where the signal was ignored before, as Ctrl-C is in a background job.
+    thread::sleep(Duration::from_secs(5));
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(128 + SIGNAL.load(SeqCst)) }
+}
+
+/// Ends the process after `wait`, with a warning, unless it has ended by then.
+///
+/// A backend that hangs cannot be stopped. It may also hold a lock that its exit handlers want, so
+/// those are left out.
+pub fn exit_after(wait: Duration, status: c_int, warning: &'static str) -> io::Result<()> {
+    let exit = move || {
+        thread::sleep(wait);
+        crate::listen::warn(warning);
+        // SAFETY: it takes no pointer.
+        unsafe { libc::_exit(status) }
+    };
+    thread::Builder::new().spawn(exit).map(drop)
 }
 
 pub fn is_asked() -> bool {

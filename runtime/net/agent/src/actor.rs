@@ -11,6 +11,7 @@ use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole};
 use rldb_tensor::{push_f64, read_f64};
 
+use crate::bounds::Bounds;
 use crate::interface::{Interface, is_noise};
 use crate::{Exploration, Model, Options};
 
@@ -29,7 +30,10 @@ pub struct Actor {
     pub interface: Interface,
     pub action: Vec<f64>,
     pub log_chance: f64,
+    /// It left its bounds after it had taken over, and must not act again.
+    pub is_rejected: bool,
     policy: LocalPolicy,
+    bounds: Bounds,
     samples_in_graph: bool,
     noise_lasts_an_episode: bool,
     is_fresh: bool,
@@ -49,7 +53,9 @@ impl Actor {
         };
         Ok(Actor {
             version: model.version,
+            bounds: interface.bounds(&policy, &graph),
             interface,
+            is_rejected: false,
             action: Vec::new(),
             log_chance: 0.0,
             policy,
@@ -100,6 +106,8 @@ impl Actor {
             }
             ensure!(values.all(is_sound), "its output '{}' holds NaN or infinity", info.name);
         }
+        // This comes before exploration, whose own clip would hide a wild model.
+        self.bounds.enforce(&mut self.given)?;
         let choice = &self.interface.choice;
         let outputs = (&self.given[..], &self.scores[..]);
         self.log_chance = choice.apply(outputs, &seen.mask, random, &mut self.action)?;

@@ -7,12 +7,13 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
 use crate::actor::{Actor, Seen};
+use crate::bounds::OutOfBounds;
 use crate::connection::Trainer;
 use crate::exchange::Exchange;
 use crate::models::Receiver;
 use crate::recorder::Piece;
 use crate::uploads::Uploads;
-use crate::{Model, Options, Status};
+use crate::{Event, Model, Options, Status};
 
 /// Why an episode ended, in Gymnasium's words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub enum Ending {
 /// Dropping the agent gives up the trajectories that still wait; [`close`](Agent::close) sends them.
 pub struct Agent {
     actor: Box<Actor>,
+    /// The model that acted before, which takes over again if `actor` leaves its bounds.
+    former: Option<Box<Actor>>,
     piece: Piece,
     seen: Seen,
     random: Pcg64,
@@ -59,9 +62,10 @@ impl Agent {
         let exchange = receiver.exchange.clone();
         let uploads = Uploads::start(trainer.clone(), actor.interface.clone())?;
         receiver.spawn(actor.interface.clone())?;
-        let (piece, seen) = Default::default();
+        let (former, piece, seen, swaps) = Default::default();
         let random = Pcg64::seed_from_u64(trainer.options.seed);
-        Ok(Agent { actor: actor.into(), piece, seen, random, swaps: 0, exchange, uploads, trainer })
+        let actor = actor.into();
+        Ok(Agent { actor, former, piece, seen, random, swaps, exchange, uploads, trainer })
     }
 
     /// The action for an observation, flat. A discrete one is whole numbers.
@@ -71,8 +75,9 @@ impl Agent {
     /// - `mask` has a flag for each discrete choice, true where it is allowed.
     /// - `reward` is what the last action earned. An episode's first is ignored.
     ///
-    /// It fails rather than give NaN, or an action that the mask forbids. That step is then not
-    /// recorded; end the episode.
+    /// A model whose action leaves its bounds is rejected, and the one before it acts instead.
+    /// Where there is none, this fails, as it does rather than give NaN or an action that the mask
+    /// forbids. That step is then not recorded; end the episode.
     pub fn act<T: Copy + Into<f64>>(
         &mut self,
         observation: &[T],
@@ -87,12 +92,7 @@ impl Agent {
         ensure!(flags == width, "the mask has {flags} flags, and the model can use {width}");
         self.seen.mask.resize(width, true);
 
-        let is_fresh = self.actor.is_fresh();
-        if is_fresh || !self.actor.interface.is_recurrent {
-            self.swaps += u64::from(self.exchange.swap(&mut self.actor));
-        }
-        let acted = self.actor.act(&self.seen, &mut self.random);
-        acted.with_context(|| format!("model {} cannot act", self.actor.version))?;
+        let is_fresh = self.step()?;
         self.exchange.remember(&self.seen);
 
         if self.piece.steps > 0 {
@@ -103,6 +103,32 @@ impl Agent {
         }
         self.piece.add_step(&self.seen, &self.actor, is_fresh);
         Ok(&self.actor.action)
+    }
+
+    /// Acts on the newest model that keeps its bounds. Returns whether its state was fresh.
+    fn step(&mut self) -> Result<bool> {
+        let mut is_fresh = self.actor.is_fresh();
+        let mut is_new = (is_fresh || !self.actor.interface.is_recurrent)
+            && self.exchange.swap(&mut self.actor, &mut self.former);
+        let mut acted = self.actor.act(&self.seen, &mut self.random);
+        if let Some(former) = self.former.as_mut().filter(|former| !former.is_rejected)
+            && acted.as_ref().is_err_and(|error| error.is::<OutOfBounds>())
+        {
+            // The rejected one stays in `former`, since unloading it here could take long.
+            std::mem::swap(&mut self.actor, former);
+            (former.is_rejected, is_new) = (true, false);
+            acted.unwrap_or_else(|error| self.exchange.reject_late(former.version, error));
+            if self.actor.interface.is_recurrent {
+                self.actor.reset()?;
+                is_fresh = true;
+            } else {
+                self.actor.follow(former);
+            }
+            acted = self.actor.act(&self.seen, &mut self.random);
+        }
+        self.swaps += u64::from(is_new);
+        acted.with_context(|| format!("model {} cannot act", self.actor.version))?;
+        Ok(is_fresh)
     }
 
     /// Takes what the last action led to and earned, queues the trajectory, and clears recurrent
@@ -167,6 +193,9 @@ impl Agent {
         let began = Instant::now();
         self.flush(timeout);
         self.trainer.close();
+        for (version, error) in self.exchange.take_late_rejections() {
+            self.trainer.say(Event::ModelRejected { version, reason: format!("{error:#}") });
+        }
         self.exchange.clear(timeout.saturating_sub(began.elapsed()));
         self.status()
     }

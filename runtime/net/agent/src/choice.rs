@@ -83,6 +83,10 @@ impl Choice {
         self.width
     }
 
+    pub fn space(&self) -> Option<&ActionSpace> {
+        self.space.as_ref()
+    }
+
     pub fn is_discrete(&self) -> bool {
         !matches!(self.space, Some(ActionSpace::Continuous(_)))
     }

@@ -1,24 +1,35 @@
 //! Between the control thread, which only ever tries the locks, and the one that loads models.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
 use crate::actor::{Actor, Seen};
 
 /// How many of the last observations a new model is tried on.
 const RECENT: usize = 8;
 
-#[derive(Default)]
 pub struct Exchange {
     slots: Mutex<Slots>,
     recent: Mutex<VecDeque<Seen>>,
     /// Held while the other thread may be in a backend.
     loading: Mutex<()>,
     pub rejected: AtomicU64,
+    /// The models that the control thread has rejected, for the other one to report.
+    late_sender: Sender<(u64, Error)>,
+    late_rejections: Mutex<Receiver<(u64, Error)>>,
+}
+
+impl Default for Exchange {
+    fn default() -> Exchange {
+        let (slots, recent, loading, rejected) = Default::default();
+        let (late_sender, receiver) = channel();
+        Exchange { slots, recent, loading, rejected, late_sender, late_rejections: receiver.into() }
+    }
 }
 
 #[derive(Default)]
@@ -29,13 +40,24 @@ struct Slots {
 }
 
 impl Exchange {
-    /// Whether there was a new model, which is now in `actor`.
-    pub fn swap(&self, actor: &mut Box<Actor>) -> bool {
+    /// Whether there was a new model, which is now in `actor`. The one that it follows is in `former`.
+    pub fn swap(&self, actor: &mut Box<Actor>, former: &mut Option<Box<Actor>>) -> bool {
         let Ok(mut slots) = self.slots.try_lock() else { return false };
         let Some(mut next) = slots.next.take() else { return false };
         next.follow(actor);
-        slots.retired = Some(std::mem::replace(actor, next));
+        slots.retired = former.replace(std::mem::replace(actor, next));
         true
+    }
+
+    /// For a model that passed its trial, and failed once it had taken over.
+    pub fn reject_late(&self, version: u64, error: Error) {
+        self.rejected.fetch_add(1, Ordering::Relaxed);
+        let _ = self.late_sender.send((version, error));
+    }
+
+    /// Each is given out once.
+    pub fn take_late_rejections(&self) -> Vec<(u64, Error)> {
+        lock(&self.late_rejections).try_iter().collect()
     }
 
     pub fn remember(&self, seen: &Seen) {
@@ -54,7 +76,7 @@ impl Exchange {
     /// Leaves what `load` gives for the next swap, and unloads the models that are done with.
     pub fn offer(&self, load: impl FnOnce() -> Result<Option<Actor>>) -> Result<()> {
         let _loading = lock(&self.loading);
-        // Before the load too, so that there are two models in memory and not three.
+        // Before the load too, so that there are three models in memory and not four.
         let retired = lock(&self.slots).retired.take();
         drop(retired);
         let Some(next) = load()? else { return Ok(()) };
@@ -84,7 +106,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-    use std::sync::mpsc::channel;
 
     use super::*;
 

@@ -7,6 +7,7 @@ use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole};
 use rldb_tensor::{DataType, push_f64, read_f64};
 
+use crate::bounds::Bounds;
 use crate::choice::{Choice, Outputs};
 use crate::{ActionSpace, Options};
 
@@ -95,6 +96,16 @@ impl Interface {
         let spaces = self.stated_space.as_ref().zip(stated_space(policy, graph));
         ensure!(spaces.is_none_or(|(old, new)| *old == new), "it has another action space");
         Ok(())
+    }
+
+    /// Those of the action space, and any that this model or the first one states.
+    pub fn bounds(&self, policy: &LocalPolicy, graph: &rldb_onnx::Model) -> Bounds {
+        if self.choice.is_discrete() {
+            return Bounds::default();
+        }
+        let own = stated_space(policy, graph);
+        let spaces = [self.choice.space(), self.stated_space.as_ref(), own.as_ref()];
+        Bounds::within(spaces.into_iter().flatten(), self.choice.width())
     }
 
     pub fn observation_len(&self) -> usize {

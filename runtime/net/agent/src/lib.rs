@@ -27,6 +27,7 @@
 
 mod actor;
 mod agent;
+mod bounds;
 mod choice;
 mod connection;
 mod event;

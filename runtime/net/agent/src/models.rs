@@ -73,7 +73,7 @@ impl Receiver {
 
     pub fn load_given(&mut self, model: &Model) -> Result<Actor> {
         (self.last_sent.version, self.last_sent.sha256) = (model.version, sha256(&model.onnx));
-        self.load(model, None)
+        self.load(model, None).context("the first model was rejected")
     }
 
     pub fn first(&mut self, timeout: Duration) -> Result<(Model, Actor)> {
@@ -104,6 +104,9 @@ impl Receiver {
                         .transpose()
                 });
                 offered.unwrap_or_else(|error| self.reject(&error));
+                for (version, error) in self.exchange.take_late_rejections() {
+                    self.report(version, &error);
+                }
             }
         })?;
         Ok(())
@@ -135,7 +138,11 @@ impl Receiver {
 
     /// The model that was sent last.
     fn reject(&mut self, error: &Error) {
-        let version = self.last_sent.version;
+        self.exchange.rejected.fetch_add(1, Ordering::Relaxed);
+        self.report(self.last_sent.version, error);
+    }
+
+    fn report(&mut self, version: u64, error: &Error) {
         let reason: String = format!("{error:#}").chars().take(1000).collect();
         let agent = self.trainer.agent.clone();
         self.untold = Some(Rejection { agent, version, reason: reason.clone() });
@@ -144,7 +151,6 @@ impl Receiver {
         let event = Event::ModelRejected { version, reason };
         self.obstacle = event.to_string();
         self.trainer.say(event);
-        self.exchange.rejected.fetch_add(1, Ordering::Relaxed);
     }
 
     fn tell(&mut self) -> Result<()> {

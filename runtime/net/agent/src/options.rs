@@ -39,7 +39,8 @@ pub struct Options {
     pub exploration: Exploration,
     /// Of the exploration.
     pub seed: u64,
-    /// By default, what the first model's metadata says, or else what its outputs suggest.
+    /// By default, what the first model's metadata says, or else what its outputs suggest. A model
+    /// whose actions leave these bounds, or those of its metadata, is rejected.
     pub action_space: Option<ActionSpace>,
     /// A name or a plugin's path. By default, the first that runs the model.
     pub backend: Option<String>,

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rldb_agent::{ActionSpace, Exploration, Model, Options, Status};
@@ -16,6 +16,10 @@ use rldb_record::{Body, Network, Record, fill};
 use super::player::{self, Plan, Report};
 use super::progress::{Progress, SHOW_EVERY};
 use crate::stop;
+
+/// After a signal, an agent whose step takes longer than this is taken to hang.
+const LAST_STEP_TIME: Duration = Duration::from_secs(5);
+const HUNG: &str = "a step of the backend or the environment hangs, so its episode is lost";
 
 #[derive(Clone)]
 pub struct Crew {
@@ -90,10 +94,18 @@ impl Crew {
         let warnings = std::mem::take(&mut blank.warnings);
         warnings.iter().for_each(|warning| job.warn(warning));
         let (mut ending, mut progress) = (Ok(()), Progress::new(self));
+        let (mut finishing, mut quiet_since) = (0, Instant::now());
         loop {
             progress.show(job);
+            if !stop::is_asked() || finishing > 0 {
+                quiet_since = Instant::now();
+            }
             let report = match reports.recv_timeout(SHOW_EVERY) {
                 Ok(report) => report,
+                Err(RecvTimeoutError::Timeout) if quiet_since.elapsed() > LAST_STEP_TIME => {
+                    job.warn(HUNG);
+                    stop::give_up();
+                }
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => return ending,
             };
@@ -102,6 +114,10 @@ impl Crew {
             (record.model, record.time) = (None, job.record(Body::Unknown).time);
             let line = match report {
                 Report::Opened(_) => continue,
+                Report::Finishing => {
+                    finishing += 1;
+                    continue;
+                }
                 Report::Failed(error) => Err(error),
                 Report::Played(episode) => {
                     record.seed = Some(self.options.seed.wrapping_add(episode.index));
@@ -112,6 +128,7 @@ impl Crew {
                     Ok(format!("episode {index}: {score}, on model {version}"))
                 }
                 Report::Ended { agent, version, status } => {
+                    finishing -= 1;
                     let lost = status.dropped + status.waiting;
                     if lost > 0 {
                         job.fail_gate();

@@ -31,7 +31,13 @@ pub struct Plan {
 pub enum Report {
     Opened(Box<Spec>),
     Played(Box<Episode>),
-    Ended { agent: String, version: u64, status: Status },
+    /// It has left its backend and its environment, and waits for its last uploads.
+    Finishing,
+    Ended {
+        agent: String,
+        version: u64,
+        status: Status,
+    },
     Failed(Error),
 }
 
@@ -74,6 +80,7 @@ pub fn play(
     };
     // What was played before an error is still worth uploading.
     let played = play_all();
+    report(Report::Finishing);
     let (agent, version) = (player.agent.id().to_owned(), player.agent.model_version());
     report(Report::Ended { agent, version, status: finish(player.agent, options.timeout) });
     played

@@ -1,4 +1,7 @@
 //! The latest model, kept on disk so that versions go on rising after a restart.
+//!
+//! What an earlier run kept is only remembered, and never sent. Agents get what this run has read
+//! from its own watched file, so a mistyped path cannot bring back an old model.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -15,6 +18,8 @@ use super::store::{private_folder, sync_folder, write_durably};
 
 pub struct Board {
     file: PathBuf,
+    /// The version and the hash of the model that an earlier run published last.
+    earlier: (u64, String),
     /// Its bytes are shared, so a copy costs little. Version 0 stands for none.
     latest: Mutex<Model>,
     changed: Condvar,
@@ -38,35 +43,46 @@ impl Board {
     /// The folder's store must be open, for it holds the lock.
     pub fn open(folder: &Path) -> Result<Board> {
         let file = private_folder(folder).join("model");
-        let latest = match File::open(&file) {
+        let kept = match File::open(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Model::default()),
             opened => opened.map_err(Into::into).and_then(read),
         };
-        let latest = latest.with_context(|| {
+        let kept = kept.with_context(|| {
             format!("cannot read {}; delete it, and versions start again from 1", file.display())
         })?;
-        Ok(Board { file, latest: Mutex::new(latest), changed: Condvar::new() })
+        let earlier = (kept.version, kept.sha256);
+        Ok(Board { file, earlier, latest: Mutex::default(), changed: Condvar::new() })
     }
 
     pub fn latest(&self) -> Model {
         self.lock().clone()
     }
 
-    /// Returns nothing if this is the latest model already. One thread alone may call it.
+    /// Returns the model if it has a new version. One thread alone may call it.
     pub fn publish(&self, onnx: Vec<u8>) -> Result<Option<Model>> {
         let (latest, sha256) = (self.latest(), sha256(&onnx));
         if latest.sha256 == sha256 {
             return Ok(None);
         }
-        let model = Model { version: latest.version + 1, sha256, onnx: onnx.into() };
+        let (earlier_version, earlier_sha256) = &self.earlier;
+        if latest.version == 0 && *earlier_sha256 == sha256 {
+            self.offer(Model { version: *earlier_version, sha256, onnx: onnx.into() });
+            return Ok(None);
+        }
+        let version = latest.version.max(*earlier_version) + 1;
+        let model = Model { version, sha256, onnx: onnx.into() };
         let staged = self.file.with_extension("new");
         write_durably(&staged, &model.encode_to_vec())
             .and_then(|()| fs::rename(&staged, &self.file))
             .and_then(|()| sync_folder(&self.file.with_file_name("")))
             .with_context(|| format!("cannot write {}", self.file.display()))?;
-        *self.lock() = model.clone();
-        self.changed.notify_all();
+        self.offer(model.clone());
         Ok(Some(model))
+    }
+
+    fn offer(&self, model: Model) {
+        *self.lock() = model;
+        self.changed.notify_all();
     }
 
     /// Another model than the query's or, after `wait`, an empty one.
@@ -97,6 +113,21 @@ mod tests {
             assert!(is_news(&model, &ModelQuery::default()) && model.onnx == "model");
             true
         });
+    }
+
+    #[test]
+    fn after_a_restart_nothing_is_sent_until_it_is_published_again() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(private_folder(folder.path())).unwrap();
+        let sent = |board: &Board| board.wait_for_news(&ModelQuery::default(), Duration::ZERO);
+        for run in [&[("old", 1)][..], &[("old", 1), ("new", 2), ("old", 3)], &[("new", 4)]] {
+            let board = Board::open(folder.path()).unwrap();
+            assert_eq!(sent(&board), Model::default());
+            for &(onnx, version) in run {
+                board.publish(onnx.into()).unwrap();
+                assert_eq!((sent(&board).version, sent(&board).onnx), (version, onnx.into()));
+            }
+        }
     }
 
     #[test]

@@ -85,7 +85,10 @@ impl Trainer {
             _ => zmq::talk(stream, &shared),
         })?;
         if !self.watch.exists() {
-            job.warn(&format!("there is no {watched} yet; it is published when it appears"));
+            job.warn(&format!(
+                "there is no {watched} yet, and agents get no model until it appears; check \
+                 --watch if it should be there"
+            ));
         }
 
         // The disk that is full may hold the log too, and the agents need their trainer still.

@@ -5,8 +5,9 @@ mod fake_trainer;
 use std::time::{Duration, Instant};
 
 use fake_trainer::{FakeTrainer, PATIENCE};
-use rldb_agent::{Agent, Ending, Event, Exploration, Model};
+use rldb_agent::{ActionSpace, Agent, Ending, Event, Exploration, Model};
 use rldb_onnx::build::{Builder, Value, dims};
+use rldb_onnx::metadata;
 use rldb_tensor::DataType::{Bool, F32, I64, U8};
 use rldb_tensor::Tensor;
 use rldb_wire::training::{self, Outcome};
@@ -49,6 +50,21 @@ fn masked() -> Vec<u8> {
     graph.output("action", I64, dims("batch"));
     graph.output("scores", F32, dims("batch,3"));
     graph.encode()
+}
+
+/// The same model, which states that its one action is from -2 to 2.
+fn bounded(onnx: Vec<u8>) -> Vec<u8> {
+    let mut model = rldb_onnx::Model::decode(onnx, "model.onnx".as_ref()).unwrap();
+    let space = r#"{"type":"Box","shape":[1],"low":-2,"high":2}"#;
+    model.set_metadata(metadata::ACTION_SPACE, space.to_owned());
+    model.encode()
+}
+
+/// Once the model after it has been rejected, this one is known to be ready.
+fn publish_and_wait(trainer: &FakeTrainer, version: u64, onnx: Vec<u8>) {
+    trainer.publish(version, onnx);
+    trainer.publish(version + 1, Vec::new());
+    assert_eq!(trainer.rejections.recv_timeout(PATIENCE).unwrap().version, version + 1);
 }
 
 fn start(trainer: &FakeTrainer, onnx: Vec<u8>) -> Agent {
@@ -94,10 +110,7 @@ fn a_recurrent_model_takes_over_only_where_the_state_starts_afresh() {
     let trainer = FakeTrainer::start();
     let mut agent = start(&trainer, summing(1.0));
     assert_eq!(act(&mut agent, 1.0, 0.0), 1.0);
-    trainer.publish(1, summing(10.0));
-    // Once the next is rejected, this one is known to be ready.
-    trainer.publish(2, Vec::new());
-    trainer.rejections.recv_timeout(PATIENCE).unwrap();
+    publish_and_wait(&trainer, 1, summing(10.0));
     assert_eq!((act(&mut agent, 2.0, 0.0), agent.model_version()), (3.0, 0));
     agent.end_episode(&[0.0], 0.0, Ending::Terminated).unwrap();
     assert_eq!((act(&mut agent, 4.0, 0.0), agent.model_version()), (40.0, 1));
@@ -227,5 +240,79 @@ fn a_value_that_an_input_of_whole_numbers_cannot_hold_is_refused() {
     for pixel in [0.5, 256.0, -1.0, f64::NAN] {
         let error = agent.act(&[pixel, 0.0, 0.0, 0.0, 0.0, 0.0], None, 0.0).unwrap_err();
         assert!(error.to_string().contains("'pixels' takes uint8"), "{error}");
+    }
+}
+
+#[test]
+fn a_model_that_leaves_any_known_bounds_in_its_trial_is_rejected() {
+    let (tame, wild) = (|| scalar("Mul", 1.0, 1), || scalar("Mul", 50.0, 1));
+    let given = Some(ActionSpace::Continuous(vec![(-2.0, 2.0)]));
+    for (space, exploration, first, next) in [
+        (given, Exploration::Noise(0.0), tame(), wild()),
+        (None, Exploration::Off, bounded(tame()), wild()),
+        (None, Exploration::Off, tame(), bounded(wild())),
+    ] {
+        let mut trainer = FakeTrainer::start();
+        (trainer.options.action_space, trainer.options.exploration) = (space, exploration);
+        let mut agent = start(&trainer, first);
+        act(&mut agent, 1.0, 0.0);
+        trainer.publish(1, next);
+        let reason = trainer.rejections.recv_timeout(PATIENCE).unwrap().reason;
+        assert!(reason.contains("is 50, outside the bounds [-2, 2]"), "{reason}");
+        assert_eq!((act(&mut agent, 1.0, 0.0), agent.status().swaps), (1.0, 0));
+    }
+    let options = FakeTrainer::start().options;
+    let error = Agent::start(&Model::new(bounded(wild())), &options).err().unwrap();
+    assert!(format!("{error:#}").contains("outside the bounds"), "{error:#}");
+}
+
+#[test]
+fn a_model_that_leaves_its_bounds_later_gives_way_to_the_one_before() {
+    let trainer = FakeTrainer::start();
+    let mut agent = start(&trainer, bounded(scalar("Mul", 1.0, 1)));
+    act(&mut agent, 0.0, 0.0);
+    publish_and_wait(&trainer, 1, scalar("Mul", 64.0, 1));
+    let actions = [1.0 / 64.0, 1.0, 1.0 / 64.0].map(|seen| act(&mut agent, seen, 0.0));
+    assert_eq!((actions, agent.status().rejected_models), ([1.0, 1.0, 1.0 / 64.0], 2));
+    // With no sound model left to turn to, there is no action.
+    let error = agent.act(&[3.0], None, 0.0).unwrap_err();
+    assert!(format!("{error:#}").contains("outside the bounds"), "{error:#}");
+    agent.end_episode(&[0.0], 0.0, Ending::Terminated).unwrap();
+    assert_eq!(trainer.store().values("model_versions"), [0.0, 1.0, 0.0, 0.0]);
+
+    // The fake answers a poll only with a model, and the trainer is told between two polls.
+    trainer.publish(3, scalar("Mul", 0.5, 1));
+    assert_eq!(trainer.rejections.recv_timeout(PATIENCE).unwrap().version, 1);
+    let began = Instant::now();
+    while act(&mut agent, 1.0, 0.0) != 0.5 {
+        assert!(began.elapsed() < PATIENCE, "the next sound model never took over");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn a_recurrent_model_that_takes_over_again_starts_from_fresh_state() {
+    let trainer = FakeTrainer::start();
+    let mut agent = start(&trainer, bounded(summing(1.0)));
+    act(&mut agent, 0.125, 0.0);
+    publish_and_wait(&trainer, 1, summing(8.0));
+    agent.reset_state().unwrap();
+    assert_eq!([0.125, 0.5, 0.5].map(|seen| act(&mut agent, seen, 0.0)), [1.0, 0.5, 1.0]);
+    agent.end_episode(&[0.0], 0.0, Ending::Terminated).unwrap();
+    assert_eq!(trainer.store().values("state_resets"), [1.0, 1.0, 1.0, 0.0]);
+    agent.close(PATIENCE);
+    let is_said = |event| matches!(event, Event::ModelRejected { version: 1, .. });
+    assert!(trainer.events.try_iter().any(is_said));
+}
+
+#[test]
+fn an_address_with_a_secret_and_an_empty_token_are_refused() {
+    let options = FakeTrainer::start().options;
+    let (mut leaking, mut empty) = (options.clone(), options);
+    leaking.trainer += "/?token=sesame";
+    empty.token = Some(String::new());
+    for (options, cause) in [(leaking, "RLDB_TOKEN"), (empty, "empty")] {
+        let error = format!("{:#}", Agent::connect(&options, PATIENCE).err().unwrap());
+        assert!(error.contains(cause) && !error.contains("sesame"), "{error}");
     }
 }
