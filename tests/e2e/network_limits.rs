@@ -38,3 +38,39 @@ fn a_backend_that_hangs_ends_the_server_with_the_reason() {
                 { read -r line; rldb inspect $(grep -o 'ws://[0-9.:]*' <<< $line); cat; }";
     sandbox.run(line).exits(2).says(&["the backend was silent", "--timeout"]);
 }
+
+/// Sends `SIGTERM` to the job `$pid` once the fake backend's log `runs` has `count` runs in it.
+fn terminate_at_run(count: usize) -> String {
+    format!(
+        "until (( $(grep -c fake runs) >= {count} )); do kill -0 $pid || exit; sleep 0.02; done
+        kill $pid; wait $pid"
+    )
+}
+
+#[test]
+fn a_signal_ends_the_server_while_its_backend_hangs() {
+    let sandbox = Sandbox::default();
+    sandbox.fake_backend("fake", &["REQUIRED_ONLY"]);
+    sandbox.write("runs", "");
+    let line = "timeout --foreground -s KILL 60 rldb-net serve pendulum.onnx --backend fake \
+                --backend-option at_run=hang --backend-option log=runs --listen ws://:0 >out & pid=$!
+                until grep -qs listening out; do kill -0 $pid || exit; sleep 0.02; done
+                rldb inspect $(grep -o 'ws://[0-9.:]*' out) &>/dev/null &";
+    sandbox.run(&format!("{line}\n{}", terminate_at_run(1))).exits(0).says(&["still busy"]);
+}
+
+#[test]
+fn a_signal_ends_an_agent_while_its_backend_hangs() {
+    let sandbox = Sandbox::default();
+    sandbox.fake_backend("fake", &["REQUIRED_ONLY"]);
+    sandbox.write("runs", "");
+    let line = format!(
+        "{TRAINER} >out & trap \"kill $!\" EXIT
+        until grep -qs listening out; do kill -0 $! || exit; sleep 0.02; done
+        timeout --foreground -s KILL 60 rldb-net agent pendulum.onnx --env Pendulum-v1 --backend fake \
+            --trainer $(grep -o 'zmq://[0-9.:]*' out) --backend-option at_run=hang \
+            --backend-option from_run=300 --backend-option log=runs & pid=$!"
+    );
+    let run = sandbox.run(&format!("{line}\n{}", terminate_at_run(301)));
+    run.exits(143).says(&["hangs"]).only("episode");
+}

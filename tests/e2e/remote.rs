@@ -1,6 +1,6 @@
 //! `rldb-net serve` with the remote plugin. `scripts/test-network` tries each with other peers.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
@@ -167,11 +167,50 @@ fn a_token_in_an_address_or_an_option_is_refused_and_not_repeated() {
     for line in [
         "rldb benchmark ws://me:sesame@127.0.0.1:0",
         "rldb benchmark ws://127.0.0.1:0 --backend-option token=sesame",
+        "rldb benchmark 'ws://127.0.0.1:0/?token=sesame'",
+        "rldb compare pendulum.onnx 'grpc://127.0.0.1:0/policy#sesame'",
+        "rldb inspect 'wss://127.0.0.1:0?key=sesame'",
         "rldb-net serve pendulum.onnx --listen=ws://sesame@127.0.0.1:0",
+        "timeout 60 rldb-net trainer --listen 'zmq://127.0.0.1:0?token=sesame'",
+        "rldb-net agent --trainer me:sesame@127.0.0.1:0",
     ] {
         let run = sandbox.run(line).exits(2);
         assert!(run.stderr.contains("RLDB_TOKEN"), "{}", run.stderr);
         assert!(!(run.stdout + &run.stderr).contains("sesame"));
+    }
+}
+
+#[test]
+fn an_empty_token_is_refused_by_servers_and_clients() {
+    let sandbox = Sandbox::default();
+    sandbox.write("empty", "\n");
+    let serve = "timeout 60 rldb-net serve pendulum.onnx --listen ws://127.0.0.1:0";
+    for line in [
+        &format!("RLDB_TOKEN= {serve}"),
+        &format!("{serve} --token ''"),
+        &format!("{serve} --token-file empty"),
+        "RLDB_TOKEN= timeout 60 rldb-net trainer --listen zmq://127.0.0.1:0",
+        "RLDB_TOKEN= rldb-net agent --trainer zmq://127.0.0.1:0",
+        "RLDB_TOKEN= rldb inspect ws://127.0.0.1:0",
+    ] {
+        sandbox.run(line).exits(2).says(&["the token is empty"]);
+    }
+}
+
+#[test]
+fn a_websocket_with_no_token_refuses_a_web_page() {
+    let server = Server::start(&Sandbox::default(), "pendulum.onnx");
+    let host = server.addresses[2].trim_start_matches("ws://");
+    for (origin, status) in [("https://example.org", "403"), (&format!("http://{host}"), "101")] {
+        let mut socket = TcpStream::connect(host).unwrap();
+        let request = format!(
+            "GET / HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\nConnection: Upgrade\r\n\
+             Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+             Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        );
+        socket.write_all(request.as_bytes()).unwrap();
+        let answer = BufReader::new(socket).lines().next().unwrap().unwrap();
+        assert!(answer.contains(status), "{origin}: {answer}");
     }
 }
 

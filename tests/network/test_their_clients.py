@@ -2,13 +2,16 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import grpc
 import msgpack
 import numpy as np
 import pytest
+import websocket
 import zmq
 from clients import Groot, Openpi, Triton, connect
+from openpi_client import msgpack_numpy
 from support import AGENTS, LSTM_GOLDEN, MLP, MLP_GOLDEN, PROTOCOLS, Addresses, ours
 from tritonclient.grpc import InferRequestedOutput, service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
@@ -190,3 +193,14 @@ def test_only_clients_with_the_token_are_answered() -> None:
             for wrong in (None, "sesam"):
                 with pytest.raises(Exception, match="token is missing or wrong|HTTP 401"):
                     check_it_answers(address, wrong)
+
+
+def test_a_library_that_sends_an_origin_is_answered_and_a_web_page_is_not(mlp: Addresses) -> None:
+    # websocket-client gives the server's own address as its origin, unless it is told another.
+    for address in (mlp["ws"], mlp["ws"].replace("127.0.0.1", "localhost")):
+        with closing(websocket.create_connection(address, timeout=20, http_no_proxy=["*"])) as own:
+            own.recv()
+            own.send_binary(msgpack_numpy.packb({"observation": ROWS[0]}))
+            check(msgpack_numpy.unpackb(own.recv())["action"], ACTIONS[0])
+    with pytest.raises(websocket.WebSocketBadStatusException, match="403.*give the server a token"):
+        websocket.create_connection(mlp["ws"], timeout=20, origin="https://example.org")

@@ -37,7 +37,8 @@ impl Options {
     pub fn parse(given: &[(String, String)]) -> Result<Options> {
         let mut options = Options::default();
         for (key, value) in given {
-            options.set(key, value).with_context(|| format!("the option {key}={value}"))?;
+            // The value is left out, because that of a mistaken option may be a secret.
+            options.set(key, value).with_context(|| format!("the option {key}"))?;
         }
         if options.client.token.is_none() {
             options.client.token = Token::find(None)?;

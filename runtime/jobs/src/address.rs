@@ -53,25 +53,6 @@ impl Server {
     }
 }
 
-/// Whether a command line, which every record repeats, has an address like `ws://me:TOKEN@host`, or
-/// an address and the option `token=`.
-pub fn shows_token(arguments: &[String]) -> bool {
-    let (mut has_address, mut has_token) = (false, false);
-    for argument in arguments {
-        match argument.split_once("://") {
-            Some((start, rest)) if REMOTE_SCHEMES.iter().any(|scheme| start.ends_with(scheme)) => {
-                has_address = true;
-                has_token |= rest.contains('@');
-            }
-            _ => {
-                let option = argument.strip_prefix("--backend-option=").unwrap_or(argument);
-                has_token |= option.starts_with("token=") || option.starts_with("remote:token=");
-            }
-        }
-    }
-    has_address && has_token
-}
-
 fn option(name: &str, dtype: &str, row: &[usize]) -> (String, String) {
     (format!("observed{}{name}", if name.is_empty() { "" } else { "." }), format!("{dtype}{row:?}"))
 }

@@ -39,7 +39,6 @@ mod runner;
 mod selection;
 mod self_check;
 
-pub use address::shows_token;
 pub use agent::AgentOptions;
 pub use closed_loop::EnvOptions;
 pub use job::{Job, Status};

@@ -1,15 +1,18 @@
 //! Where a server may listen, and whom it lets in.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_wire::grpc::Status;
+use rldb_wire::websocket::{Denial, Handshake};
 use rldb_wire::{Address, Token};
 
 use crate::listen::Listener;
 
 pub const REFUSAL: &str = "the token is missing or wrong";
+const NO_PAGES: &str = "a server with no token refuses what may be a web page; send no Origin \
+                        header, or give the server a token";
 
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -54,12 +57,38 @@ impl Guard {
     }
 
     /// Takes an `Authorization` header: `Bearer TOKEN`, or openpi's `Api-Key TOKEN`.
-    pub fn admits_header(&self, header: Option<&[u8]>) -> bool {
+    fn admits_header(&self, header: Option<&[u8]>) -> bool {
         self.admits(header.and_then(|header| header.rsplit(|&byte| byte == b' ').next()))
     }
 
     pub fn admit_call(&self, header: Option<&[u8]>) -> Result<(), Status> {
         self.admits_header(header).then_some(()).ok_or_else(|| Status::unauthenticated(REFUSAL))
+    }
+
+    /// A browser lets any page open a WebSocket, even to loopback, but names the page in `Origin`.
+    /// A page cannot send the token's header, so a server that has a token need not look.
+    pub fn admit_websocket(&self, handshake: &Handshake<'_>) -> Result<(), Denial> {
+        if !self.admits_header(handshake.authorization) {
+            return Err(Denial::Unauthorized(REFUSAL));
+        }
+        let is_program = |origin| self.is_own_origin(origin, handshake.host.unwrap_or_default());
+        let is_admitted = self.token.is_some() || handshake.origin.is_none_or(is_program);
+        is_admitted.then_some(()).ok_or(Denial::Forbidden(NO_PAGES))
+    }
+
+    /// Some libraries, such as Python's websocket-client, give the server's own address as their
+    /// origin. No page comes from there, unless a site points its own name at this machine (DNS
+    /// rebinding). So the name must be one that no site can have.
+    fn is_own_origin(&self, origin: &[u8], host: &[u8]) -> bool {
+        let [origin, host] =
+            [origin, host].map(|text| String::from_utf8_lossy(text).to_lowercase());
+        let Ok(Address { host: name, .. }) = format!("ws://{host}").parse() else { return false };
+        // These are given out by the local network, which `--no-token` trusts.
+        let is_local_name = !name.contains('.') || name.ends_with(".local");
+        let is_safe_name = name == "localhost"
+            || name.parse::<IpAddr>().is_ok()
+            || (self.may_go_without && is_local_name);
+        is_safe_name && ["http", "ws"].iter().any(|scheme| origin == format!("{scheme}://{host}"))
     }
 }
 
@@ -103,6 +132,37 @@ mod tests {
         assert!(guard.admits(Some(b"secret")) && guard.admits_header(Some(b"Api-Key secret")));
         for offered in [None, Some(&b""[..]), Some(b"secre"), Some(b"secrets"), Some(b"Secret")] {
             assert!(!guard.admits(offered));
+        }
+    }
+
+    #[test]
+    fn without_a_token_only_the_servers_own_origin_is_let_in() {
+        let admits = |token: Option<&str>, may_go_without, origin: &str, host: &str| {
+            let guard =
+                Guard { token: token.map(|text| Token::new(text).unwrap()), may_go_without };
+            let [origin, host] = [origin, host].map(|text| Some(text.as_bytes()));
+            let authorization = token.map(str::as_bytes);
+            guard.admit_websocket(&Handshake { authorization, origin, host }).is_ok()
+        };
+        for host in ["127.0.0.1:8000", "LocalHost:8000", "[::1]:8000", "192.0.2.1"] {
+            assert!(admits(None, false, &format!("http://{host}"), host), "{host}");
+            assert!(admits(None, false, &format!("ws://{host}"), host), "{host}");
+        }
+        for host in ["robot:8000", "robot.local:8000"] {
+            let origin = format!("http://{host}");
+            assert!(admits(None, true, &origin, host) && !admits(None, false, &origin, host));
+        }
+        for (page, host) in [
+            ("https://example.org", "127.0.0.1:8000"),
+            ("null", "127.0.0.1:8000"),
+            ("", "127.0.0.1:8000"),
+            ("http://127.0.0.1:3000", "127.0.0.1:8000"),
+            ("https://127.0.0.1", "127.0.0.1"),
+            ("http://rebound.example.org:8000", "rebound.example.org:8000"),
+            ("http://localhost.example.org:8000", "localhost.example.org:8000"),
+        ] {
+            assert!(!admits(None, false, page, host) && !admits(None, true, page, host), "{page}");
+            assert!(admits(Some("secret"), false, page, host), "{page}");
         }
     }
 

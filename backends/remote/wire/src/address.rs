@@ -65,13 +65,16 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Address, String> {
+        // Errors and records show an address, and a parameter of any name may be a secret.
+        if text.contains(['@', '?', '#', '=']) {
+            return Err("an address takes no user and no parameter (@, ?, # or =), since it is \
+                        recorded; put the token in RLDB_TOKEN"
+                .into());
+        }
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
         let protocol = Protocol::ALL.into_iter().find(|known| known.scheme() == scheme);
         let protocol = protocol.ok_or("expected grpc://HOST:PORT, or the same with zmq or ws")?;
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        if authority.contains('@') {
-            return Err("an address is recorded, so put the token in RLDB_TOKEN".into());
-        }
         let (host, port) = match authority.strip_prefix('[').map(|rest| rest.split_once(']')) {
             Some(Some((host, port))) if host.parse::<Ipv6Addr>().is_ok() => (host, port),
             None if authority.matches(':').count() < 2 => {
@@ -128,8 +131,14 @@ mod tests {
             ("ws://robot:65536", "port"),
             ("ws://[::1]9", "port"),
             ("ws://me:secret@robot", "RLDB_TOKEN"),
+            ("ws://me:secret/2@robot", "RLDB_TOKEN"),
+            ("ws://robot/?token=secret", "RLDB_TOKEN"),
+            ("zmq://robot?secret", "RLDB_TOKEN"),
+            ("grpc://robot/walker#secret", "RLDB_TOKEN"),
+            ("ws://robot/;key=secret", "RLDB_TOKEN"),
         ] {
-            assert!(typed.parse::<Address>().unwrap_err().contains(advice), "{typed}");
+            let error = typed.parse::<Address>().unwrap_err();
+            assert!(error.contains(advice) && !error.contains("secret"), "{typed}: {error}");
         }
     }
 }

@@ -12,7 +12,8 @@ pub struct Token(String);
 
 impl Token {
     pub fn new(text: &str) -> Result<Token> {
-        let text = text.trim();
+        let text = text.trim_start_matches('\u{feff}').trim();
+        ensure!(!text.is_empty(), "the token is empty; give the secret itself");
         // It has to fit in a header.
         let fits = (1..=4096).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic());
         ensure!(fits, "a token must be 1 to 4096 ASCII letters, digits or signs, with no space");
@@ -26,8 +27,9 @@ impl Token {
             let token = text.map_err(Into::into).and_then(|text| Token::new(&text).map(Some));
             return token.with_context(|| format!("cannot read a token from {}", file.display()));
         }
-        let text = std::env::var_os("RLDB_TOKEN").filter(|text| !text.is_empty());
-        text.map(|text| Token::new(&text.to_string_lossy())).transpose().context("RLDB_TOKEN")
+        // An empty one is refused too. It is what a script sets when its secret has gone missing.
+        let token = std::env::var_os("RLDB_TOKEN").map(|text| Token::new(&text.to_string_lossy()));
+        token.transpose().context("cannot use RLDB_TOKEN (unset it to go without a token)")
     }
 
     /// Takes the same time wherever the two differ.

@@ -10,7 +10,7 @@ use tungstenite::client::IntoClientRequest;
 use tungstenite::handshake::server::{ErrorResponse, Request, Response};
 use tungstenite::handshake::{HandshakeError, HandshakeRole};
 use tungstenite::http::StatusCode;
-use tungstenite::http::header::AUTHORIZATION;
+use tungstenite::http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, ORIGIN};
 use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tungstenite::{Error, Message, WebSocket};
@@ -23,6 +23,32 @@ const READ_BYTES: usize = 16 << 10;
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Connection(WebSocket<Stream>);
+
+/// The headers of a client's opening request that decide whether it is let in.
+pub struct Handshake<'a> {
+    pub authorization: Option<&'a [u8]>,
+    pub origin: Option<&'a [u8]>,
+    pub host: Option<&'a [u8]>,
+}
+
+/// Why a client is not let in, with the words that it is told.
+pub enum Denial {
+    Unauthorized(&'static str),
+    Forbidden(&'static str),
+}
+
+impl Denial {
+    fn response(self) -> ErrorResponse {
+        let (status, reason) = match self {
+            Denial::Unauthorized(reason) => (StatusCode::UNAUTHORIZED, reason),
+            Denial::Forbidden(reason) => (StatusCode::FORBIDDEN, reason),
+        };
+        let mut response = ErrorResponse::new(Some(reason.to_owned()));
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_LENGTH, reason.len().into());
+        response
+    }
+}
 
 fn config(max_bytes: usize) -> Option<WebSocketConfig> {
     let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
@@ -62,21 +88,18 @@ impl Connection {
         Ok(Connection(opened.map_err(not_opened)?.0))
     }
 
-    /// `admits` sees the `Authorization` header.
     pub fn accept(
         mut stream: Stream,
-        admits: impl Fn(Option<&[u8]>) -> bool,
+        admit: impl Fn(&Handshake<'_>) -> Result<(), Denial>,
         max_bytes: usize,
         deadline: Instant,
     ) -> Result<Connection> {
         #[allow(clippy::result_large_err, reason = "the type is tungstenite's")]
         let check = |request: &Request, response: Response| {
-            if admits(request.headers().get(AUTHORIZATION).map(|value| value.as_bytes())) {
-                return Ok(response);
-            }
-            let mut refusal = ErrorResponse::new(None);
-            *refusal.status_mut() = StatusCode::UNAUTHORIZED;
-            Err(refusal)
+            let [authorization, origin, host] = [AUTHORIZATION, ORIGIN, HOST]
+                .map(|name| request.headers().get(name).map(|value| value.as_bytes()));
+            let admitted = admit(&Handshake { authorization, origin, host });
+            admitted.map(|()| response).map_err(Denial::response)
         };
         stream.set_deadline(Some(deadline));
         let opened = tungstenite::accept_hdr_with_config(stream, check, config(max_bytes));

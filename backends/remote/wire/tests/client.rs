@@ -56,7 +56,7 @@ fn talk(protocol: Protocol, stream: Stream) -> Result<()> {
             }
         }
         Protocol::WebSocket => {
-            let mut peer = websocket::Connection::accept(stream, |_| true, MAX_BYTES, deadline)?;
+            let mut peer = websocket::Connection::accept(stream, |_| Ok(()), MAX_BYTES, deadline)?;
             peer.send(answer_map(None)?, deadline)?;
             loop {
                 let request = msgpack::decode(&peer.receive(None)?)?;

@@ -20,6 +20,7 @@ mod play;
 pub mod program;
 mod quantize;
 mod record;
+mod secrets;
 mod tune;
 pub mod usage;
 pub mod values;

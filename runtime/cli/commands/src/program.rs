@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use argh::EarlyExit;
 use rldb_jobs::{Status, worker};
 
+use crate::secrets;
+
 /// Declares a program's commands, and `run_program`, which is given what of the command line the
 /// records may repeat. A command is a struct of flags with `fn run(self, &mut Job)`.
 #[macro_export]
@@ -70,15 +72,15 @@ pub fn run(work: impl FnOnce(Vec<String>) -> Result<Status, EarlyExit>) -> ExitC
 
 /// Those of this process, less the program's name. A worker does not come back from here.
 fn arguments() -> Result<Vec<String>, String> {
+    // This comes first, because the other errors repeat the argument that they are about.
+    let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    secrets::refuse(&Vec::from_iter(typed))?;
     let arguments = std::env::args_os().skip(1).map(|argument| {
         argument.into_string().map_err(|text| format!("{text:?} is not UTF-8; rename it"))
     });
     let arguments = arguments.collect::<Result<Vec<String>, String>>()?;
     if arguments == [worker::COMMAND] {
         worker::serve();
-    }
-    if rldb_jobs::shows_token(&arguments) {
-        return Err("addresses and options are recorded, so put the token in RLDB_TOKEN".to_owned());
     }
     Ok(arguments)
 }

@@ -18,7 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rldb_jobs::{Choice, Job, ModelFile};
+use rldb_jobs::{Choice, Job, ModelFile, Status};
 use rldb_wire::{Address, Protocol, limits};
 
 use self::policy::Served;
@@ -26,6 +26,12 @@ use crate::flags::{local_settings, server_command};
 use crate::guard::Guard;
 use crate::listen::{self, Ports};
 use crate::{stop, values};
+
+/// How long the runs and loads that are under way at a signal have to finish.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+/// How long the error of a hang has to be written, and the backend's exit handlers to run.
+const ERROR_TIME: Duration = Duration::from_secs(5);
+const STILL_BUSY: &str = "the backend is still busy, and the server ends without it";
 
 server_command! {
     rldb_commands::model_command;
@@ -71,9 +77,10 @@ impl Server {
         Instant::now() + self.timeout
     }
 
-    /// A run cannot be stopped, so one that hangs ends the server, for a supervisor to restart.
-    fn watch_backend_until(&self, is_done: impl Fn() -> bool) -> Result<()> {
-        while !is_done() {
+    /// Returns at a signal. A run cannot be stopped, so one that hangs is an error, which ends the
+    /// server for a supervisor to restart.
+    fn watch_backend(&self) -> Result<()> {
+        while !stop::is_asked() {
             ensure!(
                 self.policy.pool.longest_run() < self.timeout,
                 "the backend was silent for {:?}; choose another --backend, or raise --timeout",
@@ -111,9 +118,12 @@ impl Serve {
             Protocol::Zmq => zmq::talk(&shared, stream),
             Protocol::WebSocket => websocket::talk(&shared, stream),
         })?;
-        server.watch_backend_until(stop::is_asked)?;
-        let shared = server.clone();
-        let closing = thread::Builder::new().spawn(move || shared.policy.pool.close())?;
-        server.watch_backend_until(|| closing.is_finished())
+        if let Err(hang) = server.watch_backend() {
+            stop::exit_after(ERROR_TIME, Status::Error as i32, STILL_BUSY)?;
+            return Err(hang);
+        }
+        stop::exit_after(CLOSING_TIME, Status::Done as i32, STILL_BUSY)?;
+        server.policy.pool.close();
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use rldb_onnx::signature::OutputRole;
 use rldb_wire::client::DESCRIPTION_KEY;
 use rldb_wire::msgpack::{self, Arrays, Value};
-use rldb_wire::websocket::Connection;
+use rldb_wire::websocket::{Connection, Handshake};
 use rldb_wire::{Stream, limits};
 
 use super::policy::{Memory, Served};
@@ -18,9 +18,9 @@ const RESET: &str = "reset";
 const CHUNK: &str = "actions";
 
 pub fn talk(server: &Server, stream: Stream) -> Result<()> {
-    let admits = |header: Option<&[u8]>| server.guard.admits_header(header);
+    let admit = |handshake: &Handshake<'_>| server.guard.admit_websocket(handshake);
     let deadline = Instant::now() + limits::HANDSHAKE;
-    let mut connection = Connection::accept(stream, admits, server.max_bytes, deadline)?;
+    let mut connection = Connection::accept(stream, admit, server.max_bytes, deadline)?;
     let Err(error) = converse(server, &mut connection);
     connection.close(Some(&format!("{error:#}")), server.deadline());
     Ok(())
