@@ -55,7 +55,7 @@ fn one_joint_of_29_that_is_off_dead_or_swapped_fails_and_is_named() {
     let (none, mut off) = ([0.0; JOINTS], [0.0; JOINTS]);
     off[7] = 0.02;
     sandbox.model("good.onnx", &humanoid(&none, Some));
-    let swapped = |joint| Some([7, 8].contains(&joint).then(|| 15 - joint).unwrap_or(joint));
+    let swapped = |joint| Some(if [7, 8].contains(&joint) { 15 - joint } else { joint });
     for (broken, finding) in [
         (humanoid(&off, Some), "an offset of 0.02 in joint7"),
         (humanoid(&none, |joint| (joint != 7).then_some(joint)), "a scale of 0 in joint7"),
