@@ -58,6 +58,9 @@ write("line.csv", b"1" * (17 << 20))
 write("wide.csv", b"1," * 1000001)
 for name, size in [("over.csv", 3 << 30), ("large.csv", 1 << 30)]:
     with open(name, "w") as file: file.write("1,2,3\n" * 100); file.truncate(size)
+header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (80000000, 3)}\n"
+with open("large.npy", "wb") as file:
+    file.write(b"\x93NUMPY\1\0" + bytes([len(header), 0]) + header); file.truncate(1 << 30)
 "#;
     refuses(
         making,
@@ -65,7 +68,8 @@ for name, size in [("over.csv", 3 << 30), ("large.csv", 1 << 30)]:
             ("line.csv", "limit of 16 MB"),
             ("wide.csv", "limit of 1000000 columns"),
             ("over.csv", "limit of 2 GiB"),
-            ("large.csv", "does not fit in memory"),
+            ("large.csv", "limit of 16 MB"),
+            ("large.npy", "does not fit in memory"),
             ("/dev/zero", "not .npz, .npy or CSV"),
             ("/dev/null", "no rows"),
             ("/dev", "it is a folder"),

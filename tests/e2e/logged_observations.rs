@@ -3,8 +3,10 @@
 use std::fmt::Write;
 
 use rldb_tensor::DataType::F16;
+use rldb_tensor::Tensor;
 use rldb_tests::Sandbox;
 use rldb_tests::models::{self, floats, tensor};
+use serde_json::json;
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::default();
@@ -21,13 +23,16 @@ fn sandbox() -> Sandbox {
 #[test]
 fn a_log_with_other_columns_is_refused_with_a_list_and_the_way_to_choose() {
     let sandbox = sandbox();
-    let listed = "columns 1 (time), 2-4 (obs_0..obs_2), 5-6 (act_0..act_1)";
+    for file in ["log.csv", "timed.csv"] {
+        sandbox.write(file, sandbox.text(file).replace("obs_", "state_"));
+    }
+    let listed = "columns 1 (time), 2-4 (state_0..state_2), 5-6 (act_0..act_1)";
     let infer =
         |file| sandbox.run(&format!("rldb infer model.onnx --observations {file}")).exits(2);
     infer("timed.csv").says(&[
         "takes 3 values a row, and got 6",
         listed,
-        "'timed.csv:obs_0..obs_2'",
+        "'timed.csv:state_0..state_2'",
     ]);
     infer("log.csv").says(&["line 2, column 1", listed]);
     infer("log.csv:ob_0").says(&["log.csv", "no column is named 'ob_0'", listed]);
@@ -87,11 +92,14 @@ fn each_of_several_inputs_gets_its_own_columns() {
     sandbox.write("log.csv", "r,g,b,mode\n1,9,3,0\n1,2,3,1\n");
     let infer =
         |choice| sandbox.run(&format!("rldb infer model.onnx --observations log.csv{choice}"));
-    for choice in ["", ":r..b"] {
-        infer(choice).exits(2).says(&["'log.csv:obs.pixels=FIRST-LAST,obs.mode=FIRST-LAST'"]);
+    infer("").exits(2).says(&["'log.csv:obs.pixels=FIRST-LAST,obs.mode=FIRST-LAST'"]);
+    for choice in [":obs.pixels=r..b,obs.mode=mode", ":OBS.Pixels=R..B", ":r..b"] {
+        let record = infer(choice).exits(0).only("inference");
+        assert_eq!(record["values"]["actions"], json!([[1.0], [0.0]]));
     }
-    let record = infer(":obs.pixels=r..b,obs.mode=mode").exits(0).only("inference");
-    assert_eq!(record["values"]["actions"], serde_json::json!([[1.0], [0.0]]));
+    sandbox.write("log.csv", "Mode,pixels,action_masks\n0,[1 9 3],[ True False  True]\n");
+    let values = infer("").exits(0).only("inference")["values"].take();
+    assert_eq!([&values["actions"], &values["masked_actions"]], [&json!([[1.0]]), &json!([[2.0]])]);
 }
 
 #[test]
@@ -107,4 +115,81 @@ fn numpy_files_are_chosen_from_too_and_a_nan_is_pointed_out() {
     for run in with_nan.into_iter().chain([infer("log.npy:2-4")]) {
         assert_eq!(run.exits(0).only("inference")["values"]["actions"][0][1], -4.0);
     }
+}
+
+#[test]
+fn columns_with_the_inputs_name_serve_every_command_unchosen() {
+    let sandbox = sandbox();
+    let run = sandbox.run("rldb infer model.onnx --observations log.csv").exits(0);
+    assert_eq!(run.only("inference")["values"]["actions"][59][0], 61.0);
+    assert_eq!(run.stderr, "");
+    for line in [
+        "verify model.onnx --backend native --golden 'log.csv:actions=act_*'",
+        "verify model.onnx --backend native --observations log.csv",
+        "benchmark model.onnx --num-runs 5 --no-monitor --observations log.csv",
+        "quantize model.onnx --mode static --calibration-file log.csv -o small.onnx",
+        "compare model.onnx model.onnx --observations log.csv",
+        "tune model.onnx --backend native --duration 0.01 --observations log.csv",
+    ] {
+        sandbox.run(&format!("rldb {line}")).exits(0);
+    }
+}
+
+#[test]
+fn columns_with_the_joints_names_go_in_the_models_order() {
+    let sandbox = Sandbox::default();
+    let mut model = models::linear("batch,");
+    model.metadata("joint_names", "x,y,z");
+    sandbox.model("model.onnx", &model);
+    sandbox.write("log.csv", "Z,Y,X\n3,2,1\n");
+    let run = sandbox.run("rldb infer model.onnx --observations log.csv").exits(0);
+    let run = run.says(&["in the order of the model's joints"]);
+    assert_eq!(run.only("inference")["values"]["actions"], json!([[3.0, -4.0]]));
+}
+
+#[test]
+fn an_index_never_fills_up_a_row_that_is_too_short() {
+    let sandbox = sandbox();
+    sandbox.write("log.csv", "Unnamed: 0,a,b\n0,1.5,2\n1,4.5,5\n");
+    let run = sandbox.run("rldb infer model.onnx --observations log.csv");
+    run.exits(2).says(&["takes 3 values a row, and got 2", "left out as pandas' index"]);
+}
+
+#[test]
+fn the_chosen_array_is_used_whatever_else_the_file_holds() {
+    let sandbox = sandbox();
+    let rows = |first: f64| floats(&[40, 3], &[first, 0.0, 0.0].repeat(40));
+    for rival in ["obs.obs", "in.obs", "observations", "OBS.Obs"] {
+        sandbox.arrays("log.npz", &[(rival, rows(1.0)), ("states", rows(7.0))]);
+        for (choice, expected) in [(":states", 7.0), (":obs.OBS=States", 7.0), ("", 1.0)] {
+            let run = sandbox.run(&format!("rldb infer model.onnx --observations log.npz{choice}"));
+            let values = run.exits(0).only("inference")["values"].take();
+            let actions = values.as_object().unwrap().values().next().unwrap();
+            assert_eq!(actions[0][0], expected, "{rival}{choice}");
+        }
+    }
+}
+
+#[test]
+fn a_benchmark_reads_only_the_rows_that_it_uses() {
+    let sandbox = Sandbox::default();
+    let mut model = rldb_onnx::build::Builder::new(17);
+    model.input("obs", F16, rldb_onnx::build::dims("batch,2097152"));
+    model.node("Identity", &["obs"], &["action"], &[]);
+    model.output("action", F16, rldb_onnx::build::dims("batch,2097152"));
+    sandbox.model("wide.onnx", &model);
+    let benchmark = "rldb benchmark --num-runs 1 --num-warmup 0 --no-monitor";
+    // The pipe never ends, and serves both sizes of batch.
+    let endless = "pendulum.onnx --batch-size 1,7 --observations <(yes 0.5,1,2)";
+    let run = sandbox.run_capped(&format!("{benchmark} {endless}")).exits(0);
+    assert_eq!(run.says(&["only the first 349525 observations"]).records("benchmark").len(), 2);
+
+    // Two rows are used, and the third is not even there.
+    sandbox.arrays("log.npy", &[("", Tensor::filled(F16, &[3, 1 << 21], 0.0).unwrap())]);
+    let cut = format!("truncate -s -100 log.npy; {benchmark} wide.onnx --observations log.npy");
+    sandbox.run(&cut).exits(0).says(&["only the first 2 observations"]);
+    // Here the first axis is that of one observation, and is not cut.
+    sandbox.arrays("log.npy", &[("", Tensor::filled(F16, &[1 << 21], 0.0).unwrap())]);
+    let run = sandbox.run(&format!("{benchmark} wide.onnx --observations log.npy")).exits(0);
+    assert!(!run.stderr.contains("only the first"), "{}", run.stderr);
 }

@@ -23,6 +23,7 @@ mod quantize;
 mod reference_data;
 mod regressions;
 mod remote;
+mod replacing;
 mod report;
 mod report_answers;
 mod sampling;

@@ -15,6 +15,8 @@ pub const IMAGES: &str = "rldb.images";
 pub const RAW_FRAMES: &str = "rldb.raw_frames";
 pub const EXPLORATION_RATE: &str = "rldb.exploration_rate";
 pub const NOISE: &str = "rldb.noise";
+/// Marks another exporter's graph that rldb wrote out again, so that a later run may replace it.
+pub const WRITTEN_BY: &str = "rldb.written_by";
 
 /// Not a key: how the names begin of the nodes that grey and resize raw frames. They need FP32.
 pub const RAW_FRAMES_PREFIX: &str = "raw_frames/";

@@ -8,7 +8,7 @@ use crate::{MASKS, OBSERVATIONS, STARTS};
 
 /// The columns, or the one stored array, that make the array `key`.
 pub struct Part<'a> {
-    pub key: &'a str,
+    pub key: String,
     pub items: Vec<&'a str>,
 }
 
@@ -20,19 +20,22 @@ pub fn split(typed: &Path) -> (&Path, Option<&str>) {
     text.rmatch_indices(':').map(cut).find(|(path, _)| is_file(path)).unwrap_or((typed, None))
 }
 
-pub fn parts(choice: &str) -> Result<Vec<Part<'_>>> {
+pub fn parts(choice: Option<&str>) -> Result<Vec<Part<'_>>> {
     let mut parts: Vec<Part<'_>> = Vec::new();
-    for item in choice.split(',').map(str::trim) {
+    for item in choice.into_iter().flat_map(|choice| choice.split(',')).map(str::trim) {
         let (key, item) = match (item.split_once('='), parts.last_mut()) {
-            (Some(keyed), _) => keyed,
+            (Some((key, item)), _) => (key.trim(), item.trim()),
             (None, None) => (OBSERVATIONS, item),
             (None, Some(part)) => {
                 part.items.push(item);
                 continue;
             }
         };
+        // An input's name keeps its letter case, which may tell it from another.
+        let (kind, name) = key.split_at(key.find('.').unwrap_or(key.len()));
+        let key = kind.to_lowercase() + name;
         ensure!(
-            [OBSERVATIONS, "actions", "masked_actions", STARTS, MASKS].contains(&key)
+            [OBSERVATIONS, "actions", "masked_actions", STARTS, MASKS].contains(&key.as_str())
                 || key.starts_with("obs."),
             "'{key}=' means nothing here; write obs.{key}= for an input of that name, or one of \
              actions=, masked_actions=, {STARTS}= and {MASKS}="

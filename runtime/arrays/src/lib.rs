@@ -4,20 +4,28 @@
 
 mod choice;
 mod columns;
+mod file;
+mod names;
 mod npy;
 mod npz;
 mod table;
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use choice::Part;
 pub use choice::split as split_choice;
 pub use columns::Columns;
-pub use npz::{write as encode_npz, write_plain as encode_plain_npz};
-use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
+pub use file::ArrayFile;
+pub use names::{NamedInput, Names};
+use npy::Allowance;
+pub use npz::{
+    is_own as is_own_npz, is_own_with as is_own_npz_with, write as encode_npz,
+    write_plain as encode_plain_npz,
+};
+use rldb_tensor::Tensor;
+use rldb_zip::Seekable;
 
 /// The key that a file of one unnamed array gives it.
 pub const OBSERVATIONS: &str = "observations";
@@ -25,74 +33,162 @@ pub const MASKS: &str = "action_masks";
 pub const STARTS: &str = "episode_starts";
 
 const NO_MEMORY: &str = "it does not fit in memory; use fewer rows";
+const TOO_LARGE: &str = "it is over the limit of 2 GiB; use fewer rows";
+
+/// What to take from a file.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// As [`split_choice`] gives it.
+    pub choice: Option<&'a str>,
+    /// For the columns of a table that the choice leaves open.
+    pub names: &'a Names,
+    /// The rest of the file is not read. It is at least 1.
+    pub max_rows: Option<usize>,
+}
+
+impl Default for Request<'_> {
+    fn default() -> Self {
+        static NO_NAMES: Names = Names { inputs: Vec::new(), joints: Vec::new() };
+        Request { choice: None, names: &NO_NAMES, max_rows: None }
+    }
+}
 
 /// A file's arrays by key. One that is not numbers is an error only when it is asked for.
 #[derive(Debug, Default)]
 pub struct Arrays {
-    /// Sorted by key. A map would add 10 KB to `rldb`.
+    /// Sorted by key.
     entries: Vec<(String, Result<Tensor, String>)>,
+    /// The keys that the user chose an `.npz` file's arrays for.
+    chosen: Vec<String>,
     /// What the reader had to assume.
     pub notes: Vec<String>,
     /// Of a file that is one table: all of them, whichever were chosen.
     pub columns: Option<Columns>,
+    /// The file has more rows than were asked for.
+    pub is_cut: bool,
 }
 
 impl Arrays {
-    /// The format is known by the contents. Errors name the file.
+    /// A whole file, with nothing chosen.
     pub fn read(path: &Path) -> Result<Arrays> {
-        Arrays::read_chosen(path, None)
-    }
-
-    /// Takes what [`split_choice`] gives.
-    pub fn read_chosen(path: &Path, choice: Option<&str>) -> Result<Arrays> {
-        let arrays = read_bytes(path).and_then(|bytes| Arrays::decode_chosen(&bytes, choice));
-        arrays.with_context(|| format!("cannot read {}", path.display()))
+        ArrayFile::open(path)?.read(&Request::default())
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Arrays> {
-        Arrays::decode_chosen(bytes, None)
+        Arrays::decode_as(bytes, &Request::default())
     }
 
-    pub fn decode_chosen(bytes: &[u8], choice: Option<&str>) -> Result<Arrays> {
-        let choice = choice.map_or(Ok(Vec::new()), choice::parts)?;
-        if npz::is_archive(bytes) {
-            npz::read(bytes)?.renamed(&choice)
-        } else if bytes.starts_with(npy::MAGIC) {
-            Arrays::of_one(npy::read(bytes, &mut { MAX_TENSOR_BYTES })?, &choice)
+    pub fn decode_as(bytes: &[u8], request: &Request<'_>) -> Result<Arrays> {
+        Arrays::decode_from(&mut Cursor::new(bytes), request, false)
+    }
+
+    fn decode_from(
+        bytes: &mut dyn Seekable,
+        request: &Request<'_>,
+        is_named_as_numpy: bool,
+    ) -> Result<Arrays> {
+        let (choice, mut start) = (choice::parts(request.choice)?, Vec::new());
+        (bytes.rewind())
+            .and_then(|()| bytes.take(npy::MAGIC.len() as u64).read_to_end(&mut start))
+            .and_then(|_| bytes.rewind())
+            .map_err(unreadable)?;
+        let mut allowance = Allowance::new(request.max_rows);
+        let arrays = if npz::is_archive(&start) {
+            npz::read(bytes, &mut allowance)?.renamed(&choice)?
+        } else if start == npy::MAGIC {
+            Arrays::of_one(npy::read(bytes, &mut allowance)?, &choice)?
         } else {
-            table::read(bytes, &choice)
-        }
+            ensure!(
+                !is_named_as_numpy,
+                "it is not a NumPy file, despite its name; save it again with numpy.savez"
+            );
+            return table::read(bytes, &choice, request);
+        };
+        Ok(Arrays { is_cut: allowance.is_exceeded, ..arrays })
     }
 
-    /// The arrays that are not chosen keep their keys.
+    /// The arrays that are not chosen keep their keys, unless they would be used in its place.
     fn renamed(mut self, choice: &[Part<'_>]) -> Result<Arrays> {
         let mut chosen = Vec::new();
         for Part { key, items } in choice {
             let name = items.join(",");
-            let Ok(place) = self.place(&name) else {
+            let Some(place) = self.place_like(&name) else {
                 let keys: Vec<&str> = self.keys().collect();
                 bail!("it has no array '{name}'; choose one of [{}]", keys.join(", "));
             };
-            chosen.push((key, self.entries.remove(place).1));
+            chosen.push((key, self.entries[place].clone()));
         }
-        chosen.into_iter().for_each(|(key, entry)| self.insert(key, entry));
+        let chooses_rows = choice.iter().any(|part| part.key.starts_with("obs"));
+        self.entries.retain(|(key, _)| {
+            let lower = key.to_lowercase();
+            let is_call = lower.starts_with("in.") || lower.starts_with("out.");
+            let gives_way =
+                chosen.iter().any(|(new, (old, _))| key == old || lower == new.to_lowercase());
+            !(gives_way || (is_call && chooses_rows))
+        });
+        ensure!(
+            choice.is_empty() || !self.keys().any(|key| key.starts_with("in.")),
+            "it holds whole calls, which nothing chosen is part of; choose the observations too"
+        );
+        for (key, (_, entry)) in chosen {
+            self.insert(key, entry);
+            self.chosen.push(key.clone());
+        }
         Ok(self)
     }
 
     fn of_one(whole: Tensor, choice: &[Part<'_>]) -> Result<Arrays> {
         let mut arrays = Arrays::default();
         if let &[_, count] = whole.shape() {
-            arrays.columns = Some(Columns { count, names: Vec::new() });
-        }
-        for part in choice {
-            let columns = arrays.columns.as_ref();
-            let columns = columns.context("only an array of two axes has columns to choose")?;
-            arrays.insert(part.key, Ok(whole.take(1, &columns.pick(&part.items)?)?));
+            arrays.columns = Some(Columns::unnamed(count));
         }
         if choice.is_empty() {
             arrays.insert(OBSERVATIONS, Ok(whole));
+            return Ok(arrays);
+        }
+        let columns = arrays.columns.as_ref();
+        let columns = columns.context("only an array of two axes has columns to choose")?;
+        for (key, places) in columns.plan(choice, &Names::default())?.arrays {
+            arrays.insert(&key, Ok(whole.take(1, &places)?));
         }
         Ok(arrays)
+    }
+
+    pub fn is_chosen(&self, key: &str) -> bool {
+        self.chosen.iter().any(|chosen| chosen == key)
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.entries.retain(|(own, _)| own != key);
+    }
+
+    /// Gives each array whose key is one of these in another letter case that spelling.
+    pub fn respell(&mut self, known: &[String]) {
+        for wanted in known {
+            let lower = wanted.to_lowercase();
+            let is_like =
+                |key: &str| key.to_lowercase() == lower && !known.iter().any(|it| it == key);
+            let like: Vec<usize> =
+                (0..self.entries.len()).filter(|&at| is_like(&self.entries[at].0)).collect();
+            let &[place] = &like[..] else { continue };
+            // What the user chose takes the place of what the file has under that key.
+            let is_chosen = self.is_chosen(&self.entries[place].0);
+            if is_chosen || self.place(wanted).is_err() {
+                let (_, entry) = self.entries.remove(place);
+                self.insert(wanted, entry);
+                self.chosen.extend(is_chosen.then(|| wanted.clone()));
+            }
+        }
+    }
+
+    /// The key that someone means who types this name.
+    pub fn key_like(&self, name: &str) -> Option<&str> {
+        self.place_like(name).map(|place| self.entries[place].0.as_str())
+    }
+
+    fn place_like(&self, name: &str) -> Option<usize> {
+        let places = names::find(self.entries.iter().map(|(key, _)| key.as_str()), name);
+        (places.len() == 1).then(|| places[0])
     }
 
     fn place(&self, key: &str) -> Result<usize, usize> {
@@ -126,31 +222,10 @@ impl From<Vec<(String, Tensor)>> for Arrays {
     }
 }
 
-/// A pipe will do, and is read until its writer closes it.
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    const TOO_LARGE: &str = "it is over the limit of 2 GiB; use fewer rows";
-    let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
-    let (metadata, mut bytes) = (file.metadata()?, Vec::new());
-    ensure!(!metadata.is_dir(), "it is a folder; name the .npz, .npy or CSV file in it");
-    ensure!(metadata.len() <= MAX_TENSOR_BYTES as u64, TOO_LARGE);
-    (&file).take(256).read_to_end(&mut bytes).map_err(unreadable)?;
-    if !bytes.starts_with(npy::MAGIC) && !npz::is_archive(&bytes) {
-        let suffix = path.extension().unwrap_or_default();
-        ensure!(
-            suffix != "npz" && suffix != "npy",
-            "it is not a NumPy file, despite its name; save it again with numpy.savez"
-        );
-        table::check_is_text(&bytes)?;
-    }
-    bytes.try_reserve_exact(metadata.len() as usize).ok().context(NO_MEMORY)?;
-    (&file).take(MAX_TENSOR_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
-    ensure!(bytes.len() <= MAX_TENSOR_BYTES, TOO_LARGE);
-    Ok(bytes)
-}
-
 fn unreadable(error: io::Error) -> anyhow::Error {
     match error.kind() {
         ErrorKind::OutOfMemory => anyhow!(NO_MEMORY),
+        ErrorKind::FileTooLarge => anyhow!(TOO_LARGE),
         _ => anyhow!("it is damaged ({error}); copy it again"),
     }
 }
@@ -162,7 +237,8 @@ fn shown(text: &str) -> String {
 
 /// The bytes of a file in the format that its name asks for. Only `.npz` holds several arrays.
 pub fn encode(path: &Path, arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
-    match (path.extension().and_then(|suffix| suffix.to_str()), arrays) {
+    let suffix = path.extension().unwrap_or_default().to_ascii_lowercase();
+    match (suffix.to_str(), arrays) {
         (Some("npz"), _) => npz::write(arrays, &[]),
         (Some("npy"), [(_, only)]) => Ok(npy::write(only)),
         (Some("csv"), [(key, only)]) => Ok(table::write(key, only)),

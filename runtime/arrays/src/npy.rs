@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rldb_tensor::{DataType, Tensor, checked_size};
+use rldb_tensor::{DataType, MAX_TENSOR_BYTES, Tensor, checked_size};
 
 use crate::{shown, unreadable};
 
@@ -14,11 +14,23 @@ const MAX_HEADER_BYTES: usize = 10_000;
 const MAX_AXES: usize = 64;
 const DAMAGED: &str = "its header is cut short or damaged; save it again";
 
-/// `budget` is how many bytes of data may still be read.
-///
-/// The header is a Python dict with three known keys. The npy crates read it with a general parser
-/// of Python literals, which adds over 100 KB to `rldb`.
-pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
+/// How much of a file's arrays is to be read, and what has come of that.
+pub struct Allowance {
+    /// How many bytes of data may still be read.
+    bytes: usize,
+    max_rows: Option<usize>,
+    /// Whether an array has had more rows.
+    pub is_exceeded: bool,
+}
+
+impl Allowance {
+    pub fn new(max_rows: Option<usize>) -> Allowance {
+        Allowance { bytes: MAX_TENSOR_BYTES, max_rows, is_exceeded: false }
+    }
+}
+
+/// The header is a Python dict with three known keys, so it needs no parser of Python's literals.
+pub fn read(mut source: impl Read, allowance: &mut Allowance) -> Result<Tensor> {
     let header = read_header(&mut source).context(DAMAGED)?.replace('"', "'").replace(' ', "");
     let after =
         |key: &str| header.split_once(&format!("'{key}':")).map(|(_, rest)| rest).context(DAMAGED);
@@ -31,11 +43,20 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     let axes =
         after("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).context(DAMAGED)?.0;
     let shape = axes.split_terminator(',').map(|length| length.trim_end_matches('L').parse());
-    let shape: Vec<usize> = shape.collect::<Result<_, _>>().context(DAMAGED)?;
+    let mut shape: Vec<usize> = shape.collect::<Result<_, _>>().context(DAMAGED)?;
     ensure!(shape.len() <= MAX_AXES, "it is over the limit of {MAX_AXES} axes; save it again");
+    let order = after("fortran_order")?;
+    ensure!(order.starts_with("True") || order.starts_with("False"), DAMAGED);
+    let is_fortran = order.starts_with("True");
+    let rows = allowance.max_rows.filter(|rows| shape.first().is_some_and(|all| all > rows));
+    allowance.is_exceeded |= rows.is_some();
+    // In Fortran order the first rows are spread over the whole array.
+    if let Some(rows) = rows.filter(|_| !is_fortran) {
+        shape[0] = rows;
+    }
     let size =
         checked_size(data_type, &shape).map_err(|error| anyhow!("{error}; use fewer rows"))?;
-    *budget = budget
+    allowance.bytes = (allowance.bytes)
         .checked_sub(size)
         .context("the file's arrays are over the limit of 2 GiB; use fewer rows")?;
     // One byte more, so that a zip entry reaches its end and checks its checksum.
@@ -49,9 +70,16 @@ pub fn read(mut source: impl Read, budget: &mut usize) -> Result<Tensor> {
     if data_type == DataType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    let order = after("fortran_order")?;
-    ensure!(order.starts_with("True") || order.starts_with("False"), DAMAGED);
-    Tensor::from_ordered_bytes(data_type, shape, bytes, order.starts_with("True"))
+    let tensor = Tensor::from_ordered_bytes(data_type, shape, bytes, is_fortran)?;
+    match rows.filter(|_| is_fortran) {
+        Some(rows) => tensor.take(0, &Vec::from_iter(0..rows)),
+        None => Ok(tensor),
+    }
+}
+
+/// Whether [`write`] wrote this. NumPy has a comma after the shape, and we have none.
+pub fn has_own_header(mut source: impl Read) -> bool {
+    read_header(&mut source).is_ok_and(|header| header.trim_end().ends_with(")}"))
 }
 
 fn read_header(source: &mut impl Read) -> Result<String> {
@@ -94,7 +122,7 @@ mod tests {
     fn decode(header: &str, data: &[u8]) -> Result<Tensor> {
         let header = format!("{header}\n");
         let file = [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), data];
-        read(&file.concat()[..], &mut (1 << 30))
+        read(&file.concat()[..], &mut Allowance::new(None))
     }
 
     fn refusal(descr: &str, shape: &str) -> String {
@@ -106,7 +134,7 @@ mod tests {
     fn every_type_comes_back_as_it_was_written() {
         for &data_type in DataType::ALL {
             let tensor = Tensor::from_f64(data_type, &[2, 1], [0.0, 1.0]).unwrap();
-            assert_eq!(read(&write(&tensor)[..], &mut 99).unwrap(), tensor);
+            assert_eq!(read(&write(&tensor)[..], &mut Allowance::new(None)).unwrap(), tensor);
         }
     }
 
@@ -115,6 +143,13 @@ mod tests {
         let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }";
         let tensor = decode(header, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6]).unwrap();
         assert_eq!((tensor.shape(), tensor.to_i64()), (&[2, 3][..], vec![1, 2, 3, 4, 5, 6]));
+    }
+
+    #[test]
+    fn the_first_rows_in_fortran_order_are_gathered_from_each_column() {
+        let header = b"{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }";
+        let file = [MAGIC, &[1, 0, header.len() as u8, 0], header, &[1, 4, 2, 5, 3, 6]].concat();
+        assert_eq!(read(&file[..], &mut Allowance::new(Some(1))).unwrap().to_i64(), [1, 2, 3]);
     }
 
     #[test]

@@ -1,10 +1,15 @@
 //! A zip archive of `.npy` files.
 
-use anyhow::{Result, anyhow, ensure};
-use rldb_tensor::{MAX_TENSOR_BYTES, Tensor};
-use rldb_zip::{Method, Reader};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
 
-use crate::{Arrays, npy};
+use anyhow::{Result, anyhow, ensure};
+use rldb_tensor::Tensor;
+use rldb_zip::{Error, Method, Reader, Seekable};
+
+use crate::npy::Allowance;
+use crate::{Arrays, npy, unreadable};
 
 const MAX_ARRAYS: usize = 10_000;
 
@@ -12,19 +17,21 @@ pub fn is_archive(bytes: &[u8]) -> bool {
     matches!(bytes, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }
 
-pub fn read(bytes: &[u8]) -> Result<Arrays> {
-    let damaged = |error| anyhow!("it is cut short or damaged ({error}); copy or save it again");
-    let mut archive = Reader::open(bytes).map_err(damaged)?;
+pub fn read(bytes: &mut dyn Seekable, allowance: &mut Allowance) -> Result<Arrays> {
+    let damaged = |error| match error {
+        Error::Io(error) => unreadable(error),
+        error => anyhow!("it is cut short or damaged ({error}); copy or save it again"),
+    };
+    let mut archive = Reader::over(bytes).map_err(damaged)?;
     ensure!(
         archive.count() <= MAX_ARRAYS,
         "it is over the limit of {MAX_ARRAYS} arrays; stack them"
     );
-    let mut budget = MAX_TENSOR_BYTES;
     let mut arrays = Arrays::default();
     for index in 0..archive.count() {
         if let Some(key) = archive.name(index).map_err(damaged)?.strip_suffix(".npy") {
             let contents = archive.member(index).map_err(damaged)?.contents;
-            arrays.insert(key, npy::read(contents, &mut budget).map_err(|e| format!("{e:#}")));
+            arrays.insert(key, npy::read(contents, allowance).map_err(|e| format!("{e:#}")));
         }
     }
     ensure!(
@@ -33,6 +40,28 @@ pub fn read(bytes: &[u8]) -> Result<Arrays> {
          it as CSV"
     );
     Ok(arrays)
+}
+
+/// Whether rldb wrote this archive. One that NumPy has saved again is the user's, whatever its keys.
+pub fn is_own(path: &Path) -> bool {
+    own_members(path).is_some()
+}
+
+/// As [`is_own`], for a kind of archive that has this array.
+pub fn is_own_with(path: &Path, key: &str) -> bool {
+    own_members(path).is_some_and(|names| names.contains(&format!("{key}.npy")))
+}
+
+fn own_members(path: &Path) -> Option<Vec<String>> {
+    // Opening a pipe would wait for its writer.
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    let mut archive = Reader::over(BufReader::new(file)).ok()?;
+    let count = Some(archive.count()).filter(|count| (1..=MAX_ARRAYS).contains(count))?;
+    let own_name = |index| {
+        let is_own = npy::has_own_header(archive.member(index).ok()?.contents);
+        archive.name(index).ok().filter(|_| is_own)
+    };
+    (0..count).map(own_name).collect()
 }
 
 /// Compressed. Each of `texts` is a key, and a string that NumPy reads without pickle.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_arrays::{Arrays, NamedInput, Names, OBSERVATIONS, Request};
 use rldb_fuzz::Target;
 use rldb_tensor::DataType;
 
@@ -12,7 +12,11 @@ const LOG: &str = "t,x0,x1,a[0]\n0,0.5,-1,2\n1,3,4e-1,5\n";
 
 /// Also converts the values, as a model's input would.
 fn reads(bytes: &[u8], choice: Option<&str>) -> bool {
-    let Ok(arrays) = Arrays::decode_chosen(bytes, choice) else { return false };
+    let input = NamedInput { name: "x".into(), key: OBSERVATIONS.into(), size: Some(2) };
+    let names = Names { inputs: vec![input], joints: vec!["y".into(), "x".into()] };
+    let max_rows = bytes.len().is_multiple_of(3).then_some(1);
+    let request = Request { choice, names: &names, max_rows };
+    let Ok(arrays) = Arrays::decode_as(bytes, &request) else { return false };
     if let Some(columns) = &arrays.columns {
         assert!(columns.to_string().starts_with("columns"));
         columns.only_run_of(2);
@@ -50,11 +54,25 @@ fn fuzz_csv() {
     let seeds = [
         LOG.into(),
         "Title\r\n;0;1\r\n0;\"0,5\";TRUE\r\n;;\r\n".into(),
+        "t,x,y\n0,\"[1, 2]\",[3 4\n 5]\n1,\"array([6, 7])\",[8 9 0]\n".into(),
         "# a b\n1  2\n3 4".into(),
         "\u{feff}x\ty\r1\t2\r".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
     ];
-    let words: &[&[u8]] =
-        &[b",", b";", b"\t", b" ", b"\n", b"\r", b"\"", b"#", b"# ", b"\xef\xbb\xbf"];
+    let words: &[&[u8]] = &[
+        b",",
+        b";",
+        b"\t",
+        b" ",
+        b"\n",
+        b"\r",
+        b"\"",
+        b"#",
+        b"# ",
+        b"[",
+        b"]",
+        b"(",
+        b"\xef\xbb\xbf",
+    ];
     Target::new("CSV of observations")
         .tokens(words)
         .usual_runs(1000)

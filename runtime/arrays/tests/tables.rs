@@ -1,12 +1,13 @@
 //! CSV as loggers and spreadsheets write it, and choosing its columns.
 
-use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_arrays::{Arrays, OBSERVATIONS, Request};
 
 const VALUES: [f64; 6] = [0.5, -1.0, 2.0, 3.0, 0.4, 5.0];
 const LOG: &str = "time,obs_0,obs_1,obs_2,act_0\n0.00,0.5,-1,2,7\n0.02,3,0.4,5,8\n";
 
 fn read(text: &str, choice: &str) -> anyhow::Result<Arrays> {
-    Arrays::decode_chosen(text.as_bytes(), Some(choice).filter(|choice| !choice.is_empty()))
+    let choice = Some(choice).filter(|choice| !choice.is_empty());
+    Arrays::decode_as(text.as_bytes(), &Request { choice, ..Request::default() })
 }
 
 fn values(arrays: &Arrays, key: &str) -> Vec<f64> {
@@ -24,6 +25,12 @@ fn the_usual_spellings_of_a_table_read_alike() {
         ",x,y,z\n0,0.5,-1,2\n1,3,0.4,5\n",
         ",0,1,2\n0,0.5,-1,2\n1,3,0.4,5\n",
         "0.5\t-1\t2\r3\t0.4\t5\r",
+        "Unnamed: 0.1,Unnamed: 0,x,y,z\n0,0,0.5,-1,2\n1,1,3,0.4,5\n",
+        ",,x,y,z\n7,0,0.5,-1,2\n7,1,3,0.4,5\n",
+        "x,y,Unnamed: 0,z\n0.5,-1,0,2\n3,0.4,1,5\n",
+        "Unnamed: 0,0,1,2\n0,0.5,-1,2\n1,3,0.4,5\n",
+        "\"\",\"1\",\"2\",\"3\"\n1,0.5,-1,2\n2,3,0.4,5\n",
+        "0,5;\u{2212}1;2\n3;0,4;5\n",
         "PK_1,PK_2,PK_3\n0.5,-1,2\n3,0.4,5\n",
     ] {
         let utf16 = |order: fn(u16) -> [u8; 2]| {
@@ -41,6 +48,15 @@ fn columns_are_chosen_by_name_range_pattern_or_place() {
         (LOG, "obs_0..obs_2"),
         (LOG, "obs_*"),
         (LOG, "2-4"),
+        (LOG, "OBS_0..Obs_2"),
+        (LOG, "Observations=OBS_*"),
+        ("Time,Obs 0,Obs 1,Obs 2\n0,0.5,-1,2\n1,3,0.4,5\n", "obs_*"),
+        ("Time,Obs 0,Obs 1,Obs 2\n0,0.5,-1,2\n1,3,0.4,5\n", "obs_0..obs_2"),
+        ("q0,q1,q2,Q0\n0.5,-1,2,9\n3,0.4,5,9\n", "q*"),
+        ("X,x,y,z\n9,0.5,-1,2\n9,3,0.4,5\n", "x,Y,Z"),
+        ("Unnamed: 0,x,y,z\n0,0.5,-1,2\n1,3,0.4,5\n", "*"),
+        (",,,obs\nt,x,y,z\n0,0.5,-1,2\n1,3,0.4,5\n", "x..z"),
+        ("a,b,b,b\nt,x,y,z\n0,0.5,-1,2\n1,3,0.4,5\n", "x..z"),
         (LOG, "obs_0, 3,obs_2"),
         ("z,x,y\n2,0.5,-1\n5,3,0.4\n", "x,y,z"),
         ("# run 7\n# t x y z\n0 0.5 -1 2\n1 3 0.4 5\n", "x..z"),
@@ -72,6 +88,18 @@ fn a_broken_row_or_choice_is_named() {
     for (text, choice, expected) in [
         ("1,2,3\n\n4,5\n7,8,9\n", "", "line 3 has 2 values"),
         ("1.5,2.5\r\n3.5,4.5\r\n5.", "", "line 3 has 1 values, and the first row 2; if it was cut"),
+        ("a,b\nNone,None\n1,2\n", "", "line 2 holds 'None', not a number"),
+        ("null,null\n1,2\n", "", "line 1 holds 'null'"),
+        ("None\n1,2\n", "", "line 1 holds 'None'"),
+        ("a,b\ntensor(0.1),tensor(0.2)\n1,2\n", "", "line 2 holds 'tensor(0.1)'"),
+        ("a;b\n0,5 m;1,5 m\n1;2\n", "", "line 2 holds '0,5 m'"),
+        ("t,a,b\n12:00,NA,NA\n12:01,1,2\n", "a,b", "line 2 holds '12:00'"),
+        ("x,y\n\"[1, 2]\",3\n\"[1]\",3\n", "", "line 3, column 1 has 1 values, where 2"),
+        ("x\n[1. 2. ... 8. 9.]\n", "", "has '...' in place of some values"),
+        ("x\n\"[1, None]\"\n", "", "line 2, column 1 holds 'None'"),
+        ("t,x\n0,[1 2]\n1,[3\n2,[5 6]\n", "t", "the list in line 3 is not closed"),
+        ("1;2\n3;(1,5)\n", "", "line 2, column 2 is '(1,5)'"),
+        ("Ab,aB\n1,2\n", "ab", "several columns"),
         ("1,2,3\r4,,6\r", "", "line 2, column 2"),
         ("x,y\n1,\n2,3\n", "", "line 2, column 2"),
         ("1,oops,3\n4,5,6\n", "", "line 1, column 2 is 'oops'"),
@@ -109,8 +137,84 @@ fn what_may_be_misread_is_noted() {
         ("x,y,note\n1,2,\"a\n3,4,b\n5,6,c\n", "x,y", "stray quote"),
         ("0,1,2\n5,6,7\n", "", "line 1 counts from 0, and is taken to be a header"),
         ("x,y,z\n0,1,2\n", "", "line 2 counts from 0, and is taken to be data"),
+        ("1,2,3\n0.5,0.25,0.75\n", "", "line 1 counts from 1, and is taken to be data"),
+        ("c,b,a\n3,2,1\n", "", "'c' is taken before 'b'"),
+        ("7;2,000\n5;-12,345\n", "", "'2,000' on line 1 is taken to have three decimals"),
+        ("7\t2.000\n", "", "'2.000' on line 1 is taken to have three decimals"),
+        ("z,y,x\n3,2,1\n", "", "'z' is taken before 'y'"),
+        ("Vel_Y,Vel_X\n3,2\n", "", "'Vel_Y' is taken before 'Vel_X'"),
+        ("Unnamed: 0,a\n0,2\n", "", "column 1 has no name, and is left out"),
+        (",a\n0,2\n", "1-2", "column 1 is chosen, and looks like an index"),
+        ("0,0.5\n1,0.5\n2,0.5\n", "", "its first column counts the rows"),
+        ("a,b\n1,2\n,\n3,4\n", "", "1 row is left out: line 3 has empty cells only"),
+        ("a,b\r,\r1,2\r,\r,\r", "", "3 rows are left out: like line 2,"),
+        ("a\n1\n\"\"\n2\n", "", "1 row is left out: line 3"),
+        ("a\n1\n\n\n2\n", "", "2 rows are left out: like line 3"),
+        ("id,a\nup,1\n#down,2\n", "a", "line 3 has a # before its numbers"),
+        ("a,b\nm,m/s\n1,2\n", "", "line 2 ('m m/s') is left out as units"),
+        ("a,b\nlost,lost\ntimeout\n1,2\n", "", "2 lines from line 2 on ('lost lost')"),
+        ("ERR,ERR\n1,2\n", "", "its first row is all 'ERR'"),
+        ("e-3,4\n5,6,7\n8,9,1\n", "", "line 1 ('e-3 4') is left out as a title"),
     ] {
         let notes = read(text, choice).unwrap().notes;
         assert!(notes.concat().contains(expected), "{text:?}: {notes:?}");
     }
+}
+
+#[test]
+fn what_is_usual_is_not_noted() {
+    for text in [
+        "Run 7\nRate,50\n,,\nx,y,z\n1,2,3\n\n4,5,6\n",
+        "7;2,000\n5;0,125\n",
+        "1.250 2.000\n",
+        "x,y,z,x,y,z\n1,2,3,4,5,6\n",
+        "3d_pos,q(1),layer1.0\n1,2,3\n# The end\n",
+        "x\n\"[1. 2.\n 3.]\"\n\"[4. 5.\n 6.]\"",
+    ] {
+        assert_eq!(read(text, "").unwrap().notes, [""; 0], "{text:?}");
+    }
+}
+
+#[test]
+fn a_title_is_a_few_lines() {
+    let titled = |lines: usize| read(&("waiting for data\n".repeat(lines) + "x,y\n1,2\n"), "");
+    assert_eq!(titled(5).unwrap().notes, [""; 0]);
+    assert!(titled(30).unwrap().notes[0].starts_with("30 lines from line 1 on"));
+    assert!(titled(500).unwrap_err().to_string().contains("too many for a title"));
+}
+
+#[test]
+fn a_list_in_a_cell_gives_its_values() {
+    for (first, second) in [
+        ("\"[0.5, -1, 2]\"", "\"[3, 0.4, 5]\""),
+        ("[0.5, -1, 2]", "[3,0.4,5]"),
+        ("[ 0.5 -1.   2. ]", "[3.e+00 4.e-01 5.e+00]"),
+        ("\"[ 0.5 -1.\r\n  2. ]\"", "\"[3.  0.4\r\n 5. ]\""),
+        ("[ 0.5 -1.\n  2. ]", "[3.  0.4\n 5. ]"),
+        ("\"[[0.5, -1, 2]]\"", "\"[[3.]\n [0.4]\n [5.]]\""),
+        ("\"(0.5, -1, 2)\"", "\"(3, 0.4, 5)\""),
+        ("\"array([ 0.5, -1. ,  2. ], dtype=float32)\"", "\"array('d', [3.0, 0.4, 5.0])\""),
+        ("\"tensor([[0.5, -1., 2.]], device='cuda:0')\"", "\"tensor([3., 0.4, 5.])\""),
+        ("\"[np.float32(0.5), np.float64(-1.0), np.int64(2)]\"", "\"[3, 0.4, 5]\""),
+    ] {
+        for separator in [",", ";", "\t", " "] {
+            let text = format!("t{separator}obs\n0.0{separator}{first}\n0.02{separator}{second}\n");
+            let arrays = read(&text, "obs").unwrap_or_else(|error| panic!("{text:?}: {error}"));
+            assert_eq!(arrays.get(OBSERVATIONS).unwrap().unwrap().shape(), [2, 3], "{text:?}");
+            assert_eq!((values(&arrays, OBSERVATIONS), arrays.notes), (VALUES.into(), vec![]));
+        }
+        let alone = read(&format!("{first}\n{second}\n"), "").unwrap();
+        assert_eq!(values(&alone, OBSERVATIONS), VALUES, "{first}");
+    }
+    let mixed = read(",a,b\n0,\"[0.5, -1]\",2\n1,\"[3, 0.4]\",5\n", "").unwrap();
+    assert_eq!(values(&mixed, OBSERVATIONS), VALUES);
+}
+
+#[test]
+fn a_log_longer_than_the_sample_is_read_to_its_end() {
+    let rows: String = (0..20_000).map(|row| format!("{row},5;1\r\n")).collect();
+    let all = values(&read(&format!("a;b\r\n{rows}"), "a").unwrap(), OBSERVATIONS);
+    assert!(all.into_iter().eq((0..20_000).map(|row| f64::from(row) + 0.5)));
+    let error = read(&format!("a;b\r\n{rows}x;1\r\n"), "a").unwrap_err().to_string();
+    assert!(error.starts_with("line 20002,"), "{error}");
 }

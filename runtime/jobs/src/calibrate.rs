@@ -13,7 +13,7 @@ use crate::closed_loop::{EnvOptions, Player, Samples};
 use crate::job::options;
 use crate::model_file::{ModelFile, Plan};
 use crate::observations::{MASKS, STARTS};
-use crate::output::OutputFile;
+use crate::output::{OutputFile, ours};
 use crate::runner::Runner;
 use crate::{Backends, Job, ModelOptions};
 
@@ -30,7 +30,8 @@ pub struct Settings {
     pub strategy: Option<Strategy>,
     pub num_samples: usize,
     pub seed: u64,
-    pub output: PathBuf,
+    /// By default `calibration.npz`.
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,8 +63,9 @@ struct Collected {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let shown = settings.output.display().to_string();
-    let output = OutputFile::new(settings.output.clone())?;
+    let named = settings.output.as_deref();
+    let output = OutputFile::named_or(named, "calibration.npz".into(), ours::is_calibration)?;
+    let shown = output.path().display().to_string();
     output.require_suffix("npz")?;
     let collected = match &settings.minari {
         Some(id) => Some(from_minari(job, settings, id)?),

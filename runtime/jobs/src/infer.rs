@@ -26,8 +26,8 @@ pub struct Settings {
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.backends.require_one()?;
     let output = settings.output.clone().map(OutputFile::new).transpose()?;
-    let observations = ObservationFile::read(job, &settings.observations)?;
     let model = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    let observations = ObservationFile::read(job, &settings.observations, &model)?;
     if let Some(output) = &output {
         model
             .files

@@ -68,6 +68,17 @@ impl Label {
         self.list("inputs").iter().any(|input| input["role"].as_str() == Some("mask"))
     }
 
+    /// The name of each input that has this role, and the shape of one row if that is fixed.
+    pub fn inputs_with(&self, role: &str) -> Vec<(String, Option<Vec<usize>>)> {
+        let row = |input: &Value| {
+            let lengths = input["shape"].as_array()?.iter().zip(0..);
+            let lengths = lengths.filter(|&(_, axis)| input["batch_axis"].as_u64() != Some(axis));
+            lengths.map(|(length, _)| usize::try_from(length.as_u64()?).ok()).collect()
+        };
+        let inputs = self.list("inputs").iter().filter(|input| input["role"] == role);
+        inputs.filter_map(|input| Some((input["name"].as_str()?.to_owned(), row(input)))).collect()
+    }
+
     /// The export's doubts about the tensors' roles end when the user gives them.
     pub fn warnings(&self, overrides: &Overrides) -> Vec<String> {
         let Overrides { input_name, action_output, states } = overrides;

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rldb_console::WholeFile;
 use rldb_env::Spec;
 use rldb_env::gymnasium::Render;
 use rldb_measure::rollout::{Keep, Played, Schedule};
@@ -15,7 +16,7 @@ use crate::agent::{Agent, AgentOptions};
 use crate::closed_loop::{Crew, Goal};
 use crate::evaluate::describe;
 use crate::job::options;
-use crate::output::{make_folder, progress, report};
+use crate::output::{make_folder, ours, progress, report};
 
 const MAX_VIDEOS: u64 = 10_000;
 
@@ -144,9 +145,12 @@ impl Videos {
         make_folder(&self.folder)?;
         let name = env_id.replace(|c: char| !(c.is_alphanumeric() || c == '-'), "_");
         let seeds = (0..settings.n_episodes).map(|index| settings.seed.wrapping_add(index));
-        Ok(seeds
-            .map(|seed| self.folder.join(format!("{name}-seed-{seed}.{}", self.suffix)))
-            .collect())
+        let path_of = |seed| {
+            let path = self.folder.join(format!("{name}-seed-{seed}.{}", self.suffix));
+            let file = WholeFile::unnamed(path.clone(), ours::is_video, "give another --out");
+            file.check_replaceable().map(|()| path)
+        };
+        seeds.map(path_of).collect()
     }
 }
 

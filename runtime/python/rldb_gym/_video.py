@@ -17,13 +17,15 @@ from rldb_gym._supervisor import remove_at_end
 # Viewers show a shorter delay as a long one.
 LEAST_GIF_DELAY_CS = 2
 GIF_LOOPS_FOREVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+# rldb replaces a video only if it finds these words in it.
+COMMENT = "Recorded by rldb"
 
 
 class Video:
     def __init__(self, path: str, frames_per_s: float) -> None:
-        self._path = path
-        folder, name = os.path.split(path)
-        suffix = os.path.splitext(name)[1].lower()
+        self._path = os.path.realpath(path)
+        folder = os.path.dirname(self._path)
+        suffix = os.path.splitext(path)[1].lower()
         if suffix not in (".gif", ".mp4"):
             raise Refusal(f"{path}: a video's name must end in .gif or .mp4")
         self._partial = os.path.join(folder, f".rldb-{os.urandom(6).hex()}.partial")
@@ -31,6 +33,12 @@ class Video:
         remove_at_end(self._partial)
         with self._writing():
             self._file = open(self._partial, "xb")  # noqa: SIM115
+        # There may be no file to replace, and some file systems have no modes.
+        with contextlib.suppress(OSError):
+            old = os.stat(self._path)
+            # ffmpeg opens the draft by its name, so it must stay writable until the end.
+            os.chmod(self._partial, old.st_mode & 0o777 | 0o600)
+            os.chown(self._partial, old.st_uid, old.st_gid)
         kind = Gif if suffix == ".gif" else Mp4
         self._encoder: Gif | Mp4 = kind(self._file, frames_per_s)
 
@@ -49,6 +57,8 @@ class Video:
         with self._writing():
             self._encoder.finish()
             self._file.close()
+            with contextlib.suppress(OSError):
+                shutil.copymode(self._path, self._partial)
             os.replace(self._partial, self._path)
 
     def discard(self) -> None:
@@ -81,6 +91,7 @@ class Gif:
         if self._count == 0:
             screen = struct.pack("<HHBBB", *image.size, 0x70, 0, 0)
             self._file.write(b"GIF89a" + screen + GIF_LOOPS_FOREVER)
+            self._file.write(b"!\xfe" + bytes([len(COMMENT)]) + COMMENT.encode() + b"\0")
         # Delays are whole hundredths of a second, so the rounding is carried forward.
         start, end = (round(n * self._delay_cs) for n in (self._count, self._count + 1))
         self._count += 1
@@ -111,7 +122,8 @@ class Mp4:
                 f"-r {self._frames_per_s} -i - -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 "
                 "-pix_fmt yuv420p -movflags +faststart -f mp4"
             )
-            command = [self._program, *options.split(), f"file:{self._path}"]
+            comment = ["-metadata", f"comment={COMMENT}"]
+            command = [self._program, *options.split(), *comment, f"file:{self._path}"]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
         assert self._process.stdin
         self._process.stdin.write(frame.tobytes())

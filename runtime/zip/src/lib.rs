@@ -1,16 +1,20 @@
-//! Zip archives in memory. The `zip` crate is generic, so each crate that called it would put
+//! Zip archives. The `zip` crate is generic, so each crate that called it would put
 //! another copy into rldb.
 //!
 //! Internal to rldb.
 
-use std::io::{Cursor, Read, Write};
+use std::io::{Cursor, Read, Seek, Write};
 
 pub use zip::CompressionMethod as Method;
 pub use zip::result::ZipError as Error;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-pub struct Reader<'a>(ZipArchive<Cursor<&'a [u8]>>);
+pub trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
+pub struct Reader<'a>(ZipArchive<Box<dyn Seekable + 'a>>);
 
 pub struct Member<'a> {
     /// What the archive declares, which the contents may belie.
@@ -22,7 +26,12 @@ pub struct Member<'a> {
 impl<'a> Reader<'a> {
     #[inline(never)]
     pub fn open(bytes: &'a [u8]) -> Result<Reader<'a>, Error> {
-        ZipArchive::new(Cursor::new(bytes)).map(Reader)
+        Reader::over(Cursor::new(bytes))
+    }
+
+    /// Of a file, it reads only the members that are asked for.
+    pub fn over(bytes: impl Seekable + 'a) -> Result<Reader<'a>, Error> {
+        ZipArchive::new(Box::new(bytes) as Box<dyn Seekable>).map(Reader)
     }
 
     pub fn count(&self) -> usize {

@@ -16,8 +16,8 @@ env_command! {
         environment: Option<String>,
 
         /// the .npz file to write (default calibration.npz)
-        #[argh(option, short = 'o', arg_name = "file", default = "\"calibration.npz\".into()")]
-        output: PathBuf,
+        #[argh(option, short = 'o', arg_name = "file")]
+        output: Option<PathBuf>,
 
         /// how many observations (default 500)
         #[argh(option, short = 'n', arg_name = "n", default = "500", from_str_fn(values::size))]

@@ -18,7 +18,7 @@ pub use self::timing::Timing;
 pub(crate) use self::watch::Watch;
 use crate::model_file::{ModelFile, Plan};
 use crate::monitor::Monitoring;
-use crate::observations::ObservationFile;
+use crate::observations::ObservationLog;
 use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
@@ -55,7 +55,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // What the machine refuses is not for each backend to decline.
     settings.backends.scheduling.check()?;
     let observations = settings.observations.as_deref();
-    let observations = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let observations = observations.map(|path| ObservationLog::open(job, path)).transpose()?;
     let watch = settings.monitor.map(|monitoring| Watch::start(job, monitoring)).transpose()?;
     let has_power_sensor = watch.as_ref().is_some_and(Watch::has_power_sensor);
     let timing = if has_power_sensor { settings.timing.fit_for_energy() } else { settings.timing };
@@ -75,7 +75,7 @@ struct Bench<'a> {
     job: &'a mut Job,
     settings: &'a Settings,
     timing: Timing,
-    observations: Option<ObservationFile>,
+    observations: Option<ObservationLog>,
     watch: Option<Watch>,
     candidates: Vec<Candidate>,
 }
@@ -96,13 +96,18 @@ impl Bench<'_> {
     }
 
     fn load_at(&mut self, model: &Rc<ModelFile>, batch_size: Option<usize>) -> Result<()> {
-        let file = self.observations.as_ref();
-        let row_shapes =
-            file.map(|file| file.plan(model, None)).transpose()?.unwrap_or_default().row_shapes;
-        let plan = Plan { batch_size, row_shapes, all_outputs: false };
+        // One row gives the shapes. How many are used shows only once the model is loaded.
+        let first = self.observations.as_mut().map(|log| log.read(model, Some(1))).transpose()?;
+        let plan = first.map(|file| file.plan(model, None)).transpose()?.unwrap_or_default();
+        let plan = Plan { batch_size, row_shapes: plan.row_shapes, all_outputs: false };
         for runner in self.settings.backends.start(self.job, model, &plan)? {
             let backend = runner.backend.id.clone();
-            match Candidate::new(runner, Rc::clone(model), self.timing, file) {
+            let log = self.observations.as_mut();
+            let file = log.map(|log| log.read_rows(model, &runner, supply::most_rows(&runner)));
+            let candidate = file.transpose().and_then(|file| {
+                Candidate::new(runner, Rc::clone(model), self.timing, file.as_ref())
+            });
+            match candidate {
                 Ok(candidate) => self.candidates.push(candidate),
                 Err(error) => self.job.fail(&error, Some(&backend), batch_size)?,
             }

@@ -13,26 +13,33 @@ const NOISE_BYTES: usize = 128 << 10;
 /// The supply is in the worker's memory, and so in `peak_rss_mb`.
 const FILE_BYTES: usize = 4 << 20;
 
+/// The inputs that are not state.
+fn fed_inputs(runner: &Runner) -> Vec<usize> {
+    let is_fed =
+        |&index: &usize| !matches!(runner.signature.inputs[index].role, InputRole::State { .. });
+    (0..runner.inputs.len()).filter(is_fed).collect()
+}
+
+fn step_bytes(runner: &Runner) -> usize {
+    fed_inputs(runner).iter().map(|&index| runner.inputs[index].size_bytes()).sum::<usize>().max(1)
+}
+
+/// How many of a file's rows are used.
+pub fn most_rows(runner: &Runner) -> usize {
+    (FILE_BYTES / step_bytes(runner)).max(2) * runner.batch_size
+}
+
 /// For each input that is not state: its index, and its tensors stacked on a new first axis.
 pub fn make(runner: &mut Runner, file: Option<&ObservationFile>, seed: u64) -> Result<Rows> {
     let stored = file.map_or(Ok(Rows::new()), |file| file.rows_or_noise(runner))?;
-    let is_fed =
-        |&index: &usize| !matches!(runner.signature.inputs[index].role, InputRole::State { .. });
-    let fed: Vec<usize> = (0..runner.inputs.len()).filter(is_fed).collect();
-    let step_bytes =
-        fed.iter().map(|&index| runner.inputs[index].size_bytes()).sum::<usize>().max(1);
     let steps = match stored.first().map(|(_, rows)| rows.shape()[0]) {
-        None => (NOISE_BYTES / step_bytes).clamp(2, NOISE_STEPS),
+        None => (NOISE_BYTES / step_bytes(runner)).clamp(2, NOISE_STEPS),
         Some(count) => {
-            let (needed, room) =
-                (count.div_ceil(runner.batch_size), (FILE_BYTES / step_bytes).max(2));
-            if needed > room {
-                let used = room * runner.batch_size;
-                runner
-                    .warnings
-                    .push(format!("only the first {used} of {count} observations were used"));
+            let most = most_rows(runner);
+            if count > most || (count == most && file.is_some_and(|file| file.arrays.is_cut)) {
+                runner.warnings.push(format!("only the first {most} observations were used"));
             }
-            needed.min(room)
+            count.min(most).div_ceil(runner.batch_size)
         }
     };
     let slots = steps * runner.batch_size;
@@ -44,5 +51,5 @@ pub fn make(runner: &mut Runner, file: Option<&ObservationFile>, seed: u64) -> R
         let order: Vec<usize> = (0..slots).map(|slot| slot % rows.shape()[0]).collect();
         Ok((index, runner.batches(index, rows, &order)?))
     };
-    fed.into_iter().map(supply_one).collect()
+    fed_inputs(runner).into_iter().map(supply_one).collect()
 }

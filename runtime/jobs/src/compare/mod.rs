@@ -45,16 +45,13 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let choices = choices.context(
         "name two models, or one with two backends as in --backend native --backend ort",
     )?;
-    let file = settings
-        .observations
-        .as_deref()
-        .map(|path| ObservationFile::read(job, path))
-        .transpose()?;
     let mut open = |path| ModelFile::open(job, path, &settings.model_options).map(Rc::new);
     let models = [
         open(&settings.reference)?,
         open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
     ];
+    let file = settings.observations.as_deref();
+    let file = file.map(|path| ObservationFile::read(job, path, &models[0])).transpose()?;
     let is_remote = |side: usize| models[side].server().is_some_and(Server::is_for_remote);
     let sides = sharing::share_out(&settings.backends, &choices, [is_remote(0), is_remote(1)]);
     for (side, backends) in sides.iter().enumerate() {

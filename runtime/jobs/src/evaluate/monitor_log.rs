@@ -8,7 +8,7 @@ use anyhow::Result;
 use rldb_measure::rollout::Played;
 use serde_json::json;
 
-use crate::output::{OutputFile, make_folder};
+use crate::output::{OutputFile, make_folder, ours};
 
 pub struct MonitorLog {
     file: OutputFile,
@@ -19,12 +19,13 @@ pub struct MonitorLog {
 
 impl MonitorLog {
     pub fn new(path: &Path) -> Result<MonitorLog> {
-        let is_file = path.extension().is_some_and(|suffix| suffix == "csv");
-        if !is_file {
+        let file = if path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("csv")) {
+            OutputFile::new(path.to_owned())?
+        } else {
             make_folder(path)?;
-        }
-        let file =
-            OutputFile::new(if is_file { path.to_owned() } else { path.join("monitor.csv") })?;
+            let remedy = "give --reward-log another folder";
+            OutputFile::unnamed(path.join("monitor.csv"), ours::is_episode_log, remedy)?
+        };
         Ok(MonitorLog { file, began: (SystemTime::now(), Instant::now()), rows: Vec::new() })
     }
 
@@ -42,7 +43,8 @@ impl MonitorLog {
     pub fn write(&self, env_id: &str) -> Result<()> {
         let t_start = self.began.0.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         let has_success = self.rows.iter().any(|row| row.3.is_some());
-        let mut text = format!("#{}\nr,l,t", json!({"t_start": t_start, "env_id": env_id}));
+        // This spelling of the first line tells our log from Stable Baselines3's own.
+        let mut text = format!("#{{\"env_id\":{},\"t_start\":{t_start}}}\nr,l,t", json!(env_id));
         text.push_str(if has_success { ",is_success\n" } else { "\n" });
         for (reward, length, time, success) in &self.rows {
             let success = if *success == Some(true) { ",True" } else { ",False" };

@@ -11,16 +11,13 @@ use rldb_tensor::Tensor;
 
 use super::{Converted, Settings};
 use crate::Job;
-use crate::output::OutputFile;
-
-/// The key that marks a golden file as one that a later export may replace.
-const MARK: &str = "made_by_rldb_export";
+use crate::output::{OutputFile, ours};
 
 pub(super) fn through_companion(
     job: &mut Job,
     settings: &Settings,
     source: &Path,
-    to_torchscript: bool,
+    output: &Path,
     side_files: SideFiles,
 ) -> Result<Converted> {
     ensure!(
@@ -28,6 +25,9 @@ pub(super) fn through_companion(
         "--raw-frames does not go with an export through PyTorch; export it without, then give the \
          ONNX file to `rldb export --raw-frames`"
     );
+    // PyTorch is slow, so it starts only if the golden file has a place.
+    golden_beside(output, &mut Vec::new())?;
+    let to_torchscript = super::suffix(output) == "pt";
     let options = &settings.model_options.import;
     job.console.progress("exporting with PyTorch");
     let mut exported = rldb_python::export(&TorchExport {
@@ -76,10 +76,9 @@ fn observation_keys(model: &Model) -> Option<String> {
 /// The user may have a golden file of their own under the usual name.
 pub(super) fn golden_beside(model: &Path, warnings: &mut Vec<String>) -> Result<OutputFile> {
     let usual = model.with_extension("golden.npz");
-    if !usual.exists()
-        || Arrays::read(&usual).is_ok_and(|arrays| arrays.keys().any(|key| key == MARK))
-    {
-        return OutputFile::new(usual);
+    let file = |path| OutputFile::unnamed(path, ours::is_golden, "give the export another name");
+    if !usual.exists() || ours::is_golden(&usual) {
+        return file(usual);
     }
     let other = model.with_extension("export.golden.npz");
     warnings.push(format!(
@@ -87,12 +86,12 @@ pub(super) fn golden_beside(model: &Path, warnings: &mut Vec<String>) -> Result<
         usual.display(),
         other.display()
     ));
-    OutputFile::new(other)
+    file(other)
 }
 
 pub(super) fn marked(golden: &[u8], path: &Path) -> Result<Vec<u8>> {
     let arrays = Arrays::decode(golden)?;
-    let mut all = vec![(MARK.to_owned(), Tensor::from_values(&[], &[1u8])?)];
+    let mut all = vec![(ours::GOLDEN_MARK.to_owned(), Tensor::from_values(&[], &[1u8])?)];
     for key in arrays.keys() {
         all.extend(arrays.get(key)?.map(|values| (key.to_owned(), values.clone())));
     }

@@ -16,7 +16,7 @@ pub use self::engine::EngineSettings;
 use crate::label::Label;
 use crate::model_file::{ENGINE_SUFFIXES, ModelFile, resolve};
 use crate::open_backend::OpenBackend;
-use crate::output::OutputFile;
+use crate::output::{OutputFile, ours};
 use crate::{Job, ModelOptions, inspect};
 
 const TORCH_SUFFIXES: &[&str] = &["pt", "pth", "pt2", "ts", "jit", "torchscript"];
@@ -47,9 +47,8 @@ struct Converted {
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     job.model = Some(fill!(ModelId { path: settings.source.clone() }));
     let source = resolve(&settings.source);
-    let output = OutputFile::new(
-        settings.output.clone().unwrap_or_else(|| default_output(&settings.source)),
-    )?;
+    let usual = default_output(&settings.source);
+    let output = OutputFile::named_or(settings.output.as_deref(), usual, ours::is_model)?;
     let wanted = suffix(output.path());
     let (to_torchscript, to_engine) = (wanted == "pt", ENGINE_SUFFIXES.contains(&wanted));
     ensure!(
@@ -64,6 +63,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     );
     output.refuse_to_replace(&source)?;
     // Before the conversion, which can be slow.
+    to_engine.then(|| label_beside(output.path())).transpose()?;
     let builder = to_engine.then(|| settings.engine.start_backend(wanted)).transpose()?;
     // This reads the whole file, so it is asked only where the answer changes the route.
     let format = || Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
@@ -78,7 +78,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             job,
             settings,
             &source,
-            to_torchscript,
+            output.path(),
             SideFiles { vecnormalize, ..SideFiles::default() },
         )?
     } else {
@@ -88,7 +88,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             Err(error) if may_run_code && (error.is::<NeedsCode>() || to_torchscript) => {
                 let found =
                     survey(&source, &Model::read_bytes(&source)?, &settings.model_options.import)?;
-                through_companion(job, settings, &source, to_torchscript, found)?
+                through_companion(job, settings, &source, output.path(), found)?
             }
             converted => converted?,
         }
@@ -105,6 +105,10 @@ fn default_output(source: &str) -> PathBuf {
     let factory = source.rsplit_once(':').filter(|_| !file.exists()).map(|(_, factory)| factory);
     format!("{}.onnx", factory.unwrap_or(&file.file_stem().unwrap_or_default().to_string_lossy()))
         .into()
+}
+
+fn label_beside(engine: &Path) -> Result<OutputFile> {
+    OutputFile::unnamed(Label::path_for(engine), ours::is_records, "give the engine another name")
 }
 
 fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> Result<Converted> {
@@ -131,7 +135,7 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
             );
             with_raw_frames(&graph.model, size)?.encode()
         }
-        None => graph.model.encode(),
+        None => ours::encode_marked(&graph.model),
     };
     Ok(Converted { bytes, warnings, inputs: file.files, checked: None })
 }
@@ -147,8 +151,7 @@ fn write(
     let Converted { mut bytes, inputs, mut warnings, checked } = converted;
     let golden =
         checked.as_ref().map(|_| golden_beside(output.path(), &mut warnings)).transpose()?;
-    let label =
-        builder.as_ref().map(|_| OutputFile::new(Label::path_for(output.path()))).transpose()?;
+    let label = builder.as_ref().map(|_| label_beside(output.path())).transpose()?;
     for input in &inputs {
         golden
             .iter()

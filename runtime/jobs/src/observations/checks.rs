@@ -6,6 +6,8 @@ use rldb_onnx::signature::InputRole;
 use rldb_tensor::{Tensor, all_finite};
 
 use super::ObservationFile;
+use super::reading::names_of;
+use crate::model_file::ModelFile;
 use crate::rows::Rows;
 use crate::runner::Runner;
 
@@ -27,11 +29,25 @@ impl ObservationFile {
             (runner.fit_rows(input, stored), runner.row_shape(input).iter().product());
         match (&self.arrays.columns, stored.shape()) {
             (Some(columns), &[_, given]) if fitted.is_err() && given != wanted => bail!(
-                "input '{}' takes {wanted} values a row, and got {given}. The file has {columns}; {}",
+                "input '{}' takes {wanted} values a row, and got {given}{}. The file has {columns}; {}",
                 runner.inputs[input].name,
+                columns.index_note().map(|note| format!(" ({note})")).unwrap_or_default(),
                 self.how_to_choose(runner, columns.only_run_of(wanted))
             ),
             _ => fitted,
+        }
+    }
+
+    /// A server tells its names only once it is asked, which is after the file has been read.
+    pub(super) fn check_names_change_nothing(&self, model: &ModelFile) -> Result<()> {
+        match self.arrays.columns.as_ref().filter(|_| model.server().is_some()) {
+            Some(columns) if columns.depend_on(&names_of(model)) => bail!(
+                "{}: by its server's names for its inputs and joints, the model takes other \
+                 columns, or in another order; list them one by one after the file's name. It has \
+                 {columns}",
+                self.path.display()
+            ),
+            _ => Ok(()),
         }
     }
 

@@ -2,15 +2,17 @@
 
 mod calls;
 mod checks;
+mod reading;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_arrays::{Arrays, OBSERVATIONS, split_choice};
+use rldb_arrays::{Arrays, OBSERVATIONS};
 pub use rldb_arrays::{MASKS, STARTS};
 use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_tensor::{DataType, Tensor};
 
+pub use self::reading::ObservationLog;
 use crate::Job;
 use crate::model_file::{ModelFile, Plan};
 use crate::rows::{Rows, convert};
@@ -32,13 +34,10 @@ pub struct Computed {
 }
 
 impl ObservationFile {
-    /// `typed` may end in a choice of columns, as `log.csv:obs_*` does.
-    pub fn read(job: &mut Job, typed: &Path) -> Result<ObservationFile> {
-        let (path, choice) = split_choice(typed);
-        job.output.protect(path)?;
-        let mut arrays = Arrays::read_chosen(path, choice)?;
-        arrays.notes.extend(checks::first_unsound_row(&arrays));
-        Ok(ObservationFile { path: path.to_owned(), arrays })
+    /// `typed` may end in a choice of columns, as `log.csv:obs_*` does. The columns that it leaves
+    /// open are found by the names of the model's inputs and joints.
+    pub fn read(job: &mut Job, typed: &Path, model: &ModelFile) -> Result<ObservationFile> {
+        ObservationLog::open(job, typed)?.read(model, None)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
@@ -88,6 +87,9 @@ impl ObservationFile {
         let name = &signature.inputs[index].port.name;
         if self.holds_calls() {
             return self.arrays.get(&format!("in.{name}"));
+        }
+        if index == signature.main_input && set.is_empty() && self.arrays.is_chosen(OBSERVATIONS) {
+            return self.arrays.get(OBSERVATIONS);
         }
         match self.arrays.get(&format!("{set}obs.{name}"))? {
             None if index == signature.main_input => {
@@ -144,6 +146,7 @@ impl ObservationFile {
         if self.holds_calls() {
             return self.run_calls(runner);
         }
+        self.check_names_change_nothing(model)?;
         let alone = model.couples_rows();
         let mut rows = self.rows(runner, "")?;
         self.check_complete(runner, &rows, "obs.")?;

@@ -2,6 +2,7 @@
 
 mod console;
 mod file;
+pub mod ours;
 pub mod progress;
 pub mod report;
 
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Error, Result, anyhow, bail};
 pub use console::Console;
 pub use file::{OutputFile, make_folder};
+use rldb_console::WholeFile;
 use rldb_record::{Body, Record};
 
 use crate::interrupt;
@@ -71,6 +73,9 @@ impl Output {
             ),
         };
         let file = OutputFile::new(path)?;
+        if matches!(form, Form::Report) {
+            check_fallback(file.path())?;
+        }
         self.state().file = Some((file, form));
         Ok(())
     }
@@ -203,16 +208,27 @@ pub fn line_of(record: &Record) -> Result<Vec<u8>> {
 }
 
 /// Where no report can be made, the records are kept beside its place.
+fn fallback(report: &Path) -> WholeFile {
+    let remedy = "put rldb-report beside rldb";
+    WholeFile::unnamed(report.with_added_extension("jsonl"), ours::is_records, remedy)
+}
+
+/// Finds out before the work whether [`write_report`] will have a place for the records.
+pub fn check_fallback(report: &Path) -> Result<()> {
+    if report::find().is_some() { Ok(()) } else { fallback(report).check_replaceable() }
+}
+
 pub fn write_report(file: &OutputFile, lines: &[u8], console: &mut Console) -> Result<()> {
     let _whole = interrupt::hold();
     let keep_json = || {
-        let mut name = file.path().as_os_str().to_owned();
-        name.push(".jsonl");
-        let json = OutputFile::new(name.into())?;
+        let json = OutputFile::tried(fallback(file.path()))?;
         json.write(lines).map(|()| format!("the records are in {}", json.path().display()))
     };
     progress::clear();
-    match report::find().map(|program| report::run(&program, lines, Some(file.path()))) {
+    let make = |program: PathBuf| {
+        file.check_replaceable().and_then(|()| report::run(&program, lines, Some(file.path())))
+    };
+    match report::find().map(make) {
         Some(Ok(())) => {}
         Some(Err(error)) => bail!("{error:#}; {}", keep_json()?),
         None => console.warn(&format!("{}, so {}", report::MISSING, keep_json()?)),

@@ -53,7 +53,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
     let file = settings.calibration_file.as_deref();
-    let mut calibration = file.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let mut calibration = file.map(|path| ObservationFile::read(job, path, &source)).transpose()?;
     let mut warnings = Vec::new();
     let reference = in_environment(job, settings, &source, calibration.as_ref(), &mut warnings)?;
     if let Some(reference) = reference.as_ref().filter(|_| calibration.is_none()) {
@@ -116,13 +116,12 @@ fn in_environment(
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
-    let path = settings.output.clone().unwrap_or_else(|| {
-        let (model, mode) = (resolve(&settings.model), settings.recipe.mode);
-        let stem = model.file_stem().unwrap_or_default().to_string_lossy();
-        let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
-        format!("{stem}_{precision}{}.onnx", mode.name()).into()
-    });
-    OutputFile::for_model(path, &source.files, settings.calibration_file.as_deref())
+    let (model, mode) = (resolve(&settings.model), settings.recipe.mode);
+    let stem = model.file_stem().unwrap_or_default().to_string_lossy();
+    let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
+    let usual = format!("{stem}_{precision}{}.onnx", mode.name());
+    let (named, log) = (settings.output.as_deref(), settings.calibration_file.as_deref());
+    OutputFile::for_model(named, usual.into(), &source.files, log)
 }
 
 /// From here on, the job's records are about the result.

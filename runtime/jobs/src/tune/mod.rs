@@ -26,7 +26,7 @@ use crate::compare::{Contender, Criteria};
 use crate::model_file::{ModelFile, resolve};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
-use crate::output::OutputFile;
+use crate::output::{OutputFile, ours};
 use crate::{Backends, Job, ModelOptions, Scheduling, interrupt};
 
 pub struct Settings {
@@ -76,12 +76,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         "--goal energy needs a power sensor, and rldb reads none here; use latency or size, or \
          run as root, which RAPL and JetPack 4's rails often need"
     );
-    let file = settings
-        .observations
-        .as_deref()
-        .map(|path| ObservationFile::read(job, path))
-        .transpose()?;
     let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
+    let file = settings.observations.as_deref();
+    let file = file.map(|path| ObservationFile::read(job, path, &source)).transpose()?;
     let Some(graph) = source.graph() else {
         bail!("only ONNX, SB3 zips and .d3 files can be tuned; convert it with `rldb export`");
     };
@@ -93,7 +90,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     };
     let mut referee = Referee::new(job, reference, file, settings.criteria)?;
 
-    let whole = Form::new(&source, "fp32", graph.model.encode(), Vec::new())?;
+    let whole = Form::new(&source, "fp32", ours::encode_marked(&graph.model), Vec::new())?;
     let account = Account::new(settings, &source);
     let mut entries =
         search::entries(job, &source, whole, &settings.backends, &mut referee, &account)?;
@@ -123,11 +120,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
-    let path = settings.output_model.clone().unwrap_or_else(|| {
-        format!("{}_tuned.onnx", resolve(&settings.model).file_stem().unwrap_or_default().display())
-            .into()
-    });
-    OutputFile::for_model(path, &source.files, settings.observations.as_deref())
+    let model = resolve(&settings.model);
+    let usual = format!("{}_tuned.onnx", model.file_stem().unwrap_or_default().display());
+    let (named, log) = (settings.output_model.as_deref(), settings.observations.as_deref());
+    OutputFile::for_model(named, usual.into(), &source.files, log)
 }
 
 /// Gives the final verdict to the best that is left, until one passes. Where `caution` is allowed,

@@ -55,7 +55,7 @@ pub fn run(
              deterministic policy"
         );
     }
-    let file = observations.map(|path| ObservationFile::read(job, path)).transpose()?;
+    let file = observations.map(|path| ObservationFile::read(job, path, model)).transpose()?;
     let plan = file.as_ref().map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
     let plan = Plan { row_shapes: plan.row_shapes, ..Plan::default() };
     let mut subjects = Vec::new();

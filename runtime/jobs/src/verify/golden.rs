@@ -25,7 +25,7 @@ pub fn run(
     path: &Path,
     actions_key: Option<&str>,
 ) -> Result<()> {
-    let file = ObservationFile::read(job, path)?;
+    let file = ObservationFile::read(job, path, model)?;
     let golden = Golden {
         expected: expected(&file, actions_key)?,
         is_whole: actions_key.is_none(),
@@ -71,9 +71,7 @@ fn expected(file: &ObservationFile, actions_key: Option<&str>) -> Result<Vec<(St
     let is_reference =
         |key: &&str| matches!(stem(key), "out" | "actions" | "masked_actions" | "stress_actions");
     let pairs: Vec<_> = match actions_key {
-        Some(key) => {
-            file.arrays.keys().filter(|stored| *stored == key).map(|key| ("actions", key)).collect()
-        }
+        Some(key) => Vec::from_iter(file.arrays.key_like(key).map(|key| ("actions", key))),
         None => file.arrays.keys().filter(is_reference).map(|key| (key, key)).collect(),
     };
     ensure!(

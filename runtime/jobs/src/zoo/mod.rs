@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
+use rldb_console::WholeFile;
 use rldb_onnx::metadata;
 use rldb_record::Body;
 
@@ -21,10 +22,11 @@ use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Player, World};
 use crate::evaluate::{self, Lateness, Trial};
 use crate::model_file::{ModelFile, Plan};
-use crate::output::{OutputFile, line_of, make_folder, write_report};
+use crate::output::{OutputFile, check_fallback, line_of, make_folder, ours, write_report};
 use crate::{Job, interrupt};
 
 const TABLE: &str = "benchmark.md";
+const OTHER_FOLDER: &str = "give another --benchmark-dir";
 const LATENCY_S: f64 = 0.1;
 
 pub struct Settings {
@@ -59,15 +61,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             .or(agents.iter().position(|agent| agent.on_hub.is_none()));
         agents = vec![agents.swap_remove(local.unwrap_or(0))];
     }
-    make_folder(&settings.benchmark_dir)?;
-    let mut tables = vec![OutputFile::new(settings.benchmark_dir.join(TABLE))?];
-    if !settings.is_test {
-        match OutputFile::new(TABLE.into()) {
-            Ok(table) => tables.push(table),
-            Err(_) => job.console.warn(&format!(
-                "{TABLE} cannot be written in the current folder, so it is in {} alone",
-                settings.benchmark_dir.display()
-            )),
+    let tables = tables(job, settings)?;
+    for file in agents.iter().map(|agent| Stored::file_of(agent, settings)) {
+        // A folder in its place costs only that agent's record, so the work goes on.
+        if file.path().is_file() {
+            file.check_replaceable()?;
         }
     }
     let (shard, shards) = settings.shard;
@@ -101,6 +99,28 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         .iter()
         .filter(|_| !lines.is_empty())
         .try_for_each(|table| write_report(table, &lines, &mut job.console))
+}
+
+/// The table in the folder of results, and its copy in the current folder.
+fn tables(job: &mut Job, settings: &Settings) -> Result<Vec<OutputFile>> {
+    make_folder(&settings.benchmark_dir)?;
+    let path = settings.benchmark_dir.join(TABLE);
+    let mut tables = vec![OutputFile::unnamed(path, ours::is_zoo_table, OTHER_FOLDER)?];
+    if !settings.is_test {
+        let copy = WholeFile::unnamed(TABLE.into(), ours::is_zoo_table, "run in another folder");
+        if copy.path().is_file() {
+            copy.check_replaceable()?;
+        }
+        match OutputFile::tried(copy) {
+            Ok(table) => tables.push(table),
+            Err(_) => job.console.warn(&format!(
+                "{TABLE} cannot be written in the current folder, so it is in {} alone",
+                settings.benchmark_dir.display()
+            )),
+        }
+    }
+    tables.iter().try_for_each(|table| check_fallback(table.path()))?;
+    Ok(tables)
 }
 
 fn open(

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use rldb_console::WholeFile;
 use rldb_record::Record;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Settings;
 use super::agents::ZooAgent;
+use super::{OTHER_FOLDER, Settings};
+use crate::interrupt;
 use crate::model_file::ModelFile;
-use crate::output::{OutputFile, make_folder};
+use crate::output::{make_folder, ours};
 
 const FINGERPRINT: &str = "fingerprint";
 const SIMULATORS: &str = "simulators";
@@ -18,12 +20,17 @@ const SIMULATORS: &str = "simulators";
 const MAX_BYTES: u64 = 512 << 20;
 
 pub struct Stored {
-    file: std::path::PathBuf,
+    file: WholeFile,
     fingerprint: String,
     simulators: String,
 }
 
 impl Stored {
+    pub fn file_of(agent: &ZooAgent, settings: &Settings) -> WholeFile {
+        let path = settings.benchmark_dir.join(format!("{}.jsonl", agent.run));
+        WholeFile::unnamed(path, ours::is_records, OTHER_FOLDER)
+    }
+
     /// The fingerprint covers all that changes a result, and not the folders or the threads.
     pub fn of(
         agent: &ZooAgent,
@@ -43,7 +50,7 @@ impl Stored {
         let graph = model.graph().map(|graph| graph.model.encode()).unwrap_or_default();
         let hash = Sha256::new_with_prefix(parts.join("\0")).chain_update(graph);
         Stored {
-            file: settings.benchmark_dir.join(format!("{}.jsonl", agent.run)),
+            file: Stored::file_of(agent, settings),
             fingerprint: format!("{:x}", hash.finalize()),
             simulators: simulators.to_owned(),
         }
@@ -51,9 +58,9 @@ impl Stored {
 
     /// The record as it was written. A file that is damaged or out of date is as good as none.
     pub fn read(&self) -> Option<Vec<u8>> {
-        let metadata = self.file.metadata().ok();
+        let metadata = self.file.path().metadata().ok();
         metadata.filter(|metadata| metadata.is_file() && metadata.len() <= MAX_BYTES)?;
-        std::fs::read(&self.file).ok().filter(|line| self.is_current(line))
+        std::fs::read(self.file.path()).ok().filter(|line| self.is_current(line))
     }
 
     fn is_current(&self, line: &[u8]) -> bool {
@@ -78,8 +85,9 @@ impl Stored {
     }
 
     pub fn write(&self, line: &[u8]) -> Result<()> {
-        let folder = make_folder(self.file.parent().unwrap_or(Path::new(".")));
-        let written = folder.and_then(|()| OutputFile::new(self.file.clone())?.write(line));
+        let folder = make_folder(self.file.path().parent().unwrap_or(Path::new(".")));
+        let _whole = interrupt::hold();
+        let written = folder.and_then(|()| self.file.write(line));
         written.context("its result cannot be kept for a later run")
     }
 }
@@ -89,7 +97,8 @@ mod tests {
     use super::*;
 
     fn stored(simulators: &str) -> Stored {
-        Stored { file: "".into(), fingerprint: "ab".into(), simulators: simulators.into() }
+        let file = WholeFile::named("".into());
+        Stored { file, fingerprint: "ab".into(), simulators: simulators.into() }
     }
 
     fn line(more_options: &str) -> String {

@@ -125,6 +125,7 @@ fn with_remedy(error: &io::Error) -> String {
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "; make the folder writable",
         ErrorKind::NotFound => "; its folder was removed, so start the trainer again",
+        ErrorKind::AlreadyExists => "; move it away",
         _ => "",
     };
     format!("{error}{remedy}")

@@ -129,7 +129,7 @@ pub fn run(check: Check) -> Result<ExitCode> {
     })
 }
 
-fn output_file<'a>(path: &'a Path, inputs: &[PathBuf]) -> Result<(OutputFile<'a>, Format)> {
+fn output_file(path: &Path, inputs: &[PathBuf]) -> Result<(OutputFile, Format)> {
     let Ok(Form::Tables(format)) = Form::for_file(Some(path)) else {
         bail!("the format of {} is not known; use .md, .html or .txt", path.display())
     };

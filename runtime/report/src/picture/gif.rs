@@ -1,8 +1,9 @@
 //! An episode as an animated GIF, one frame a step.
 
 use anyhow::{Context, Result, bail};
-use gif::{DisposalMethod, Encoder, Frame, Repeat};
+use gif::{DisposalMethod, Encoder, Extension, Frame, Repeat};
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster};
+use rldb_console::marks::VIDEO_COMMENT;
 use rldb_record::{Body, Record};
 use tiny_skia::Pixmap;
 
@@ -47,6 +48,7 @@ fn encode(film: &Film<'_>) -> Result<Vec<u8>> {
     let mut encoder =
         Encoder::new(Vec::new(), WIDTH as u16, HEIGHT as u16, palette.colors.as_flattened())?;
     encoder.set_repeat(Repeat::Infinite)?;
+    encoder.write_raw_extension(Extension::Comment.into(), &[VIDEO_COMMENT.as_bytes()])?;
     // A delay is whole hundredths of a second, so each makes up for the rounding before it.
     let frames_per_s = film.trace.frames_per_s.min(MAX_FRAMES_PER_S);
     let begins = |step: usize| (step as f64 * 100.0 / frames_per_s).round();

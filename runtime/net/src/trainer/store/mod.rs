@@ -125,6 +125,11 @@ impl Store {
             return Ok(Put::OutOfOrder);
         }
         if last != Some(sequence) {
+            let path = self.folder.join(file_name(agent, sequence));
+            if path.exists() && !rldb_arrays::is_own_npz(&path) {
+                let reason = format!("{} is not rldb's, so it is kept", path.display());
+                return Err(io::Error::new(io::ErrorKind::AlreadyExists, reason));
+            }
             write_durably(&self.staged(agent, sequence), npz)?;
             sync_folder(&self.staging)?;
         }

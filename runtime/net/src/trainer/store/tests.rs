@@ -41,6 +41,15 @@ fn a_full_disk_is_an_error_and_the_resend_is_stored() {
 }
 
 #[test]
+fn another_programs_file_of_a_trajectorys_name_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, file) = (Store::open(folder.path()).unwrap(), file_name("robot", 0));
+    fs::write(folder.path().join(&file), "mine").unwrap();
+    assert_eq!(store.put(&ROBOT, 0, b"x").unwrap_err().kind(), ErrorKind::AlreadyExists);
+    assert_eq!(fs::read(folder.path().join(&file)).unwrap(), b"mine");
+}
+
+#[test]
 fn an_id_cannot_name_another_folder() {
     for id in ["", "..", "../x", "/x", "a/b", "a-1", "A", "a\0", &"a".repeat(65)] {
         assert!(AgentId::new(id).is_none(), "{id:?}");

@@ -1,0 +1,133 @@
+//! How a table's numbers are written, as its first rows show.
+
+use std::io::Read;
+
+use anyhow::{Result, ensure};
+
+use super::list;
+use super::rows::{LONG_ROW, MAX_ROW_BYTES, Row, Rows};
+use crate::unreadable;
+
+/// In order of preference: a comma among the first three is a decimal comma.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+
+/// A sample has more lines than may stand above the numbers, or at least a few if they are long.
+const SAMPLE_LINES: usize = 2 * super::headings::MAX_LINES;
+const FEW_LINES: usize = 5;
+const SAMPLE_BYTES: usize = 32 << 10;
+const LARGE_SAMPLE_BYTES: usize = 1 << 20;
+
+/// How a typical row of numbers is written.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    pub separator: u8,
+    /// Its cells that are not empty.
+    pub width: usize,
+    /// Its cells that hold a number or a list.
+    pub numeric_cells: usize,
+    values: usize,
+}
+
+pub fn plain_number(cell: &str) -> Option<f64> {
+    cell.parse().ok().or_else(|| match cell {
+        _ if cell.eq_ignore_ascii_case("true") => Some(1.0),
+        _ if cell.eq_ignore_ascii_case("false") => Some(0.0),
+        // Spreadsheets in some languages write a true minus sign.
+        _ if cell.contains('\u{2212}') => cell.replace('\u{2212}', "-").parse().ok(),
+        _ => None,
+    })
+}
+
+impl Layout {
+    /// Also returns the text that it has taken to find out.
+    pub fn of(text: &mut dyn Read) -> Result<(Layout, Vec<u8>)> {
+        let (sample, is_whole) = sample(text)?;
+        let first_line = sample.split(is_line_end).next().unwrap_or_default();
+        ensure!(
+            !first_line.iter().take(256).any(|&byte| byte == 0),
+            "it is not .npz, .npy or CSV; unpack it, or save it as one of those"
+        );
+        ensure!(sample.split(is_line_end).all(|line| line.len() <= MAX_ROW_BYTES), LONG_ROW);
+        let end = sample.iter().rposition(is_line_end).filter(|_| !is_whole);
+        let lines = &sample[..end.unwrap_or(sample.len())];
+        let mut best = Layout { separator: b',', ..Layout::default() };
+        for separator in SEPARATORS {
+            let layout = Layout::typical(lines, separator);
+            if layout.merit() > best.merit() {
+                best = layout;
+            }
+        }
+        Ok((best, sample))
+    }
+
+    fn merit(self) -> (usize, usize) {
+        (self.values, self.width.min(2))
+    }
+
+    /// The best of the last three rows, since titles come first and the last may be cut short.
+    fn typical(lines: &[u8], separator: u8) -> Layout {
+        let blank = Layout { separator, ..Layout::default() };
+        let (mut rows, mut last) = (Rows::new(lines, separator), [(blank, false); 3]);
+        // A fault is for the reader to name, once the separator is known.
+        while let Ok(Some(row)) = rows.next() {
+            let count = |is: fn(&u8) -> bool| {
+                row.cells.iter().flat_map(|cell| cell.bytes()).filter(is).count()
+            };
+            let digits = count(u8::is_ascii_digit);
+            let layout = blank.of_row(&row);
+            if !row.is_comment && (digits > 0 || layout.values > 0) {
+                last = [(layout, count(u8::is_ascii_alphabetic) < digits), last[0], last[1]];
+            }
+        }
+        let numeric = last[1..].iter().filter(|(_, is_numeric)| *is_numeric).map(|it| it.0);
+        numeric.fold(last[0].0, |best, row| if row.merit() > best.merit() { row } else { best })
+    }
+
+    pub fn of_row(self, row: &Row<'_>) -> Layout {
+        let values = || row.cells.iter().filter_map(|cell| self.values_in(cell));
+        Layout {
+            separator: self.separator,
+            width: row.cells.iter().filter(|cell| !cell.is_empty()).count(),
+            numeric_cells: values().count(),
+            values: values().sum(),
+        }
+    }
+
+    pub fn number(self, cell: &str) -> Option<f64> {
+        plain_number(cell).or_else(|| {
+            let may_be_decimal = self.separator != b',' && cell.contains(',');
+            may_be_decimal.then(|| plain_number(&cell.replace(',', ".")))?
+        })
+    }
+
+    /// How many values a cell holds, if it is a number or a list with numbers in it.
+    pub fn values_in(self, cell: &str) -> Option<usize> {
+        self.number(cell).map(|_| 1).or_else(|| {
+            let has_number = list::items(cell)?.any(|item| plain_number(item).is_some());
+            list::items(cell).filter(|_| has_number).map(Iterator::count)
+        })
+    }
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// The start of the text, and whether that is all of it.
+fn sample(text: &mut dyn Read) -> Result<(Vec<u8>, bool)> {
+    let mut sample = Vec::new();
+    loop {
+        let wanted = sample.len().clamp(SAMPLE_BYTES, MAX_ROW_BYTES / 4);
+        if text.take(wanted as u64).read_to_end(&mut sample).map_err(unreadable)? < wanted {
+            return Ok((sample, true));
+        }
+        let lines = || sample.split(is_line_end);
+        let count = lines().filter(|line| !matches!(line, [] | [b'#', ..])).count();
+        let is_enough = count > SAMPLE_LINES
+            || (count > FEW_LINES && sample.len() >= LARGE_SAMPLE_BYTES)
+            || sample.len() > 4 * MAX_ROW_BYTES;
+        if is_enough || lines().any(|line| line.len() > MAX_ROW_BYTES) {
+            return Ok((sample, false));
+        }
+    }
+}

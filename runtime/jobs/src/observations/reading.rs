@@ -1,0 +1,131 @@
+//! Reads a file of observations for a model, whose names say which columns and arrays are meant.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use rldb_arrays::{ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS};
+use rldb_onnx::signature::InputRole;
+
+use super::{ObservationFile, checks};
+use crate::Job;
+use crate::model_file::ModelFile;
+use crate::runner::Runner;
+
+/// The keys that name no tensor of the model.
+const PLAIN_KEYS: [&str; 8] = [
+    OBSERVATIONS,
+    STARTS,
+    MASKS,
+    "actions",
+    "masked_actions",
+    "scores",
+    "stress_observations",
+    "stress_actions",
+];
+
+/// An open file, for a command that reads it for several models, or wants only its first rows.
+pub struct ObservationLog {
+    file: ArrayFile,
+    choice: Option<String>,
+}
+
+impl ObservationLog {
+    /// `typed` may end in a choice of columns, as `log.csv:obs_*` does.
+    pub fn open(job: &mut Job, typed: &Path) -> Result<ObservationLog> {
+        let (path, choice) = rldb_arrays::split_choice(typed);
+        job.output.protect(path)?;
+        Ok(ObservationLog { file: ArrayFile::open(path)?, choice: choice.map(String::from) })
+    }
+
+    pub fn read(&mut self, model: &ModelFile, max_rows: Option<usize>) -> Result<ObservationFile> {
+        let names = names_of(model);
+        let request = Request { choice: self.choice.as_deref(), names: &names, max_rows };
+        let mut arrays = self.file.read(&request)?;
+        arrays.respell(&keys_of(model, &names));
+        let path = self.file.path().to_owned();
+        if let Some(main) = names.inputs.iter().find(|input| input.key == OBSERVATIONS) {
+            settle_main_input(&mut arrays, &main.name, &path)?;
+        }
+        arrays.notes.extend(checks::first_unsound_row(&arrays));
+        Ok(ObservationFile { path, arrays })
+    }
+
+    /// The first rows, of which there may be fewer.
+    pub fn read_rows(
+        &mut self,
+        model: &ModelFile,
+        runner: &Runner,
+        count: usize,
+    ) -> Result<ObservationFile> {
+        let file = self.read(model, Some(count))?;
+        // A NumPy array may be a single observation, whose first axis must not be cut.
+        let is_table = file.arrays.columns.as_ref().is_some_and(|columns| columns.are_text());
+        if file.arrays.is_cut && !is_table && file.rows(runner, "").is_err() {
+            return self.read(model, None);
+        }
+        Ok(file)
+    }
+}
+
+/// The main input has two keys. What the user chose for one of them wins over the other.
+fn settle_main_input(arrays: &mut Arrays, name: &str, path: &Path) -> Result<()> {
+    let own_key = format!("obs.{name}");
+    if arrays.is_chosen(OBSERVATIONS) {
+        let path = path.display();
+        ensure!(!arrays.is_chosen(&own_key), "{path}: '{name}' is chosen twice; drop one");
+        arrays.remove(&own_key);
+    }
+    Ok(())
+}
+
+/// The inputs that a log can have columns for, and the joints.
+pub(super) fn names_of(model: &ModelFile) -> Names {
+    let mut inputs = Vec::new();
+    if let Some(signature) = model.graph().map(|graph| &graph.signature) {
+        for (index, input) in signature.inputs.iter().enumerate() {
+            let name = input.port.name.clone();
+            let key = match input.role {
+                InputRole::Observation if index == signature.main_input => OBSERVATIONS.to_owned(),
+                InputRole::Observation => format!("obs.{name}"),
+                InputRole::Mask => MASKS.to_owned(),
+                _ => continue,
+            };
+            let size = input.fixed_row_shape().and_then(|row| size_of_row(&row));
+            inputs.push(NamedInput { name, key, size });
+        }
+    } else if let Some(label) = model.label() {
+        let observed = label.inputs_with(InputRole::Observation.name());
+        let is_alone = observed.len() == 1;
+        for (name, row) in observed {
+            let key = if is_alone { OBSERVATIONS.to_owned() } else { format!("obs.{name}") };
+            inputs.push(NamedInput { name, key, size: row.and_then(|row| size_of_row(&row)) });
+        }
+        for (name, row) in label.inputs_with(InputRole::Mask.name()) {
+            let size = row.and_then(|row| size_of_row(&row));
+            inputs.push(NamedInput { name, key: MASKS.to_owned(), size });
+        }
+    }
+    Names { inputs, joints: model.joint_names().unwrap_or_default() }
+}
+
+fn size_of_row(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1, |size: usize, &length| size.checked_mul(length))
+}
+
+/// Every key that means something for this model, as it is spelled.
+fn keys_of(model: &ModelFile, names: &Names) -> Vec<String> {
+    let mut keys = Vec::from(PLAIN_KEYS.map(String::from));
+    let mut add = |prefixes: &[&str], name: &str| {
+        keys.extend(prefixes.iter().map(|prefix| format!("{prefix}.{name}")));
+    };
+    let (of_inputs, of_outputs) =
+        (["obs", "stress_obs", "in"], ["out", "actions", "masked_actions", "stress_actions"]);
+    match model.graph().map(|graph| &graph.signature) {
+        Some(signature) => {
+            signature.inputs.iter().for_each(|input| add(&of_inputs, &input.port.name));
+            signature.outputs.iter().for_each(|output| add(&of_outputs, &output.port.name));
+        }
+        None => names.inputs.iter().for_each(|input| add(&of_inputs, &input.name)),
+    }
+    keys
+}
