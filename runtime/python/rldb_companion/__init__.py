@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ._bounds import clipped
 from ._convert import Report, convert, undisturbed
 from ._errors import ExportError
+from ._files import check_golden_is_ours, write_whole
 from ._plain import plain_policy
 from ._policy import Input
 
@@ -33,13 +34,16 @@ def export(
     value or one for each action. The module's mode, device, weights and state stay as they are.
 
     If the check against the module fails, nothing is written, a RuntimeWarning is issued, and
-    `passed` is false. Raises ExportError if the module cannot be exported.
+    `passed` is false. Raises ExportError if the module cannot be exported, or if a file that rldb
+    did not write has the golden file's name.
     """
     target = Path(path)
     if target.suffix not in (".onnx", ".pt"):
         raise ExportError(f"{target} must end in .onnx, or in .pt for TorchScript")
     if not isinstance(module, torch.nn.Module):
         raise ExportError(f"{type(module).__name__} is not a torch.nn.Module")
+    golden = target.with_suffix(".golden.npz")
+    check_golden_is_ours(golden)
     shapes = obs_shape if isinstance(obs_shape, Mapping) else {"observation": obs_shape}
     inputs = [Input(name, _sizes(shape)) for name, shape in shapes.items()]
     with undisturbed():
@@ -47,8 +51,8 @@ def export(
         conversion = convert(policy, target.suffix == ".pt", opset)
     report = conversion.report
     if report.passed:
-        _write_whole(target.with_suffix(".golden.npz"), conversion.golden)
-        _write_whole(target, conversion.model)
+        write_whole(golden, conversion.golden)
+        write_whole(target, conversion.model)
     else:
         warnings.warn(f"{target} was not written: {report.warnings[0]}", RuntimeWarning, 2)
     return report
@@ -59,12 +63,3 @@ def _sizes(shape: int | Sequence[int]) -> tuple[int, ...]:
     if any(size < 1 for size in sizes):
         raise ExportError(f"{sizes} is not the shape of one observation; leave out the batch axis")
     return sizes
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

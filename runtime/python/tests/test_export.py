@@ -204,3 +204,25 @@ def test_actions_too_large_for_the_default_tolerance_name_one_that_works():
         report = export(Around(lambda net, x: net(x) * 1e4), "p.onnx", obs_shape=6)
     assert report.passed and "--atol" in report.warnings[0]
     rldb("verify", "p.onnx", "--golden", "p.golden.npz", "--atol", report.warnings[0].split()[-1])
+
+
+def test_a_golden_file_is_replaced_only_if_rldb_wrote_it():
+    np.savez("p.golden.npz", observations=np.zeros((1, 6)), actions=np.zeros((1, 3)))
+    theirs = Path("p.golden.npz").read_bytes()
+    with pytest.raises(ExportError, match=r"p\.golden\.npz is already there"):
+        export(mlp(), "p.onnx", obs_shape=6)
+    assert Path("p.golden.npz").read_bytes() == theirs and not Path("p.onnx").exists()
+    Path("p.golden.npz").unlink()
+    for size in (6, 2):
+        export(nn.Linear(size, 1), "p.onnx", obs_shape=size)
+        assert np.load("p.golden.npz")["observations"].shape[1] == size
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_link():
+    link, own = Path("p.onnx"), Path("own.onnx")
+    link.symlink_to(own)
+    export(mlp(), link, obs_shape=6)
+    own.chmod(0o640)
+    own.write_bytes(b"")
+    export(mlp(), link, obs_shape=6)
+    assert link.is_symlink() and own.stat().st_size > 0 and own.stat().st_mode & 0o777 == 0o640
