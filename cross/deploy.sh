@@ -132,21 +132,48 @@ run_script() {
 }
 
 # Sets $destination. The device decides no path here: what no argument names gets its own folder.
+# Also sets $is_unnamed, for a file that goes among the user's own under a name that rldb chose.
 find_destination() {
     local place own=${name//[^[:alnum:]@:_.-]/_}
-    destination=${fetch_to:-rldb-output}/${own/#./_}/$1
+    destination=${fetch_to:-rldb-output}/${own/#./_}/$1 is_unnamed=false
     [[ -z $fetch_to ]] || return 0
     for place in "${!outputs[@]}"; do
         if [[ $1 == "$place" || $1 == "$place"/* ]]; then
             destination=${outputs[$place]%/}${1#"$place"}
+            [[ $1 == "$place" && ! $1 =~ \.(engine|plan|trt)\.json$ ]] || is_unnamed=true
         elif [[ $place == . && $1 != .* && $1 != */* ]]; then
-            destination=$1
+            destination=$1 is_unnamed=true
         fi
     done
 }
 
+# Whether rldb wrote the file $1. rldb itself may not be on this machine to ask.
+is_ours() {
+    case $1 in
+    *.csv) [[ $(head -n 1 -- "$1") =~ ^(#\{\"env_id\":\"|kind,label,time,device,|actions_0) ]] ;;
+    *.json | *.jsonl) [[ $(head -c 32 -- "$1") =~ ^\{\"schema\":[0-9]+,\"kind\":\" ]] ;;
+    *.md) grep -q '^| algo.*latency_p50' -- "$1" && grep -q '^rldb zoo' -- "$1" ;;
+    *) grep -qaF 'Recorded by rldb' -- "$1" ;;
+    esac
+}
+
+# Puts the file $1 at $destination in one step. It follows a link, and keeps the old file's mode.
+put_in_place() {
+    local target draft mask
+    mkdir -p -- "$(dirname -- "$destination")" && target=$(realpath -- "$destination") || return
+    draft=${target%/*}/.rldb-$id mask=$(umask)
+    # A replacement is private until it has the old file's mode, which some file systems refuse.
+    [[ ! -e $target ]] || mask=077
+    if (umask "$mask" && cat <"$1" >"$draft"); then
+        [[ ! -e $target ]] || chmod --reference="$target" -- "$draft" || true
+        mv -fT -- "$draft" "$target" && return
+    fi
+    rm -f -- "$draft"
+    return 1
+}
+
 fetch_outputs() {
-    local file draft left="what it wrote is still there, in $remote_outputs"
+    local file left="what it wrote is still there, in $remote_outputs"
     mkdir "$scratch/fetched"
     ask "$(call send_outputs)" -C </dev/null |
         { skip_to_beginning && tar --extract --ignore-zeros --no-same-owner --directory "$scratch/fetched"; } ||
@@ -154,9 +181,11 @@ fetch_outputs() {
     while IFS= read -r -d '' file; do
         find_destination "$file"
         ! is_input "$destination" || give_up "$destination is an input; $left"
-        draft=$(dirname -- "$destination")/.rldb-$id
-        { mkdir -p -- "${draft%/*}" && cat <"$scratch/fetched/$file" >"$draft" && mv -fT -- "$draft" "$destination"; } ||
-            { rm -f -- "$draft" || true; give_up "cannot write $destination here; $left"; }
+        if [[ -e $destination ]] && { $is_unnamed || [[ $destination == *monitor.csv ]]; }; then
+            is_ours "$destination" ||
+                give_up "$destination is already there, and rldb cannot tell that it wrote it, so it is kept; $left"
+        fi
+        put_in_place "$scratch/fetched/$file" || give_up "cannot write $destination here; $left"
         note "fetched $destination"
     done < <(find "$scratch/fetched" -type f -printf '%P\0')
     ask "$(call forget)" </dev/null >/dev/null || note "could not remove $remote_outputs"

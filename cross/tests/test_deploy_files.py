@@ -96,6 +96,27 @@ class Files(WithDevices):
         self.deploy("zoo", "--log-dir=agents", "--benchmark-dir", "logs/", "--no-hub", "-n", "200")
         self.assertIn(b"Pendulum-v1", self.read("logs/benchmark.md"))
 
+    def test_a_training_log_here_is_kept_and_rldbs_own_is_replaced(self) -> None:
+        theirs = b'#{"t_start": 1.0, "env_id": "Pendulum-v1"}\nr,l,t\n-1200,200,0\n'
+        log = self.write("run/monitor.csv", theirs)
+        evaluate = ("evaluate", "pendulum.onnx", "--env=Pendulum-v1", "--reward-log=run")
+        done = self.deploy(*evaluate, "--n-episodes=1", status=2)
+        self.assertIn("run/monitor.csv is already there", records(done)[-1]["message"])
+        self.assertEqual(log.read_bytes(), theirs)
+        self.empty("runs")
+        log.unlink()
+        for episodes in (1, 2):
+            self.deploy(*evaluate, f"--n-episodes={episodes}")
+            self.assertEqual(len(log.read_bytes().splitlines()), 2 + episodes)
+
+    def test_a_fetched_file_keeps_its_mode_and_follows_its_link(self) -> None:
+        own = self.write("own.onnx", b"old")
+        own.chmod(0o600)
+        (self.folder / "link.onnx").symlink_to("own.onnx")
+        self.deploy("export", "pendulum.zip", "-o", "link.onnx")
+        self.assertEqual(own.read_bytes(), self.read("pendulum.onnx"))
+        self.assertEqual(own.stat().st_mode & 0o777, 0o600)
+
     def test_an_output_never_replaces_an_input(self) -> None:
         done = self.deploy(
             "quantize", "pendulum.onnx", f"--output={self.folder}/pendulum.onnx", status=2
