@@ -282,3 +282,17 @@ fn the_remote_plugin_is_mentioned_only_for_an_address() {
     let run = sandbox.run(&format!("{install} && bin/rldb benchmark ws://127.0.0.1:0"));
     run.exits(2).says(&["librldb_remote.so is not in"]);
 }
+
+#[test]
+fn a_log_whose_joints_are_in_another_order_than_the_servers_is_refused() {
+    let sandbox = Sandbox::default();
+    let mut model = models::linear("batch,");
+    model.metadata(metadata::JOINT_NAMES, "hip,knee,foot");
+    sandbox.model("model.onnx", &model);
+    sandbox.write("log.csv", "foot,knee,hip\n3,2,1\n");
+    let server = Server::start(&sandbox, "model.onnx --backend native");
+    let infer = format!("rldb infer {} --observations log.csv", server.addresses[0]);
+    sandbox.run(&infer).exits(2).says(&["list them one by one"]);
+    let record = sandbox.run(&format!("{infer}:hip,knee,foot")).exits(0).only("inference");
+    assert_eq!(record["values"]["actions"], json!([[3.0, -4.0]]));
+}

@@ -21,6 +21,7 @@ const METADATA_KEYS: &[&str] = &[
     RAW_FRAMES,
     EXPLORATION_RATE,
     NOISE,
+    JOINT_NAMES,
 ];
 
 /// It names no path of this machine.
