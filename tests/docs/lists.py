@@ -97,6 +97,7 @@ OTHER_FLAGS = {
     "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
     "docs/commands.md": "--flag",
     "docs/deploy.md": "--flag",
+    "docs/native.md": "--release",
 }
 
 # Flags that no page needs to name.
