@@ -55,7 +55,7 @@ fn an_address_is_verified_benchmarked_and_compared() {
         assert!(inside.as_f64() > Some(0.0) && inside.as_f64() < whole.as_f64(), "{record}");
         assert_eq!(record["backend"]["options"]["server_backend"], "native");
         let compare = "rldb compare pendulum.onnx URL --env Pendulum-v1 --n-episodes 2";
-        let record = run(&format!("{compare} --num-samples 20")).only("comparison");
+        let record = run(&format!("{compare} --num-samples 20 --allow-caution")).only("comparison");
         assert_eq!(record["action_max_error"], 0.0);
     }
 }

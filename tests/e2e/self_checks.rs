@@ -86,6 +86,30 @@ fn a_recurrent_layer_with_state_or_with_a_window_has_memory() {
 }
 
 #[test]
+fn observations_far_outside_the_graphs_normaliser_get_a_warning() {
+    let sandbox = Sandbox::default();
+    for (op, factors) in [("Div", [0.5, 0.1]), ("Mul", [2.0, 10.0])] {
+        let mut model = Builder::new(17);
+        model.input("obs", F32, dims("batch,2"));
+        let [mean, factors] = [[0.0, 1.0], factors].map(|it| model.weight(&floats(&[2], &it)));
+        let centred = model.op("Sub", &["obs", &mean], &[]);
+        model.node(op, &[&centred, &factors], &["action"], &[]);
+        model.output("action", F32, dims("batch,2"));
+        sandbox.model("m.onnx", &model);
+        let infer = |rows: &str| {
+            sandbox.write("log.csv", rows);
+            sandbox.run("rldb infer m.onnx --observations log.csv").exits(0)
+        };
+        infer("0.1,57\n-0.3,63\n0,52\n").says(&["log.csv", "value 1 ", "560 deviations", "units"]);
+        // One row of a fall is no wrong unit.
+        assert_eq!(
+            infer("0.1,1.1\n-0.3,0.9\n40,9\n").only("inference")["warnings"],
+            serde_json::json!([])
+        );
+    }
+}
+
+#[test]
 fn an_array_of_a_golden_file_that_would_go_unchecked_is_an_error() {
     let sandbox = Sandbox::default();
     sandbox.model("m.onnx", &models::linear("batch,"));

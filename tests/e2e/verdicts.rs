@@ -237,6 +237,12 @@ fn quantize_judges_on_rows_that_it_was_not_fitted_to_or_says_that_it_did_not_jud
     sandbox.arrays("pushed.npz", &[("observations", floats(&[400, 64], &values))]);
     quantize("pushed").exits(1).says(&["Do not deploy"]);
     assert!(sandbox.path("pushed.onnx").exists());
+
+    let line = "rldb quantize net.onnx -m static --calibration-file log.npz -o apart.onnx";
+    let unjudged = sandbox.run(line).exits(0).says(&["not judged"]).only("model");
+    assert!(unjudged["quantization"]["not_judged"].is_string());
+    let judged = sandbox.run(&format!("{line} --observations pushed.npz")).exits(1);
+    assert_eq!(judged.only("comparison")["observations"], "pushed.npz");
 }
 
 #[test]

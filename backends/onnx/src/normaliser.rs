@@ -17,8 +17,12 @@ pub struct Normaliser {
 impl Normaliser {
     /// That of one input, if the graph subtracts a constant from it and then divides or multiplies
     /// by one, or gives it to a batch normalisation. The model's inputs must have fixed shapes.
-    pub fn of(prepared: &Model, facts: &Facts, input: &str) -> Option<Normaliser> {
-        let row_length = facts.get(input)?.element_count();
+    pub fn of(
+        prepared: &Model,
+        facts: &Facts,
+        input: &str,
+        row_length: usize,
+    ) -> Option<Normaliser> {
         let constant = |node: &Node, at: usize| {
             let values = facts.get(node.input(at)?)?.constant.as_ref()?.to_f64();
             Some(values).filter(|values| values.len() == 1 || values.len() == row_length)

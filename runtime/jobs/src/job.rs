@@ -123,12 +123,11 @@ impl Job {
         self.status = self.status.max(Status::GateFailed);
     }
 
-    /// Fails the gate, and says why unless a table on the terminal is about to.
-    pub(crate) fn fail_gate_because(&mut self, label: &str, reason: &str) {
+    /// Says what a record holds too, unless a table on the terminal is about to show it.
+    pub(crate) fn tell(&mut self, label: &str, text: &str) {
         if !self.output.ends_in_table() {
-            self.console.line(label, reason);
+            self.console.line(label, text);
         }
-        self.fail_gate();
     }
 
     /// Reports an error that the rest of the command goes on after.

@@ -41,6 +41,8 @@ pub struct Quantization {
     pub action_max_error: Option<f64>,
     /// For discrete actions: the share of samples where all of them agree.
     pub action_agreement: Option<f64>,
+    /// Why no comparison follows, and what would give one.
+    pub not_judged: Option<String>,
     /// Why quantizing this model gains little.
     pub not_worth_it: Option<String>,
 }

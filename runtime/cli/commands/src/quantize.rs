@@ -11,7 +11,7 @@ const DEFAULT_PERCENTILE: f64 = 99.99;
 
 verdict_command! {
     /// Write a smaller copy of a policy, in INT8 or FP16, as standard ONNX. With an environment or
-    /// observations, calibrate on them and judge the result.
+    /// --observations, calibrate on them and judge the result.
     #[argh(subcommand, name = "quantize", help_triggers("-h", "--help"))]
     #[argh(error_code(1, "The verdict is fail or caution. The file is written all the same."))]
     #[argh(example = "{command_name} policy.onnx --mode weights --env Pendulum-v1")]
@@ -29,11 +29,11 @@ verdict_command! {
         #[argh(option, short = 'o', arg_name = "file")]
         output: Option<PathBuf>,
 
-        /// observations that the policy meets, as .npz, .npy or CSV
+        /// observations to calibrate on, as .npz, .npy or CSV
         #[argh(option, arg_name = "file")]
         calibration_file: Option<PathBuf>,
 
-        /// the same as --calibration-file
+        /// observations to judge on, and to calibrate on if there is no --calibration-file
         #[argh(option, arg_name = "file")]
         observations: Option<PathBuf>,
 
@@ -93,11 +93,8 @@ impl Quantize {
             model: self.model,
             recipe: Recipe { mode: self.mode, ranges: ranges.unwrap_or_default(), keep: self.keep },
             output: self.output,
-            calibration_file: values::either(
-                "--calibration-file",
-                &self.calibration_file,
-                &self.observations,
-            )?,
+            calibration_file: self.calibration_file,
+            observations: self.observations,
             calibration_samples: self.calibration_samples,
         };
         quantize::run(job, &settings)

@@ -131,7 +131,8 @@ pub(crate) fn compare(
     record.seed = Some(criteria.seed);
     job.emit(&record)?;
     if !criteria.accepts(ruling.verdict) {
-        job.fail_gate_because(ruling.verdict.name(), &recommendation);
+        job.tell(ruling.verdict.name(), &recommendation);
+        job.fail_gate();
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod checks;
 mod reading;
+mod units;
 
 use std::path::{Path, PathBuf};
 

@@ -47,7 +47,9 @@ impl ObservationLog {
             settle_main_input(&mut arrays, &main.name, &path)?;
         }
         arrays.notes.extend(checks::first_unsound_row(&arrays));
-        Ok(ObservationFile { path, arrays })
+        let mut file = ObservationFile { path, arrays };
+        file.arrays.notes.extend(file.far_from_training(model).unwrap_or_default());
+        Ok(file)
     }
 
     /// The first rows, of which there may be fewer.

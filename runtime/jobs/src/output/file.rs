@@ -48,16 +48,16 @@ impl OutputFile {
         }
     }
 
-    /// For an ONNX file that is made from these files, and from a log as the user typed its name.
+    /// For an ONNX file that is made from these files, and from logs as the user typed their names.
     pub fn for_model(
         named: Option<&Path>,
         usual: PathBuf,
         sources: &[PathBuf],
-        log: Option<&Path>,
+        logs: &[Option<&Path>],
     ) -> Result<OutputFile> {
         let output = OutputFile::named_or(named, usual, ours::is_model)?;
-        let log = log.map(|typed| rldb_arrays::split_choice(typed).0);
-        let mut inputs = sources.iter().map(PathBuf::as_path).chain(log);
+        let logs = logs.iter().flatten().map(|typed| rldb_arrays::split_choice(typed).0);
+        let mut inputs = sources.iter().map(PathBuf::as_path).chain(logs);
         inputs.try_for_each(|input| output.refuse_to_replace(input))?;
         output.require_suffix("onnx")?;
         Ok(output)

@@ -18,7 +18,7 @@ use rldb_record::Body;
 pub(crate) use rollouts::{SEED_BLOCK, calibration_in};
 
 use crate::closed_loop::{Crew, EnvOptions};
-use crate::compare::{Contender, Criteria};
+use crate::compare::{Contender, Criteria, compare};
 use crate::model_file::{ModelFile, resolve};
 use crate::observations::ObservationFile;
 use crate::output::OutputFile;
@@ -41,6 +41,8 @@ pub struct Settings {
     /// By default the model's name and the mode, in the current folder.
     pub output: Option<PathBuf>,
     pub calibration_file: Option<PathBuf>,
+    /// To judge on without an environment, and to calibrate on if there is no other file.
+    pub observations: Option<PathBuf>,
     pub calibration_samples: Option<usize>,
     /// `None` leaves the environment out, even where the model names one.
     pub env: Option<EnvOptions>,
@@ -52,40 +54,57 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     backends.require_one()?;
     let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
-    let file = settings.calibration_file.as_deref();
-    let mut calibration = file.map(|path| ObservationFile::read(job, path, &source)).transpose()?;
+    let mut read = |path: &Option<PathBuf>| {
+        path.as_deref().map(|path| ObservationFile::read(job, path, &source)).transpose()
+    };
+    // One file that is given twice is still the one that the result is fitted to.
+    let is_apart = settings.calibration_file != settings.observations;
+    let own = if is_apart { read(&settings.calibration_file)? } else { None };
+    let observations = read(&settings.observations)?;
+    let file = own.as_ref().or(observations.as_ref());
     let mut warnings = Vec::new();
-    let reference = in_environment(job, settings, &source, calibration.as_ref(), &mut warnings)?;
-    if let Some(reference) = reference.as_ref().filter(|_| calibration.is_none()) {
-        calibration = Some(calibration_in(job, reference, *calibration_samples, criteria.seed)?);
-    }
-    let mut quantizer = Quantizer::new(
-        job,
-        &source,
-        backends,
-        calibration.as_ref(),
-        *calibration_samples,
-        criteria.seed,
-    )?;
-    let quantized = quantizer.make(&settings.recipe)?;
+    let reference = in_environment(job, settings, &source, file, &mut warnings)?;
+    let collected = (reference.as_ref().filter(|_| file.is_none()))
+        .map(|reference| calibration_in(job, reference, *calibration_samples, criteria.seed))
+        .transpose()?;
+    let calibration = file.or(collected.as_ref());
+    let mut quantizer =
+        Quantizer::new(job, &source, backends, calibration, *calibration_samples, criteria.seed)?;
+    let mut quantized = quantizer.make(&settings.recipe)?;
     output.write(&quantized.bytes)?;
+    let fitted_samples = own.is_none().then_some(quantized.report.calibration_samples);
+    let not_judged = match reference {
+        Some(_) => None,
+        None => verdict::obstacle(&source, observations.as_ref(), fitted_samples),
+    };
+    quantized.report.not_judged.clone_from(&not_judged);
     let (mut record, result) = describe(job, &source, &output, quantized)?;
     record.backend = Some(quantizer.backend().clone());
     record.seed = file.is_none().then_some(criteria.seed);
     record.warnings.extend(warnings);
-    let obstacle = match &reference {
-        Some(_) => None,
-        None => verdict::obstacle(&source, calibration.as_ref(), quantizer.sample_count()),
-    };
-    record.warnings.extend(obstacle.iter().map(|why| format!("the result is not judged: {why}")));
+    if let Some(reason) = &not_judged {
+        let text = format!("the result is not judged: {reason}");
+        // One who gives only a calibration file may mean to compare the result afterwards.
+        match own {
+            Some(_) => job.tell("note", &text),
+            None => record.warnings.push(text),
+        }
+        return job.emit(&record);
+    }
     job.emit(&record)?;
     drop(quantizer);
 
-    match (reference, calibration.filter(|_| obstacle.is_none())) {
-        (Some(reference), _) => verdict::by_reward(job, reference, result, criteria),
-        (None, Some(file)) => verdict::by_actions(job, settings, &source, result, &file),
-        (None, None) => Ok(()),
-    }
+    let reference = match reference {
+        Some(reference) => Some(reference),
+        None => Contender::start(job, &source, backends, None, observations.as_ref())?,
+    };
+    let Some(mut reference) = reference else { return Ok(()) };
+    let is_fitted = |_: &&ObservationFile| own.is_none() && reference.world.is_none();
+    let held_out = (observations.as_ref().filter(is_fitted))
+        .map(|file| verdict::on_held_out_rows(job, settings, &mut reference, file))
+        .transpose()?;
+    let candidate = reference.alongside(job, &result.into())?;
+    compare(job, [reference, candidate], observations.as_ref(), criteria, held_out)
 }
 
 /// The source in its environment. One that only the model names may well not be installed on this
@@ -120,8 +139,8 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     let stem = model.file_stem().unwrap_or_default().to_string_lossy();
     let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
     let usual = format!("{stem}_{precision}{}.onnx", mode.name());
-    let (named, log) = (settings.output.as_deref(), settings.calibration_file.as_deref());
-    OutputFile::for_model(named, usual.into(), &source.files, log)
+    let logs = [&settings.calibration_file, &settings.observations].map(Option::as_deref);
+    OutputFile::for_model(settings.output.as_deref(), usual.into(), &source.files, &logs)
 }
 
 /// From here on, the job's records are about the result.

@@ -104,10 +104,6 @@ impl Quantizer {
         })
     }
 
-    pub fn sample_count(&self) -> usize {
-        self.sample_count
-    }
-
     pub fn backend(&self) -> &Backend {
         &self.runner.backend.id
     }

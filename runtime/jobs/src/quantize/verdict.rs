@@ -1,26 +1,27 @@
-//! The verdict that `quantize` ends with: by reward, or else on its calibration file.
+//! What a verdict on a quantized model needs where there is no environment.
 
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::Result;
+use rldb_measure::judge::Evidence;
 use rldb_onnx::signature::OutputRole;
 
 use super::{Quantizer, Settings};
 use crate::Job;
-use crate::compare::{Contender, Criteria, Difference, compare};
+use crate::compare::{Contender, Difference};
 use crate::held_out::quarters;
 use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 
 /// A quarter of fewer samples is too little to judge on.
-const MIN_SAMPLES: usize = 100;
+const MIN_SAMPLES: u64 = 100;
 
-/// Why there can be no verdict without an environment, and what to add.
+/// Why there can be no verdict without an environment, and what to add. `fitted_samples` is the
+/// number of the observations that the result was calibrated on, if it was.
 pub fn obstacle(
     source: &ModelFile,
     file: Option<&ObservationFile>,
-    samples: usize,
+    fitted_samples: Option<u64>,
 ) -> Option<String> {
     let mut actions =
         source.graph().into_iter().flat_map(|it| it.signature.outputs_with(OutputRole::Action));
@@ -29,50 +30,33 @@ pub fn obstacle(
             Some("it samples its action, so only reward can judge it; add --env".to_owned())
         }
         None => Some("there is nothing to judge it by; add --env or --observations".to_owned()),
-        Some(_) if samples < MIN_SAMPLES => Some(format!(
-            "{samples} observations are too few; give {MIN_SAMPLES} or more, or --env"
-        )),
-        Some(_) => None,
+        Some(_) => fitted_samples.filter(|&samples| samples < MIN_SAMPLES).map(|samples| {
+            format!(
+                "{samples} observations are too few to hold any out; give {MIN_SAMPLES}, or --env"
+            )
+        }),
     }
-}
-
-pub fn by_reward(
-    job: &mut Job,
-    reference: Contender,
-    result: ModelFile,
-    criteria: &Criteria,
-) -> Result<()> {
-    let candidate = reference.alongside(job, &result.into())?;
-    compare(job, [reference, candidate], None, criteria, None)
 }
 
 /// The result was fitted to the whole file, and can match its source there while it clips or strays
 /// on any other row. So the same recipe is also fitted to three quarters, and tried on the last.
-pub fn by_actions(
+pub fn on_held_out_rows(
     job: &mut Job,
     settings: &Settings,
-    source: &Rc<ModelFile>,
-    result: ModelFile,
+    reference: &mut Contender,
     file: &ObservationFile,
-) -> Result<()> {
+) -> Result<Evidence> {
     let Settings { backends, calibration_samples, criteria, recipe, .. } = settings;
-    let Some(mut reference) = Contender::start(job, source, backends, None, Some(file))? else {
-        return Ok(());
-    };
-    let (fitted, unseen) = (quarters(file, 0..3)?, quarters(file, 3..4)?);
+    let (source, fitted, unseen) = (&reference.model, quarters(file, 0..3)?, quarters(file, 3..4)?);
     let mut quantizer =
         Quantizer::new(job, source, backends, Some(&fitted), *calibration_samples, criteria.seed)?;
-    let twin = source.rewritten(Path::new(&result.id.path), quantizer.make(recipe)?.bytes)?;
-    let mut twin = reference.alongside(job, &twin.into())?;
+    let copy = source.rewritten(Path::new("copy.onnx"), quantizer.make(recipe)?.bytes)?;
+    let mut copy = reference.alongside(job, &copy.into())?;
     let mut difference =
-        Difference::of((&mut reference, &unseen), (&mut twin, &unseen), None, usize::MAX)?;
+        Difference::of((reference, &unseen), (&mut copy, &unseen), None, usize::MAX)?;
     difference.error.observations = Some(format!(
         "the last quarter of {}, for a copy that was calibrated on the rest",
         file.path.display()
     ));
-    drop((quantizer, twin));
-
-    let candidate = reference.alongside(job, &result.into())?;
-    let held_out = difference.into_evidence(None, false);
-    compare(job, [reference, candidate], Some(file), criteria, Some(held_out))
+    Ok(difference.into_evidence(None, false))
 }

@@ -123,7 +123,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     let model = resolve(&settings.model);
     let usual = format!("{}_tuned.onnx", model.file_stem().unwrap_or_default().display());
     let (named, log) = (settings.output_model.as_deref(), settings.observations.as_deref());
-    OutputFile::for_model(named, usual.into(), &source.files, log)
+    OutputFile::for_model(named, usual.into(), &source.files, &[log])
 }
 
 /// Gives the final verdict to the best that is left, until one passes. Where `caution` is allowed,

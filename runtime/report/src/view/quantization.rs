@@ -23,6 +23,7 @@ pub fn add(document: &mut Document, done: &Quantization) {
         Some(format!("Calibration: {}, {samples} samples", done.calibration)),
         Some(format!("Rounding: {}", done.rounding)),
         done.checked_samples.map(|checked| format!("On {} of them: {errors}", count(checked))),
+        done.not_judged.as_ref().map(|reason| format!("It is not judged: {reason}")),
     ];
     document.list(facts.into_iter().flatten());
     let share = |error: Option<f64>| error.map(|error| format!("{:.3}%", error * 100.0));
