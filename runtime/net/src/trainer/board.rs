@@ -1,7 +1,7 @@
 //! The latest model, kept on disk so that versions go on rising after a restart.
 //!
-//! What an earlier run kept is only remembered, and never sent. Agents get what this run has read
-//! from its own watched file, so a mistyped path cannot bring back an old model.
+//! What an earlier run kept is sent only by a trainer that resumes it. Otherwise agents get what this
+//! run has read from its own watched file, so a mistyped path cannot bring back an old model.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -41,7 +41,7 @@ fn is_news(model: &Model, query: &ModelQuery) -> bool {
 
 impl Board {
     /// The folder's store must be open, for it holds the lock.
-    pub fn open(folder: &Path) -> Result<Board> {
+    pub fn open(folder: &Path, resumes: bool) -> Result<Board> {
         let file = private_folder(folder).join("model");
         let kept = match File::open(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Model::default()),
@@ -50,8 +50,9 @@ impl Board {
         let kept = kept.with_context(|| {
             format!("cannot read {}; delete it, and versions start again from 1", file.display())
         })?;
-        let earlier = (kept.version, kept.sha256);
-        Ok(Board { file, earlier, latest: Mutex::default(), changed: Condvar::new() })
+        let earlier = (kept.version, kept.sha256.clone());
+        let latest = Mutex::new(if resumes { kept } else { Model::default() });
+        Ok(Board { file, earlier, latest, changed: Condvar::new() })
     }
 
     pub fn latest(&self) -> Model {
@@ -121,7 +122,7 @@ mod tests {
         fs::create_dir(private_folder(folder.path())).unwrap();
         let sent = |board: &Board| board.wait_for_news(&ModelQuery::default(), Duration::ZERO);
         for run in [&[("old", 1)][..], &[("old", 1), ("new", 2), ("old", 3)], &[("new", 4)]] {
-            let board = Board::open(folder.path()).unwrap();
+            let board = Board::open(folder.path(), false).unwrap();
             assert_eq!(sent(&board), Model::default());
             for &(onnx, version) in run {
                 board.publish(onnx.into()).unwrap();

@@ -9,7 +9,7 @@ mod upload;
 mod watcher;
 mod zmq;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -47,8 +47,8 @@ server_command! {
         trajectories: PathBuf,
 
         /// where the learner writes each model: ONNX, an SB3 zip or a .d3 (default policy.onnx)
-        #[argh(option, arg_name = "file", default = "\"policy.onnx\".into()")]
-        watch: PathBuf,
+        #[argh(option, arg_name = "file")]
+        watch: Option<PathBuf>,
 
         /// import a zip or a .d3 with its action noise, for agents that sample continuous actions
         #[argh(switch)]
@@ -62,21 +62,28 @@ server_command! {
 }
 
 impl Trainer {
+    fn watched(&self) -> &Path {
+        self.watch.as_deref().unwrap_or(Path::new("policy.onnx"))
+    }
+
     pub fn run(self, job: &mut Job) -> Result<()> {
         let is_known = self.listen.iter().all(|address| address.protocol != Protocol::WebSocket);
         ensure!(is_known, "a trainer listens on grpc:// and zmq://, not ws://");
-        let watched = self.watch.display().to_string();
-        ensure!(!self.watch.is_dir(), "{watched} is a folder; --watch names the model's file");
+        let watched = self.watched().display().to_string();
+        ensure!(!self.watched().is_dir(), "{watched} is a folder; --watch names the model's file");
         let guard = self.guard()?;
         let ports = Ports::bind(&guard, &self.listen)?;
         let store = Store::open(&self.trajectories)?;
         let (teller, news) = mpsc::sync_channel(1024);
-        let service =
-            Arc::new(Service::new(guard, store, Board::open(&self.trajectories)?, teller));
+        // With no --watch there is no path to mistype, and the folder's last model is the latest.
+        let is_absent = !self.watched().exists();
+        let board = Board::open(&self.trajectories, is_absent && self.watch.is_none())?;
+        let resumed = board.latest().version;
+        let service = Arc::new(Service::new(guard, store, board, teller));
 
         stop::catch();
         let import = rldb_import::Options { stochastic: self.stochastic, ..Default::default() };
-        let mut watcher = Watcher::new(self.watch.clone(), import, service.clone());
+        let mut watcher = Watcher::new(self.watched().to_owned(), import, service.clone());
         watcher.look();
         thread::Builder::new().spawn(move || watcher.run())?;
         let shared = service.clone();
@@ -84,7 +91,13 @@ impl Trainer {
             Protocol::Grpc => grpc::talk(stream, &shared),
             _ => zmq::talk(stream, &shared),
         })?;
-        if !self.watch.exists() {
+        if resumed > 0 {
+            let folder = self.trajectories.display();
+            job.warn(&format!(
+                "there is no {watched} yet, so agents get model {resumed}, which an earlier run \
+                 kept in {folder}"
+            ));
+        } else if is_absent {
             job.warn(&format!(
                 "there is no {watched} yet, and agents get no model until it appears; check \
                  --watch if it should be there"
@@ -115,7 +128,7 @@ impl Trainer {
     }
 
     fn report(&self, job: &mut Job, news: News) -> Result<()> {
-        let path = self.watch.display().to_string();
+        let path = self.watched().display().to_string();
         let (mut network, mut model) = (Network::default(), None);
         let (what, line) = match news {
             News::Published { version, sha256, size_bytes } => {
