@@ -9,7 +9,9 @@ use rldb_tests::{Sandbox, models};
 fn check(source: Source, request: &LoadRequest<'_>, states: Vec<(usize, usize)>) {
     let model = source.open().unwrap().load(request).unwrap();
     let supply = vec![0; 5 * model.inputs()[0].size_bytes()];
-    let mut rig = Rig::new(Policy::new(model, Wiring { states, actions: vec![0] }).unwrap());
+    let mut rig = Rig::new(
+        Policy::new(model, Wiring { states, actions: vec![0], ..Wiring::default() }).unwrap(),
+    );
     rig.set_feeds(vec![Feed::new(0, supply)]);
     let (mut samples, mut ticks) = (Vec::with_capacity(1000), 0);
 

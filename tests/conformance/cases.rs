@@ -100,7 +100,7 @@ pub fn it_sums_dynamic_int8_exactly(backend: Backend) {
 }
 
 pub fn an_lstm_carries_its_state_until_it_is_reset(backend: Backend) {
-    let wiring = Wiring { states: vec![(2, 1), (1, 2)], actions: vec![0] };
+    let wiring = Wiring { states: vec![(2, 1), (1, 2)], actions: vec![0], ..Wiring::default() };
     let mut policy = Policy::new(load(backend, models::lstm(), 1), wiring).unwrap();
     policy.session_mut().input_mut(0).copy_from_slice(&1f32.to_le_bytes());
     for _episode in 0..2 {

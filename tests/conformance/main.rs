@@ -55,7 +55,7 @@ fn plugin(name: &str) -> Source {
 /// Prepares a graph as `rldb` does, keeping every output.
 fn prepared(model: Builder, batch_size: usize) -> Vec<u8> {
     let model = model.finish().unwrap();
-    let signature = Signature::of(&model, &Overrides::default()).unwrap();
+    let signature = Signature::first_reading(&model, &Overrides::default()).unwrap();
     let outputs: Vec<&str> = model.outputs().iter().map(|port| port.name.as_str()).collect();
     model.prepared(&signature.input_shapes(batch_size, &[]).unwrap(), &outputs).unwrap().encode()
 }

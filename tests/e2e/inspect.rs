@@ -72,12 +72,7 @@ fn state_is_paired_by_name_by_shape_or_by_the_user() {
         "x:observation h_in<h_out c_in<c_out c_out:state h_out:state y:action",
     );
     check("x h c", "y cn h_t", "", "x:observation h<h_t c<cn y:action cn:state h_t:state");
-    check(
-        "x input_1",
-        "output_1 y=1",
-        "",
-        "x:observation input_1:observation output_1:action y:other",
-    );
+    check("x input_1", "output_1 y=1", "", "x:observation input_1:unused output_1:action y:other");
     check(
         "x last_action_in",
         "y last_action_out",
@@ -91,7 +86,7 @@ fn state_is_paired_by_name_by_shape_or_by_the_user() {
         "x:observation carry<next_carry y:action next_carry:state",
     );
     check("x history=9", "y z=9", "", "x:observation history<z y:action z:state");
-    check("x prev_actions", "actions", "", "x:observation prev_actions:observation actions:action");
+    check("x prev_actions", "actions", "", "x:observation prev_actions:unused actions:action");
     check("x last", "actions", "--state last=actions", "x:observation last<actions actions:action");
     check("state", "action next_state", "", "state:observation action:action next_state:other");
 }
@@ -116,7 +111,9 @@ fn a_guess_comes_with_the_flag_that_overrides_it() {
             .filter(|o| o.name == from)
             .for_each(|o| o.name = to.into());
     }
-    assert!(inspect(&model, "")["warnings"].to_string().contains("--action-output"));
+    let sandbox = Sandbox::default();
+    sandbox.model("model.onnx", &model);
+    sandbox.run("rldb inspect model.onnx").exits(2).says(&["'a'", "'b'", "--action-output"]);
     assert!(inspect(&model, "--action-output b")["warnings"].to_string().contains("--state"));
     assert_eq!(inspect(&model, "--state sum_in=a")["warnings"], json!([]));
 }
@@ -154,7 +151,13 @@ fn a_graph_that_samples_is_flagged() {
 #[test]
 fn an_override_that_names_nothing_lists_the_choices() {
     let sandbox = Sandbox::default();
-    for flags in ["--input-name nope", "--action-output nope", "--state nope=action"] {
+    for flags in [
+        "--input-name nope",
+        "--action-output nope",
+        "--state nope=action",
+        "--scores-output nope",
+        "--episode-start-input nope",
+    ] {
         sandbox
             .run(&format!("rldb inspect pendulum.onnx {flags}"))
             .exits(2)

@@ -26,6 +26,8 @@ mod remote;
 mod replacing;
 mod report;
 mod report_answers;
+mod role_inference;
+mod roles;
 mod sampling;
 mod self_checks;
 mod signals;

@@ -11,14 +11,14 @@ use rldb_tests::models::{self, floats, tensor};
 use rldb_tests::{Sandbox, built, in_repository};
 use serde_json::{Value, json};
 
-struct Server {
+pub struct Server {
     process: Child,
     /// gRPC, ZeroMQ and WebSocket.
-    addresses: Vec<String>,
+    pub addresses: Vec<String>,
 }
 
 impl Server {
-    fn start(sandbox: &Sandbox, arguments: &str) -> Server {
+    pub fn start(sandbox: &Sandbox, arguments: &str) -> Server {
         let mut command = Command::new(built("rldb-net"));
         command.arg("serve").args(arguments.split(' ')).current_dir(sandbox.path(""));
         command.args(["grpc", "zmq", "ws"].map(|scheme| format!("--listen={scheme}://:0")));

@@ -12,7 +12,7 @@ use rldb_quantize::{Calibrated, Mode, Network, Ranges, adapt};
 use rldb_tensor::{DataType, Tensor};
 
 fn prepared(model: &Model) -> Result<Model> {
-    let signature = Signature::of(model, &Overrides::default())?;
+    let signature = Signature::first_reading(model, &Overrides::default())?;
     let shapes = signature.input_shapes(signature.batch.only_size().unwrap_or(2), &[])?;
     model.prepared(&shapes, &Vec::from_iter(model.outputs().iter().map(|port| &*port.name)))
 }

@@ -60,9 +60,8 @@ fn prepared(request: &LoadRequest<'_>) -> Result<rldb_onnx::Model> {
     };
     let shapes = match model.inputs().iter().map(|port| port.fixed_shape()).collect() {
         Some(shapes) => shapes,
-        None => {
-            Signature::of(&model, &Overrides::default())?.input_shapes(request.batch_size, &[])?
-        }
+        None => Signature::first_reading(&model, &Overrides::default())?
+            .input_shapes(request.batch_size, &[])?,
     };
     let outputs: Vec<&str> = model.outputs().iter().map(|port| port.name.as_str()).collect();
     Ok(model.prepared(&shapes, &outputs)?.with_outputs_as_listed())

@@ -102,7 +102,7 @@ impl Layout {
         let is_dynamic = description["batch"] == "dynamic";
         let listed = description.get_mut("inputs").and_then(Value::as_array_mut);
         let listed = listed.context("its description lists no inputs")?;
-        let is_state = |input: &Value| input["role"] == "state";
+        let is_state = |input: &Value| input["role"] == "state" || input["role"] == "episode_start";
         let mut layout = Layout {
             state_is_on_server: options.state_is_on_server == Some(true)
                 && listed.iter().any(is_state),

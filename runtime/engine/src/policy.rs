@@ -2,22 +2,34 @@
 
 use anyhow::{Result, ensure};
 use rldb_abi::host::{Model, Session};
+use rldb_tensor::Tensor;
 
 /// Which tensors do what, by their index in the loaded model.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Wiring {
     /// Pairs of an output and the input that it feeds.
     pub states: Vec<(usize, usize)>,
+    /// The inputs that are 1 at an episode's first step, and then 0.
+    pub starts: Vec<usize>,
     pub actions: Vec<usize>,
+}
+
+impl Wiring {
+    /// The inputs that hold the episode so far.
+    pub fn carried(&self) -> impl Iterator<Item = usize> {
+        self.states.iter().map(|&(_, input)| input).chain(self.starts.iter().copied())
+    }
 }
 
 pub struct Policy {
     session: Session,
     wiring: Wiring,
+    /// For each of the wiring's `starts`, ones in its own type.
+    raised_flags: Vec<Tensor>,
 }
 
 impl Policy {
-    /// The state starts at zero.
+    /// It is at the start of an episode.
     pub fn new(model: Model, wiring: Wiring) -> Result<Policy> {
         for &(output, input) in &wiring.states {
             let (output, input) = (&model.outputs()[output], &model.inputs()[input]);
@@ -31,7 +43,12 @@ impl Policy {
                 input.shape
             );
         }
-        Ok(Policy { session: model.bind()?, wiring })
+        let flags = wiring.starts.iter().map(|&input| &model.inputs()[input]);
+        let raised_flags = flags.map(|flag| Tensor::filled(flag.data_type, &flag.shape, 1.0));
+        let raised_flags = raised_flags.collect::<Result<_>>()?;
+        let mut policy = Policy { session: model.bind()?, wiring, raised_flags };
+        policy.reset_inputs();
+        Ok(policy)
     }
 
     /// Runs on what the inputs hold now, and carries the state on. It allocates nothing.
@@ -41,15 +58,26 @@ impl Policy {
         for &(output, input) in &self.wiring.states {
             self.session.feed_back(output, input);
         }
+        for &input in &self.wiring.starts {
+            self.session.input_mut(input).fill(0);
+        }
         Ok(())
     }
 
     /// Starts a new episode.
     pub fn reset(&mut self) -> rldb_abi::Result<()> {
+        self.reset_inputs();
+        self.session.reset()
+    }
+
+    /// As [`Policy::reset`], but any state that the backend keeps to itself stays.
+    pub fn reset_inputs(&mut self) {
         for &(_, input) in &self.wiring.states {
             self.session.input_mut(input).fill(0);
         }
-        self.session.reset()
+        for (&input, flags) in self.wiring.starts.iter().zip(&self.raised_flags) {
+            self.session.input_mut(input).copy_from_slice(flags.bytes());
+        }
     }
 
     pub fn wiring(&self) -> &Wiring {

@@ -3,6 +3,7 @@
 //! Internal to rldb. Pickles are read as data: nothing that a file names is imported or called.
 
 mod archive;
+mod clip;
 mod d3rlpy;
 mod formats;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+pub use clip::{built_in, with_clip};
 pub use formats::Format;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
@@ -41,10 +43,13 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn changes_the_graph(&self) -> bool {
-        let has_bounds = self.action_low.is_some() || self.action_high.is_some();
-        has_bounds
-            || self.algo.is_some()
+    pub fn has_bounds(&self) -> bool {
+        self.action_low.is_some() || self.action_high.is_some()
+    }
+
+    /// Whether they ask for what cannot be done to a finished graph.
+    pub fn needs_the_trained_policy(&self) -> bool {
+        self.algo.is_some()
             || self.opset.is_some()
             || matches!(self.vecnormalize, Statistics::File(_))
     }

@@ -26,8 +26,11 @@ pub struct Settings {
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.backends.require_one()?;
     let output = settings.output.clone().map(OutputFile::new).transpose()?;
-    let model = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    let model = ModelFile::open_with_any_roles(job, &settings.model, &settings.model_options)?;
     let observations = ObservationFile::read(job, &settings.observations, &model)?;
+    if !observations.holds_calls() {
+        model.check_roles()?;
+    }
     if let Some(output) = &output {
         model
             .files
@@ -39,10 +42,14 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Some(mut runner) = settings.backends.start(job, &model, &plan)?.pop() else {
         return Ok(());
     };
-    let arrays: Vec<(String, Tensor)> = match observations.run(&mut runner, &model) {
+    let mut arrays: Vec<(String, Tensor)> = match observations.run(&mut runner, &model) {
         Ok(results) => results.into_iter().map(|result| (result.key, result.values)).collect(),
         Err(error) => return job.fail(&error, Some(&runner.backend.id), None),
     };
+    // The other formats hold one array, which is the whole action and not its heads.
+    if output.as_ref().is_some_and(|file| file.path().extension().is_none_or(|end| end != "npz")) {
+        arrays.retain(|(key, _)| !key.starts_with("actions."));
+    }
 
     runner.warnings.extend(observations.warnings());
     for (key, values) in &arrays {

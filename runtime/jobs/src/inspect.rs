@@ -82,9 +82,7 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
         fill!(record::Model { path: file.id.path.clone(), size_bytes: file.id.size_bytes });
     described.algo = file.metadata(metadata::ALGO).map(String::from);
     described.env_id = file.metadata(metadata::ENV_ID).map(String::from);
-    let built_in = file.json_metadata(metadata::BUILT_IN).unwrap_or_default();
-    let steps = built_in.as_array().into_iter().flatten();
-    described.built_in = steps.filter_map(|step| Some(step.as_str()?.to_owned())).collect();
+    described.built_in = rldb_import::built_in(file.metadata(metadata::BUILT_IN));
     let Some(Graph { model, signature }) = file.graph() else { return described };
     let proto = model.proto();
     let producer = format!("{} {}", proto.producer_name, proto.producer_version);
@@ -136,8 +134,12 @@ fn add_signature(model: &mut record::Model, signature: &Signature) {
         tensor.fed_from = input.role.fed_from().map(String::from);
         tensor
     });
-    let outputs =
-        signature.outputs.iter().map(|output| tensor(&output.port, Some(output.role.name())));
+    let outputs = signature.outputs.iter().map(|output| {
+        let mut tensor = tensor(&output.port, Some(output.role.name()));
+        tensor.action_part = signature.action_part(output);
+        tensor.holds_scores = output.is_scores_in_place_of_action().then_some(true);
+        tensor
+    });
     let batch = match signature.batch {
         Batch::Dynamic => "dynamic",
         Batch::Fixed(_) => "fixed",

@@ -81,9 +81,9 @@ impl Label {
 
     /// The export's doubts about the tensors' roles end when the user gives them.
     pub fn warnings(&self, overrides: &Overrides) -> Vec<String> {
-        let Overrides { input_name, action_output, states } = overrides;
+        let Overrides { input_name, action_outputs, states, .. } = overrides;
         let is_settled = |warning: &str| {
-            (action_output.is_some() && warning.contains("--action-output"))
+            (!action_outputs.is_empty() && warning.contains("--action-output"))
                 || ((input_name.is_some() || !states.is_empty()) && warning.contains("--state"))
         };
         let all = self.list("warnings").iter().filter_map(Value::as_str);
@@ -119,12 +119,27 @@ impl Label {
     /// Adds the roles that the graph showed, where the user has not given others.
     pub fn add_roles(&self, overrides: &mut Overrides) {
         let text = |value: &Value| value.as_str().map(String::from);
-        let mut actions =
-            self.list("outputs").iter().filter(|output| output["role"].as_str() == Some("action"));
-        // An action in several parts is found by their names alone.
-        if let (Some(only), None, None) = (actions.next(), actions.next(), &overrides.action_output)
-        {
-            overrides.action_output = text(&only["name"]);
+        let named = |side: &str, role: &str| -> Vec<String> {
+            let mut own: Vec<&Value> = self.list(side).iter().collect();
+            own.retain(|tensor| tensor["role"].as_str() == Some(role));
+            own.sort_by_key(|tensor| tensor["action_part"].as_u64());
+            own.into_iter().filter_map(|tensor| text(&tensor["name"])).collect()
+        };
+        if overrides.action_outputs.is_empty() {
+            overrides.action_outputs = named("outputs", "action");
+            // Another action may read other inputs.
+            overrides.unused_inputs = named("inputs", "unused");
+        }
+        if overrides.scores_outputs.is_empty() {
+            let outputs = self.list("outputs").iter();
+            let in_place = outputs.filter(|output| output["holds_scores"].as_bool() == Some(true));
+            overrides.scores_outputs = named("outputs", "scores");
+            overrides.scores_outputs.extend(in_place.filter_map(|output| text(&output["name"])));
+        }
+        if overrides.episode_start_input.is_none() {
+            let start = named("inputs", "episode_start").pop();
+            overrides.episode_start_input =
+                start.filter(|name| overrides.input_name.as_ref() != Some(name));
         }
         if overrides.states.is_empty() && overrides.input_name.is_none() {
             for input in self.list("inputs") {

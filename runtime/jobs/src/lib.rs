@@ -48,5 +48,5 @@ pub use rldb_measure::Tolerance;
 pub use rldb_measure::judge::RewardTolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;
-pub use rows::{convert, output_batch_axis};
+pub use rows::{convert, join_heads, output_batch_axis};
 pub use selection::{BackendOption, Backends, Choice};

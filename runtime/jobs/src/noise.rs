@@ -24,6 +24,8 @@ impl Runner {
         let mut random = Pcg64::seed_from_u64(seed ^ (index as u64).rotate_right(16));
         let draw = || match data_type {
             _ if input.role == InputRole::Mask => 1.0,
+            _ if input.role == InputRole::Unused => 0.0,
+            _ if input.role == InputRole::EpisodeStart => u8::from(random.random::<bool>()).into(),
             DataType::U8 if !input.is_index => random.random::<u8>().into(),
             _ if data_type.is_float() && !input.is_index => random.sample(StandardNormal),
             _ => u8::from(random.random::<bool>()).into(),

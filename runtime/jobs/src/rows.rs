@@ -1,7 +1,7 @@
 //! Between rows, one for each observation, and the tensors of a model with any kind of batch axis.
 
 use anyhow::{Context, Result, ensure};
-use rldb_onnx::signature::{Batch, InputRole, OutputRole, Signature, same_but_for_ones};
+use rldb_onnx::signature::{Batch, OutputRole, Signature, same_but_for_ones};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::runner::Runner;
@@ -42,6 +42,18 @@ pub fn convert(tensor: &Tensor, to: DataType) -> Result<Tensor> {
         Some((value, _)) => anyhow::bail!("it takes {to}, which cannot hold the value {value}"),
         None => Ok(converted),
     }
+}
+
+/// The heads of an action as one, with a flat row for each of `rows`. Heads of several types become
+/// float32.
+pub fn join_heads(heads: &[&Tensor], rows: usize) -> Result<Tensor> {
+    let mut types = heads.iter().map(|head| head.data_type());
+    let shared = types.next().filter(|&first| types.all(|other| other == first));
+    let flat = |head: &&Tensor| {
+        head.cast(shared.unwrap_or(DataType::F32))?.reshaped(&[rows, head.len() / rows])
+    };
+    let flat = heads.iter().map(flat).collect::<Result<Vec<_>>>()?;
+    Tensor::concat(&flat.iter().collect::<Vec<_>>(), 1)
 }
 
 impl Runner {
@@ -108,8 +120,7 @@ impl Runner {
     pub fn act_on_rows(&mut self, rows: &Rows, starts: &[bool], alone: bool) -> Result<Rows> {
         let (count, size) = (starts.len(), self.batch_size);
         let is_carried = |(index, input): (usize, &rldb_onnx::signature::Input)| {
-            matches!(input.role, InputRole::State { .. })
-                && !rows.iter().any(|(fed, _)| *fed == index)
+            input.role.is_carried() && !rows.iter().any(|(fed, _)| *fed == index)
         };
         let copies = if alone || self.signature.inputs.iter().enumerate().any(is_carried) {
             size

@@ -46,7 +46,8 @@ pub struct Model {
     pub algo: Option<String>,
     /// The environment that it was trained in.
     pub env_id: Option<String>,
-    /// What an exported graph does around the network, in order.
+    /// What an exported graph does around the network, in order. For a file of another exporter,
+    /// the first step is `unknown`.
     pub built_in: Vec<String>,
     /// From `export`: the source.
     pub exported_from: Option<String>,
@@ -78,13 +79,17 @@ pub struct Tensor {
     pub shape: Option<Vec<Option<usize>>>,
     /// The shape with its open axes named, such as `[batch, 4]`.
     pub shape_text: Option<String>,
-    /// An input is `observation`, `mask` or `state`; an output `action`, `scores`, `state` or
-    /// `other`.
+    /// An input is `observation`, `mask`, `state`, `episode_start` or `unused`; an output `action`,
+    /// `scores`, `state` or `other`.
     pub role: Option<String>,
     /// Counted from 0.
     pub batch_axis: Option<usize>,
     /// For a state input: the output that feeds it.
     pub fed_from: Option<String>,
+    /// For an action that comes in several outputs: this one's place among them, counted from 0.
+    pub action_part: Option<usize>,
+    /// True for an action output that `--scores-output` declares to hold scores, not the choice.
+    pub holds_scores: Option<bool>,
 }
 
 /// Kind `inference`: a model's outputs for a file of observations.

@@ -1,16 +1,19 @@
 //! What each input and output of a policy is for, and where its batch axis is.
 
+mod action;
 mod batch;
+mod lineage;
 mod names;
 mod roles;
 mod running;
+mod state;
 mod traces;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 pub use batch::{Batch, same_but_for_ones};
 use rldb_tensor::MAX_RANK;
 
-use crate::{Model, Port, broken_weights};
+use crate::{Dim, Model, Port, broken_weights, shape_text};
 
 // Each input is held against each output, by name and by shape.
 const MAX_INPUTS: usize = 256;
@@ -26,6 +29,10 @@ pub enum InputRole {
     State {
         output: String,
     },
+    /// 1 at an episode's first step, and then 0.
+    EpisodeStart,
+    /// The action never reads it, so it is zero unless it is given.
+    Unused,
 }
 
 impl InputRole {
@@ -34,7 +41,14 @@ impl InputRole {
             InputRole::Observation => "observation",
             InputRole::Mask => "mask",
             InputRole::State { .. } => "state",
+            InputRole::EpisodeStart => "episode_start",
+            InputRole::Unused => "unused",
         }
+    }
+
+    /// Whether it follows from the episode's earlier steps, so that whoever runs the policy sets it.
+    pub fn is_carried(&self) -> bool {
+        matches!(self, InputRole::State { .. } | InputRole::EpisodeStart)
     }
 
     /// The output that a state comes from.
@@ -88,11 +102,23 @@ pub struct Output {
     pub role: OutputRole,
     /// It depends on random numbers.
     pub is_sampled: bool,
+    is_declared_as_scores: bool,
 }
 
 impl Output {
+    /// One that is no part of the policy.
+    pub fn other(port: Port) -> Output {
+        Output { port, role: OutputRole::Other, is_sampled: false, is_declared_as_scores: false }
+    }
+
+    /// By its exporter, or by the user.
     pub fn is_named_as_scores(&self) -> bool {
-        names::is_scores(&self.port.name)
+        self.is_declared_as_scores || names::is_scores(&self.port.name)
+    }
+
+    /// The user says that the model ends at these scores, so that its action is the best of them.
+    pub fn is_scores_in_place_of_action(&self) -> bool {
+        self.role == OutputRole::Action && self.is_declared_as_scores
     }
 }
 
@@ -100,7 +126,12 @@ impl Output {
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub input_name: Option<String>,
-    pub action_output: Option<String>,
+    /// The action's heads, in the order in which they are joined.
+    pub action_outputs: Vec<String>,
+    pub scores_outputs: Vec<String>,
+    pub episode_start_input: Option<String>,
+    /// Only a graph shows these, so they come from the description of an engine or a server.
+    pub unused_inputs: Vec<String>,
     /// Pairs of an input and the output that feeds it.
     pub states: Vec<(String, String)>,
 }
@@ -115,10 +146,21 @@ pub struct Signature {
     pub batch: Batch,
     /// What the user should check, each with its remedy: guessed roles, and broken weights.
     pub doubts: Vec<String>,
+    /// The names of the action's outputs, in the order in which they are joined.
+    heads: Vec<String>,
+    /// Why the action is only one of several plausible readings, with the remedy.
+    ambiguity: Option<String>,
 }
 
 impl Signature {
+    /// Fails where the action could be one output as well as another.
     pub fn of(model: &Model, overrides: &Overrides) -> Result<Signature> {
+        let signature = Signature::first_reading(model, overrides)?;
+        signature.check_unambiguous().map(|()| signature)
+    }
+
+    /// For work that treats all outputs alike, to which it is no matter which one is the action.
+    pub fn first_reading(model: &Model, overrides: &Overrides) -> Result<Signature> {
         let (inputs, outputs) = (model.inputs(), model.outputs());
         check_limits(inputs, outputs)?;
         let mut signature = roles::infer(inputs, outputs, &traces::Traces::of(model), overrides)?;
@@ -134,16 +176,41 @@ impl Signature {
         overrides: &Overrides,
     ) -> Result<Signature> {
         check_limits(inputs, outputs)?;
-        roles::infer(inputs, outputs, &traces::Traces::of_metadata(metadata), overrides)
+        let traces = traces::Traces::of_metadata(metadata);
+        let signature = roles::infer(inputs, outputs, &traces, overrides)?;
+        signature.check_unambiguous().map(|()| signature)
     }
 
+    pub fn check_unambiguous(&self) -> Result<()> {
+        match &self.ambiguity {
+            Some(ambiguity) => bail!("{ambiguity}"),
+            None => Ok(()),
+        }
+    }
+
+    /// In the order of [`Signature::output_indices`].
     pub fn outputs_with(&self, role: OutputRole) -> impl Iterator<Item = &Output> {
-        self.outputs.iter().filter(move |output| output.role == role)
+        self.output_indices(role).into_iter().map(|index| &self.outputs[index])
     }
 
+    /// Whether a step's action depends on its place in the episode.
     pub fn is_recurrent(&self) -> bool {
-        self.inputs.iter().any(|input| matches!(input.role, InputRole::State { .. }))
+        self.inputs.iter().any(|input| input.role.is_carried())
     }
+
+    fn observations(&self) -> impl Iterator<Item = (usize, &Input)> {
+        self.inputs.iter().enumerate().filter(|(_, input)| input.role == InputRole::Observation)
+    }
+}
+
+fn describe(port: &Port) -> String {
+    format!("'{}' ({} {})", port.name, port.data_type, shape_text(port.dims()))
+}
+
+/// For each observation, where the first axis may be an open batch.
+fn holds_one_value(port: &Port) -> bool {
+    let is_one = |(axis, dim): (usize, &Dim)| dim.fixed().map_or(axis == 0, |length| length == 1);
+    port.shape.as_ref().is_some_and(|dims| dims.iter().enumerate().all(is_one))
 }
 
 fn check_limits(inputs: &[Port], outputs: &[Port]) -> Result<()> {

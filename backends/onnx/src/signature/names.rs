@@ -25,7 +25,22 @@ pub(super) fn is_observation(name: &str) -> bool {
 }
 
 pub(super) fn is_mask(name: &str) -> bool {
-    has_word(name, &["mask", "masks"]) && has_word(name, &["action", "actions", "act"])
+    has_word(name, &["mask", "masks"]) && has_word(name, ACTION)
+}
+
+/// True at an episode's first step, as sb3-contrib, Dreamer and TorchRL name it.
+pub(super) fn is_episode_start(name: &str) -> bool {
+    let names = ["episodestart", "episodestarts", "newepisode", "isfirst", "isinit"];
+    names.contains(&&*without_in(name))
+}
+
+/// In a model with no state to clear, these are as likely to be observed.
+pub(super) fn may_be_episode_start(name: &str) -> bool {
+    ["reset", "resets", "done", "dones", "first", "start", "starts"].contains(&&*without_in(name))
+}
+
+fn without_in(name: &str) -> String {
+    words(name).into_iter().filter(|word| !["in", "input", "flag"].contains(&&**word)).collect()
 }
 
 pub(super) fn is_scores(name: &str) -> bool {
@@ -51,6 +66,9 @@ pub(super) fn are_in_and_out(input: &str, output: &str) -> bool {
     input.strip_suffix("_in").is_some_and(|stem| output.strip_suffix("_out") == Some(stem))
 }
 
+/// These words mark the end of a state that comes out of a step.
+const AFTER: &[&str] = &["out", "outs", "output", "next", "new", "present", "final"];
+
 /// Whether the names are two ends of one state: `h_in` and `h_out`, `carry` and `next_carry`,
 /// `h0` and `hn`.
 pub(super) fn are_state_pair(input: &str, output: &str) -> bool {
@@ -59,7 +77,7 @@ pub(super) fn are_state_pair(input: &str, output: &str) -> bool {
         parts.filter(|part| !markers.contains(&part.as_str())).collect()
     };
     let before = stem(input, &["in", "ins", "input", "prev", "past", "initial"]);
-    let after = stem(output, &["out", "outs", "output", "next", "new", "present", "final"]);
+    let after = stem(output, AFTER);
     let is_pytorch_pair = ["h", "c"].iter().any(|state| {
         let ends_in = |stem: &str, endings: &[&str]| {
             stem.strip_prefix(state).is_some_and(|end| endings.contains(&end))
@@ -70,35 +88,129 @@ pub(super) fn are_state_pair(input: &str, output: &str) -> bool {
     is_pytorch_pair || (before == after && before.contains(|c: char| c.is_ascii_alphabetic()))
 }
 
+/// The ends of PyTorch's recurrent state: `h_out`, `cn`, `h_t`.
+fn is_pytorch_state(name: &str) -> bool {
+    let stem = words(name).into_iter().filter(|word| !AFTER.contains(&&**word)).collect::<String>();
+    stem.strip_prefix(['h', 'c']).is_some_and(|end| ["", "n", "t", "x", "y"].contains(&end))
+}
+
+/// An exporter made it up: `36`, `output_1`, `linear_5`, `y`.
+pub(super) fn is_made_up(name: &str) -> bool {
+    name.len() == 1 || name.contains(|letter: char| letter.is_ascii_digit())
+}
+
+const ACTION: &[&str] = &["action", "actions", "act"];
+/// With these, a name still stands for the whole action.
+#[rustfmt::skip]
+const FORMS: &[&str] = &[
+    "out", "output", "outputs", "next", "final", "policy", "actor", "agent", "mu", "mean", "mode",
+    "deterministic", "stochastic", "sample", "sampled", "greedy", "best", "raw", "scaled", "unscaled",
+    "clipped", "unclipped", "normalized", "normalised", "unnormalized", "denormalized", "processed",
+    "squashed", "pred", "predicted", "chunk", "sequence",
+];
+
+/// What a motor is told, as in `joint_targets`, `wheel_vel` or `gripper`.
+#[rustfmt::skip]
+pub(super) fn is_drive(name: &str) -> bool {
+    has_word(name, &[
+        "joint", "joints", "dof", "motor", "motors", "actuator", "actuators", "torque", "torques",
+        "effort", "efforts", "target", "targets", "ctrl", "control", "controls", "arm", "arms", "leg",
+        "legs", "wheel", "wheels", "gripper", "steer", "steering", "throttle", "brake", "thrust", "kp",
+        "kd", "stiffness", "damping",
+    ])
+}
+
+/// A critic's value, or a property of the action's distribution.
+#[rustfmt::skip]
+fn is_statistic(name: &str) -> bool {
+    has_word(name, &[
+        "value", "values", "v", "baseline", "critic", "vf", "logstd", "logprob", "stddev", "var",
+        "log", "logp", "prob", "probs", "std", "sigma", "entropy", "shape", "mask", "masks", "noise",
+    ])
+}
+
+/// What a network works out about its surroundings, beside acting on them.
+#[rustfmt::skip]
+fn is_estimate(name: &str) -> bool {
+    has_word(name, &[
+        "est", "estimate", "estimates", "estimated", "estimation", "estimator", "pred", "predicted",
+        "ref", "reference", "aux",
+    ])
+}
+
+/// Neither the action nor the next state.
+pub(super) fn is_side_result(name: &str) -> bool {
+    (is_statistic(name) || is_estimate(name)) && !may_be_state(name)
+}
+
+/// Which part of the action a name stands for: `leg` for both `leg_actions` and `leg_action_mean`,
+/// and `1` for `action_1`. Exporters add the numbers in `action.1` and `action:0` by themselves.
+pub(super) fn action_part(name: &str) -> String {
+    let numbered = name.rsplit_once(['.', ':', '#']).filter(|(_, end)| end.parse::<u32>().is_ok());
+    let parts = parts(numbered.map_or(name, |(own, _)| own), char::is_ascii_alphanumeric);
+    parts
+        .into_iter()
+        .filter(|part| !ACTION.contains(&&**part) && !FORMS.contains(&&**part))
+        .collect()
+}
+
 /// How well a name suggests the action, the best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ActionRank {
+    /// `action` or `actions`.
     Exact,
-    /// ML-Agents' `deterministic_continuous_actions` and `deterministic_discrete_actions`.
+    /// One form of the whole action, such as `clipped_action`.
+    Whole,
+    /// ML-Agents' `deterministic_continuous_actions`, which it gives beside sampled ones.
     DeterministicPart,
-    /// `continuous_actions` and `discrete_actions`, which make one action together.
+    /// `leg_actions`, or `discrete_actions`.
     Part,
-    Mentioned,
     Mean,
+    Drive,
+    /// `raw_action`, which is there to be fed back where the joints' targets are an output too.
+    Raw,
+    /// The name says nothing, or says that these are scores.
     Unmarked,
-    Scores,
     Unlikely,
+    State,
 }
 
 pub(super) fn action_rank(name: &str) -> ActionRank {
-    const NOT_ACTIONS: &[&str] = &[
-        "value", "values", "v", "baseline", "critic", "vf", "logstd", "logprob", "stddev", "var",
-        "log", "logp", "prob", "probs", "std", "sigma", "entropy", "shape", "mask", "masks",
-    ];
-    let words = words(name);
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["action" | "actions"] => ActionRank::Exact,
-        ["deterministic", "continuous" | "discrete", "actions"] => ActionRank::DeterministicPart,
-        ["continuous" | "discrete", "actions"] => ActionRank::Part,
-        _ if is_scores(name) => ActionRank::Scores,
-        _ if has_word(name, NOT_ACTIONS) || is_surely_state(name) => ActionRank::Unlikely,
-        _ if has_word(name, &["action", "actions", "act"]) => ActionRank::Mentioned,
-        _ if has_word(name, &["mu", "mean", "pi", "policy"]) => ActionRank::Mean,
-        _ => ActionRank::Unmarked,
+    let is_past = has_word(name, &["last", "prev", "previous"]);
+    let is_inner = has_word(name, &["latent", "latents", "embedding", "feature", "features"]);
+    // `joint_state` is how ROS names a joint's position and speed.
+    let is_joint_state = is_drive(name) && has_word(name, &["state", "states"]);
+    let is_state = is_surely_state(name) || (may_be_state(name) && !is_joint_state);
+    if is_scores(name) {
+        ActionRank::Unmarked
+    } else if is_state || is_past || is_pytorch_state(name) {
+        ActionRank::State
+    } else if is_statistic(name) || is_inner {
+        ActionRank::Unlikely
+    } else if mentions_action(name) {
+        match action_part(name).is_empty() {
+            true if words(name).len() == 1 => ActionRank::Exact,
+            true if has_word(name, &["raw", "unscaled", "unclipped"]) => ActionRank::Raw,
+            true => ActionRank::Whole,
+            false if has_word(name, &["deterministic"]) => ActionRank::DeterministicPart,
+            false => ActionRank::Part,
+        }
+    } else if is_estimate(name) {
+        ActionRank::Unlikely
+    } else if has_word(name, &["mu", "mean", "pi", "policy"]) {
+        ActionRank::Mean
+    } else if is_drive(name) {
+        ActionRank::Drive
+    } else {
+        ActionRank::Unmarked
     }
+}
+
+pub(super) fn mentions_action(name: &str) -> bool {
+    has_word(name, ACTION)
+}
+
+/// Whether the name says "action" outright.
+pub(super) fn is_action(name: &str) -> bool {
+    matches!(action_rank(name), rank if rank <= ActionRank::Part || rank == ActionRank::Raw)
 }

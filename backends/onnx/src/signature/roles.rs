@@ -1,11 +1,18 @@
 //! Assigns roles: first the user's, then by the graph's structure, by name and by shape.
+//!
+//! The action is found before state is paired by name, since `joint_pos_in` and `joint_pos_out`
+//! are named like the two ends of a state, and are a sensor's reading and a motor's target.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashMap;
 
-use super::names::{self, ActionRank};
+use anyhow::{Context, Result, ensure};
+
 use super::traces::Traces;
-use super::{Batch, Input, InputRole, Output, OutputRole, Overrides, Signature};
-use crate::{Dim, Port, metadata, shape_text};
+use super::{
+    Batch, Input, InputRole, Output, OutputRole, Overrides, Signature, describe, holds_one_value,
+    names, state,
+};
+use crate::{Dim, Port, metadata};
 
 pub(super) fn infer(
     inputs: &[Port],
@@ -26,9 +33,8 @@ pub(super) fn infer(
         is_image: traces.images.contains(port.name.as_str()),
     };
     let output = |port: &Port| Output {
-        port: port.clone(),
-        role: OutputRole::Other,
         is_sampled: traces.sampled.contains(port.name.as_str()),
+        ..Output::other(port.clone())
     };
     let mut signature = Signature {
         inputs: inputs.iter().map(input).collect(),
@@ -36,49 +42,26 @@ pub(super) fn infer(
         main_input: 0,
         batch: Batch::Absent,
         doubts: Vec::new(),
+        heads: Vec::new(),
+        ambiguity: None,
     };
+    signature.follow(overrides, inputs, outputs)?;
 
-    let named_input = overrides.input_name.as_ref();
-    let named_input =
-        named_input.map(|name| find(inputs, name, "--input-name", "input")).transpose()?;
-    if let Some(index) = named_input {
-        signature.inputs[index].role = InputRole::Observation;
-    }
-    if let Some(name) = &overrides.action_output {
-        signature.outputs[find(outputs, name, "--action-output", "output")?].role =
-            OutputRole::Action;
-    }
-    for (input, output) in &overrides.states {
-        let input = find(inputs, input, "--state", "input")?;
-        let output = find(outputs, output, "--state", "output")?;
-        ensure!(
-            can_feed(&outputs[output], &inputs[input]),
-            "--state cannot feed {} from {}; pair tensors of one type and shape",
-            describe(&inputs[input]),
-            describe(&outputs[output])
-        );
-        signature.pair(input, output);
-    }
-    let kept = |name: &str| {
+    let is_observed = |name: &str| {
         traces.observed.contains(name) || overrides.input_name.as_deref() == Some(name)
     };
-    signature.pair_where(&kept, |input, output| {
-        traces.recurrent.get(input).is_some_and(|ends| ends.contains(&output))
-    });
-    signature.pair_where(&kept, names::are_in_and_out);
-    signature.pair_where(&kept, names::are_state_pair);
-    let is_guess = signature.choose_action(traces)?;
-    let by_shape = signature.pair_where(&kept, |input, output| {
-        let is_state = names::may_be_state(input) || traces.recurrent.contains_key(input);
-        is_state && !traces.constant_outputs.contains(output)
-    });
-    for (input, output) in by_shape {
-        signature.doubts.push(format!(
-            "input '{input}' is taken to be state, fed from output '{output}', going by their \
-             shapes; if that is wrong, pass --state IN=OUT or --input-name"
-        ));
+    let is_guess = signature.heads.is_empty();
+    signature.pair_by_structure(traces, &is_observed);
+    if is_guess {
+        signature.guess_action(traces, &is_observed)?;
     }
-    signature.choose_main_input(named_input)?;
+    signature.find_scores();
+    signature.pair_by_name_and_shape(traces, &is_observed);
+    if overrides.episode_start_input.is_none() {
+        signature.find_episode_start(&is_observed);
+    }
+    signature.find_unused(traces, &overrides.unused_inputs, &is_observed);
+    signature.choose_main_input(overrides.input_name.as_deref())?;
     if is_guess {
         signature.doubt_action(traces);
     }
@@ -94,137 +77,118 @@ fn find(ports: &[Port], name: &str, flag: &str, side: &str) -> Result<usize> {
     })
 }
 
-fn describe(port: &Port) -> String {
-    format!("'{}' ({} {})", port.name, port.data_type, shape_text(port.dims()))
-}
-
-fn can_feed(output: &Port, input: &Port) -> bool {
-    let agree = |(a, b): (&Dim, &Dim)| a.fixed().zip(b.fixed()).is_none_or(|(a, b)| a == b);
-    let shapes_agree = match (&output.shape, &input.shape) {
-        (Some(a), Some(b)) if a.len() == b.len() => a.iter().zip(b).all(agree),
-        (Some(a), Some(b)) => {
-            let not_one = |dim: &&Dim| **dim != Dim::Fixed(1);
-            a.iter().filter(not_one).eq(b.iter().filter(not_one))
-        }
-        _ => true,
-    };
-    output.data_type == input.data_type && shapes_agree
-}
-
 impl Signature {
-    fn pair(&mut self, input: usize, output: usize) {
-        let output = &mut self.outputs[output];
-        self.inputs[input].role = InputRole::State { output: output.port.name.clone() };
-        if output.role == OutputRole::Other {
-            output.role = OutputRole::State;
+    /// Gives the roles that the user named.
+    fn follow(&mut self, overrides: &Overrides, inputs: &[Port], outputs: &[Port]) -> Result<()> {
+        if let Some(name) = &overrides.input_name {
+            self.inputs[find(inputs, name, "--input-name", "input")?].role = InputRole::Observation;
         }
-    }
-
-    /// Pairs each free input with a free output where the two match only each other, always
-    /// leaving an observation. Returns the pairs' names.
-    fn pair_where(
-        &mut self,
-        is_kept: &dyn Fn(&str) -> bool,
-        suits: impl Fn(&str, &str) -> bool,
-    ) -> Vec<(String, String)> {
-        let mut matches = Vec::new();
-        let (mut of_input, mut of_output) =
-            (vec![0; self.inputs.len()], vec![0; self.outputs.len()]);
-        for (i, input) in self.observations().filter(|(_, input)| !is_kept(&input.port.name)) {
-            for (o, output) in self.outputs.iter().enumerate() {
-                // `prev_actions` is part of the observation, and may be scaled or clipped.
-                let (from, to) = (&output.port, &input.port);
-                let is_free = output.role == OutputRole::Other
-                    && (names::action_rank(&from.name) > ActionRank::Mentioned
-                        || names::are_in_and_out(&to.name, &from.name));
-                if is_free && can_feed(from, to) && suits(&to.name, &from.name) {
-                    matches.push((i, o));
-                    of_input[i] += 1;
-                    of_output[o] += 1;
-                }
-            }
+        for name in &overrides.action_outputs {
+            let index = find(outputs, name, "--action-output", "output")?;
+            ensure!(!self.heads.contains(name), "--action-output names '{name}' twice; drop one");
+            self.add_head(index);
         }
-        let mut pairs = Vec::new();
-        for &(i, o) in &matches {
-            if (of_input[i], of_output[o]) == (1, 1) && self.observations().count() > 1 {
-                self.pair(i, o);
-                pairs.push((self.inputs[i].port.name.clone(), self.outputs[o].port.name.clone()));
-            }
+        for name in &overrides.scores_outputs {
+            let output = &mut self.outputs[find(outputs, name, "--scores-output", "output")?];
+            ensure!(
+                output.port.data_type.is_float() || names::is_scores(name),
+                "--scores-output names {}, and scores are floats; name the logits or the Q-values",
+                describe(&output.port)
+            );
+            output.is_declared_as_scores = true;
         }
-        pairs
-    }
-
-    fn observations(&self) -> impl Iterator<Item = (usize, &Input)> {
-        self.inputs.iter().enumerate().filter(|(_, input)| input.role == InputRole::Observation)
-    }
-
-    /// Returns whether the action had to be guessed.
-    fn choose_action(&mut self, traces: &Traces<'_>) -> Result<bool> {
-        let is_guess = self.outputs_with(OutputRole::Action).next().is_none();
-        if is_guess {
-            self.guess_action(traces)?;
+        for (input, output) in &overrides.states {
+            let input = find(inputs, input, "--state", "input")?;
+            let output = find(outputs, output, "--state", "output")?;
+            ensure!(
+                state::can_feed(&outputs[output], &inputs[input]),
+                "--state cannot feed {} from {}; pair tensors of one type and shape",
+                describe(&inputs[input]),
+                describe(&outputs[output])
+            );
+            self.pair(input, output);
         }
-        let mut free = self.outputs.iter_mut().filter(|output| output.role == OutputRole::Other);
-        if let Some(scores) = free.find(|output| names::is_scores(&output.port.name)) {
-            scores.role = OutputRole::Scores;
-        }
-        Ok(is_guess)
-    }
-
-    fn guess_action(&mut self, traces: &Traces<'_>) -> Result<()> {
-        let ranked = self.outputs.iter().enumerate().filter_map(|(index, output)| {
-            let name = output.port.name.as_str();
-            let rank = names::action_rank(name);
-            // A user may feed the action back as state.
-            let is_free = output.role == OutputRole::Other || rank == ActionRank::Exact;
-            (is_free && !traces.constant_outputs.contains(name)).then_some((rank, index))
-        });
-        let ranked: Vec<(ActionRank, usize)> = ranked.collect();
-        let Some(&(best, chosen)) = ranked.iter().min() else {
-            bail!("no output depends on an input and is not state; name one with --action-output");
-        };
-        let comes_in_parts = matches!(best, ActionRank::DeterministicPart | ActionRank::Part);
-        for (rank, index) in ranked {
-            if index == chosen || (comes_in_parts && rank == best) {
-                self.outputs[index].role = OutputRole::Action;
-            }
+        if let Some(name) = &overrides.episode_start_input {
+            let input = &mut self.inputs[find(inputs, name, "--episode-start-input", "input")?];
+            ensure!(
+                input.role.fed_from().is_none() && overrides.input_name.as_ref() != Some(name),
+                "--episode-start-input names '{name}', which --state or --input-name does too; \
+                 drop one"
+            );
+            input.role = InputRole::EpisodeStart;
         }
         Ok(())
     }
 
-    /// The outputs that have no role, and are not constant.
-    fn loose_outputs<'a>(&'a self, traces: &'a Traces<'_>) -> impl Iterator<Item = &'a Port> {
-        let ports = self.outputs_with(OutputRole::Other).map(|output| &output.port);
-        ports.filter(|port| !traces.constant_outputs.contains(port.name.as_str()))
+    pub(super) fn add_head(&mut self, output: usize) {
+        self.outputs[output].role = OutputRole::Action;
+        self.heads.push(self.outputs[output].port.name.clone());
     }
 
-    /// A name that says "action" outright is doubted only beside another that does.
-    fn doubt_action(&mut self, traces: &Traces<'_>) {
-        let Some(chosen) = self.outputs_with(OutputRole::Action).next().map(|o| &o.port.name)
-        else {
-            return;
+    /// Those that the user declared. Otherwise the first that is named so, or one for each head.
+    fn find_scores(&mut self) {
+        let is_declared = self.outputs.iter().any(|output| output.is_declared_as_scores);
+        let is_scores = |output: &&mut Output| match is_declared {
+            true => output.is_declared_as_scores,
+            false => output.is_named_as_scores(),
         };
-        let is_plain = names::action_rank(chosen) <= ActionRank::Part;
-        let scores = self.outputs_with(OutputRole::Scores).map(|output| &output.port);
-        let rivals: Vec<&str> =
-            (self.loose_outputs(traces).chain(scores).map(|port| port.name.as_str()))
-                .filter(|name| !is_plain || names::action_rank(name) <= ActionRank::Mentioned)
-                .collect();
-        if !rivals.is_empty() {
-            self.doubts.push(format!(
-                "output '{chosen}' is taken to be the action, rather than '{}'; if that is wrong, \
-                 pass --action-output",
-                rivals.join("' or '")
-            ));
+        let free = self.outputs.iter_mut().filter(|output| output.role == OutputRole::Other);
+        let mut scores: Vec<&mut Output> = free.filter(is_scores).collect();
+        if !is_declared && scores.len() != self.heads.len() {
+            scores.truncate(1);
+        }
+        scores.into_iter().for_each(|output| output.role = OutputRole::Scores);
+    }
+
+    fn find_episode_start(&mut self, is_observed: &dyn Fn(&str) -> bool) {
+        let has_state = self.is_recurrent();
+        let is_start = |Port { name, .. }: &Port| names::is_episode_start(name);
+        let may_be_start = |port: &Port| {
+            has_state && names::may_be_episode_start(&port.name) && holds_one_value(port)
+        };
+        let found = self.observations().find(|(_, Input { port, .. })| {
+            !is_observed(&port.name) && (is_start(port) || may_be_start(port))
+        });
+        if let Some((index, _)) = found.filter(|_| self.observations().count() > 1) {
+            self.inputs[index].role = InputRole::EpisodeStart;
         }
     }
 
-    fn choose_main_input(&mut self, named: Option<usize>) -> Result<()> {
+    /// `known` are those that an engine's or a server's description lists.
+    fn find_unused(
+        &mut self,
+        traces: &Traces<'_>,
+        known: &[String],
+        is_observed: &dyn Fn(&str) -> bool,
+    ) {
+        let acting = [OutputRole::Action, OutputRole::Scores].into_iter();
+        let acting = acting.flat_map(|role| self.outputs_with(role));
+        let acting: Vec<&str> = acting.map(|output| output.port.name.as_str()).collect();
+        let states: HashMap<&str, &str> = (self.inputs.iter())
+            .filter_map(|input| Some((input.port.name.as_str(), input.role.fed_from()?)))
+            .collect();
+        let read = traces.lineage.as_ref().map(|lineage| lineage.read_by(&acting, &states));
+        let is_unread = |name: &String| match &read {
+            Some(read) => !read.contains(name.as_str()),
+            None => known.contains(name),
+        };
+        // An action that ignores its observation is a broken export, which a check has to see.
+        let is_meant = |name: &str| is_observed(name) || names::is_observation(name);
+        let (unread, read): (Vec<_>, Vec<_>) =
+            self.observations().partition(|(_, input)| is_unread(&input.port.name));
+        let unused = unread.iter().filter(|(_, input)| !is_meant(&input.port.name));
+        let unused: Vec<usize> = unused.map(|&(index, _)| index).collect();
+        if !read.is_empty() {
+            unused.into_iter().for_each(|index| self.inputs[index].role = InputRole::Unused);
+        }
+    }
+
+    fn choose_main_input(&mut self, named: Option<&str>) -> Result<()> {
         let merit = |&(index, input): &(usize, &Input)| {
             let lengths = input.port.dims().iter().filter_map(Dim::fixed);
             let size = lengths.fold(1, usize::saturating_mul);
             (
-                Some(index) == named,
+                Some(input.port.name.as_str()) == named,
                 input.port.name != metadata::NOISE_INPUT,
                 names::is_observation(&input.port.name),
                 size,
@@ -232,32 +196,18 @@ impl Signature {
             )
         };
         let main = self.observations().max_by_key(merit).map(|(index, _)| index);
-        self.main_input = main.context("no input is left to be the observation; check --state")?;
+        self.main_input = main.context(
+            "no input is left to be the observation; check --state and --episode-start-input",
+        )?;
         Ok(())
     }
 
-    fn doubt_unpaired_state(&mut self, traces: &Traces<'_>) {
-        let looks_like_state = |input: &Port| {
-            let mut outputs = self.loose_outputs(traces);
-            names::is_surely_state(&input.name)
-                || traces.recurrent.contains_key(input.name.as_str())
-                || outputs.any(|output| {
-                    names::action_rank(&output.name) > ActionRank::Mentioned
-                        && can_feed(output, input)
-                })
-        };
-        let observed: Vec<&Port> = self.observations().map(|(_, input)| &input.port).collect();
-        let suspects: Vec<&str> = observed
-            .iter()
-            .filter(|port| looks_like_state(port) && !traces.observed.contains(&*port.name))
-            .map(|port| &*port.name)
-            .collect();
-        if observed.len() > 1 && !suspects.is_empty() {
-            self.doubts.push(format!(
-                "'{}' may be recurrent state, but is not carried between steps, since no output is \
-                 sure to feed it; if it is state, pass --state IN=OUT",
-                suspects.join("' or '")
-            ));
-        }
+    /// The outputs that have no role, and are not constant.
+    pub(super) fn loose_outputs<'a>(
+        &'a self,
+        traces: &'a Traces<'_>,
+    ) -> impl Iterator<Item = &'a Port> {
+        let ports = self.outputs_with(OutputRole::Other).map(|output| &output.port);
+        ports.filter(|port| !traces.constant_outputs.contains(port.name.as_str()))
     }
 }

@@ -1,8 +1,10 @@
 //! A signature beside the tensors that a backend describes once it has loaded the model.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, ensure};
 
-use super::{InputRole, OutputRole, Signature};
+use super::{InputRole, Output, OutputRole, Signature};
 use crate::{Model, Port};
 
 impl Signature {
@@ -18,8 +20,35 @@ impl Signature {
         Some(signature)
     }
 
+    /// In the graph's order, but for the action's heads, which are in the order that joins them.
     pub fn output_indices(&self, role: OutputRole) -> Vec<usize> {
-        (0..self.outputs.len()).filter(|&index| self.outputs[index].role == role).collect()
+        let mut indices: Vec<usize> =
+            (0..self.outputs.len()).filter(|&index| self.outputs[index].role == role).collect();
+        if role == OutputRole::Action {
+            indices.sort_by_cached_key(|&index| self.action_part(&self.outputs[index]));
+        }
+        indices
+    }
+
+    /// An output's place among the action's heads, if there are several.
+    pub fn action_part(&self, output: &Output) -> Option<usize> {
+        let place = self.heads.iter().position(|head| *head == output.port.name);
+        place.filter(|_| self.heads.len() > 1)
+    }
+
+    pub fn input_indices(&self, role: &InputRole) -> Vec<usize> {
+        (0..self.inputs.len()).filter(|&index| self.inputs[index].role == *role).collect()
+    }
+
+    /// The names of the nodes of `model` that an unused input leads to.
+    pub fn nodes_behind_unused_inputs(&self, model: &Model) -> HashSet<String> {
+        let unused = self.inputs.iter().filter(|input| input.role == InputRole::Unused);
+        let unused = unused.map(|input| input.port.name.as_str());
+        let reached = model.graph().downstream(unused, |_, reached| reached);
+        let nodes = model.graph().nodes.iter();
+        let behind =
+            nodes.filter(|node| node.dependencies().iter().any(|own| reached.contains(own)));
+        behind.map(|node| node.name.clone()).collect()
     }
 
     pub fn action_indices(&self) -> Result<Vec<usize>> {

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::proto::Graph;
+use super::lineage::Lineage;
+use crate::proto::{Graph, Node};
 use crate::{Model, metadata};
 
 #[derive(Default)]
@@ -15,6 +16,10 @@ pub(super) struct Traces<'a> {
     pub observed: HashSet<&'a str>,
     /// Each input that starts a recurrent layer, with the outputs that end the same state.
     pub recurrent: HashMap<&'a str, Vec<&'a str>>,
+    /// Absent where the graph cannot be seen.
+    pub lineage: Option<Lineage<'a>>,
+    /// Our own exports call their action `action`, and every other output is scores or state.
+    pub is_own_export: bool,
 }
 
 const REARRANGING: &[&str] = &[
@@ -41,13 +46,20 @@ impl<'a> Traces<'a> {
 
     pub fn of(model: &'a Model) -> Traces<'a> {
         let graph = model.graph();
-        let (moved, indexed) = (Origins::of(graph, &[]), Origins::of(graph, INDEX_ARITHMETIC));
+        // State may be cleared on its way in, by a flag that marks an episode's start.
+        let wide = model.inputs().iter().filter(|port| !super::holds_one_value(port));
+        let gated: HashSet<&str> = wide.map(|port| port.name.as_str()).collect();
+        let moved = Origins::of(graph, &[], &gated);
+        let indexed = Origins::of(graph, INDEX_ARITHMETIC, &HashSet::new());
         let outputs = || model.outputs().iter().map(|port| port.name.as_str());
         let inputs = model.inputs().iter().map(|port| port.name.as_str());
         let varying = graph.downstream(inputs, |node, reached| reached || node.samples());
         let mut traces = Traces {
             constant_outputs: outputs().filter(|name| !varying.contains(name)).collect(),
             sampled: graph.downstream([], |node, reached| reached || node.samples()),
+            lineage: Some(Lineage::of(graph)),
+            is_own_export: model.proto().producer_name == "rldb"
+                && outputs().next() == Some("action"),
             ..Traces::of_metadata(&|key| model.metadata(key))
         };
         for node in &graph.nodes {
@@ -76,19 +88,29 @@ impl<'a> Traces<'a> {
 struct Origins<'a>(HashMap<&'a str, &'a str>);
 
 impl<'a> Origins<'a> {
-    /// Through rearranging operators, and those named in `through`.
-    fn of(graph: &'a Graph, through: &[&str]) -> Origins<'a> {
+    /// Through rearranging operators and those named in `through`. A `Mul` or a `Where` leads back
+    /// to its operand that comes from one of `gated`, if just one does.
+    fn of(graph: &'a Graph, through: &[&str], gated: &HashSet<&str>) -> Origins<'a> {
         let mut origins = Origins(HashMap::new());
         for node in &graph.nodes {
-            if (REARRANGING.contains(&&*node.op_type) || through.contains(&&*node.op_type))
-                && let Some(origin) = node.input(0).map(|input| origins.get(input))
-            {
-                for output in &node.outputs {
-                    origins.0.insert(output, origin);
+            let origin = match &*node.op_type {
+                op if REARRANGING.contains(&op) || through.contains(&op) => {
+                    node.input(0).map(|input| origins.get(input))
                 }
+                "Mul" | "Where" => origins.only_one_among(node, gated),
+                _ => None,
+            };
+            for (output, origin) in node.outputs.iter().zip(origin.into_iter().cycle()) {
+                origins.0.insert(output, origin);
             }
         }
         origins
+    }
+
+    fn only_one_among(&self, node: &'a Node, wanted: &HashSet<&str>) -> Option<&'a str> {
+        let origins = node.inputs.iter().map(|input| self.get(input));
+        let mut found = origins.filter(|origin| wanted.contains(origin));
+        found.next().filter(|_| found.next().is_none())
     }
 
     fn get(&self, value: &'a str) -> &'a str {

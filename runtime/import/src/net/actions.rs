@@ -5,6 +5,7 @@ use rldb_onnx::build::Value;
 use rldb_tensor::DataType;
 
 use super::{Flow, Net};
+use crate::clip::{DISCRETE, bounds, range_text, uniform};
 
 /// The score that sb3-contrib gives to an action that is not allowed.
 const MASKED_SCORE: f64 = -1e8;
@@ -46,23 +47,8 @@ impl Net<'_> {
 
     pub fn continuous_action(&mut self, flow: &Flow) -> Result<()> {
         let mut action = flow.clone();
-        let (low, high) = (&self.options.action_low, &self.options.action_high);
-        if low.is_some() || high.is_some() {
-            let count = flow.width();
-            let bounds = |given: &Option<Vec<f64>>, open: f64| match given.as_deref() {
-                None => Ok(vec![open; count]),
-                Some(&[only]) => Ok(vec![only; count]),
-                Some(each) if each.len() == count => Ok(each.to_vec()),
-                Some(_) => Err(anyhow::anyhow!(
-                    "it has {count} actions; give --action-low and --action-high one value, or \
-                     {count}"
-                )),
-            };
-            let (low, high) = (bounds(low, f64::NEG_INFINITY)?, bounds(high, f64::INFINITY)?);
-            ensure!(
-                low.iter().zip(&high).all(|(low, high)| low <= high),
-                "--action-low is above --action-high"
-            );
+        if self.options.has_bounds() {
+            let [low, high] = bounds(self.options, flow.width())?;
             action = self.clip_actions(flow, &low, &high)?;
         }
         self.output("action", &action, DataType::F32);
@@ -70,8 +56,7 @@ impl Net<'_> {
     }
 
     fn scores(&mut self, flow: &Flow, count: usize) -> Result<Flow> {
-        let has_bounds = self.options.action_low.is_some() || self.options.action_high.is_some();
-        ensure!(!has_bounds, "its actions are discrete; drop --action-low and --action-high");
+        ensure!(!self.options.has_bounds(), DISCRETE);
         let scores = self.reshape(flow, &[count])?;
         Ok(self.output("scores", &scores, DataType::F32))
     }
@@ -122,16 +107,5 @@ impl Net<'_> {
         let action = self.reshape(&action, shape)?;
         self.output("action", &action, DataType::I64);
         Ok(())
-    }
-}
-
-fn uniform(values: &[f64]) -> Option<f64> {
-    values.first().copied().filter(|first| values.iter().all(|value| value == first))
-}
-
-fn range_text(low: &[f64], high: &[f64]) -> String {
-    match uniform(low).zip(uniform(high)) {
-        Some((low, high)) => format!("[{}, {}]", low as f32, high as f32),
-        None => "their own bounds".to_owned(),
     }
 }

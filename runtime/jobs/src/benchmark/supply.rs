@@ -1,7 +1,6 @@
 //! The inputs that timed runs cycle through.
 
 use anyhow::Result;
-use rldb_onnx::signature::InputRole;
 
 use crate::observations::ObservationFile;
 use crate::rows::Rows;
@@ -13,10 +12,9 @@ const NOISE_BYTES: usize = 128 << 10;
 /// The supply is in the worker's memory, and so in `peak_rss_mb`.
 const FILE_BYTES: usize = 4 << 20;
 
-/// The inputs that are not state.
+/// The inputs that are not carried from step to step.
 fn fed_inputs(runner: &Runner) -> Vec<usize> {
-    let is_fed =
-        |&index: &usize| !matches!(runner.signature.inputs[index].role, InputRole::State { .. });
+    let is_fed = |&index: &usize| !runner.signature.inputs[index].role.is_carried();
     (0..runner.inputs.len()).filter(is_fed).collect()
 }
 
@@ -29,7 +27,7 @@ pub fn most_rows(runner: &Runner) -> usize {
     (FILE_BYTES / step_bytes(runner)).max(2) * runner.batch_size
 }
 
-/// For each input that is not state: its index, and its tensors stacked on a new first axis.
+/// For each input that is fed: its index, and its tensors stacked on a new first axis.
 pub fn make(runner: &mut Runner, file: Option<&ObservationFile>, seed: u64) -> Result<Rows> {
     let stored = file.map_or(Ok(Rows::new()), |file| file.rows_or_noise(runner))?;
     let steps = match stored.first().map(|(_, rows)| rows.shape()[0]) {

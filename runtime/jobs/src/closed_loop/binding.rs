@@ -35,6 +35,8 @@ pub fn bind(
                 ));
                 continue;
             }
+            (InputRole::Unused, _) => continue,
+            (InputRole::EpisodeStart, _) => Source::EpisodeStart,
             (InputRole::Mask, _) => Source::Mask,
             (_, Some(lasting)) if input.port.name == metadata::NOISE_INPUT => {
                 Source::Noise { lasts_an_episode: lasting == "episode" }
@@ -128,7 +130,8 @@ fn parts_for(runner: &Runner, input: usize, spec: &Spec) -> Result<Vec<usize>> {
             let has = if keys.is_empty() { "one array".to_owned() } else { keys.join(", ") };
             bail!(
                 "{} has nothing for input '{name}', since it observes {has}; name the inputs \
-                 after its keys, or for recurrent state pass --state IN=OUT",
+                 after its keys, or for recurrent state pass --state IN=OUT or \
+                 --episode-start-input",
                 spec.id
             )
         }
@@ -177,7 +180,9 @@ pub fn choice_for(runner: &Runner, space: &Space) -> Result<Choice> {
     let outputs = runner.output_indices(OutputRole::Action);
     let is_float = outputs.iter().all(|&index| runner.outputs[index].data_type.is_float());
     if !space.is_discrete {
-        ensure!(is_float, "its actions are discrete, and they are continuous");
+        let is_scores =
+            outputs.iter().any(|&at| runner.signature.outputs[at].is_scores_in_place_of_action());
+        ensure!(is_float && !is_scores, "its actions are discrete, and they are continuous");
         ensure!(given == wanted, "it gives {given} action values, and there are {wanted}");
         return Ok(Choice::AsGiven);
     }

@@ -123,7 +123,7 @@ fn says_it_gives_actions(Contender { model, runner, .. }: &Contender) -> bool {
         ["action", "joint", "torque", "target"].iter().any(|word| name.contains(word))
     });
     is_named
-        || model.options.overrides.action_output.is_some()
+        || !model.options.overrides.action_outputs.is_empty()
         || stated_bounds(model).is_some()
         || model.joint_names().is_some()
 }
@@ -210,11 +210,12 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
         }
     }
     acted.scores.take_if(|_| !set.is_empty());
-    let is_named_scores = runner.signature.outputs[outputs[0]].is_named_as_scores();
+    let is_named_scores =
+        outputs.iter().all(|&index| runner.signature.outputs[index].is_named_as_scores());
     let choice = match space {
         Some(space) => choice_for(runner, space)?,
         None if is_named_scores && !acted.is_discrete && acted.actions[0].len() > 1 => {
-            best_of_all(&acted)
+            best_of_each_head(runner, &outputs, acted.actions[0].len())
         }
         None => Choice::AsGiven,
     };
@@ -224,8 +225,11 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
     Ok(acted)
 }
 
-fn best_of_all(acted: &Acted) -> Choice {
-    Choice::Best(vec![(acted.actions[0].len(), 0.0)])
+/// `width` is that of all the `heads` in one row.
+fn best_of_each_head(runner: &Runner, heads: &[usize], width: usize) -> Choice {
+    let size = |&index: &usize| runner.outputs[index].shape.iter().product::<usize>();
+    let total: usize = heads.iter().map(size).sum();
+    Choice::Best(heads.iter().map(|head| (size(head) * width / total, 0.0)).collect())
 }
 
 /// Takes the actions for scores.

@@ -1,5 +1,6 @@
 //! `rldb export`: one file from a trained policy, from raw observation to final action.
 
+mod clip;
 mod companion;
 mod engine;
 
@@ -11,6 +12,7 @@ use rldb_onnx::Model;
 use rldb_record::{self as record, Body, ModelId, fill};
 use sha2::{Digest, Sha256};
 
+use self::clip::clipped;
 use self::companion::{golden_beside, marked, through_companion};
 pub use self::engine::EngineSettings;
 use crate::label::Label;
@@ -126,6 +128,9 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
     );
     file.check_obs_shapes(&graph.signature)?;
     let mut warnings = file.import_warnings.clone();
+    // An importer builds the clip in by itself.
+    let needs_clip = settings.model_options.import.has_bounds() && !file.is_imported;
+    let bytes = if needs_clip { clipped(&file, graph)? } else { ours::encode_marked(&graph.model) };
     let bytes = match settings.raw_frames {
         Some(size) => {
             warnings.push(
@@ -133,9 +138,9 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
                  the RGB frames oldest first"
                     .to_owned(),
             );
-            with_raw_frames(&graph.model, size)?.encode()
+            with_raw_frames(&Model::decode(bytes, "".as_ref())?, size)?.encode()
         }
-        None => ours::encode_marked(&graph.model),
+        None => bytes,
     };
     Ok(Converted { bytes, warnings, inputs: file.files, checked: None })
 }
@@ -160,7 +165,8 @@ fn write(
             .try_for_each(|file| file.refuse_to_replace(input))?;
     }
     let passed = checked.as_ref().is_none_or(|checked| checked.passed);
-    let mut file = ModelFile::of_export(output.path(), bytes.clone())?;
+    let overrides = settings.model_options.overrides.clone();
+    let mut file = ModelFile::with_roles(output.path(), bytes.clone(), overrides)?;
     let mut described: record::Model = inspect::describe(&file, &mut warnings);
     if let Some(builder) = builder.as_mut().filter(|_| passed) {
         file.options.import.obs_shapes = settings.model_options.import.obs_shapes.clone();

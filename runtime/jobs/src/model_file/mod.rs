@@ -35,7 +35,8 @@ pub struct ModelFile {
     pub files: Vec<PathBuf>,
     /// What an importer had to say.
     pub import_warnings: Vec<String>,
-    is_imported: bool,
+    /// It was made from another library's file.
+    pub is_imported: bool,
     read_ns: u64,
 }
 
@@ -59,7 +60,7 @@ impl ModelFile {
     pub fn with_graph(&self, model: Model) -> Result<ModelFile> {
         let mut signature = self.graph().context("it has no graph")?.signature.clone();
         for port in model.outputs().iter().skip(signature.outputs.len()).cloned() {
-            signature.outputs.push(Output { port, role: OutputRole::Other, is_sampled: false });
+            signature.outputs.push(Output::other(port));
         }
         let content = Content::Onnx(Graph { model, signature }.into());
         let file = ModelFile::new(&self.id.path, content, &self.options);

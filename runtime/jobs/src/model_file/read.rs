@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rldb_import::{Format, Imported};
-use rldb_onnx::signature::Signature;
+use rldb_onnx::signature::{Overrides, Signature};
 use rldb_onnx::{Model, NotOnnx};
 use rldb_record::{ModelId, fill};
 use sha2::{Digest, Sha256};
@@ -23,6 +23,17 @@ pub fn resolve(location: &str) -> PathBuf {
 impl ModelFile {
     /// From here on, the job's records and errors are about this model.
     pub fn open(job: &mut Job, location: &str, options: &ModelOptions) -> Result<ModelFile> {
+        let file = ModelFile::open_with_any_roles(job, location, options)?;
+        file.check_roles().map(|()| file)
+    }
+
+    /// For work on whole calls, which gives every output whether or not the action can be told.
+    /// Any other work must [`check_roles`](Self::check_roles) first.
+    pub fn open_with_any_roles(
+        job: &mut Job,
+        location: &str,
+        options: &ModelOptions,
+    ) -> Result<ModelFile> {
         job.model = Some(fill!(ModelId { path: location.to_owned() }));
         let path = resolve(location);
         let file = match location.split_once("://") {
@@ -46,18 +57,28 @@ impl ModelFile {
         Ok(file)
     }
 
+    pub fn check_roles(&self) -> Result<()> {
+        self.graph().map_or(Ok(()), |graph| graph.signature.check_unambiguous())
+    }
+
     /// A model that is about to be written to `path`.
     pub fn of_export(path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
-        ModelFile::from_bytes(path, bytes, &ModelOptions::default())
+        ModelFile::with_roles(path, bytes, Overrides::default())
+    }
+
+    /// As [`Self::of_export`], with the user's word on its tensors.
+    pub fn with_roles(path: &Path, bytes: Vec<u8>, overrides: Overrides) -> Result<ModelFile> {
+        let options = ModelOptions { overrides, ..ModelOptions::default() };
+        let file = ModelFile::from_bytes(path, bytes, &options)?;
+        file.check_roles().map(|()| file)
     }
 
     /// An edited form of this model that is about to be written to `path`. The user's word on its
     /// tensors still holds.
     pub fn rewritten(&self, path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
-        let overrides = self.options.overrides.clone();
-        let mut options = ModelOptions { overrides, ..ModelOptions::default() };
-        options.import.obs_shapes = self.options.import.obs_shapes.clone();
-        ModelFile::from_bytes(path, bytes, &options)
+        let mut file = ModelFile::with_roles(path, bytes, self.options.overrides.clone())?;
+        file.options.import.obs_shapes = self.options.import.obs_shapes.clone();
+        Ok(file)
     }
 
     fn from_bytes(path: &Path, bytes: Vec<u8>, options: &ModelOptions) -> Result<ModelFile> {
@@ -79,7 +100,7 @@ impl ModelFile {
                     size += bytes.len();
                     hash.update(bytes);
                 }
-                let signature = Signature::of(&model, &options.overrides)?;
+                let signature = Signature::first_reading(&model, &options.overrides)?;
                 (file.content, file.import_warnings) =
                     (Content::Onnx(Graph { model, signature }.into()), warnings);
                 file.files.extend(weight_files.into_iter().chain(settings_files));
@@ -100,9 +121,9 @@ fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result
     }
     let model = Model::decode(bytes, path)?;
     ensure!(
-        !options.changes_the_graph(),
-        "it is ONNX already, which the flags for exporting cannot change; export it again from \
-         the trained policy"
+        !options.needs_the_trained_policy(),
+        "it is ONNX already, which --algo, --opset and --vecnormalize cannot change; drop them, or \
+         export it again from the trained policy"
     );
     let weight_files = model.external_files().to_vec();
     Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })

@@ -3,6 +3,7 @@
 mod calls;
 mod checks;
 mod reading;
+mod results;
 mod units;
 
 use std::path::{Path, PathBuf};
@@ -10,10 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rldb_arrays::{Arrays, OBSERVATIONS};
 pub use rldb_arrays::{MASKS, STARTS};
-use rldb_onnx::signature::{InputRole, OutputRole, Signature};
+use rldb_onnx::signature::{InputRole, Signature};
 use rldb_tensor::{DataType, Tensor};
 
 pub use self::reading::ObservationLog;
+use self::results::keyed;
 use crate::Job;
 use crate::model_file::{ModelFile, Plan};
 use crate::rows::{Rows, convert};
@@ -153,7 +155,7 @@ impl ObservationFile {
         self.check_complete(runner, &rows, "obs.")?;
         let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
         self.warn_of_one_episode(runner);
-        let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "");
+        let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "")?;
         let mask_input =
             runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask);
         if let Some(masks) = self.in_file(self.arrays.get(MASKS))? {
@@ -167,13 +169,13 @@ impl ObservationFile {
             );
             rows.retain(|(fed, _)| *fed != index);
             rows.push((index, masks));
-            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "masked_"));
+            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "masked_")?);
         }
         if self.arrays.keys().any(|key| key.starts_with("stress_obs")) {
             let rows = self.rows(runner, "stress_")?;
             self.check_complete(runner, &rows, "stress_obs.")?;
             let starts = vec![true; rows[0].1.shape()[0]];
-            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "stress_"));
+            results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "stress_")?);
         }
         Ok(results)
     }
@@ -214,20 +216,4 @@ impl ObservationFile {
             .map(|flag| flag != 0.0)
             .collect())
     }
-}
-
-/// An action that comes in several outputs gets a key for each.
-fn keyed(outputs: Rows, runner: &Runner, set: &str) -> Results {
-    let is_split = runner.output_indices(OutputRole::Action).len() > 1;
-    let key_one = |(index, values): (usize, Tensor)| {
-        let output = &runner.signature.outputs[index];
-        let key = match output.role {
-            OutputRole::Action if is_split => format!("{set}actions.{}", output.port.name),
-            OutputRole::Action => format!("{set}actions"),
-            OutputRole::Scores if set.is_empty() => "scores".to_owned(),
-            _ => return None,
-        };
-        Some(Computed { key, values, is_sampled: output.is_sampled })
-    };
-    outputs.into_iter().filter_map(key_one).collect()
 }

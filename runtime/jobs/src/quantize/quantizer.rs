@@ -1,5 +1,7 @@
 //! Calibrates a model once, and then narrows it by any number of recipes.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::Model;
 use rldb_quantize::{Calibrated, Mode, Network, Precision, Ranges};
@@ -36,6 +38,8 @@ pub struct Quantizer {
     /// Absent for noise.
     calibration: Option<String>,
     sample_count: usize,
+    /// The nodes behind an unused input, which may have been calibrated on nothing but zeros.
+    uncalibrated: HashSet<String>,
     size_before_bytes: u64,
     /// The narrowed layers that have been measured, and how they were narrowed.
     measured: Vec<(Mode, Ranges, QuantizedLayer)>,
@@ -94,6 +98,7 @@ impl Quantizer {
             file: source.with_graph(pinned)?,
             calibration: calibration.map(|file| file.path.display().to_string()),
             sample_count: wanted.len(),
+            uncalibrated: graph.signature.nodes_behind_unused_inputs(&graph.model),
             size_before_bytes,
             measured: Vec::new(),
             warnings: std::mem::take(&mut runner.warnings),
@@ -109,7 +114,7 @@ impl Quantizer {
     }
 
     pub fn make(&mut self, recipe: &Recipe) -> Result<Quantized> {
-        let (mode, kept) = (recipe.mode, self.calibrated.network.reasons_to_keep(&recipe.keep)?);
+        let (mode, kept) = (recipe.mode, self.reasons_to_keep(recipe)?);
         let chosen: Vec<bool> = kept.iter().map(Option::is_none).collect();
         let is_compensated = mode != Mode::Fp16 && self.calibrated.compensates();
         let mut report = fill!(Quantization {
@@ -155,6 +160,20 @@ impl Quantizer {
         let mut warnings = self.warnings.clone();
         warnings.extend(self.calibration.is_none().then(|| lack_of_data(mode).to_owned()));
         Ok(Quantized { bytes: narrowed.bytes, report, warnings })
+    }
+
+    /// For each layer, why it stays FP32, if it does.
+    fn reasons_to_keep(&self, recipe: &Recipe) -> Result<Vec<Option<&'static str>>> {
+        let network = &self.calibrated.network;
+        let names = || network.layers().iter().map(|layer| &layer.name);
+        let lacks_data =
+            |name: &&String| recipe.mode != Mode::Fp16 && self.uncalibrated.contains(*name);
+        let keep: Vec<String> = names().filter(lacks_data).chain(&recipe.keep).cloned().collect();
+        let mut reasons = network.reasons_to_keep(&keep)?;
+        for (reason, _) in reasons.iter_mut().zip(names()).filter(|(_, name)| lacks_data(name)) {
+            *reason = Some("it reads an input that the action does not");
+        }
+        Ok(reasons)
     }
 
     fn load(&mut self, bytes: Vec<u8>) -> Result<()> {

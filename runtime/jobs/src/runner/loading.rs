@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use rldb_abi::TensorInfo;
 use rldb_onnx::Port;
-use rldb_onnx::signature::{OutputRole, Signature};
+use rldb_onnx::signature::{InputRole, OutputRole, Signature};
 use rldb_record::Backend;
 
 use super::OUT_OF_TURN;
@@ -61,7 +61,8 @@ impl LoadOn<'_> {
         let mut loaded = self.interpret(infos(inputs)?, infos(outputs)?, &backend.id)?;
         let (states, actions) =
             (loaded.signature.state_indices()?, loaded.signature.action_indices()?);
-        let (reply, _) = backend.worker.ask(&Request::Bind { states, actions }, &[])?;
+        let starts = loaded.signature.input_indices(&InputRole::EpisodeStart);
+        let (reply, _) = backend.worker.ask(&Request::Bind { states, starts, actions }, &[])?;
         let Reply::Done { ns: bind_ns } = reply else { bail!(OUT_OF_TURN) };
         loaded.ns = ns + bind_ns;
         loaded.warnings.extend(warnings);

@@ -26,6 +26,9 @@ pub fn run(
     actions_key: Option<&str>,
 ) -> Result<()> {
     let file = ObservationFile::read(job, path, model)?;
+    if !file.holds_calls() {
+        model.check_roles()?;
+    }
     let golden = Golden {
         expected: expected(&file, actions_key)?,
         is_whole: actions_key.is_none(),

@@ -34,12 +34,13 @@ pub enum Reference {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let model = ModelFile::open(job, &settings.model, &settings.model_options)?;
+    let model = ModelFile::open_with_any_roles(job, &settings.model, &settings.model_options)?;
     match &settings.reference {
         Reference::Golden { path, actions_key } => {
             golden::run(job, settings, &model, path, actions_key.as_deref())
         }
         Reference::Consistency { observations, samples, seed } => {
+            model.check_roles()?;
             consistency::run(job, settings, &model, observations.as_deref(), *samples, *seed)
         }
     }

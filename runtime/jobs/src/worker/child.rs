@@ -115,9 +115,9 @@ impl State {
                 let (inputs, outputs) = (Vec::new(), Vec::new());
                 Reply::Loaded { inputs, outputs, settings: compiled.settings, ns: elapsed_ns() }
             }
-            Request::Bind { states, actions } => {
+            Request::Bind { states, starts, actions } => {
                 let model = self.model.take().context("no model is loaded")?;
-                self.rig = Some(Rig::new(Policy::new(model, Wiring { states, actions })?));
+                self.rig = Some(Rig::new(Policy::new(model, Wiring { states, starts, actions })?));
                 Reply::Done { ns: elapsed_ns() }
             }
             Request::OpenEnvironments { setup, count } => self.rolling.open(*setup, count)?,

@@ -39,6 +39,7 @@ pub enum Request {
     },
     Bind {
         states: Vec<(usize, usize)>,
+        starts: Vec<usize>,
         actions: Vec<usize>,
     },
     /// Runs once for each of `resets`. Carries the values of each input in `fed`, end to end.

@@ -51,6 +51,8 @@ pub enum Source {
     Observed(Vec<u32>),
     /// All true where the environment has none.
     Mask,
+    /// 1 at an episode's first step, and then 0.
+    EpisodeStart,
     /// Standard normal values, drawn for each step or once for an episode.
     Noise { lasts_an_episode: bool },
 }
@@ -99,6 +101,8 @@ pub struct BoundPolicy {
 
 struct Memory {
     states: Vec<Vec<u8>>,
+    /// The policy has not acted since its state was cleared.
+    is_fresh: bool,
     random: Pcg64,
 }
 
@@ -109,6 +113,7 @@ impl BoundPolicy {
         };
         let memory = |_| Memory {
             states: binding.states.iter().map(zeros).collect(),
+            is_fresh: true,
             random: Stream::Policy.for_seed(0),
         };
         let memories = (0..slots).map(memory).collect();
@@ -128,7 +133,7 @@ impl BoundPolicy {
             }
             let tensor = self.session.input_mut(place.tensor);
             self.row.clear();
-            encode(source, data_type, slot, &mut memory.random, tensor.len() / size, &mut self.row);
+            encode(source, data_type, slot, memory, tensor.len() / size, &mut self.row);
             rows.clone().for_each(|row| write_row(tensor, place.outer, (row, size), &self.row));
         }
         for ((_, place), state) in self.binding.states.iter().zip(&memory.states) {
@@ -140,6 +145,7 @@ impl BoundPolicy {
 
     fn take(&mut self, index: usize, slot: &mut Slot, row: usize) {
         let (size, memory) = (self.binding.batch_size, &mut self.memories[index]);
+        memory.is_fresh = false;
         for ((place, _), state) in self.binding.states.iter().zip(&mut memory.states) {
             read_row(self.session.output(place.tensor), place.outer, (row, size), state);
         }
@@ -174,6 +180,7 @@ impl Controller for BoundPolicy {
 
     fn restart(&mut self, slot: usize) -> Result<()> {
         self.memories[slot].states.iter_mut().for_each(|state| state.fill(0));
+        self.memories[slot].is_fresh = true;
         if self.binding.resets_backend {
             self.session.reset()?;
         }
@@ -210,7 +217,7 @@ fn encode(
     source: &Source,
     to: DataType,
     slot: &Slot,
-    random: &mut Pcg64,
+    Memory { is_fresh, random, .. }: &mut Memory,
     bytes: usize,
     row: &mut Vec<u8>,
 ) {
@@ -227,6 +234,7 @@ fn encode(
         Source::Mask => elements.for_each(|at| {
             push_f64(to, u8::from(slot.mask.get(at) != Some(&false)).into(), row);
         }),
+        Source::EpisodeStart => elements.for_each(|_| push_f64(to, f64::from(*is_fresh), row)),
         Source::Noise { lasts_an_episode } => {
             // A copy gives the same draws at every step.
             let random = if *lasts_an_episode { &mut random.clone() } else { random };

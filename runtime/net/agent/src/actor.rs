@@ -34,6 +34,8 @@ pub struct Actor {
     pub is_rejected: bool,
     policy: LocalPolicy,
     bounds: Bounds,
+    /// All of them, with the action's heads in the order that joins them.
+    outputs: Vec<usize>,
     samples_in_graph: bool,
     noise_lasts_an_episode: bool,
     is_fresh: bool,
@@ -51,6 +53,8 @@ impl Actor {
             Some(first) => first.check(&policy, &graph).map(|()| first.clone())?,
             None => Interface::of(&policy, &graph, options)?,
         };
+        let roles = [OutputRole::Action, OutputRole::Scores, OutputRole::State];
+        let outputs = roles.map(|role| policy.signature().output_indices(role)).concat();
         Ok(Actor {
             version: model.version,
             bounds: interface.bounds(&policy, &graph),
@@ -59,6 +63,7 @@ impl Actor {
             action: Vec::new(),
             log_chance: 0.0,
             policy,
+            outputs,
             samples_in_graph: options.exploration == Exploration::Sample,
             noise_lasts_an_episode: graph.metadata(metadata::NOISE) == Some("episode"),
             is_fresh: true,
@@ -92,7 +97,8 @@ impl Actor {
         self.is_fresh = false;
         self.given.clear();
         self.scores.clear();
-        for (index, info) in self.policy.outputs().iter().enumerate() {
+        for &index in &self.outputs {
+            let info = &self.policy.outputs()[index];
             let elements = self.policy.output(index).chunks_exact(info.data_type.size_bytes());
             let mut values = elements.map(|element| read_f64(info.data_type, element));
             let role = self.policy.signature().outputs[index].role;
@@ -123,7 +129,7 @@ impl Actor {
             let elements = 0..info.shape.iter().product::<usize>();
             let mut push = |value| push_f64(info.data_type, value, &mut self.bytes);
             let bytes = match self.policy.signature().inputs[index].role {
-                InputRole::State { .. } => continue,
+                InputRole::State { .. } | InputRole::EpisodeStart | InputRole::Unused => continue,
                 InputRole::Mask => {
                     elements.for_each(|at| push(u8::from(seen.mask[at]).into()));
                     &self.bytes[..]

@@ -38,6 +38,16 @@ fn stated_space(policy: &LocalPolicy, graph: &rldb_onnx::Model) -> Option<Action
     ActionSpace::from_json(text, width(policy, OutputRole::Action))
 }
 
+/// Where the user says that the model ends at its scores, each head is one choice.
+fn space_of_scores(policy: &LocalPolicy) -> Option<ActionSpace> {
+    let choice = |index: usize| {
+        let count = policy.outputs()[index].shape.iter().product();
+        policy.signature().outputs[index].is_scores_in_place_of_action().then_some((count, 0))
+    };
+    let heads = policy.signature().output_indices(OutputRole::Action);
+    heads.into_iter().map(choice).collect::<Option<_>>().map(ActionSpace::Discrete)
+}
+
 fn describe(policy: &LocalPolicy) -> Vec<String> {
     let line = |side, info: &TensorInfo, role: String| {
         let TensorInfo { name, data_type, shape } = info;
@@ -66,6 +76,7 @@ impl Interface {
         };
         let stated_space = stated_space(policy, graph);
         let space = options.action_space.clone().or(stated_space.clone());
+        let space = space.or_else(|| space_of_scores(policy));
         let choice = Choice::new(space, outputs, options.exploration)?;
         let (mut observed, mut mask_width) = (Vec::new(), choice.mask_width());
         for (input, info) in signature.inputs.iter().zip(policy.inputs()) {

@@ -51,6 +51,13 @@ pub struct Options {
     pub input_name: Option<String>,
     /// The output that is the action, likewise.
     pub action_output: Option<String>,
+    /// For an action that comes in several outputs: those that follow `action_output`, or all of
+    /// them, in the order that joins them.
+    pub action_heads: Vec<String>,
+    /// The outputs that hold logits or Q-values, where that cannot be inferred.
+    pub scores_outputs: Vec<String>,
+    /// The input that is 1 at an episode's first step, likewise.
+    pub episode_start_input: Option<String>,
     /// Pairs of an input and the output that feeds it, likewise.
     pub states: Vec<(String, String)>,
     /// The shape of one observation, for an input with open axes. No name means the main input.
@@ -75,6 +82,9 @@ impl Options {
             threads: 1,
             input_name: None,
             action_output: None,
+            action_heads: Vec::new(),
+            scores_outputs: Vec::new(),
+            episode_start_input: None,
             states: Vec::new(),
             obs_shapes: Vec::new(),
             on_event: Arc::new(Event::print),
@@ -89,8 +99,16 @@ impl Options {
             batch_size: Some(1),
             overrides: Overrides {
                 input_name: self.input_name.clone(),
-                action_output: self.action_output.clone(),
+                action_outputs: self
+                    .action_output
+                    .iter()
+                    .chain(&self.action_heads)
+                    .cloned()
+                    .collect(),
+                scores_outputs: self.scores_outputs.clone(),
+                episode_start_input: self.episode_start_input.clone(),
                 states: self.states.clone(),
+                unused_inputs: Vec::new(),
             },
             obs_shapes: self.obs_shapes.clone(),
             all_outputs: false,

@@ -20,6 +20,8 @@ pub struct LocalPolicy {
     warnings: Vec<String>,
     /// Each mask input, with the bytes that allow everything.
     open_masks: Vec<(usize, Vec<u8>)>,
+    /// The inputs that hold the episode so far.
+    carried: Vec<usize>,
 }
 
 /// A policy's recurrent state. The default is that of an episode's start.
@@ -47,8 +49,12 @@ impl LocalPolicy {
                 open_masks.push((index, ones.into_bytes()));
             }
         }
-        let wiring =
-            Wiring { states: signature.state_indices()?, actions: signature.action_indices()? };
+        let wiring = Wiring {
+            states: signature.state_indices()?,
+            starts: signature.input_indices(&InputRole::EpisodeStart),
+            actions: signature.action_indices()?,
+        };
+        let carried = wiring.carried().collect();
         let policy = Policy::new(model, wiring)?;
         let mut local = LocalPolicy {
             policy,
@@ -59,6 +65,7 @@ impl LocalPolicy {
             backend_path,
             warnings,
             open_masks,
+            carried,
         };
         local.allow_every_action();
         Ok(local)
@@ -123,6 +130,15 @@ impl LocalPolicy {
         }
     }
 
+    /// Makes the inputs that the action never reads zero, as they are after loading.
+    pub fn clear_unused_inputs(&mut self) {
+        for (index, input) in self.signature.inputs.iter().enumerate() {
+            if input.role == InputRole::Unused {
+                self.policy.session_mut().input_mut(index).fill(0);
+            }
+        }
+    }
+
     /// Runs on what the inputs hold now, and carries the state on. It allocates nothing.
     pub fn run(&mut self) -> Result<()> {
         Ok(self.policy.act()?)
@@ -141,23 +157,23 @@ impl LocalPolicy {
     /// Copies out the state that the next run would start from, reusing `state`'s memory.
     pub fn save_state(&self, state: &mut State) {
         state.0.clear();
-        for &(_, input) in &self.policy.wiring().states {
+        for &input in &self.carried {
             state.0.extend_from_slice(self.input(input));
         }
     }
 
     /// Fails if the state came from a policy whose own has another size.
     pub fn restore_state(&mut self, state: &State) -> Result<()> {
-        let states = &self.policy.wiring().states;
-        let size: usize = states.iter().map(|&(_, input)| self.input(input).len()).sum();
-        ensure!(state.0.is_empty() || state.0.len() == size, "the state is another model's");
+        if state.0.is_empty() {
+            self.policy.reset_inputs();
+            return Ok(());
+        }
+        let size: usize = self.carried.iter().map(|&input| self.input(input).len()).sum();
+        ensure!(state.0.len() == size, "the state is another model's");
         let mut rest = &state.0[..];
-        for at in 0..states.len() {
-            let input = self.input_mut(self.policy.wiring().states[at].1);
-            match rest.split_off(..input.len()) {
-                Some(part) => input.copy_from_slice(part),
-                None => input.fill(0),
-            }
+        for &index in &self.carried {
+            let input = self.policy.session_mut().input_mut(index);
+            input.copy_from_slice(rest.split_off(..input.len()).unwrap_or_default());
         }
         Ok(())
     }

@@ -142,7 +142,9 @@ impl Agent {
         options.on_event = above_progress(options.on_event);
         options.queue_bytes = self.queue_mb << 20;
         options.input_name = self.input_name.clone();
-        options.action_output = self.action_output.clone();
+        options.action_heads = self.action_output.clone();
+        options.scores_outputs = self.scores_output.clone();
+        options.episode_start_input = self.episode_start_input.clone();
         (options.states, options.obs_shapes) = (self.state.clone(), self.obs_shape.clone());
         Ok(options)
     }

@@ -50,7 +50,10 @@ fn model_flags(rig: Rig<'_>) -> Vec<String> {
     line.extend(backend.iter().map(|name| format!("--backend={name}")));
     line.extend(options.iter().map(|(key, value)| format!("--backend-option={key}={value}")));
     line.extend(overrides.input_name.iter().map(|name| format!("--input-name={name}")));
-    line.extend(overrides.action_output.iter().map(|name| format!("--action-output={name}")));
+    line.extend(overrides.action_outputs.iter().map(|name| format!("--action-output={name}")));
+    line.extend(overrides.scores_outputs.iter().map(|name| format!("--scores-output={name}")));
+    let start = overrides.episode_start_input.iter();
+    line.extend(start.map(|name| format!("--episode-start-input={name}")));
     line.extend(overrides.states.iter().map(|(from, to)| format!("--state={from}={to}")));
     line.extend(obs_shapes.iter().map(|(name, shape)| match name {
         Some(name) => format!("--obs-shape={name}={shape:?}"),

@@ -76,8 +76,10 @@ impl Server {
         let Settings { backend, options: pairs, threads, overrides, obs_shapes, .. } =
             self.settings.clone();
         (options.backend, options.backend_options, options.threads) = (backend, pairs, threads);
-        (options.input_name, options.action_output) =
-            (overrides.input_name, overrides.action_output);
+        (options.input_name, options.episode_start_input) =
+            (overrides.input_name, overrides.episode_start_input);
+        (options.action_heads, options.scores_outputs) =
+            (overrides.action_outputs, overrides.scores_outputs);
         (options.states, options.obs_shapes) = (overrides.states, obs_shapes);
         // Each episode is one trajectory, as the records say.
         (options.piece_bytes, options.queue_bytes) = (usize::MAX, usize::MAX);

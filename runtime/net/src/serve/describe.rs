@@ -45,8 +45,13 @@ pub fn as_record(
         })
     });
     let outputs = signature.outputs.iter().map(|output| {
-        let role = output.role.name();
-        json!({ "name": output.port.name, "dtype": output.port.data_type.name(), "role": role })
+        json!({
+            "name": output.port.name,
+            "dtype": output.port.data_type.name(),
+            "role": output.role.name(),
+            "action_part": signature.action_part(output),
+            "holds_scores": output.is_scores_in_place_of_action().then_some(true),
+        })
     });
     let entry = |&key: &&str| Some((key.to_owned(), file.metadata(key)?.into()));
     let record = json!({

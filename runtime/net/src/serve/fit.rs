@@ -39,9 +39,15 @@ impl Served {
         Ok(Request { arrays, batch_size, has_batch_axis, needs_memory })
     }
 
+    /// A client may mark an episode's start and still leave the state to the server.
     fn holds_state(&self, arrays: &[(usize, Tensor)]) -> bool {
-        let role = |index: usize| &self.signature.inputs[index].role;
-        arrays.iter().any(|(index, _)| matches!(role(*index), InputRole::State { .. }))
+        let inputs = &self.signature.inputs;
+        let has_state = inputs.iter().any(|input| input.role.fed_from().is_some());
+        arrays.iter().any(|(index, _)| match inputs[*index].role {
+            InputRole::State { .. } => true,
+            InputRole::EpisodeStart => !has_state,
+            _ => false,
+        })
     }
 
     /// An array that is for no input is refused, for it may be a mask whose name is misspelt.
@@ -68,7 +74,7 @@ impl Served {
             match input.role {
                 _ if arrays.iter().any(|(given, _)| *given == index) => {}
                 InputRole::Observation => bail!("input '{name}' is missing"),
-                InputRole::State { .. } if self.holds_state(&arrays) => {
+                InputRole::State { .. } | InputRole::EpisodeStart if self.holds_state(&arrays) => {
                     bail!("input '{name}' is missing; send all of the state, or none")
                 }
                 _ => {}

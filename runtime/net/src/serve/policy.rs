@@ -84,6 +84,7 @@ impl Served {
         let instance = self.pool.get(request.batch_size)?;
         let mut policy = lock(&instance);
         policy.allow_every_action();
+        policy.clear_unused_inputs();
         memory.as_ref().map(|memory| policy.restore_state(&memory.state)).transpose()?;
         for (index, array) in &request.arrays {
             let input = policy.input_mut(*index);

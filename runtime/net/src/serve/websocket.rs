@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use rldb_jobs::join_heads;
 use rldb_onnx::signature::OutputRole;
+use rldb_tensor::Tensor;
 use rldb_wire::client::DESCRIPTION_KEY;
 use rldb_wire::msgpack::{self, Arrays, Value};
 use rldb_wire::websocket::{Connection, Handshake};
@@ -54,16 +56,57 @@ pub fn answer(policy: &Served, message: &[u8], memory: &mut Memory) -> Result<Va
     let request = maps::request(policy, &observation)?;
     let outputs = policy.act(&request, Some(memory))?;
     let mut reply = maps::reply(policy, &request, &outputs, Arrays::Openpi);
-    let all = policy.signature.outputs.iter().zip(&outputs);
-    let mut actions = all.filter(|(output, _)| output.role == OutputRole::Action);
-    if let (Some((_, only)), None) = (actions.next(), actions.next())
-        && policy.outputs.iter().all(|output| output.name != CHUNK)
-    {
+    if policy.outputs.iter().all(|output| output.name != CHUNK) {
+        let heads = policy.signature.output_indices(OutputRole::Action);
+        let heads: Vec<&Tensor> = heads.into_iter().map(|index| &outputs[index]).collect();
         // One step long. A batch's own axis takes the place of the steps.
-        let shape = [&[1][usize::from(request.has_batch_axis)..], only.shape()].concat();
-        let chunk = msgpack::from_bytes(only.data_type(), &shape, only.bytes(), Arrays::Openpi);
+        let chunk = match heads[..] {
+            [only] => {
+                let shape = [&[1][usize::from(request.has_batch_axis)..], only.shape()].concat();
+                msgpack::from_bytes(only.data_type(), &shape, only.bytes(), Arrays::Openpi)
+            }
+            _ => msgpack::from_tensor(&join_heads(&heads, request.batch_size)?, Arrays::Openpi),
+        };
         reply.push((CHUNK.into(), chunk));
     }
     reply.push(maps::timing(began));
     Ok(Value::Map(reply))
+}
+
+#[cfg(test)]
+mod tests {
+    use rldb_jobs::ModelFile;
+    use rldb_onnx::build::{Builder, dims};
+    use rldb_tensor::DataType::F32;
+
+    use super::*;
+
+    #[test]
+    fn the_chunk_joins_the_heads_and_an_unused_input_keeps_nothing_of_another_request() {
+        let mut graph = Builder::new(17);
+        graph.input("obs", F32, dims("batch,2"));
+        graph.input("time_step", F32, dims("batch,1"));
+        graph.node("Relu", &["obs"], &["leg_actions"], &[]);
+        graph.node("Neg", &["obs"], &["arm_actions"], &[]);
+        graph.node("Identity", &["time_step"], &["last_time"], &[]);
+        graph.output("leg_actions", F32, dims("batch,2"));
+        graph.output("arm_actions", F32, dims("batch,2"));
+        graph.output("last_time", F32, dims("batch,1"));
+        let file = ModelFile::of_export("heads.onnx".as_ref(), graph.encode()).unwrap();
+        let policy = Served::load(file, rldb_local::Settings::default(), 4).unwrap();
+        let ask = |arrays: &[(&str, &[f32])], key: &str| {
+            let entries = arrays.iter().map(|&(name, values)| {
+                let array = Tensor::from_values(&[values.len()], values).unwrap();
+                (name, msgpack::from_tensor(&array, Arrays::Openpi))
+            });
+            let message = msgpack::encode(&msgpack::map(entries));
+            let reply = answer(&policy, &message, &mut Memory::default()).unwrap();
+            msgpack::to_tensor(msgpack::get(&reply, key).unwrap()).unwrap()
+        };
+        let observation = ("obs", &[1.0, 2.0][..]);
+        let joined = Tensor::from_values(&[1, 4], &[1f32, 2.0, -1.0, -2.0]).unwrap();
+        assert_eq!(ask(&[observation], CHUNK), joined);
+        assert_eq!(ask(&[observation, ("time_step", &[7.0])], "last_time").to_f64(), [7.0]);
+        assert_eq!(ask(&[observation], "last_time").to_f64(), [0.0]);
+    }
 }

@@ -92,7 +92,9 @@ fn tensors<'a>(title: &str, tensors: &'a [Tensor]) -> TableOf<'a, Tensor> {
     let role = |tensor: &Tensor| {
         let source =
             tensor.fed_from.as_ref().map_or(String::new(), |output| format!(", from {output}"));
-        Some(tensor.role.clone()? + &source)
+        let part = tensor.action_part.map(|place| format!(", part {}", place.saturating_add(1)));
+        let form = if tensor.holds_scores == Some(true) { ", as scores" } else { "" };
+        Some(tensor.role.clone()? + &source + &part.unwrap_or_default() + form)
     };
     TableOf::new(tensors)
         .text(title, |tensor| tensor.name.clone())

@@ -81,6 +81,35 @@ fn one_step_episode(agent: &mut Agent) {
 }
 
 #[test]
+fn heads_are_joined_as_asked_a_start_is_flagged_and_an_unread_input_is_not_observed() {
+    let mut graph = Builder::new(17);
+    for input in ["time_step", "observation", "fresh"] {
+        graph.input(input, F32, dims("batch,1"));
+    }
+    graph.node("Neg", &["observation"], &["left"], &[]);
+    graph.node("Add", &["observation", "fresh"], &["right"], &[]);
+    graph.output("left", F32, dims("batch,1"));
+    graph.output("right", F32, dims("batch,1"));
+    let mut trainer = FakeTrainer::start();
+    trainer.options.action_heads = vec!["right".into(), "left".into()];
+    trainer.options.episode_start_input = Some("fresh".into());
+    let mut agent = start(&trainer, graph.encode());
+    for _ in 0..2 {
+        assert_eq!(agent.act(&[2f32], None, 0.0).unwrap(), [3.0, -2.0]);
+        assert_eq!(agent.act(&[2f32], None, 0.0).unwrap(), [2.0, -2.0]);
+        agent.end_episode(&[2f32], 0.0, Ending::Terminated).unwrap();
+    }
+}
+
+#[test]
+fn declared_scores_give_their_argmax() {
+    let mut trainer = FakeTrainer::start();
+    trainer.options.scores_outputs = vec!["action".into()];
+    let mut agent = start(&trainer, scalar("Mul", 1.0, 3));
+    assert_eq!(agent.act(&[1f32, 2.0, 7.0], None, 0.0).unwrap(), [2.0]);
+}
+
+#[test]
 fn a_trajectory_pairs_each_action_with_its_reward_and_its_model() {
     let trainer = FakeTrainer::start();
     let mut agent = start(&trainer, scalar("Mul", 2.0, 1));
