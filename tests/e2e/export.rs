@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const ZOO_CONFIG: &str =
     "!!python/object/apply:collections.OrderedDict\n- - - normalize\n    - true\n";
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::default();
     for file in files_under(&in_repository("tests/fixtures/agents"), "") {
         sandbox.copy(&file, file.file_name().unwrap().to_str().unwrap());
@@ -17,7 +17,7 @@ fn sandbox() -> Sandbox {
 }
 
 /// Writes `pendulum.zip` again as `changed.zip`, after Python has had its way with `members`.
-fn rezip(sandbox: &Sandbox, change: &str) {
+pub fn rezip(sandbox: &Sandbox, change: &str) {
     let script = format!(
         "import base64, io, json, zipfile
 def unzip(file): z = zipfile.ZipFile(file); return {{name: z.read(name) for name in z.namelist()}}
@@ -183,7 +183,7 @@ fn a_hubs_files_give_the_environments_settings_and_every_form_of_wrapper() {
 fn statistics_that_are_lost_or_could_be_anothers_are_not_passed_over() {
     let sandbox = sandbox();
     sandbox.run("mv ppo_vecnormalize.vecnormalize.pkl stats").exits(0);
-    sandbox.run("rldb export ppo_vecnormalize.zip").exits(0).says(&["trained under VecNormalize"]);
+    sandbox.run("rldb export ppo_vecnormalize.zip").exits(2).says(&["trained under VecNormalize"]);
     sandbox
         .run("cp stats vec_normalize.pkl && rldb export ppo_vecnormalize.zip")
         .exits(2)

@@ -35,6 +35,7 @@ mod stored;
 mod training_logs;
 mod tune;
 mod usage;
+mod vecnormalize;
 mod verdicts;
 mod verify;
 mod watch;

@@ -145,6 +145,19 @@ impl Space {
             && high.iter_f64().all(|x| x == 255.0)
     }
 
+    /// Whatever their element types. Gym writes an open bound as the largest float32, and Gymnasium
+    /// as infinity.
+    pub fn has_same_values(&self, other: &Space) -> bool {
+        let narrow = |bound: f64| (bound as f32).clamp(f32::MIN, f32::MAX);
+        let agree = |a: &Tensor, b: &Tensor| a.iter_f64().map(narrow).eq(b.iter_f64().map(narrow));
+        match (self, other) {
+            (Space::Box { low, high, .. }, Space::Box { low: own_low, high: own_high, .. }) => {
+                agree(low, own_low) && agree(high, own_high)
+            }
+            _ => self.to_json() == other.to_json(),
+        }
+    }
+
     pub fn starts_at_zero(&self) -> bool {
         match self {
             Space::Discrete { start, .. } => *start == 0,

@@ -27,14 +27,6 @@ impl Data {
         self.number("exploration_rate")
     }
 
-    /// On-policy algorithms keep the raw observation only under VecNormalize. The others always do.
-    pub fn saw_vecnormalize(&self) -> Option<bool> {
-        let can_tell = self.has("gae_lambda")
-            && self.has("_last_obs")
-            && self.0.contains_key("_last_original_obs");
-        can_tell.then(|| self.has("_last_original_obs"))
-    }
-
     pub fn has(&self, key: &str) -> bool {
         self.0.get(key).is_some_and(|value| !value.is_null())
     }

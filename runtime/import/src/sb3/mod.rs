@@ -3,10 +3,12 @@
 mod actor;
 mod agent;
 mod data;
+mod evidence;
 mod features;
 mod frame_stack;
 mod sampling;
 mod side_files;
+mod statistics_file;
 mod torch_activation;
 mod vecnormalize;
 mod wrappers;
@@ -21,6 +23,7 @@ pub use wrappers::WRAPPER_WARNING;
 
 use self::agent::Agent;
 use self::data::Data;
+use self::evidence::Evidence;
 pub(crate) use self::vecnormalize::VecNormalize;
 use crate::archive::{Archive, Budget};
 use crate::net::Net;
@@ -41,6 +44,7 @@ struct Saved<'a> {
     archive: Archive<'a>,
     folder: String,
     data: Data,
+    evidence: Evidence,
     version: Option<String>,
 }
 
@@ -61,13 +65,16 @@ impl<'a> Saved<'a> {
             member("data")?.context("it has no member 'data'; save it again with model.save")?;
         let version = member("_stable_baselines3_version")?;
         let version = version.map(|text| String::from_utf8_lossy(&text).trim().to_owned());
-        Ok(Saved { data: Data::parse(&data, budget)?, archive, folder, version })
+        let data = Data::parse(&data, budget)?;
+        // On a budget of its own, since the import reads the same spaces again.
+        let evidence = Evidence::of(&data, &Budget::for_file_of(bytes.len()));
+        Ok(Saved { data, evidence, archive, folder, version })
     }
 
     fn surroundings(&self, path: &Path, options: &Options) -> Result<SideFiles> {
         let names = self.data.algo_names();
         names.as_ref().map(|names| check_algo(options, names)).transpose()?;
-        let mut found = SideFiles::find(path, &options.vecnormalize, self.data.saw_vecnormalize())?;
+        let mut found = SideFiles::find(path, &options.vecnormalize, &self.evidence)?;
         let version = self.version.as_deref().unwrap_or("before 1.0");
         found.metadata.push((metadata::SOURCE, format!("Stable Baselines3 {version}")));
         found.metadata.extend(names.map(|names| (metadata::ALGO, names[0].to_owned())));
