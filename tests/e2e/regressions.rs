@@ -268,6 +268,8 @@ fn without_a_baseline_only_verdicts_can_pass() {
     let broken = [passed.clone(), with(timing, json!({"non_finite_runs": 7}))];
     check_alone(&broken, "").exits(1).prints(&["7 of its runs gave NaN"]);
     check(&both[..1], &broken, "").exits(1);
+    let quantized = record("model", "q.onnx", json!({"quantization": {"not_judged": "no data"}}));
+    check_alone(&[passed.clone(), quantized], "--strict").exits(1).says(&["q.onnx is not judged"]);
     let crash = record("error", "a.onnx", json!({"message": "crash"}));
     check_alone(&[passed, crash], "").exits(2).says(&["crash"]);
 }

@@ -237,6 +237,10 @@ fn quantize_judges_on_rows_that_it_was_not_fitted_to_or_says_that_it_did_not_jud
     sandbox.arrays("pushed.npz", &[("observations", floats(&[400, 64], &values))]);
     quantize("pushed").exits(1).says(&["Do not deploy"]);
     assert!(sandbox.path("pushed.onnx").exists());
+    let files = "--calibration-file copy.npz --observations pushed.npz";
+    sandbox
+        .run(&format!("cp pushed.npz copy.npz; rldb quantize net.onnx -m static {files}"))
+        .exits(1);
 
     let line = "rldb quantize net.onnx -m static --calibration-file log.npz -o apart.onnx";
     let unjudged = sandbox.run(line).exits(0).says(&["not judged"]).only("model");

@@ -57,7 +57,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let mut read = |path: &Option<PathBuf>| {
         path.as_deref().map(|path| ObservationFile::read(job, path, &source)).transpose()
     };
-    // One file that is given twice is still the one that the result is fitted to.
+    // A pipe that is given twice can be read only once.
     let is_apart = settings.calibration_file != settings.observations;
     let own = if is_apart { read(&settings.calibration_file)? } else { None };
     let observations = read(&settings.observations)?;
@@ -72,7 +72,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         Quantizer::new(job, &source, backends, calibration, *calibration_samples, criteria.seed)?;
     let mut quantized = quantizer.make(&settings.recipe)?;
     output.write(&quantized.bytes)?;
-    let fitted_samples = own.is_none().then_some(quantized.report.calibration_samples);
+    let fitted_to = (observations.as_ref())
+        .filter(|judged| own.as_ref().is_none_or(|own| verdict::repeats(judged, own)));
+    let fitted_samples = fitted_to.is_some().then_some(quantized.report.calibration_samples);
     let not_judged = match reference {
         Some(_) => None,
         None => verdict::obstacle(&source, observations.as_ref(), fitted_samples),
@@ -99,8 +101,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         None => Contender::start(job, &source, backends, None, observations.as_ref())?,
     };
     let Some(mut reference) = reference else { return Ok(()) };
-    let is_fitted = |_: &&ObservationFile| own.is_none() && reference.world.is_none();
-    let held_out = (observations.as_ref().filter(is_fitted))
+    let held_out = (fitted_to.filter(|_| reference.world.is_none()))
         .map(|file| verdict::on_held_out_rows(job, settings, &mut reference, file))
         .transpose()?;
     let candidate = reference.alongside(job, &result.into())?;

@@ -1,5 +1,6 @@
 //! What a verdict on a quantized model needs where there is no environment.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -36,6 +37,23 @@ pub fn obstacle(
             )
         }),
     }
+}
+
+/// Whether most of the rows to judge on are calibration rows, as in a copy of that file or a part
+/// of it. They are compared as float32, which either file may have been saved as.
+pub fn repeats(judged: &ObservationFile, calibration: &ObservationFile) -> bool {
+    let rows_of = |file: &ObservationFile, key: &str| {
+        let values = file.arrays.get(key).ok()?.filter(|values| !values.is_empty())?;
+        let bits: Vec<u32> = values.iter_f64().map(|value| (value as f32).to_bits()).collect();
+        let rows = bits.chunks(bits.len() / values.shape().first()?);
+        Some(rows.map(<[u32]>::to_vec).collect::<Vec<_>>())
+    };
+    let is_repeated = |key| {
+        let known: HashSet<Vec<u32>> = rows_of(calibration, key)?.into_iter().collect();
+        let rows = rows_of(judged, key)?;
+        Some(2 * rows.iter().filter(|row| known.contains(*row)).count() > rows.len())
+    };
+    judged.arrays.keys().filter_map(is_repeated).reduce(|all, one| all && one).unwrap_or(false)
 }
 
 /// The result was fitted to the whole file, and can match its source there while it clips or strays

@@ -22,7 +22,7 @@ pub struct Outcome {
     pub allows_caution: bool,
     pub pairs: Vec<Pair>,
     pub missing: Vec<Identity>,
-    /// New results without a baseline, and errors that the baseline has too.
+    /// New results without a baseline or a verdict, and errors that the baseline has too.
     pub unjudged: usize,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
@@ -90,6 +90,10 @@ pub fn judge(old: &[Record], new: &[Record], check: &Check) -> Outcome {
         outcome.errors.push(format!("{error:#}"));
     }
     account_for_failures(&mut outcome, old, new);
+    for warning in verdicts::unjudged_models(new) {
+        outcome.unjudged += 1;
+        outcome.warn(warning);
+    }
     outcome.warnings = distinct(outcome.warnings);
     outcome
 }

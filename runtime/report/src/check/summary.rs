@@ -107,7 +107,7 @@ fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
         (Status::Better, "better"),
     ];
     let tally = tally.map(|(status, words)| (outcome.count(status), words));
-    let unjudged = (outcome.unjudged, "without a result in the baseline");
+    let unjudged = (outcome.unjudged, "without a result in the baseline, or a verdict");
     let rulings = [
         (outcome.count_rulings(Verdict::Fail), "with the verdict fail"),
         (cautions, "with the verdict caution"),

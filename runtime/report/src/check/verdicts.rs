@@ -1,6 +1,6 @@
 //! What the new records say of themselves. It needs no baseline, and no baseline excuses it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rldb_record::{Body, Candidate, Record, Verdict};
 
@@ -74,6 +74,20 @@ fn repeats(candidates: &[(&Record, &Candidate)]) -> usize {
         *counts.entry(backend).or_default() += 1;
     }
     counts.into_values().max().unwrap_or(1)
+}
+
+/// A warning for each quantized model that got no verdict, from `quantize` or afterwards.
+pub fn unjudged_models(records: &[Record]) -> Vec<String> {
+    let is_comparison = |record: &&Record| matches!(record.body, Body::Comparison(_));
+    let compared = records.iter().filter(is_comparison).filter_map(|it| it.model.as_ref());
+    let compared: BTreeSet<_> = compared.map(|model| &model.sha256).collect();
+    let warning = |record: &Record| {
+        let Body::Model(described) = &record.body else { return None };
+        let reason = described.quantization.as_ref()?.not_judged.as_ref()?;
+        let model = record.model.as_ref().filter(|model| !compared.contains(&model.sha256))?;
+        Some(format!("{} is not judged: {reason}", model.path))
+    };
+    records.iter().filter_map(warning).collect()
 }
 
 /// For a benchmark that has no baseline to say how many such runs are usual.
