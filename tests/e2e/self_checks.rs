@@ -41,6 +41,33 @@ fn a_normaliser_in_training_mode_never_passes() {
 }
 
 #[test]
+fn an_argmax_over_the_batch_never_passes_though_its_scores_vary() {
+    let mut model = Builder::new(17);
+    model.input("obs", F32, dims("1,3"));
+    let weights = model.weight(&floats(&[3, 2], &[1.0, 0.0, 1.0, 1.0, 0.0, -2.0]));
+    model.node("MatMul", &["obs", &weights], &["scores"], &[]);
+    model.node("ArgMax", &["scores"], &["action"], &[("axis", Value::Int(0))]);
+    model.output("action", I64, dims("1,2"));
+    model.output("scores", F32, dims("1,2"));
+    never_passes(&model, 3, "ignores its observation");
+}
+
+#[test]
+fn a_state_that_is_only_handed_back_is_no_memory() {
+    let mut model = Builder::new(17);
+    model.input("obs", F32, dims("1,1,1"));
+    model.input("h_in", F32, dims("1,1,1"));
+    let weights = model.weight(&floats(&[1, 3, 1], &[0.5; 3]));
+    let inputs = ["obs", &weights, &weights, "", "", "h_in"];
+    model.node("GRU", &inputs, &["all", "hidden"], &[("hidden_size", Value::Int(1))]);
+    model.node("Neg", &["hidden"], &["action"], &[]);
+    model.node("Identity", &["h_in"], &["h_out"], &[]);
+    model.output("action", F32, dims("1,1,1"));
+    model.output("h_out", F32, dims("1,1,1"));
+    never_passes(&model, 1, "has no memory");
+}
+
+#[test]
 fn a_policy_that_plain_noise_saturates_is_not_taken_for_a_constant() {
     let mut model = Builder::new(17);
     model.input("obs", F32, dims("batch,1"));

@@ -183,6 +183,29 @@ fn observations_that_saturate_the_reference_show_nothing() {
         .says(&["one action"]);
 }
 
+#[test]
+fn observations_with_one_choice_or_no_masks_show_too_little() {
+    let sandbox = Sandbox::default();
+    let choosing =
+        |sign: f64| dense(1, "scores", &[9.0, 0.0], move |_, at| sign * at as f64 + sign);
+    sandbox.model("good.onnx", &choosing(1.0));
+    sandbox.model("negated.onnx", &choosing(-1.0));
+    log(&sandbox, 1);
+    let compare = |models| sandbox.run(&format!("rldb compare {models} --observations log.npz"));
+    compare("good.onnx good.onnx").exits(0);
+    compare("good.onnx negated.onnx").exits(1).says(&["one action"]);
+
+    let mut masked = dense(2, "raw", &[0.0; 2], |input, at| f64::from(input == at));
+    masked.proto.graph.outputs.clear();
+    let mask = masked.input("action_masks", DataType::Bool, dims("batch,2"));
+    let lowest = masked.weight(&floats(&[], &[-1e8]));
+    masked.node("Where", &[&mask, "raw", &lowest], &["scores"], &[]);
+    masked.output("scores", DataType::F32, dims("batch,2"));
+    sandbox.model("masked.onnx", &masked);
+    log(&sandbox, 2);
+    compare("masked.onnx masked.onnx").exits(1).says(&["action_masks"]);
+}
+
 /// A controller that balances CartPole. A `lean` makes the cart drift, so that in some episodes it
 /// reaches the end of its rail shortly before the time limit.
 fn balancer(lean: f64) -> Builder {
@@ -245,8 +268,9 @@ fn quantize_judges_on_rows_that_it_was_not_fitted_to_or_says_that_it_did_not_jud
     let line = "rldb quantize net.onnx -m static --calibration-file log.npz -o apart.onnx";
     let unjudged = sandbox.run(line).exits(0).says(&["not judged"]).only("model");
     assert!(unjudged["quantization"]["not_judged"].is_string());
-    let judged = sandbox.run(&format!("{line} --observations pushed.npz")).exits(1);
-    assert_eq!(judged.only("comparison")["observations"], "pushed.npz");
+    sandbox.arrays("next.npz", &[("observations", floats(&[100, 64], &values[300 * 64..]))]);
+    let judged = sandbox.run(&format!("{line} --observations next.npz")).exits(1);
+    assert_eq!(judged.only("comparison")["observations"], "next.npz");
 }
 
 #[test]

@@ -4,12 +4,13 @@
 use anyhow::Result;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
+use rldb_measure::argmax_rows;
 use rldb_measure::judge::is_constant;
 use rldb_onnx::frozen_state::{frozen_layer, layers_with_constant_state};
-use rldb_onnx::signature::{InputRole, OutputRole};
+use rldb_onnx::signature::{Input, InputRole, OutputRole};
 use rldb_tensor::{DataType, Tensor};
 
-use crate::model_file::{ModelFile, Plan};
+use crate::model_file::{Graph, ModelFile, Plan};
 use crate::rows::Rows;
 use crate::runner::Runner;
 use crate::worker::Lost;
@@ -24,12 +25,13 @@ const WIDE_POWERS: std::ops::Range<f64> = -3.0..4.0;
 const RECURRENT_STEPS: usize = 3;
 
 const IGNORES_OBSERVATION: &str = "its action ignores its observation, as it is the same for any; \
-    export it again in evaluation mode, where a normaliser keeps the statistics of training";
+    mend the export, in which a normaliser may have been left in training mode";
 
 /// A clause for each fault. `has_varied` says that the action is known to differ between some rows.
 pub fn faults(runner: &mut Runner, model: &ModelFile, has_varied: bool) -> Result<Vec<String>> {
-    // State moves a recurrent policy's action, whatever it observes.
-    let is_cleared = has_varied && !runner.signature.is_recurrent();
+    // State or a mask moves the action, whatever the policy observes.
+    let is_moved = |input: &Input| input.role.is_carried() || input.role == InputRole::Mask;
+    let is_cleared = has_varied && !runner.signature.inputs.iter().any(is_moved);
     // A server's model is not ours to try with wild values: it may be driving something.
     let ignores = !is_cleared && model.server().is_none() && ignores_observation(runner)?;
     let ignoring = ignores.then(|| IGNORES_OBSERVATION.to_owned());
@@ -38,12 +40,13 @@ pub fn faults(runner: &mut Runner, model: &ModelFile, has_varied: bool) -> Resul
 
 /// A clause about a recurrent layer that has no memory, for the shapes of `plan`.
 pub fn frozen_state(model: &ModelFile, plan: &Plan) -> Option<String> {
-    if layers_with_constant_state(&model.graph()?.model).is_empty() {
+    let Graph { model: whole, signature } = model.graph()?;
+    if layers_with_constant_state(whole, signature).is_empty() {
         return None;
     }
     let single = Plan { row_shapes: plan.row_shapes.clone(), ..Plan::default() };
     let prepared = model.prepare(&single).ok()?.graph?;
-    let layer = frozen_layer(&prepared)?;
+    let layer = frozen_layer(&prepared, signature)?;
     // A graph that is nothing but the layer is a test of that operator.
     (prepared.graph().nodes.len() > 1).then(|| {
         format!(
@@ -82,11 +85,19 @@ fn ignores_observation(runner: &mut Runner) -> Result<bool> {
             // A model that refuses some values has looked at them.
             Err(_) => return Ok(false),
         };
-        let varies = |(index, values): &(usize, Tensor)| {
-            let role = runner.signature.outputs[*index].role;
-            matches!(role, OutputRole::Action | OutputRole::Scores) && differs(values, tries)
+        let with_role = |role| {
+            let indices = runner.output_indices(role);
+            outputs.iter().filter(move |(at, _)| indices.contains(at)).map(|(_, values)| values)
         };
-        if outputs.iter().any(varies) {
+        if with_role(OutputRole::Action).any(|actions| differs(actions, tries)) {
+            return Ok(false);
+        }
+        // Scores that move and always favour one choice show a policy that looks, and is sure.
+        let is_sure = |scores: &Tensor| {
+            let best = argmax_rows(scores, tries * steps);
+            differs(scores, tries) && best.iter().all(|own| *own == best[0])
+        };
+        if tries == WIDE_TRIES && with_role(OutputRole::Scores).any(is_sure) {
             return Ok(false);
         }
     }

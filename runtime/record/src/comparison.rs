@@ -156,7 +156,7 @@ pub struct RewardComparison {
     pub reference_failures: Option<u64>,
     /// The episodes that the candidate failed.
     pub candidate_failures: Option<u64>,
-    /// Of the one-sided sign test, over the seeds that only one failed, that the candidate fails
+    /// Of the one-sided sign test, over the seeds on which one failed worse, that the candidate fails
     /// more often.
     pub failure_p_value: Option<f64>,
     /// The episodes in which the reference earned far less than the candidate.

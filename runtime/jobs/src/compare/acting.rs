@@ -5,12 +5,12 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use rldb_env::Space;
 use rldb_measure::judge::{
-    Acted, AsScores, Evidence, Layout, action_error, as_scores, bounds_fault, is_constant,
-    saturation,
+    Acted, AsScores, BlindSpot, Evidence, HARMLESS_ERROR, Layout, action_error, as_scores,
+    bounds_faults, export_fault, is_constant, saturation,
 };
 use rldb_measure::rollout::Choice;
 use rldb_onnx::metadata;
-use rldb_onnx::signature::OutputRole;
+use rldb_onnx::signature::{InputRole, OutputRole};
 use rldb_record::ActionError;
 use serde_json::Value;
 
@@ -21,8 +21,6 @@ use crate::observations::{MASKS, ObservationFile};
 use crate::runner::Runner;
 
 const FEW_ROWS: usize = 100;
-/// With fewer rows, one action for them all says nothing about the observations.
-const MIN_CONSTANT_ROWS: usize = 8;
 
 #[derive(Default)]
 pub struct Difference {
@@ -31,8 +29,9 @@ pub struct Difference {
     pub saturations: [Option<f64>; 2],
     /// Whether the candidate's action differed between any two rows.
     pub has_varied: bool,
-    is_reference_constant: bool,
-    bounds_fault: Option<String>,
+    blind_spot: Option<BlindSpot>,
+    export_fault: Option<String>,
+    bounds_faults: Vec<(usize, String)>,
     as_scores: Option<AsScores>,
 }
 
@@ -50,6 +49,7 @@ impl Difference {
         let stated = models.iter().find_map(|model| stated_bounds(model));
         let counts = models.iter().find_map(|model| stated_counts(model));
         let may_be_scores = space.is_none() && !says_it_gives_actions(reference.0);
+        let blind_spot = blind_spot_of(&reference.0.runner, reference.1);
         let mut both = [act_soundly(reference, space, rows)?, act(candidate, space, rows)?];
         let [first, second] =
             both.each_ref().map(|acted| (acted.actions[0].len(), acted.is_discrete));
@@ -75,16 +75,18 @@ impl Difference {
         let bounds: Option<Vec<_>> = space.map(|space| space.bounds().collect()).or(stated);
         let bounds = bounds.as_deref().filter(|bounds| fits(bounds.len()));
         let finite = bounds.filter(|all| all.iter().all(|(low, high)| (high - low).is_finite()));
-        let error = action_error(reference, candidate, Layout { bounds: finite, joint_names });
+        let mut error = action_error(reference, candidate, Layout { bounds: finite, joint_names });
         let is_continuous = error.action_agreement.is_none();
+        let has_like_scores = reference.scores.as_ref().is_some_and(|scores| !is_constant(scores))
+            && error.worst_dimension_error.is_some_and(|error| error <= HARMLESS_ERROR);
         Ok(Difference {
             saturations: both.each_ref().map(|acted| saturation(acted, finite?)),
             has_varied: !is_constant(&candidate.actions),
-            is_reference_constant: is_continuous
-                && reference.actions.len() >= MIN_CONSTANT_ROWS
-                && is_constant(&reference.actions),
-            bounds_fault: bounds
-                .and_then(|all| bounds_fault(reference, candidate, all, joint_names)),
+            // Scores that vary can show that two models are alike, even where one choice wins.
+            blind_spot: blind_spot.or((is_constant(&reference.actions) && !has_like_scores)
+                .then_some(BlindSpot::OneAction)),
+            export_fault: export_fault(reference, candidate, &mut error),
+            bounds_faults: bounds_faults(reference, candidate, bounds.unwrap_or(&[]), joint_names),
             as_scores: (may_be_scores && is_continuous && width > 1)
                 .then(|| as_scores(&reference.actions, &candidate.actions)),
             error,
@@ -98,19 +100,21 @@ impl Difference {
             actions.non_finite_samples = actions.non_finite_samples.max(Some(1));
         }
         // Whole episodes know better than a sample of their steps who leaves the bounds.
-        let bounds_fault = match showing.map(|showing| showing.unbounded_episodes) {
-            Some([by_reference, _]) if by_reference > 0 => None,
-            Some([_, episodes]) if episodes > 0 => self.bounds_fault.or(Some(format!(
-                "its actions leave their bounds in {episodes} episodes, and the reference's in none"
-            ))),
-            _ => self.bounds_fault,
-        };
+        let none = Default::default();
+        let [by_reference, by_candidate] = showing.map_or(&none, |showing| &showing.left_bounds);
+        let in_episodes = by_candidate.iter().map(|&at| {
+            (at, format!("action {at} leaves its bounds, which the reference keeps to"))
+        });
+        let mut outside = self.bounds_faults.into_iter().chain(in_episodes);
+        let bounds_fault = outside.find(|(at, _)| !by_reference.contains(at)).map(|(_, it)| it);
+        // Noise has a stricter rule of its own for one discrete choice.
+        let is_excused = is_on_noise && actions.action_agreement.is_some();
         Evidence {
             actions,
             reward: showing.and_then(|showing| showing.reward.clone()),
-            faults: bounds_fault.into_iter().collect(),
+            faults: self.export_fault.into_iter().chain(bounds_fault).collect(),
             is_on_noise,
-            is_reference_constant: self.is_reference_constant,
+            blind_spot: self.blind_spot.filter(|_| !is_excused),
             as_scores: self.as_scores,
         }
     }
@@ -139,22 +143,20 @@ pub fn act_soundly(side: Side<'_>, space: Option<&Space>, rows: usize) -> Result
     Ok(acted)
 }
 
-/// What a verdict on the actions for a file cannot show.
-pub fn blind_spots(runner: &Runner, file: &ObservationFile, rows: usize) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if rows < FEW_ROWS {
-        warnings.push(format!(
-            "the actions were judged on only {rows} observations, which shows little; log more"
-        ));
+pub fn warning_of_few(rows: usize) -> Option<String> {
+    (rows < FEW_ROWS).then(|| {
+        format!("the actions were judged on only {rows} observations, which shows little; log more")
+    })
+}
+
+/// What the file cannot show of this model, whatever its values are.
+fn blind_spot_of(runner: &Runner, file: &ObservationFile) -> Option<BlindSpot> {
+    let takes_masks = runner.signature.inputs.iter().any(|input| input.role == InputRole::Mask);
+    match file.holds_calls() {
+        true => runner.signature.is_recurrent().then_some(BlindSpot::SingleCalls),
+        false => (takes_masks && !file.arrays.keys().any(|key| key == MASKS))
+            .then_some(BlindSpot::NoMasks),
     }
-    if file.holds_calls() && runner.signature.is_recurrent() {
-        warnings.push(
-            "the file holds single calls, so an error in the recurrent state goes unseen; give \
-             consecutive observations"
-                .to_owned(),
-        );
-    }
-    warnings
 }
 
 fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {

@@ -1,11 +1,13 @@
 //! Two models that are loaded, to the record of their comparison.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail, ensure};
 use rldb_measure::judge::{self, Evidence, RewardTolerance};
 use rldb_measure::rollout::Schedule;
 use rldb_record::{Body, Comparison, Side, Verdict, fill};
 
-use super::{Contender, Difference, Season, Showing, blind_spots, metadata};
+use super::{Contender, Difference, Season, Showing, metadata, warning_of_few};
 use crate::benchmark::{Entrant, Timing};
 use crate::closed_loop::{Samples, World};
 use crate::job::options;
@@ -90,7 +92,7 @@ pub(crate) fn compare(
         difference.error.observations = Some(source);
         if space.is_none() {
             let rows = difference.error.num_samples.unwrap_or(0) as usize;
-            warnings.extend(blind_spots(&reference.runner, first, rows));
+            warnings.extend(warning_of_few(rows));
         }
     }
     job.model = Some(candidate.model.id.clone());
@@ -113,7 +115,7 @@ pub(crate) fn compare(
         verdict: ruling.verdict,
         basis: if played.is_some() { "reward" } else { "actions" }.to_owned(),
         caution_cause: ruling.caution_cause(),
-        faults: ruling.faults.clone(),
+        faults: evidence.faults,
         actions: evidence.actions,
         reward: evidence.reward,
     });
@@ -122,6 +124,8 @@ pub(crate) fn compare(
     let mut record = candidate.runner.record(job, Body::Unknown, options);
     record.warnings.extend(warnings.into_iter().chain(reference.runner.warnings.clone()));
     record.warnings.extend(file.iter().flat_map(|file| file.warnings()));
+    let mut seen = HashSet::new();
+    record.warnings.retain(|warning| seen.insert(warning.clone()));
     [comparison.reference, comparison.candidate] = timed_sides(pair, files)?;
     [comparison.reference.saturation, comparison.candidate.saturation] = saturations;
     add_ratios(&mut comparison);

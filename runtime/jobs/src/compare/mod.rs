@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::acting::{Difference, act_soundly, blind_spots};
+pub(crate) use self::acting::{Difference, act_soundly, warning_of_few};
 pub(crate) use self::contender::Contender;
 pub use self::judging::Criteria;
 pub(crate) use self::judging::{USUAL_SAMPLES, compare};

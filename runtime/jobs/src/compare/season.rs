@@ -1,5 +1,7 @@
 //! One policy's episodes on consecutive seeds, and how they compare with the reference's.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use rldb_env::Space;
 use rldb_measure::judge::{compare_episodes, episodes_wanted};
@@ -23,8 +25,8 @@ pub struct Season {
 pub struct Showing {
     /// `None` where its action held NaN.
     pub reward: Option<RewardComparison>,
-    /// The episodes in which an action left its bounds: the reference's, and the candidate's.
-    pub unbounded_episodes: [usize; 2],
+    /// The values of the action that ever left their bounds: the reference's, and the candidate's.
+    pub left_bounds: [BTreeSet<usize>; 2],
     pub warnings: Vec<String>,
 }
 
@@ -83,11 +85,10 @@ impl Season {
             own.extend_to(job, candidate, count)?;
             reward = self.compare(&own.outcome.episodes, criteria);
         }
-        let unbounded = |season: &Season| {
-            season.outcome.episodes.iter().filter(|played| played.left_bounds).count()
-        };
-        let unbounded_episodes = [unbounded(self), unbounded(&own)];
-        Ok(Showing { reward, unbounded_episodes, warnings: own.outcome.warnings })
+        let left_bounds = [&*self, &own].map(|season| {
+            season.outcome.episodes.iter().flat_map(|played| &played.left_bounds).copied().collect()
+        });
+        Ok(Showing { reward, left_bounds, warnings: own.outcome.warnings })
     }
 
     /// The reference against itself. The usual interval allows for a collapse that was not seen,

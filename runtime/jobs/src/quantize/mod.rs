@@ -74,10 +74,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     output.write(&quantized.bytes)?;
     let fitted_to = (observations.as_ref())
         .filter(|judged| own.as_ref().is_none_or(|own| verdict::repeats(judged, own)));
-    let fitted_samples = fitted_to.is_some().then_some(quantized.report.calibration_samples);
     let not_judged = match reference {
         Some(_) => None,
-        None => verdict::obstacle(&source, observations.as_ref(), fitted_samples),
+        None => verdict::obstacle(&source, observations.as_ref(), fitted_to.is_some()),
     };
     quantized.report.not_judged.clone_from(&not_judged);
     let (mut record, result) = describe(job, &source, &output, quantized)?;

@@ -15,14 +15,14 @@ use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 
 /// A quarter of fewer samples is too little to judge on.
-const MIN_SAMPLES: u64 = 100;
+const MIN_SAMPLES: usize = 100;
 
-/// Why there can be no verdict without an environment, and what to add. `fitted_samples` is the
-/// number of the observations that the result was calibrated on, if it was.
+/// Why there can be no verdict without an environment, and what to add. `is_fitted` says that
+/// the result was calibrated on `file`.
 pub fn obstacle(
     source: &ModelFile,
     file: Option<&ObservationFile>,
-    fitted_samples: Option<u64>,
+    is_fitted: bool,
 ) -> Option<String> {
     let mut actions =
         source.graph().into_iter().flat_map(|it| it.signature.outputs_with(OutputRole::Action));
@@ -31,12 +31,16 @@ pub fn obstacle(
             Some("it samples its action, so only reward can judge it; add --env".to_owned())
         }
         None => Some("there is nothing to judge it by; add --env or --observations".to_owned()),
-        Some(_) => fitted_samples.filter(|&samples| samples < MIN_SAMPLES).map(|samples| {
+        Some(file) => most_rows(file).filter(|&samples| is_fitted && samples < MIN_SAMPLES).map(|samples| {
             format!(
                 "{samples} observations are too few to hold any out; give {MIN_SAMPLES}, or --env"
             )
         }),
     }
+}
+
+fn most_rows(file: &ObservationFile) -> Option<usize> {
+    file.arrays.keys().filter_map(|key| file.arrays.get(key).ok()??.shape().first().copied()).max()
 }
 
 /// Whether most of the rows to judge on are calibration rows, as in a copy of that file or a part

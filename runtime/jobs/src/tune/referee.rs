@@ -8,7 +8,7 @@ use rldb_record::{ActionError, Verdict, fill};
 
 use crate::closed_loop::{Samples, World};
 use crate::compare::{
-    Contender, Criteria, Difference, Season, USUAL_SAMPLES, act_soundly, blind_spots,
+    Contender, Criteria, Difference, Season, USUAL_SAMPLES, act_soundly, warning_of_few,
 };
 use crate::held_out::quarters;
 use crate::noise::noise_for;
@@ -85,7 +85,7 @@ impl Referee {
         let mut has_varied = false;
         if let Some(file) = &held_out[Round::Final as usize] {
             let actions = act_soundly((&mut reference, file), None, usize::MAX)?.actions;
-            warnings.extend(blind_spots(&reference.runner, file, actions.len()));
+            warnings.extend(warning_of_few(actions.len()));
             has_varied = !is_constant(&actions);
         }
         let faults = self_check::faults(&mut reference.runner, &reference.model, has_varied)?;

@@ -2,7 +2,7 @@
 
 use rldb_record::{ActionError, fill};
 
-use super::diagnosis::diagnose;
+use super::diagnosis::{diagnose, diagnose_harm};
 use super::dimensions::{dimension_errors, largest};
 use crate::moments::{deviation, mean};
 
@@ -94,6 +94,22 @@ pub fn action_error(reference: &Acted, candidate: &Acted, layout: Layout<'_>) ->
     error.diagnosis =
         diagnose(&reference.actions, &candidate.actions, is_discrete, layout.joint_names);
     error
+}
+
+/// A clause about a diagnosis that fails the candidate. It becomes `error`'s too, if that has none.
+pub fn export_fault(
+    reference: &Acted,
+    candidate: &Acted,
+    error: &mut ActionError,
+) -> Option<String> {
+    // NaN leaves nothing to diagnose, and any two discrete actions differ by more than rounding.
+    error.action_mse?;
+    if error.action_agreement.is_none() {
+        let names = error.joint_names.as_deref();
+        let harm = diagnose_harm(&reference.actions, &candidate.actions, names)?;
+        error.diagnosis.get_or_insert(harm);
+    }
+    Some(format!("it is a broken export, as {}", error.diagnosis.as_ref()?))
 }
 
 fn add_range_error(

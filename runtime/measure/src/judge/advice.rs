@@ -21,7 +21,8 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
     if let Some((_, remedy)) = &ruling.caution {
         sentences.push(format!("{remedy}. To accept it as it is, add --allow-caution"));
     }
-    if let Some(found) = comparison.actions.diagnosis.as_ref().filter(|_| ruling.faults.is_empty())
+    if let Some(found) =
+        comparison.actions.diagnosis.as_ref().filter(|_| comparison.faults.is_empty())
     {
         sentences.push(format!("One difference is plain, though too small to fail it: {found}"));
     }

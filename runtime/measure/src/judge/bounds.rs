@@ -14,13 +14,13 @@ pub fn is_outside(value: f64, (low, high): (f64, f64)) -> bool {
     value < low - margin || value > high + margin
 }
 
-/// A clause about the first continuous action in which only the candidate leaves the bounds.
-pub fn bounds_fault(
+/// Each continuous action in which only the candidate leaves the bounds, with a clause about it.
+pub fn bounds_faults(
     reference: &Acted,
     candidate: &Acted,
     bounds: &[(f64, f64)],
     names: Option<&[String]>,
-) -> Option<String> {
+) -> Vec<(usize, String)> {
     let fault_in = |(at, &(low, high)): (usize, &(f64, f64))| {
         let furthest = |acted: &Acted| {
             let values = column(&acted.actions, at).into_iter();
@@ -29,15 +29,18 @@ pub fn bounds_fault(
             outside.max_by(|a, b| excess(a).total_cmp(&excess(b)))
         };
         let reached = furthest(candidate).filter(|_| furthest(reference).is_none())?;
-        Some(format!(
-            "{} reaches {}, outside the bounds [{}, {}] that the reference keeps to",
-            dimension_name(names, at),
-            reached as f32,
-            short(low),
-            short(high)
+        Some((
+            at,
+            format!(
+                "{} reaches {}, outside the bounds [{}, {}] that the reference keeps to",
+                dimension_name(names, at),
+                reached as f32,
+                short(low),
+                short(high)
+            ),
         ))
     };
-    bounds.iter().enumerate().filter(|_| !reference.is_discrete).find_map(fault_in)
+    bounds.iter().enumerate().filter(|_| !reference.is_discrete).filter_map(fault_in).collect()
 }
 
 #[cfg(test)]
@@ -47,7 +50,9 @@ mod tests {
     fn fault(reference: f64, candidate: f64) -> Option<String> {
         let acted =
             |value| Acted { actions: vec![vec![0.0, 0.0], vec![0.0, value]], ..Acted::default() };
-        bounds_fault(&acted(reference), &acted(candidate), &[(-0.3, 0.3); 2], None)
+        let mut found =
+            bounds_faults(&acted(reference), &acted(candidate), &[(-0.3, 0.3); 2], None);
+        found.pop().map(|(_, clause)| clause)
     }
 
     #[test]

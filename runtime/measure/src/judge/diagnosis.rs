@@ -10,6 +10,9 @@ const MIN_SAMPLES: usize = 8;
 const NOTICEABLE: f64 = 1e-4;
 /// An explanation leaves at most this share of the squared error.
 const UNEXPLAINED: f64 = 0.01;
+/// A broken export may have been quantized too, so it may leave this much.
+const UNEXPLAINED_HARM: f64 = 0.1;
+const MOST_TRIED_ALONE: usize = 8;
 /// Finding an order takes the square of this.
 const MAX_REORDERED: usize = 256;
 /// A few outliers are no clip.
@@ -20,37 +23,51 @@ const MAX_LISTED_WHOLE: usize = 4;
 type Columns = [Vec<f64>];
 type Names<'a> = Option<&'a [String]>;
 
+/// A plain change that explains nearly all of the difference, harmful or not.
 pub fn diagnose(
     reference: &[Vec<f64>],
     candidate: &[Vec<f64>],
     is_discrete: bool,
     names: Names<'_>,
 ) -> Option<String> {
-    let columns = |rows| (0..reference[0].len()).map(|at| column(rows, at)).collect::<Vec<_>>();
-    let (expected, mut actual) = (columns(reference), columns(candidate));
+    let (expected, actual) = (columns(reference)?, columns(candidate)?);
     let spread = variance(&expected);
-    if reference.len() < MIN_SAMPLES || spread == 0.0 {
-        return None;
-    }
-    let is_noticeable = total_error(&expected, &actual) > NOTICEABLE * spread;
-    let found =
-        is_noticeable.then(|| explanation(&expected, &actual, is_discrete, names)).flatten();
-    if found.is_some() || is_discrete {
-        return found;
-    }
-    // Rounding in many actions, or the size of a few, can hide a plain fault in one. So the actions
-    // that are near enough are put right, and the rest are looked at again.
-    for (at, error) in dimension_errors(reference, candidate).into_iter().enumerate() {
-        if error <= HARMLESS_ERROR {
-            actual[at].clone_from(&expected[at]);
-        }
-    }
-    explanation(&expected, &actual, false, names)
+    (spread > 0.0 && total_error(&expected, &actual) > NOTICEABLE * spread)
+        .then(|| explanation(&expected, &actual, UNEXPLAINED, is_discrete, names))?
 }
 
+/// A plain change that explains why continuous actions are beyond the harmless error.
+///
+/// Rounding in other actions, or their size, would hide it. So those are put right, and the actions
+/// with a harmful error are looked at together, as a swap needs, and then each of the worst alone.
+pub fn diagnose_harm(
+    reference: &[Vec<f64>],
+    candidate: &[Vec<f64>],
+    names: Names<'_>,
+) -> Option<String> {
+    let (expected, actual) = (columns(reference)?, columns(candidate)?);
+    let errors = dimension_errors(reference, candidate);
+    let mut harmful: Vec<usize> = (0..errors.len()).collect();
+    harmful.retain(|&at| errors[at] > HARMLESS_ERROR);
+    harmful.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
+    let in_these = |suspects: &[usize]| {
+        let mut isolated = expected.clone();
+        suspects.iter().for_each(|&at| isolated[at].clone_from(&actual[at]));
+        explanation(&expected, &isolated, UNEXPLAINED_HARM, false, names)
+    };
+    let mut alone = harmful.chunks(1).take(MOST_TRIED_ALONE).filter(|_| harmful.len() > 1);
+    (!harmful.is_empty()).then(|| in_these(&harmful).or_else(|| alone.find_map(in_these)))?
+}
+
+fn columns(rows: &[Vec<f64>]) -> Option<Vec<Vec<f64>>> {
+    (rows.len() >= MIN_SAMPLES).then(|| (0..rows[0].len()).map(|at| column(rows, at)).collect())
+}
+
+/// `unexplained` is the share of the squared error that may be left.
 fn explanation(
     expected: &Columns,
     actual: &Columns,
+    unexplained: f64,
     is_discrete: bool,
     names: Names<'_>,
 ) -> Option<String> {
@@ -58,7 +75,7 @@ fn explanation(
     // A candidate that stands still is no scaled copy, though a scale of zero fits it.
     // Nor may a large offset excuse actions that have nothing else in common.
     let explains = |fitted: &Columns, seen: &Columns| {
-        total_error(fitted, seen) < UNEXPLAINED * error.min(variance(seen))
+        total_error(fitted, seen) < unexplained * error.min(variance(seen))
     };
     if is_discrete {
         return reordering(expected, actual, &explains, names)
@@ -229,8 +246,11 @@ fn listed(values: &[f64]) -> String {
     }
 }
 
-/// Three significant digits, or all those of a whole number.
+/// Three significant digits, or all those of a whole number up to a billion.
 pub fn short(value: f64) -> String {
+    if value.abs() >= 1e9 {
+        return format!("{value:.2e}");
+    }
     let decimals = if value == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
     let text = format!("{:.*}", decimals.clamp(0.0, 12.0) as usize, value + 0.0);
     if text.contains('.') {

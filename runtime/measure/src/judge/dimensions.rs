@@ -7,14 +7,15 @@ use crate::rollout::best_of;
 
 /// In a study of 92 damaged and quantized walking policies, none up to this error fell or lost
 /// more than 1.3% of its return.
-pub(super) const HARMLESS_ERROR: f64 = 0.1;
+pub const HARMLESS_ERROR: f64 = 0.1;
 
 /// An action is constant when its deviation is below this share of its own mean,
 const CONSTANT_BESIDE_MEAN: f64 = 1e-3;
 /// or below this share of the largest deviation, which is float32's rounding.
 const CONSTANT_BESIDE_OTHERS: f64 = 1e-6;
-/// The error of a constant action is measured against this share of its mean,
-const FLOOR_OF_MEAN: f64 = 0.01;
+/// The error of a constant action is measured against this share of its mean, which admits FP16's
+/// rounding,
+const FLOOR_OF_MEAN: f64 = 0.005;
 /// or this share of the least deviation among the actions that move, whichever is more.
 const FLOOR_OF_OTHERS: f64 = 0.1;
 /// This keeps the error finite against a reference that gives only zeros.

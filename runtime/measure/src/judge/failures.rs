@@ -3,11 +3,12 @@
 use crate::moments::mean;
 use crate::rollout::Played;
 
-/// For each seed, whether the reference failed and whether the candidate did.
+/// For each seed, how badly the reference failed and how badly the candidate did: 1 for having no
+/// success, and 1 for a bad ending. So a fall still shows in a task that neither ever solves.
 ///
 /// Most environments do not say whether terminating is a fall or an arrival. So an ending is taken
 /// for a failure when it is unlike the reference's usual one, and earns less.
-pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec<[bool; 2]> {
+pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec<[u8; 2]> {
     let reports_success = reports_success(reference) || reports_success(candidate);
     let usually_terminates =
         2 * reference.iter().filter(|played| played.terminated).count() > reference.len();
@@ -19,7 +20,8 @@ pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec
             true => own.reward < other.reward,
             false => Some(own.reward.max(other.reward)) < usual_return,
         };
-        known_failure(own, reports_success).unwrap_or(!is_usual(own) && earns_less)
+        let ends_badly = own.fell || (!is_usual(own) && earns_less);
+        u8::from(lacks_success(own, reports_success)) + u8::from(ends_badly)
     };
     reference.iter().zip(candidate).map(|(a, b)| [fails(a, b), fails(b, a)]).collect()
 }
@@ -31,23 +33,24 @@ pub fn count_failures(episodes: &[Played], terminates_by_falling: bool) -> Optio
     let means = mean_return(episodes, true).zip(mean_return(episodes, false));
     let terminating_is_worse = match terminates_by_falling {
         true => Some(true),
+        // Where success ends an episode, it may well earn less than lingering does.
+        false if episodes.iter().any(|it| it.terminated && it.success == Some(true)) => None,
         false => means.map(|(terminated, timed_out)| terminated < timed_out),
     };
-    let fails = |played: &Played| {
-        let by_ending = terminating_is_worse.map(|is_worse| played.terminated == is_worse);
-        known_failure(played, reports_success).or(by_ending).map(u64::from)
+    let fails = |played: &&Played| {
+        lacks_success(played, reports_success) || terminating_is_worse == Some(played.terminated)
     };
-    episodes.iter().map(fails).sum()
+    let can_tell = reports_success || terminating_is_worse.is_some();
+    can_tell.then(|| episodes.iter().filter(fails).count() as u64)
 }
 
 fn reports_success(episodes: &[Played]) -> bool {
     episodes.iter().any(|played| played.success.is_some())
 }
 
-/// What the environment itself says. An episode that reports nothing, where others do, has not
-/// succeeded.
-fn known_failure(played: &Played, reports_success: bool) -> Option<bool> {
-    (played.fell || reports_success).then_some(played.fell || played.success != Some(true))
+/// An episode that reports nothing, where others do, has not succeeded.
+fn lacks_success(played: &Played, reports_success: bool) -> bool {
+    reports_success && played.success != Some(true)
 }
 
 fn mean_return(episodes: &[Played], terminated: bool) -> Option<f64> {
@@ -65,7 +68,7 @@ mod tests {
     }
 
     /// The failures on one seed, after three on which both have the `usual` episode.
-    fn after(usual: Played, reference: Played, candidate: Played) -> [bool; 2] {
+    fn after(usual: Played, reference: Played, candidate: Played) -> [u8; 2] {
         let all = |last| vec![usual.clone(), usual.clone(), usual.clone(), last];
         paired_failures(&all(reference), &all(candidate))[3]
     }
@@ -73,26 +76,28 @@ mod tests {
     #[test]
     fn an_unusual_ending_fails_only_if_it_earns_less() {
         let (walks, arrives) = (ended(false, 500.0), ended(true, -90.0));
-        assert_eq!(after(walks.clone(), walks.clone(), ended(true, 490.0)), [false, true]);
-        assert_eq!(after(walks.clone(), ended(true, 490.0), walks.clone()), [true, false]);
-        assert_eq!(after(walks.clone(), walks, ended(true, 510.0)), [false, false]);
-        assert_eq!(after(arrives.clone(), arrives.clone(), ended(false, -200.0)), [false, true]);
-        assert_eq!(after(arrives.clone(), arrives, ended(true, -120.0)), [false, false]);
+        assert_eq!(after(walks.clone(), walks.clone(), ended(true, 490.0)), [0, 1]);
+        assert_eq!(after(walks.clone(), ended(true, 490.0), walks.clone()), [1, 0]);
+        assert_eq!(after(walks.clone(), walks, ended(true, 510.0)), [0, 0]);
+        assert_eq!(after(arrives.clone(), arrives.clone(), ended(false, -200.0)), [0, 1]);
+        assert_eq!(after(arrives.clone(), arrives, ended(true, -120.0)), [0, 0]);
     }
 
     #[test]
     fn a_seed_on_which_both_end_badly_favours_neither() {
-        assert_eq!(after(ended(true, 95.0), ended(false, -0.69), ended(false, -0.7)), [true, true]);
+        assert_eq!(after(ended(true, 95.0), ended(false, -0.69), ended(false, -0.7)), [1, 1]);
     }
 
     #[test]
-    fn what_the_environment_says_comes_before_the_ending() {
+    fn no_success_and_a_bad_ending_each_count() {
         let told = |success, played| Played { success: Some(success), ..played };
         let usual = told(true, ended(false, 5.0));
-        let (early, missed) = (told(true, ended(true, 4.0)), told(false, ended(false, 6.0)));
-        assert_eq!(after(usual, early, missed), [false, true]);
+        assert_eq!(after(usual.clone(), usual.clone(), told(false, ended(false, 6.0))), [0, 1]);
+        assert_eq!(after(usual.clone(), usual, told(true, ended(true, 4.0))), [0, 1]);
+        let unsolved = told(false, ended(false, 5.0));
+        assert_eq!(after(unsolved.clone(), unsolved, told(false, ended(true, 4.0))), [1, 2]);
         let fall = Played { fell: true, ..ended(true, 20.0) };
-        assert_eq!(after(fall.clone(), ended(false, 500.0), fall), [false, true]);
+        assert_eq!(after(fall.clone(), ended(false, 500.0), fall), [0, 1]);
     }
 
     #[test]

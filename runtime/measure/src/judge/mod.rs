@@ -10,12 +10,12 @@ mod reward;
 mod speed;
 mod verdict;
 
-pub use actions::{Acted, Layout, action_error, is_constant, saturation};
+pub use actions::{Acted, Layout, action_error, export_fault, is_constant, saturation};
 pub use advice::recommendation;
-pub use bounds::{bounds_fault, is_outside};
+pub use bounds::{bounds_faults, is_outside};
 pub use diagnosis::short;
-pub use dimensions::{AsScores, as_scores};
+pub use dimensions::{AsScores, HARMLESS_ERROR, as_scores};
 pub use failures::count_failures;
 pub use reward::{RewardTolerance, compare_episodes, episodes_wanted, would_pass_again};
 pub use speed::speedup;
-pub use verdict::{Caution, Evidence, Ruling};
+pub use verdict::{BlindSpot, Caution, Evidence, Ruling};

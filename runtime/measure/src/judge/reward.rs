@@ -11,6 +11,8 @@ use crate::rollout::Played;
 /// An excess of failures or collapses is shown at this p-value, and likely at the next.
 const SHOWN: f64 = 0.01;
 const LIKELY: f64 = 0.05;
+/// An excess of one seed has a p-value of a half, and a tie has more.
+const ANY_EXCESS: f64 = 0.5 + 1e-9;
 /// A search wants this much room, for the luck of other seeds.
 const UNSUSPICIOUS: f64 = 0.2;
 /// An excess of failures that may be chance gets up to this many times the episodes.
@@ -53,12 +55,11 @@ pub fn compare_episodes(
         if difference.abs() > collapse {
             let loser = usize::from(*difference < 0.0);
             collapses[loser] += 1;
-            failed[loser] = true;
+            failed[loser] = failed[loser].max(1);
         }
     }
-    let seeds_with = |failed| failures.iter().filter(|own| **own == failed).count() as u64;
-    let (only_reference, only_candidate) = (seeds_with([true, false]), seeds_with([false, true]));
-    let both = seeds_with([true, true]);
+    let seeds_where =
+        |holds: fn(&[u8; 2]) -> bool| failures.iter().filter(|both| holds(both)).count() as u64;
     let [reference_collapses, candidate_collapses] = collapses;
     fill!(RewardComparison {
         episodes: reference.len() as u64,
@@ -70,9 +71,12 @@ pub fn compare_episodes(
             RewardTolerance::Percent(percent) => scale * percent / 100.0,
             RewardTolerance::Absolute(amount) => amount,
         },
-        reference_failures: Some(only_reference + both),
-        candidate_failures: Some(only_candidate + both),
-        failure_p_value: Some(sign_test(only_candidate, only_reference)),
+        reference_failures: Some(seeds_where(|[reference, _]| *reference > 0)),
+        candidate_failures: Some(seeds_where(|[_, candidate]| *candidate > 0)),
+        failure_p_value: Some(sign_test(
+            seeds_where(|[reference, candidate]| candidate > reference),
+            seeds_where(|[reference, candidate]| reference > candidate)
+        )),
         reference_collapses,
         candidate_collapses,
         collapse_p_value: sign_test(candidate_collapses, reference_collapses),
@@ -130,8 +134,7 @@ fn failure_p_value(reward: &RewardComparison) -> f64 {
 pub fn episodes_wanted(reward: &RewardComparison, batch: u64) -> Option<u64> {
     let settles =
         if reward.episodes > batch { Finding::FailsMore } else { Finding::LikelyFailsMore };
-    let is_open =
-        reward.candidate_failures > reward.reference_failures && finding(reward) > settles;
+    let is_open = failure_p_value(reward) < ANY_EXCESS && finding(reward) > settles;
     (is_open && reward.episodes < batch.saturating_mul(MOST_BATCHES))
         .then(|| reward.episodes + batch)
 }

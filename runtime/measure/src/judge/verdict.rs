@@ -41,6 +41,37 @@ impl Caution {
     }
 }
 
+/// Why equal actions on some observations would not show that two models are alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BlindSpot {
+    /// The reference gives one action for them all.
+    OneAction,
+    /// The model takes a mask, and they come with none.
+    NoMasks,
+    /// The model is recurrent, and each comes with its own state.
+    SingleCalls,
+}
+
+impl BlindSpot {
+    fn ruling(self) -> Ruling {
+        let (grounds, remedy) = match self {
+            BlindSpot::OneAction => (
+                "the reference gives one action for all these observations, so they show nothing",
+                "Give --observations that the policy meets, in the units it was trained on, or --env",
+            ),
+            BlindSpot::NoMasks => (
+                "the observations come with no masks, so an error in the masking goes unseen",
+                "Log action_masks with the --observations, or give --env",
+            ),
+            BlindSpot::SingleCalls => (
+                "the file holds single calls, so an error in the recurrent state goes unseen",
+                "Give consecutive --observations, or --env",
+            ),
+        };
+        Ruling::caution(Caution::TooLittleEvidence, grounds.to_owned(), remedy)
+    }
+}
+
 /// All that is known of a candidate against its reference.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
@@ -50,8 +81,7 @@ pub struct Evidence {
     /// Clauses about what fails the candidate whatever it earns.
     pub faults: Vec<String>,
     pub is_on_noise: bool,
-    /// The reference gave one continuous action for all the observations.
-    pub is_reference_constant: bool,
+    pub blind_spot: Option<BlindSpot>,
     /// Where nothing says whether the outputs are continuous actions or scores.
     pub as_scores: Option<AsScores>,
 }
@@ -63,13 +93,11 @@ pub struct Ruling {
     pub grounds: String,
     /// For `caution`: its cause, and a sentence that says what would settle it.
     pub caution: Option<(Caution, String)>,
-    /// The evidence's faults, and those that its figures show.
-    pub faults: Vec<String>,
 }
 
 impl Ruling {
     pub fn pass(grounds: String) -> Ruling {
-        Ruling { verdict: Verdict::Pass, grounds, caution: None, faults: Vec::new() }
+        Ruling { verdict: Verdict::Pass, grounds, caution: None }
     }
 
     fn fail(grounds: String) -> Ruling {
@@ -92,16 +120,28 @@ impl Evidence {
         if self.actions.non_finite_samples > Some(0) {
             return Ruling::fail("actions hold NaN or infinity".to_owned());
         }
-        let faults: Vec<String> =
-            self.broken_export().into_iter().chain(self.faults.clone()).collect();
-        if !faults.is_empty() {
-            return Ruling { faults: faults.clone(), ..Ruling::fail(faults.join("; ")) };
+        if !self.faults.is_empty() {
+            return Ruling::fail(self.faults.join("; "));
         }
-        match (&self.reward, self.actions.action_agreement) {
-            (Some(reward), _) => by_reward(reward),
+        let by_actions = match (&self.reward, self.actions.action_agreement) {
+            (Some(reward), _) => return self.with_large_error(by_reward(reward)),
             (None, Some(agreement)) => self.by_discrete_actions(agreement),
             (None, None) => self.by_continuous_actions(mse_threshold),
+        };
+        let blind_spot = self.blind_spot.filter(|_| by_actions.verdict == Verdict::Pass);
+        blind_spot.map_or(by_actions, BlindSpot::ruling)
+    }
+
+    /// Reward decides, and one who reads a pass should still know of actions that are far off.
+    fn with_large_error(&self, mut ruling: Ruling) -> Ruling {
+        let is_continuous = self.actions.action_agreement.is_none();
+        if let Some(error) = self.actions.worst_dimension_error.filter(|&it| it > BROKEN_ERROR)
+            && is_continuous
+            && ruling.verdict == Verdict::Pass
+        {
+            ruling.grounds += &format!(", although {}", self.worst_error(error));
         }
+        ruling
     }
 
     /// A warning for outputs that pass as actions, and would fail as scores.
@@ -115,14 +155,6 @@ impl Evidence {
                 percent(agreement)
             )
         })
-    }
-
-    fn broken_export(&self) -> Option<String> {
-        let ActionError { diagnosis, action_agreement, worst_dimension_error, .. } = &self.actions;
-        let is_harmless = action_agreement.is_none()
-            && worst_dimension_error.is_some_and(|error| error <= HARMLESS_ERROR);
-        let diagnosis = diagnosis.as_ref().filter(|_| !is_harmless)?;
-        Some(format!("it is a broken export, as {diagnosis}"))
     }
 
     fn by_continuous_actions(&self, mse_threshold: f64) -> Ruling {
@@ -163,13 +195,6 @@ impl Evidence {
                      actions' unit",
                 ),
             }
-        } else if self.is_reference_constant {
-            Ruling::caution(
-                Caution::TooLittleEvidence,
-                "the reference gives one action for all these observations, so they show nothing"
-                    .to_owned(),
-                "Give --observations that the policy meets, in the units it was trained on, or --env",
-            )
         } else {
             Ruling::pass(grounds)
         }
@@ -241,7 +266,10 @@ fn by_reward(reward: &RewardComparison) -> Ruling {
     };
     let [candidate_failures, reference_failures] =
         [reward.candidate_failures, reward.reference_failures].map(Option::unwrap_or_default);
-    let failures = excess("fails", candidate_failures, reference_failures);
+    let failures = match candidate_failures > reference_failures {
+        true => excess("fails", candidate_failures, reference_failures),
+        false => format!("where both fail, it ends badly more often ({figures})"),
+    };
     let more_episodes = |count: u64| format!("Play more episodes, as with --n-episodes {count}");
     let unsettled = |cause, finding: &str| {
         let remedy = match reward::episodes_to_settle(reward) {
@@ -273,7 +301,9 @@ fn by_reward(reward: &RewardComparison) -> Ruling {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::{Acted, Layout, RewardTolerance, action_error, compare_episodes};
+    use crate::judge::{
+        Acted, Layout, RewardTolerance, action_error, compare_episodes, export_fault,
+    };
     use crate::rollout::Played;
 
     const PASS: (Verdict, Option<Caution>) = (Verdict::Pass, None);
@@ -298,8 +328,9 @@ mod tests {
             change(row, &mut actions);
             candidate.actions.push(actions);
         }
-        let actions = action_error(&reference, &candidate, Layout::default());
-        Evidence { actions, ..Evidence::default() }
+        let mut actions = action_error(&reference, &candidate, Layout::default());
+        let faults = Vec::from_iter(export_fault(&reference, &candidate, &mut actions));
+        Evidence { actions, faults, ..Evidence::default() }
     }
 
     /// One joint has an error of this size that no scale or offset explains.
@@ -352,6 +383,33 @@ mod tests {
         let ruling = with_equal_reward(evidence).ruling(0.01);
         assert_eq!(ruling.verdict, Verdict::Fail);
         assert!(ruling.grounds.ends_with("a scale of 0 in action 3"), "{}", ruling.grounds);
+    }
+
+    #[test]
+    fn a_fault_in_one_joint_is_found_beside_large_rounding_and_under_some() {
+        let rounded = |value: f64, steps: f64| (value * steps).round() / steps;
+        let negated = joints(|_, actions| {
+            actions[0] = rounded(actions[0], 1.0);
+            actions[3] = -actions[3];
+        });
+        let scaled = joints(|_, actions| actions[3] = rounded(0.8 * actions[3], 8.0));
+        assert_eq!([negated, scaled].map(|it| outcome(&with_equal_reward(it))), [FAIL, FAIL]);
+    }
+
+    #[test]
+    fn a_harmless_scale_is_not_blamed_for_another_joints_rounding() {
+        let evidence = joints(|row, actions| {
+            actions.iter_mut().for_each(|action| *action *= 1.09);
+            actions[3] = actions[3] / 1.09 + 0.15 * (0.3 * row).cos();
+        });
+        assert_eq!((outcome(&evidence), outcome(&with_equal_reward(evidence))), (HARM, PASS));
+    }
+
+    #[test]
+    fn a_blind_spot_spoils_only_a_pass() {
+        let blind_spot = Some(BlindSpot::NoMasks);
+        let with = |error| outcome(&Evidence { blind_spot, ..jittery(error) });
+        assert_eq!([0.0, 0.2, 0.5].map(with), [UNKNOWN, HARM, FAIL]);
     }
 
     #[test]

@@ -130,8 +130,9 @@ impl Lane {
                 self.bounds
             );
             self.played.unbounded_steps += 1;
-            let mut values = slot.action.iter().zip(&self.bounds);
-            self.played.left_bounds |= values.any(|(&value, &bounds)| is_outside(value, bounds));
+            let is_out = |&at: &usize| is_outside(slot.action[at], self.bounds[at]);
+            let places = 0..slot.action.len().min(self.bounds.len());
+            self.played.left_bounds.extend(places.filter(is_out));
         }
         let step = self.played.length;
         let is_late = self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action);

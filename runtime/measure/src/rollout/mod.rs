@@ -5,6 +5,7 @@ mod delay;
 mod explore;
 mod lane;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -79,8 +80,8 @@ pub struct Played {
     pub late_steps: u64,
     /// The steps whose continuous action was outside its space.
     pub unbounded_steps: u64,
-    /// Whether one of them was further outside than rounding explains.
-    pub left_bounds: bool,
+    /// The values of the action that were ever further outside than rounding explains.
+    pub left_bounds: BTreeSet<usize>,
     /// It reached `max_steps`.
     pub was_cut: bool,
     /// It ended at an action that held NaN or infinity.
