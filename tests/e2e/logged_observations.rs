@@ -171,6 +171,23 @@ fn the_chosen_array_is_used_whatever_else_the_file_holds() {
 }
 
 #[test]
+fn an_array_whose_name_only_begins_like_an_observations_is_left_alone() {
+    let sandbox = sandbox();
+    let rows = floats(&[40, 3], &Vec::from_iter((0..120).map(f64::from)));
+    let other = || floats(&[3], &[0.0, f64::NAN, 0.0]);
+    let stored = [("observations", rows), ("obs_mean", other()), ("stress_obs_std", other())];
+    sandbox.arrays("log.npz", &stored);
+    for line in [
+        "infer model.onnx",
+        "quantize model.onnx --mode fp16 -o small.onnx",
+        "tune model.onnx --backend native --duration 0.01",
+    ] {
+        let run = sandbox.run(&format!("rldb {line} --observations log.npz")).exits(0);
+        assert!(!run.stderr.contains("obs_mean"), "{line}: {}", run.stderr);
+    }
+}
+
+#[test]
 fn a_benchmark_reads_only_the_rows_that_it_uses() {
     let sandbox = Sandbox::default();
     let mut model = rldb_onnx::build::Builder::new(17);

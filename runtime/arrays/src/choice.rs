@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::{MASKS, OBSERVATIONS, STARTS};
+use crate::{MASKS, OBSERVATIONS, STARTS, is_observed};
 
 /// The columns, or the one stored array, that make the array `key`.
 pub struct Part<'a> {
@@ -35,8 +35,8 @@ pub fn parts(choice: Option<&str>) -> Result<Vec<Part<'_>>> {
         let (kind, name) = key.split_at(key.find('.').unwrap_or(key.len()));
         let key = kind.to_lowercase() + name;
         ensure!(
-            [OBSERVATIONS, "actions", "masked_actions", STARTS, MASKS].contains(&key.as_str())
-                || key.starts_with("obs."),
+            is_observed(&key)
+                || ["actions", "masked_actions", STARTS, MASKS].contains(&key.as_str()),
             "'{key}=' means nothing here; write obs.{key}= for an input of that name, or one of \
              actions=, masked_actions=, {STARTS}= and {MASKS}="
         );

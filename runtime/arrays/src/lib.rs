@@ -32,6 +32,11 @@ pub const OBSERVATIONS: &str = "observations";
 pub const MASKS: &str = "action_masks";
 pub const STARTS: &str = "episode_starts";
 
+/// Whether an array of this key holds rows for one of a model's inputs. `obs_mean` does not.
+pub fn is_observed(key: &str) -> bool {
+    key == OBSERVATIONS || key.starts_with("obs.")
+}
+
 const NO_MEMORY: &str = "it does not fit in memory; use fewer rows";
 const TOO_LARGE: &str = "it is over the limit of 2 GiB; use fewer rows";
 
@@ -118,7 +123,7 @@ impl Arrays {
             };
             chosen.push((key, self.entries[place].clone()));
         }
-        let chooses_rows = choice.iter().any(|part| part.key.starts_with("obs"));
+        let chooses_rows = choice.iter().any(|part| is_observed(&part.key));
         self.entries.retain(|(key, _)| {
             let lower = key.to_lowercase();
             let is_call = lower.starts_with("in.") || lower.starts_with("out.");

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use rldb_arrays::Arrays;
+use rldb_arrays::{Arrays, is_observed};
 
 use crate::observations::{MASKS, ObservationFile, STARTS};
 
@@ -13,7 +13,7 @@ const MIN_ROWS: usize = 8;
 pub fn quarters(file: &ObservationFile, which: Range<usize>) -> Result<ObservationFile> {
     let mut arrays = Vec::new();
     for key in file.arrays.keys() {
-        let is_input = ["obs", "in.", STARTS, MASKS].iter().any(|start| key.starts_with(start));
+        let is_input = is_observed(key) || key.starts_with("in.") || [STARTS, MASKS].contains(&key);
         let Some(all) = is_input.then(|| file.arrays.get(key)).transpose()?.flatten() else {
             continue;
         };

@@ -10,12 +10,15 @@ use crate::shown;
 const BOOKKEEPING: &str =
     "t time times timestamp stamp time_s step steps timestep index level_0 episode";
 
+pub(super) fn is_bookkeeping(name: &str) -> bool {
+    let plain = name.trim_start_matches(['%', '_']);
+    BOOKKEEPING.split(' ').any(|word| word.eq_ignore_ascii_case(plain))
+}
+
 impl Columns {
     pub(super) fn doubt_of_bookkeeping(&self, places: &[usize]) -> Option<String> {
-        let name = places.iter().map(|&place| self.name(place)).find(|name| {
-            let plain = name.trim_start_matches(['%', '_']);
-            BOOKKEEPING.split(' ').any(|word| word.eq_ignore_ascii_case(plain))
-        })?;
+        let name =
+            places.iter().map(|&place| self.name(place)).find(|name| is_bookkeeping(name))?;
         Some(format!(
             "the column '{}' is taken to be part of the observation; if it is not, choose the \
              columns, as in FILE:2-{}",
@@ -53,7 +56,7 @@ impl Columns {
             seen.insert(name(at - 1));
             // In `x,y,z,x,y,z` the second `x` begins another vector.
             let by_letter = !seen.contains(name(at)) && letters_go_back(name(at - 1), name(at));
-            places[at] == places[at - 1] + 1
+            places[at] > places[at - 1]
                 && !settled.contains(&at)
                 && (by_letter || numbers_go_back(name(at - 1), name(at)))
         });

@@ -33,6 +33,8 @@ impl Joints {
                 numbers.entry(short.to_owned()).or_insert(number);
             }
         }
+        // A hand may call its joints 1, 0, 2, which says nothing of the column `obs_1`.
+        numbers.retain(|name, _| name.contains(char::is_alphabetic));
         Joints { count: names.len(), numbers }
     }
 
@@ -43,13 +45,20 @@ impl Joints {
                 groups.entry(pattern).or_default().push((place, joint));
             }
         }
-        let group = |(pattern, members): (String, Vec<(usize, usize)>)| {
+        let is_complete = |members: &[(usize, usize)]| {
             let mut joints: Vec<usize> = members.iter().map(|&(_, joint)| joint).collect();
             joints.sort_unstable();
-            let is_complete = joints.into_iter().eq(0..self.count);
-            Group { members, is_complete, is_bare: pattern == "*" }
+            joints.into_iter().eq(0..self.count)
         };
-        groups.into_iter().map(group).collect()
+        let mut found = Vec::new();
+        for (pattern, members) in groups {
+            // Under a header of two levels, the joints come once for each quantity.
+            let is_complete = members.chunks(self.count).all(is_complete);
+            let sets = members.chunks(if is_complete { self.count } else { members.len() });
+            let is_bare = pattern == "*";
+            found.extend(sets.map(|set| Group { members: set.to_vec(), is_complete, is_bare }));
+        }
+        found
     }
 
     /// The name with `*` for the longest joint's name in it, and that joint's number.

@@ -1,8 +1,10 @@
 //! A table's columns: finding them by name or place, and listing them for someone who has to choose.
 
 mod doubts;
+mod header;
 mod joints;
 mod plan;
+mod suffixes;
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
@@ -10,6 +12,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
+pub(crate) use self::header::Header;
 use crate::{Request, names, shown};
 
 pub const MAX_COLUMNS: usize = 1_000_000;
@@ -29,6 +32,8 @@ pub struct Columns {
     index_levels: usize,
     /// The user's choice, if the table was read with no names to look for.
     choice_without_names: Option<Option<String>>,
+    /// The same columns as other lines name them, since names that come late may prefer one.
+    under_other_headers: Vec<Columns>,
 }
 
 impl Columns {
@@ -36,7 +41,9 @@ impl Columns {
         Columns { count, ..Columns::default() }
     }
 
-    pub(crate) fn new(names: Vec<String>, widths: Vec<usize>, request: &Request<'_>) -> Columns {
+    fn new(names: Vec<String>, widths: &[usize], request: &Request<'_>) -> Columns {
+        let mut widths = widths.to_vec();
+        widths.resize(widths.len().max(names.len()), 1);
         let has_no_names = request.names.inputs.is_empty() && request.names.joints.is_empty();
         Columns {
             count: widths.len(),
@@ -44,6 +51,7 @@ impl Columns {
             names,
             widths,
             choice_without_names: has_no_names.then(|| request.choice.map(String::from)),
+            under_other_headers: Vec::new(),
         }
     }
 

@@ -4,17 +4,21 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
+use super::doubts::is_bookkeeping;
 use super::joints::Joints;
+use super::suffixes::{self, Suffix};
 use super::{Columns, MAX_COLUMNS};
-use crate::choice::{self, Part};
+use crate::choice::Part;
 use crate::names::{NamedInput, Names, plain};
-use crate::{MASKS, OBSERVATIONS, STARTS, shown};
+use crate::{OBSERVATIONS, STARTS, is_observed, shown};
 
 #[derive(Default)]
 pub struct Plan {
     /// Each array's key, and the places of its columns.
     pub arrays: Vec<(String, Vec<usize>)>,
     pub notes: Vec<String>,
+    /// How many columns went to an input for having its name.
+    pub named_columns: usize,
 }
 
 struct Planner<'a> {
@@ -34,19 +38,6 @@ impl Columns {
         }
         Ok(planner.plan)
     }
-
-    /// For a table that was read before these names were known: whether they would have put other
-    /// columns into its arrays, or the same ones in another order.
-    pub fn depend_on(&self, names: &Names) -> bool {
-        let Some(choice) = &self.choice_without_names else { return false };
-        let choice = choice::parts(choice.as_deref()).unwrap_or_default();
-        let arrays = |names| self.plan(&choice, names).map(|plan| plan.arrays).ok();
-        arrays(names) != arrays(&Names::default())
-    }
-}
-
-fn is_observed(key: &str) -> bool {
-    key == OBSERVATIONS || key.starts_with("obs.")
 }
 
 impl Planner<'_> {
@@ -62,11 +53,13 @@ impl Planner<'_> {
         (0..self.columns.count()).filter(is_free).collect()
     }
 
-    fn in_joint_order(&mut self, as_filed: &[usize]) -> Vec<usize> {
-        let mut places = as_filed.to_vec();
-        let names = as_filed.iter().map(|&place| self.columns.name(place));
+    /// Any columns that are not in the file's order as they come are in that of their numbers.
+    fn in_joint_order(&mut self, given: &[usize]) -> Vec<usize> {
+        let mut places = given.to_vec();
+        let names = given.iter().map(|&place| self.columns.name(place));
         self.joints.groups(names).iter().for_each(|group| group.put_in_order(&mut places));
-        self.note_any_move(&places, "the model's joints");
+        let order = if places == given { "their numbers" } else { "the model's joints" };
+        self.note_any_move(&places, order);
         places
     }
 
@@ -105,30 +98,37 @@ impl Planner<'_> {
         }
         let starts = NamedInput { name: STARTS.to_owned(), key: STARTS.to_owned(), size: Some(1) };
         let inputs: Vec<&NamedInput> = inputs.iter().chain([&starts]).collect();
-        let chooses_observations = choice.iter().any(|part| is_observed(&part.key));
+        let mut unfilled_main = None;
         for (input, named) in inputs.iter().zip(self.named_after(&inputs)) {
             let own_key = format!("obs.{}", input.name).to_lowercase();
             let is_chosen =
                 |part: &Part<'_>| part.key == input.key || part.key.to_lowercase() == own_key;
-            let is_flags = input.key == STARTS || input.key == MASKS;
-            if choice.iter().any(is_chosen) || (is_flags && chooses_observations) {
+            if choice.iter().any(is_chosen) {
                 continue;
             }
             if let Some(places) = self.columns_for(input, &named) {
+                let places = self.in_joint_order(&places);
+                self.plan.named_columns += places.len();
                 self.add(&input.key, places);
+            } else if input.key == OBSERVATIONS {
+                unfilled_main = input.size;
             }
+        }
+        if let Some(places) = unfilled_main.and_then(|size| self.bare_joints(size)) {
+            let places = self.in_joint_order(&places);
+            self.add(OBSERVATIONS, places);
         }
     }
 
     /// For each input, the free columns whose names begin with its own, and the rest of each name.
     /// The longest name wins, so `pos_target_0` is not for `pos` if there is a `pos_target`.
-    fn named_after(&self, inputs: &[&NamedInput]) -> Vec<Vec<(usize, String)>> {
+    fn named_after(&self, inputs: &[&NamedInput]) -> Vec<Vec<Suffix>> {
         let mut stems = Vec::new();
         for (number, input) in inputs.iter().enumerate() {
             let name = plain(&input.name);
             stems.extend([(number, format!("obs_{name}")), (number, name)]);
         }
-        let mut named = vec![Vec::new(); inputs.len()];
+        let mut named = Vec::from_iter(inputs.iter().map(|_| Vec::new()));
         for place in self.free() {
             let name = plain(self.columns.name(place));
             let rests = stems.iter().filter_map(|(number, stem)| {
@@ -136,44 +136,48 @@ impl Planner<'_> {
                 (!rest.starts_with(char::is_alphabetic)).then_some((*number, rest))
             });
             if let Some((number, rest)) = rests.min_by_key(|(_, rest)| rest.len()) {
-                named[number].push((place, rest.trim_start_matches('_').to_owned()));
+                named[number].push(Suffix::new(place, self.columns.name(place), rest));
             }
         }
         named
     }
 
     /// The first reading of the names that gives the input as many values as it takes.
-    fn columns_for(&mut self, input: &NamedInput, named: &[(usize, String)]) -> Option<Vec<usize>> {
-        let columns = self.columns;
-        let has_size = |places: &[usize]| input.size == Some(columns.values_in(places));
-        let numbers = |rest: &str| rest.split('_').map(|word| word.parse().ok()).collect();
-        let mut numbered: Vec<(Vec<u64>, usize)> = named
-            .iter()
-            .filter_map(|(place, rest)| Option::zip(numbers(rest), Some(*place)))
+    fn columns_for(&self, input: &NamedInput, named: &[Suffix]) -> Option<Vec<usize>> {
+        let values_in = |places: &[usize]| self.columns.values_in(places);
+        let has_size = |places: &Vec<usize>| input.size == Some(values_in(places));
+        // `obs_0` outranks `obs_next_0`, and with no such rival `obs/data.0` is as good.
+        let is_one_run = named.iter().all(|it| it.is_numbered() && it.label == named[0].label);
+        let numbered: Vec<&Suffix> = (named.iter())
+            .filter(|it| is_one_run || (it.is_numbered() && it.label.is_empty()))
             .collect();
-        numbered.sort();
-        let numbered: Vec<usize> = numbered.into_iter().map(|(_, place)| place).collect();
-        if has_size(&numbered) || (input.size.is_none() && !numbered.is_empty()) {
-            self.note_any_move(&numbered, "their numbers");
-            return Some(numbered);
+        if !numbered.is_empty() {
+            let places = suffixes::in_order(numbered);
+            if let Some(places) = places.filter(|places| input.size.is_none() || has_size(places)) {
+                return Some(places);
+            }
         }
-        let whole: Vec<usize> =
-            named.iter().filter(|(_, rest)| rest.is_empty()).map(|&(place, _)| place).collect();
-        if has_size(&whole) || (input.size.is_none() && columns.values_in(&whole) > whole.len()) {
+        let whole = named.iter().filter(|it| it.label.is_empty() && !it.is_numbered());
+        let whole: Vec<usize> = whole.map(|it| it.place).collect();
+        if has_size(&whole) || (input.size.is_none() && values_in(&whole) > whole.len()) {
             return Some(whole);
         }
-        let all = named.iter().map(|&(place, _)| place).collect();
-        let joints = if input.key == OBSERVATIONS { self.bare_joints() } else { Vec::new() };
-        let places = [all, joints].into_iter().find(|places| has_size(places))?;
-        Some(self.in_joint_order(&places))
+        // Labels never make up for numbered columns that are too few.
+        let is_label = |it: &Suffix| !it.label.is_empty() && !is_bookkeeping(&it.label);
+        let all = named.iter().map(|it| it.place).collect();
+        (!is_one_run && named.iter().all(is_label) && has_size(&all)).then_some(all)
     }
 
-    /// The free columns that have the joints' own names, if each joint has one.
-    fn bare_joints(&self) -> Vec<usize> {
-        let free = self.free();
-        let groups = self.joints.groups(free.iter().map(|&place| self.columns.name(place)));
+    /// The free columns that have the joints' own names, if they give `size` values and the others
+    /// could not. Where the others could, the joints' columns may as well be the actions.
+    fn bare_joints(&self, size: usize) -> Option<Vec<usize>> {
+        let (columns, mut free) = (self.columns, self.free());
+        free.retain(|&place| !is_bookkeeping(columns.name(place)));
+        let groups = self.joints.groups(free.iter().map(|&place| columns.name(place)));
         let bare = groups.iter().filter(|group| group.is_bare && group.is_complete);
-        bare.flat_map(|group| &group.members).map(|&(at, _)| free[at]).collect()
+        let places: Vec<usize> = bare.flat_map(|it| &it.members).map(|it| free[it.0]).collect();
+        (columns.values_in(&places) == size && columns.values_in(&free) - size < size)
+            .then_some(places)
     }
 
     fn add_rest(&mut self) {

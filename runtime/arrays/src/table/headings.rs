@@ -5,11 +5,12 @@ use std::collections::{HashSet, VecDeque};
 
 use anyhow::{Result, bail, ensure};
 
-use super::layout::Layout;
+use super::layout::{Layout, SEPARATORS};
 use super::list;
 use super::rows::Row;
-use crate::columns::is_unnamed;
-use crate::shown;
+use crate::choice::Part;
+use crate::columns::{Columns, Header, MAX_COLUMNS, is_unnamed};
+use crate::{Request, shown};
 
 /// An instrument may list its settings first. More lines than this are data that went wrong.
 pub const MAX_LINES: usize = 50;
@@ -23,7 +24,7 @@ pub struct Headings {
     layout: Layout,
     lines: Vec<Heading>,
     /// The last few, since `numpy.savetxt` writes its header as a comment.
-    comments: VecDeque<Vec<String>>,
+    comments: VecDeque<Heading>,
     notes: Vec<String>,
 }
 
@@ -52,10 +53,15 @@ impl Headings {
         let cells = || row.cells.iter().map(|&cell| cell.to_owned()).collect();
         if row.is_comment {
             self.comments.truncate(MAX_LINES);
-            self.comments.push_front(cells());
+            self.comments.push_front(Heading { line: row.line, cells: cells(), has_number: false });
             return Ok(true);
         }
-        let own = self.layout.of_row(row);
+        let mut own = self.layout.of_row(row);
+        // Above columns that hold no lists, `[1]` is a name or a unit.
+        let has_no_lists = self.layout.bare_numbers == self.layout.numeric_cells.max(1);
+        if has_no_lists && row.cells.len() >= self.layout.width {
+            own.numeric_cells = own.bare_numbers;
+        }
         if !self.is_text(row, own) && !self.is_header_of_numbers(row) {
             return Ok(false);
         }
@@ -91,6 +97,13 @@ impl Headings {
         let has_header = self.lines.last().is_some_and(|last| last.cells.len() == row.cells.len());
         let Some(first) = [0, 1].into_iter().find(|&first| self.counts_from(first, &row.cells))
         else {
+            if !has_header && self.may_be_picked_columns(&row.cells) {
+                self.notes.push(format!(
+                    "line {} could be the numbers of columns, and is taken to be data; if it is a \
+                     header, delete it",
+                    row.line
+                ));
+            }
             return false;
         };
         let is_first = self.notes.is_empty();
@@ -101,6 +114,14 @@ impl Headings {
             self.notes.push(format!("line {line} counts from {first}, and is taken to be {role}"));
         }
         is_header
+    }
+
+    /// Columns that are picked from a frame keep their numbers, as in 3, 4, 5 or in 7, 2.
+    fn may_be_picked_columns(&self, cells: &[&str]) -> bool {
+        let numbers: Vec<u32> = cells.iter().map_while(|cell| cell.parse().ok()).collect();
+        let is_count = numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+        numbers.iter().collect::<HashSet<_>>().len() == cells.len().max(2)
+            && (is_count || self.layout.has_fraction)
     }
 
     /// The count starts again where frames were joined, and there may be names among the numbers.
@@ -122,9 +143,10 @@ impl Headings {
     }
 
     fn check_is_no_broken_row(&self, row: &Row<'_>, own: Layout) -> Result<()> {
-        // A short line that begins with a digit may be the date of a title.
-        let is_full = row.cells.len() >= self.layout.width;
-        let is_value = |cell: &&&str| is_failed_value(cell) || (is_full && is_spelled_value(cell));
+        // A short line that begins with a digit may be the date of a title, and the first full one
+        // may be a header such as `0.5m,1.0m`.
+        let is_row = row.cells.len() >= self.layout.width && self.have_begun_table();
+        let is_value = |cell: &&&str| is_failed_value(cell) || (is_row && is_spelled_value(cell));
         let mut values = row.cells.iter().filter(is_value);
         match values.next() {
             Some(value) if 2 * (1 + values.count()) > own.width => bail!(
@@ -136,20 +158,57 @@ impl Headings {
         }
     }
 
-    /// The names of the columns, if there is a header, and what had to be assumed. `first` is the
-    /// first row of numbers.
-    pub fn finish(mut self, first: &Row<'_>) -> (Vec<String>, Vec<String>) {
-        let fits = |cells: &[String]| (first.cells.len()..=first.written).contains(&cells.len());
-        let full = || self.lines.iter().enumerate().filter(|(_, heading)| fits(&heading.cells));
+    /// The lines that have a name for each of `first`'s cells, the likeliest first.
+    fn headers(&self, first: &Row<'_>) -> Vec<Header> {
+        let (mut headers, mut recut) = (Vec::new(), Vec::new());
+        let lines = self.lines.iter().map(|heading| (heading, false));
+        for (heading, is_comment) in lines.chain(self.comments.iter().map(|it| (it, true))) {
+            let header = |names| Header { names, line: heading.line, is_comment };
+            if fits(first, heading.cells.len()) {
+                headers.push(header(heading.cells.clone()));
+            }
+            // `numpy.savetxt` writes its header as it is given, whatever separates the numbers.
+            let text = heading.cells.join(&char::from(self.layout.separator).to_string());
+            for separator in SEPARATORS.into_iter().filter(|&it| it != self.layout.separator) {
+                let names = text.split(char::from(separator)).map(str::trim);
+                let names = names.filter(|name| separator != b' ' || !name.is_empty());
+                let count = names.clone().count();
+                if count > 1 && fits(first, count) {
+                    recut.push(header(names.map(String::from).collect()));
+                }
+            }
+        }
         // The names of groups may stand above those of the columns, and units below them.
-        let header = full().min_by_key(|(_, heading)| flaws_as_header(&heading.cells));
-        let (top, header) = (full().next().map(|(at, _)| at), header.map(|(at, _)| at));
+        headers.sort_by_cached_key(|it| {
+            (it.is_comment, (!it.is_comment).then(|| flaws_as_header(&it.names)))
+        });
+        if headers.is_empty() {
+            // Any sentence can be cut into words, so such a header has to do better than none.
+            headers.push(Header::default());
+        }
+        headers.extend(recut);
+        headers
+    }
+
+    /// The columns, and what had to be assumed. `first` is the first row of numbers, which shows
+    /// how long each list is.
+    pub fn finish(
+        mut self,
+        first: &Row<'_>,
+        wanted: (&[Part<'_>], &Request<'_>),
+    ) -> Result<(Columns, Vec<String>)> {
+        ensure!(
+            first.written <= MAX_COLUMNS,
+            "it is over the limit of {MAX_COLUMNS} columns; use .npz"
+        );
+        let widths: Vec<usize> =
+            first.cells.iter().map(|cell| self.layout.values_in(cell).unwrap_or(1)).collect();
+        let (columns, line) = Columns::under_best_of(self.headers(first), &widths, wanted)?;
         let widest = self.widest();
-        let names = match header {
-            Some(at) => self.lines.remove(at).cells,
-            None => self.comments.into_iter().find(|cells| fits(cells)).unwrap_or_default(),
-        };
-        if names.is_empty() && widest > 1 {
+        let top = self.lines.iter().position(|it| it.line == line || fits(first, it.cells.len()));
+        let header = self.lines.iter().position(|heading| heading.line == line);
+        let header = header.map(|at| self.lines.remove(at).cells);
+        if !columns.has_names() && widest > 1 {
             self.notes.push(format!(
                 "its header has {widest} names, and line {} has {} values; check its separator and \
                  its decimal mark",
@@ -160,18 +219,32 @@ impl Headings {
         let (title, below) = self.lines.split_at(top.unwrap_or(self.lines.len()));
         let is_usual_title = title.len() <= USUAL_TITLE_LINES
             && (header.is_some() || !title.iter().any(|heading| heading.has_number));
-        for (lines, role) in [(title, "a title"), (below, "units or more names")]
+        for (lines, role) in [(title, "a title"), (below, "units or other text")]
             .into_iter()
             .skip(usize::from(is_usual_title))
         {
             self.notes.extend(left_out(lines, role));
         }
-        if header.is_some() && names.len() > 1 && names.iter().all(|name| *name == names[0]) {
+        let names = header.unwrap_or_default();
+        let is_value = |name: &&String| {
+            is_spelled_value(name)
+                || list::items(name)
+                    .is_some_and(|mut items| items.any(|item| self.layout.number(item).is_some()))
+        };
+        if names.len() > 1 && names.iter().all(|name| *name == names[0]) {
             let name = shown(&names[0]);
             self.notes.push(format!("its first row is all '{name}', and is taken to be a header"));
+        } else if let Some(name) = names.iter().find(is_value) {
+            let name = shown(name);
+            self.notes.push(format!("line {line} holds '{name}', and is taken to be a header"));
         }
-        (names, self.notes)
+        Ok((columns, self.notes))
     }
+}
+
+/// Whether a row has this many cells, with or without its empty ones at the end.
+fn fits(row: &Row<'_>, count: usize) -> bool {
+    (row.cells.len()..=row.written).contains(&count)
 }
 
 fn left_out(lines: &[Heading], role: &str) -> Option<String> {

@@ -9,7 +9,7 @@ use super::rows::{LONG_ROW, MAX_ROW_BYTES, Row, Rows};
 use crate::unreadable;
 
 /// In order of preference: a comma among the first three is a decimal comma.
-const SEPARATORS: [u8; 5] = *b"\t;|, ";
+pub const SEPARATORS: [u8; 5] = *b"\t;|, ";
 
 /// A sample has more lines than may stand above the numbers, or at least a few if they are long.
 const SAMPLE_LINES: usize = 2 * super::headings::MAX_LINES;
@@ -26,6 +26,9 @@ pub struct Layout {
     /// Its cells that hold a number or a list.
     pub numeric_cells: usize,
     values: usize,
+    /// Its cells that hold a number with no brackets.
+    pub bare_numbers: usize,
+    pub has_fraction: bool,
 }
 
 pub fn plain_number(cell: &str) -> Option<f64> {
@@ -80,16 +83,23 @@ impl Layout {
             }
         }
         let numeric = last[1..].iter().filter(|(_, is_numeric)| *is_numeric).map(|it| it.0);
-        numeric.fold(last[0].0, |best, row| if row.merit() > best.merit() { row } else { best })
+        // A header such as `(0, 1)` may be among the three, and outdo plain numbers by its lists.
+        let rivals = numeric.filter(|row| {
+            row.bare_numbers > 0 || row.width > last[0].0.bare_numbers || row.width == 1
+        });
+        rivals.fold(last[0].0, |best, row| if row.merit() > best.merit() { row } else { best })
     }
 
     pub fn of_row(self, row: &Row<'_>) -> Layout {
         let values = || row.cells.iter().filter_map(|cell| self.values_in(cell));
+        let numbers = || row.cells.iter().filter_map(|cell| self.number(cell));
         Layout {
             separator: self.separator,
             width: row.cells.iter().filter(|cell| !cell.is_empty()).count(),
             numeric_cells: values().count(),
             values: values().sum(),
+            bare_numbers: numbers().count(),
+            has_fraction: numbers().any(|number| number.fract().abs() > 0.0),
         }
     }
 

@@ -32,7 +32,8 @@ pub fn read(bytes: impl Read, choice: &[Part<'_>], request: &Request<'_>) -> Res
         if row.cells.is_empty() {
             gaps.empty.add(row.line, u64::from(headings.have_begun_table()));
         } else if !headings.take(&row)? {
-            let mut table = Table::new(layout, headings.finish(&row), &row, (choice, request))?;
+            let found = headings.finish(&row, (choice, request))?;
+            let mut table = Table::new(layout, found, (choice, request))?;
             table.add(&row)?;
             gaps.last_line = row.line;
             break table;

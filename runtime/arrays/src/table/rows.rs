@@ -17,6 +17,10 @@ pub struct Rows<R> {
     separator: u8,
     reader: csv::Reader<Lines<R>>,
     record: StringRecord,
+    /// The line where `record` ends, and whether that has a line end.
+    end: (u64, bool),
+    /// The next record, if it was read in search of the rest of a list.
+    ahead: Option<StringRecord>,
 }
 
 pub struct Row<'a> {
@@ -36,7 +40,7 @@ impl<R: Read> Rows<R> {
         builder.delimiter(separator).terminator(csv::Terminator::Any(b'\n'));
         let lines = Lines { text, in_row: 0, in_all: 0, follows_return: false, is_at_end: false };
         let reader = builder.has_headers(false).flexible(true).from_reader(lines);
-        Rows { separator, reader, record: StringRecord::new() }
+        Rows { separator, reader, record: StringRecord::new(), end: (0, false), ahead: None }
     }
 
     /// The next row that is not a blank line.
@@ -68,26 +72,30 @@ impl<R: Read> Rows<R> {
         }
         let written = cells.len();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        let (line, has_line_end) = (self.line(), !self.reader.get_ref().is_at_end);
+        let (line, has_line_end) = self.end;
         Ok(Some(Row { cells, written, is_comment: comment.is_some(), line, has_line_end }))
     }
 
-    fn line(&self) -> u64 {
-        self.reader.position().line() - u64::from(!self.reader.get_ref().is_at_end)
-    }
-
     fn read_record(&mut self) -> Result<bool> {
-        self.reader.read_record(&mut self.record).map_err(|error| match error.into_kind() {
-            _ if self.reader.get_ref().in_row > MAX_ROW_BYTES => anyhow!(LONG_ROW),
-            csv::ErrorKind::Io(error) => unreadable(error),
-            _ => anyhow!("it is not text; save it again"),
-        })
+        let is_read = self.ahead.take().map(|ahead| self.record = ahead).is_some()
+            || self.reader.read_record(&mut self.record).map_err(|error| {
+                match error.into_kind() {
+                    _ if self.reader.get_ref().in_row > MAX_ROW_BYTES => anyhow!(LONG_ROW),
+                    csv::ErrorKind::Io(error) => unreadable(error),
+                    _ => anyhow!("it is not text; save it again"),
+                }
+            })?;
+        let has_line_end = !self.reader.get_ref().is_at_end;
+        self.end = (self.reader.position().line() - u64::from(has_line_end), has_line_end);
+        Ok(is_read)
     }
 
     /// A list that was printed without quotes has been cut at each separator in it, and NumPy goes
-    /// on in the next line if it is long. This makes one cell of it again.
+    /// on in an indented line if it is long. This makes one cell of it again. A bracket that opens
+    /// no such list is text, and its row stays as it is.
     fn join_lists(&mut self) -> Result<()> {
-        let line = self.line();
+        let (as_written, end) = (self.record.clone(), self.end);
+        let line = end.0;
         let unclosed = || {
             format!("the list in line {line} is not closed, or holds text; mend or delete the line")
         };
@@ -103,7 +111,10 @@ impl<R: Read> Rows<R> {
                     joined.push_field(cell);
                     continue;
                 }
-                ensure!(list::is_piece(cell), unclosed());
+                if !list::is_piece(cell) {
+                    ensure!(self.end == end, unclosed());
+                    return Ok(());
+                }
                 list.extend([" ", cell]);
                 depth = (depth + list::opened(cell)).max(0);
                 if depth == 0 {
@@ -114,7 +125,15 @@ impl<R: Read> Rows<R> {
                 self.record = joined;
                 return Ok(());
             }
-            ensure!(self.read_record()?, unclosed());
+            let (is_first_line, is_read) = (self.end == end, self.read_record()?);
+            let is_indented =
+                |cell: &str| cell.starts_with(' ') || (cell.is_empty() && self.separator == b' ');
+            if !(is_read && is_indented(&self.record[0])) {
+                ensure!(is_first_line, unclosed());
+                let next = std::mem::replace(&mut self.record, as_written);
+                (self.ahead, self.end) = (is_read.then_some(next), end);
+                return Ok(());
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::list;
 use super::marks::Marks;
 use super::rows::Row;
 use crate::choice::Part;
-use crate::columns::{Columns, MAX_COLUMNS};
+use crate::columns::Columns;
 use crate::{Arrays, NO_MEMORY, Request, shown};
 
 pub struct Table {
@@ -32,21 +32,11 @@ struct Cells {
 }
 
 impl Table {
-    /// `first` is the first row of numbers, which shows how long each list is.
     pub fn new(
         layout: Layout,
-        (names, mut notes): (Vec<String>, Vec<String>),
-        first: &Row<'_>,
+        (columns, mut notes): (Columns, Vec<String>),
         (choice, request): (&[Part<'_>], &Request<'_>),
     ) -> Result<Table> {
-        ensure!(
-            first.written <= MAX_COLUMNS,
-            "it is over the limit of {MAX_COLUMNS} columns; use .npz"
-        );
-        let mut widths: Vec<usize> =
-            first.cells.iter().map(|cell| layout.values_in(cell).unwrap_or(1)).collect();
-        widths.resize(widths.len().max(names.len()), 1);
-        let columns = Columns::new(names, widths, request);
         let plan = columns.plan(choice, request.names)?;
         notes.extend(plan.notes);
         let arrays = plan.arrays.into_iter().map(|(key, places)| (key, places, Vec::new()));

@@ -1,7 +1,7 @@
 //! Whether a file fits a model, and what to tell the user where it does not.
 
 use anyhow::{Result, bail, ensure};
-use rldb_arrays::Arrays;
+use rldb_arrays::{Arrays, is_observed};
 use rldb_onnx::signature::InputRole;
 use rldb_tensor::{Tensor, all_finite};
 
@@ -13,7 +13,7 @@ use crate::runner::Runner;
 
 /// An argmax or a clip would hide such a value, and give an action all the same.
 pub fn first_unsound_row(arrays: &Arrays) -> Option<String> {
-    arrays.keys().filter(|key| key.starts_with("obs") || key.starts_with("in.")).find_map(|key| {
+    arrays.keys().filter(|key| is_observed(key) || key.starts_with("in.")).find_map(|key| {
         let all = arrays.get(key).ok()??;
         let row_bytes = all.bytes().len().checked_div(*all.shape().first()?)?.max(1);
         let row =

@@ -9,7 +9,7 @@ mod units;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_arrays::{Arrays, OBSERVATIONS, is_observed};
 pub use rldb_arrays::{MASKS, STARTS};
 use rldb_onnx::signature::{InputRole, Signature};
 use rldb_tensor::{DataType, Tensor};
@@ -171,7 +171,7 @@ impl ObservationFile {
             rows.push((index, masks));
             results.extend(keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "masked_")?);
         }
-        if self.arrays.keys().any(|key| key.starts_with("stress_obs")) {
+        if self.arrays.keys().any(|key| key.strip_prefix("stress_").is_some_and(is_observed)) {
             let rows = self.rows(runner, "stress_")?;
             self.check_complete(runner, &rows, "stress_obs.")?;
             let starts = vec![true; rows[0].1.shape()[0]];
