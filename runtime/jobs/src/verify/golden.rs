@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use rldb_arrays::is_observed;
 use rldb_measure::{Tolerance, argmax_rows, compare};
 use rldb_onnx::signature::{OutputRole, same_but_for_ones};
 use rldb_record::Check;
@@ -87,6 +88,16 @@ fn expected(file: &ObservationFile, actions_key: Option<&str>) -> Result<Vec<(St
     Ok(pairs.into_iter().map(|(ours, theirs)| (ours.to_owned(), theirs.to_owned())).collect())
 }
 
+/// If this is the key of a model's inputs, how the keys of the outputs for them begin.
+fn actions_for(key: &str) -> Option<&'static str> {
+    match key {
+        MASKS => Some("masked_actions"),
+        _ if is_observed(key) => Some("actions"),
+        _ if key.strip_prefix("stress_").is_some_and(is_observed) => Some("stress_actions"),
+        _ => key.starts_with("in.").then_some("out"),
+    }
+}
+
 /// The user takes a pass to cover the whole file. So it is an error if an array looks like an output
 /// and is compared with none, or if observations have nothing to compare their actions with. A
 /// simulator's states and other notes are neither.
@@ -95,10 +106,9 @@ fn check_none_is_left(file: &ObservationFile, runner: &Runner, compared: &[&str]
     let keys: Vec<&str> = file.arrays.keys().collect();
     let looks_like_output = |key: &str| {
         let lower = key.to_lowercase();
-        let is_input = ["obs", "stress_obs", "in.", MASKS].iter().any(|it| lower.starts_with(it));
         let mut words = lower.split(|c: char| !c.is_alphabetic());
         let mut outputs = runner.signature.outputs.iter();
-        !is_input
+        actions_for(key).is_none()
             && (words.any(|word| ["action", "actions", "out", "output", "outputs"].contains(&word))
                 || outputs.any(|output| output.port.name == key))
     };
@@ -109,14 +119,8 @@ fn check_none_is_left(file: &ObservationFile, runner: &Runner, compared: &[&str]
              masked_actions or out.<output>, remove it, or choose one array with --actions-key"
         );
     }
-    let rows_and_actions = [
-        ("obs", "actions"),
-        ("stress_obs", "stress_actions"),
-        (MASKS, "masked_actions"),
-        ("in.", "out"),
-    ];
-    for (rows, actions) in rows_and_actions {
-        let Some(key) = keys.iter().find(|key| key.starts_with(rows)) else { continue };
+    for key in keys {
+        let Some(actions) = actions_for(key) else { continue };
         ensure!(
             compared.iter().any(|other| stem(other) == actions),
             "{path} has '{key}' and no '{actions}', so those rows would go unchecked; add the \
