@@ -1,6 +1,6 @@
 //! Models that are broken, unusual or hostile.
 
-use rldb_onnx::build::{dims, node};
+use rldb_onnx::build::{Builder, dims, node};
 use rldb_tensor::DataType::{F32, I64};
 use rldb_tests::models::{self, tensor};
 use rldb_tests::{BACKENDS, Sandbox};
@@ -95,6 +95,25 @@ fn an_output_frozen_at_export_is_caught() {
             .says(&["'action' was frozen"]);
         sandbox.run("rldb inspect frozen.onnx").exits(0).says(&["'action' was frozen"]);
         sandbox.run("rldb verify frozen.onnx").exits(1).says(&["'action' was frozen"]);
+    }
+}
+
+#[test]
+fn a_batch_that_is_too_large_is_not_taken_for_a_frozen_one() {
+    let sandbox = Sandbox::default();
+    // The tensor that outgrows its limit is the input, one in the middle, or one of native's.
+    for (inputs, hidden, limit) in [(1024, 1, "2 GiB"), (1, 1024, "2 GiB"), (1, 128, "elements")] {
+        let mut model = Builder::new(17);
+        model.input("observation", F32, dims(&format!("batch,{inputs}")));
+        let first = model.weight(&models::floats(&[inputs, hidden], &vec![1.0; inputs * hidden]));
+        let second = model.weight(&models::floats(&[hidden, 1], &vec![1.0; hidden]));
+        let wide = model.op("MatMul", &["observation", &first], &[]);
+        model.node("MatMul", &[&wide, &second], &["action"], &[]);
+        model.output("action", F32, dims("batch,1"));
+        sandbox.model("wide.onnx", &model);
+        let run = sandbox.run("rldb benchmark wide.onnx --batch-size 1000000 --backend native");
+        let run = run.exits(2).says(&[limit, "use a smaller batch"]);
+        assert!(!run.stderr.contains("frozen"), "{}", run.stderr);
     }
 }
 

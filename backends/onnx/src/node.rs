@@ -13,6 +13,11 @@ impl Node {
         self.standard_op().map_or_else(|| format!("{}.{}", self.domain, self.op_type), String::from)
     }
 
+    /// How an error names the node.
+    pub fn subject(&self) -> String {
+        format!("{} (node '{}')", self.qualified_op(), self.name)
+    }
+
     /// An input, unless it was left out.
     pub fn input(&self, index: usize) -> Option<&str> {
         self.inputs.get(index).map(String::as_str).filter(|name| !name.is_empty())

@@ -24,13 +24,25 @@ pub struct Tensor {
     bytes: Vec<u8>,
 }
 
+/// The error for a tensor that is over [`MAX_TENSOR_BYTES`].
+#[derive(Debug)]
+pub struct TooLarge(String);
+
+impl std::fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is over the limit of 2 GiB", self.0)
+    }
+}
+
+impl std::error::Error for TooLarge {}
+
 /// The size of a tensor in bytes, if it is within [`MAX_TENSOR_BYTES`] and [`MAX_RANK`].
 pub fn checked_size(data_type: DataType, shape: &[usize]) -> Result<usize> {
     ensure!(shape.len() <= MAX_RANK, "{} axes are over the limit of {MAX_RANK}", shape.len());
     // An empty axis must not excuse the others, whose products are used as strides.
     let size = shape.iter().try_fold(data_type.size_bytes(), |size, &n| size.checked_mul(n.max(1)));
     let size = size.filter(|&size| size <= MAX_TENSOR_BYTES);
-    let size = size.with_context(|| format!("{data_type} {shape:?} is over the limit of 2 GiB"))?;
+    let size = size.ok_or_else(|| TooLarge(format!("{data_type} {shape:?}")))?;
     Ok(if shape.contains(&0) { 0 } else { size })
 }
 

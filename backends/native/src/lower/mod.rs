@@ -57,7 +57,7 @@ pub fn lower(model: &Model, isa: Isa) -> Result<Lowered> {
         lowering.values.insert(&port.name, value);
     }
     for node in &model.graph().nodes {
-        lowering.node(node).with_context(|| subject(node))?;
+        lowering.node(node).with_context(|| node.subject())?;
     }
     for (index, port) in model.outputs().iter().enumerate() {
         lowering.plan.label = Label { node: port.name.clone(), op_type: "Output".to_owned() };
@@ -66,10 +66,6 @@ pub fn lower(model: &Model, isa: Isa) -> Result<Lowered> {
         lowering.plan.output(index, &value.reshaped(&outputs[index].shape)?)?;
     }
     Ok(Lowered { plan: lowering.plan, inputs, outputs })
-}
-
-fn subject(node: &Node) -> String {
-    format!("{} (node '{}')", node.qualified_op(), node.name)
 }
 
 /// What is known of the graph before any step is made.

@@ -101,9 +101,9 @@ pub(super) fn check_supported(model: &Model) -> Result<()> {
     for node in nodes {
         let honoured = entry(node).map_or("", |entry| entry.1);
         for attribute in &node.attributes {
-            let (subject, name) = (|| super::subject(node), &attribute.name);
+            let name = &attribute.name;
             let is_honoured = honoured.split_whitespace().any(|known| known == name);
-            ensure!(is_honoured, "{}: its attribute '{name}' is not supported", subject());
+            ensure!(is_honoured, "{}: its attribute '{name}' is not supported", node.subject());
         }
     }
     Ok(())

@@ -34,6 +34,8 @@ pub(super) fn infer(op: &str, operands: &Operands<'_>) -> Option<Result<Vec<Fact
         | "Atan"
         | "Asin"
         | "Acos"
+        | "Asinh"
+        | "Acosh"
         | "Atanh"
         | "Sinh"
         | "Cosh"
@@ -55,6 +57,7 @@ pub(super) fn infer(op: &str, operands: &Operands<'_>) -> Option<Result<Vec<Fact
         "RandomNormalLike" | "RandomUniformLike" | "Bernoulli" => {
             operands.data_type("dtype").and_then(like_input)
         }
+        "RandomNormal" | "RandomUniform" => noise(operands),
         "QuantizeLinear" => operands
             .data_type("output_dtype")
             .and_then(|declared| like_input(type_of(2).or(declared).or(Some(DataType::U8)))),
@@ -188,6 +191,11 @@ fn one_hot(operands: &Operands<'_>) -> Result<Fact> {
     let depth = *lengths(&operands.list(1)?)?.first().context("it has no depth")?;
     shape.insert(axis_index(operands.node.int("axis").unwrap_or(-1), shape.len() + 1)?, depth);
     Fact::variable(operands.required(2)?.data_type, shape)
+}
+
+fn noise(operands: &Operands<'_>) -> Result<Fact> {
+    let shape = lengths(operands.node.ints("shape").context("it has no shape")?)?;
+    Fact::variable(operands.data_type("dtype")?.unwrap_or(DataType::F32), shape)
 }
 
 fn multinomial(operands: &Operands<'_>) -> Result<Fact> {

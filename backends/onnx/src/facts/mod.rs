@@ -15,16 +15,21 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 pub use arithmetic::{broadcast_offsets, broadcast_shape, reduced_axes};
 pub use layers::Window;
+pub use movement::{Stride, slice_strides};
 pub use operands::{Operands, axis_index};
-use rldb_tensor::{DataType, Tensor, checked_size};
+pub use pad::Padding;
+use rldb_tensor::{DataType, Tensor, TooLarge, checked_size};
 
 use crate::Model;
-use crate::proto::Node;
+use crate::proto::{Node, TensorProto};
 
 /// Folding makes at most this much, so that a small file cannot fill the memory,
 pub const MAX_FOLDED_MIB: usize = 64;
 /// and this many times the stored constants, which may be widened and rearranged a few times.
 const FOLDS_OF_STORED: usize = 16;
+
+/// Gives the facts of a node's outputs, as [`infer`] does.
+pub type Rule = fn(&Operands<'_>) -> Result<Vec<Fact>>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fact {
@@ -57,6 +62,8 @@ pub struct Facts {
     values: HashMap<String, Fact>,
     /// Why the first missing value is missing.
     pub first_gap: Option<String>,
+    /// The first value that is missing for its size alone.
+    pub first_oversized: Option<String>,
     /// Of the weights and the `Constant` nodes.
     pub stored_bytes: usize,
     allowance: Allowance,
@@ -74,7 +81,14 @@ impl Facts {
     }
 
     /// With a rule of the caller's in place of [`infer`].
-    pub fn by_rule(model: &Model, rule: fn(&Operands<'_>) -> Result<Vec<Fact>>) -> Facts {
+    pub fn by_rule(model: &Model, rule: Rule) -> Facts {
+        let mut facts = Facts::before_nodes(model);
+        model.graph().nodes.iter().for_each(|node| facts.add_node(node, model.opset(), rule));
+        facts
+    }
+
+    /// Of the inputs and the weights, for a caller that goes through the nodes itself.
+    pub fn before_nodes(model: &Model) -> Facts {
         let mut facts = Facts::default();
         facts.allowance.bytes_left.set(MAX_FOLDED_MIB << 20);
         for port in model.inputs() {
@@ -82,21 +96,29 @@ impl Facts {
             let fact = shape.and_then(|shape| Fact::variable(port.data_type, shape));
             facts.learn([&port.name], fact.map(|f| vec![f]), || format!("input '{}'", port.name));
         }
-        for weight in &model.graph().initializers {
-            let fact = weight.to_tensor().map(|tensor| vec![tensor.into()]);
-            facts.count_stored(&fact);
-            facts.learn([&weight.name], fact, || format!("tensor '{}'", weight.name));
-        }
-        for node in &model.graph().nodes {
-            let outputs = facts.operands(node, model.opset()).and_then(|operands| rule(&operands));
-            if node.op_type == "Constant" {
-                facts.count_stored(&outputs);
-            }
-            facts.learn(&node.outputs, outputs, || {
-                format!("{} (node '{}')", node.qualified_op(), node.name)
-            });
-        }
+        facts.add_weights(&model.graph().initializers);
         facts
+    }
+
+    pub fn add_weights(&mut self, weights: &[TensorProto]) {
+        for weight in weights {
+            let fact = weight.to_tensor().map(|tensor| vec![tensor.into()]);
+            self.count_stored(&fact);
+            self.learn([&weight.name], fact, || format!("tensor '{}'", weight.name));
+        }
+    }
+
+    pub fn add_node(&mut self, node: &Node, opset: i64, rule: Rule) {
+        let outputs = self.operands(node, opset).and_then(|operands| rule(&operands));
+        if node.op_type == "Constant" {
+            self.count_stored(&outputs);
+        }
+        self.learn(&node.outputs, outputs, || node.subject());
+    }
+
+    /// For a name of a subgraph, once that has been gone through.
+    pub fn forget(&mut self, value: &str) {
+        self.values.remove(value);
     }
 
     /// Whether a constant was left unknown for its size.
@@ -134,7 +156,7 @@ impl Facts {
         &mut self,
         names: impl IntoIterator<Item = &'a String>,
         facts: Result<Vec<Fact>>,
-        subject: impl FnOnce() -> String,
+        subject: impl Fn() -> String,
     ) {
         match facts {
             Ok(facts) => {
@@ -142,7 +164,11 @@ impl Facts {
                 self.values.extend(named.filter(|(name, _)| !name.is_empty()));
             }
             Err(error) => {
-                self.first_gap.get_or_insert_with(|| format!("{}: {error:#}", subject()));
+                let gap = || format!("{}: {error:#}", subject());
+                if error.is::<TooLarge>() {
+                    self.first_oversized.get_or_insert_with(gap);
+                }
+                self.first_gap.get_or_insert_with(gap);
             }
         }
     }

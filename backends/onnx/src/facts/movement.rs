@@ -153,8 +153,17 @@ fn tile(operands: &Operands<'_>) -> Result<Fact> {
     })
 }
 
-fn slice(operands: &Operands<'_>) -> Result<Fact> {
-    let input = operands.required(0)?;
+/// The positions that a `Slice` takes along one axis.
+#[derive(Debug, Clone, Copy)]
+pub struct Stride {
+    pub first: usize,
+    pub step: isize,
+    pub count: usize,
+}
+
+/// One for each axis of a `Slice` node's input.
+pub fn slice_strides(operands: &Operands<'_>) -> Result<Vec<Stride>> {
+    let shape = &operands.required(0)?.shape;
     let starts = operands.ints("starts", 1)?.context("it has no starts")?;
     let ends = operands.ints("ends", 2)?.context("it has no ends")?;
     let axes = operands.ints("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
@@ -163,9 +172,8 @@ fn slice(operands: &Operands<'_>) -> Result<Fact> {
         [ends.len(), axes.len(), steps.len()] == [starts.len(); 3],
         "its lists differ in length"
     );
-    let mut shape = input.shape.clone();
-    let mut moves: Vec<isize> = strides(&shape).iter().map(|&stride| stride as isize).collect();
-    let mut first = 0;
+    let mut taken: Vec<_> =
+        shape.iter().map(|&count| Stride { first: 0, step: 1, count }).collect();
     for (index, axis) in axis_indices(&axes, shape.len())?.into_iter().enumerate() {
         let length = shape[axis] as i64;
         let step = steps[index].clamp(-length - 1, length + 1);
@@ -178,11 +186,18 @@ fn slice(operands: &Operands<'_>) -> Result<Fact> {
             (start.max(0).min(length - 1), end.clamp(-1, length - 1))
         };
         let span = ((end - start) * step.signum()).max(0) as usize;
-        shape[axis] = span.div_ceil(step.unsigned_abs() as usize);
-        first += start.max(0) as usize * moves[axis] as usize;
-        moves[axis] *= step as isize;
+        let count = span.div_ceil(step.unsigned_abs() as usize);
+        taken[axis] = Stride { first: start.max(0) as usize, step: step as isize, count };
     }
-    operands.folded(input.data_type, shape, |shape| {
+    Ok(taken)
+}
+
+fn slice(operands: &Operands<'_>) -> Result<Fact> {
+    let (input, taken) = (operands.required(0)?, slice_strides(operands)?);
+    operands.folded(input.data_type, taken.iter().map(|axis| axis.count).collect(), |shape| {
+        let axes = || taken.iter().zip(strides(&input.shape));
+        let first = axes().map(|(axis, stride)| axis.first * stride).sum();
+        let moves: Vec<isize> = axes().map(|(axis, stride)| axis.step * stride as isize).collect();
         operands.constant(0)?.pick(shape, strided_offsets(shape, first, &moves))
     })
 }

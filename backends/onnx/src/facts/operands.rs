@@ -1,7 +1,7 @@
 //! A node's inputs, as the rules for its operator read them.
 
 use anyhow::{Context, Result, ensure};
-use rldb_tensor::{DataType, Tensor};
+use rldb_tensor::{DataType, Tensor, checked_size};
 
 use super::{Allowance, Fact};
 use crate::proto::Node;
@@ -117,6 +117,9 @@ impl<'a> Operands<'a> {
 }
 
 pub(super) fn lengths(values: &[i64]) -> Result<Vec<usize>> {
+    if let Some(&longest) = values.iter().max().filter(|&&longest| longest > u32::MAX.into()) {
+        checked_size(DataType::U8, &[longest as usize])?;
+    }
     let valid = |&value: &i64| u32::try_from(value).ok().map(|length| length as usize);
     let lengths = values.iter().map(valid).collect::<Option<_>>();
     lengths.with_context(|| format!("{values:?} are not valid sizes"))

@@ -1,9 +1,10 @@
 //! A model's graph in the form that a command needs, ready for any backend.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use rldb_onnx::Model;
 use rldb_onnx::facts::Facts;
 use rldb_onnx::signature::{Batch, OutputRole, Signature};
+use rldb_tensor::TooLarge;
 
 use super::{Graph, ModelFile, timed};
 use crate::rows::output_batch_axis;
@@ -70,13 +71,23 @@ impl ModelFile {
         let at_size = |size| model.prepared(&self.input_shapes(signature, size, plan)?, &outputs);
         let batch_size = plan.batch_size.or(signature.batch.only_size()).unwrap_or(1);
         let (graph, ns) = timed(|| at_size(batch_size).map(|graph| (graph.encode(), graph)));
-        let (encoded, graph) = graph?;
-        if batch_size > 1 && signature.batch == Batch::Dynamic {
+        let could_be_smaller = batch_size > 1 && signature.batch == Batch::Dynamic;
+        let (encoded, graph) = match graph {
+            Err(error) if could_be_smaller && error.is::<TooLarge>() && at_size(1).is_ok() => {
+                return Err(too_large(batch_size, &format!("{error:#}")));
+            }
+            graph => graph?,
+        };
+        if could_be_smaller {
             check_batch_is_free(signature, &at_size(1)?, &graph, batch_size)?;
         }
         let (graph, encoded, batch_size) = (Some(graph), Some(encoded), Some(batch_size));
         Ok(Prepared { plan: plan.clone(), graph, encoded, batch_size, ns: self.read_ns + ns })
     }
+}
+
+fn too_large(size: usize, cause: &str) -> anyhow::Error {
+    anyhow!("a batch of {size} does not fit: {cause}; use a smaller batch")
 }
 
 /// An export can declare a dynamic batch and still have its example's size baked into a reshape.
@@ -87,11 +98,17 @@ fn check_batch_is_free(
     size: usize,
 ) -> Result<()> {
     let facts = Facts::of(batch);
+    if let Some(cause) = &facts.first_oversized
+        && Facts::of(single).first_oversized.is_none()
+    {
+        return Err(too_large(size, cause));
+    }
     for output in signature.outputs.iter().filter(|output| output.role != OutputRole::Other) {
         let name = &output.port.name;
         match facts.get(name) {
             Some(fact) => drop(output_batch_axis(signature, name, &fact.shape, size)?),
-            None if Facts::of(single).get(name).is_none() => {}
+            // Then it is the analysis that falls short, and the backend finds out the shape.
+            None if facts.folding_fell_short() || Facts::of(single).get(name).is_none() => {}
             None => {
                 let cause = facts.first_gap.context("a shape does not fit")?;
                 bail!(

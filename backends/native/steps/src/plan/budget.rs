@@ -17,7 +17,7 @@ const MAX_TABULATED: usize = 1 << 30;
 /// About what working out one element's place takes, for a while.
 const TABLE_BYTES: usize = 16;
 
-const REMEDY: &str = "use a smaller batch, or another backend";
+pub(super) const REMEDY: &str = "use a smaller batch, or another backend";
 
 pub struct Budget {
     bytes_left: usize,

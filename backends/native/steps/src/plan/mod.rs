@@ -185,7 +185,11 @@ impl Plan {
 /// The number of elements in a shape, if it is within [`MAX_ELEMENTS`].
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     let count = checked_size(DataType::U8, shape)?;
-    ensure!(count <= MAX_ELEMENTS, "{shape:?} is over the limit of {MAX_ELEMENTS} elements");
+    ensure!(
+        count <= MAX_ELEMENTS,
+        "{shape:?} is over the limit of {MAX_ELEMENTS} elements; {}",
+        budget::REMEDY
+    );
     Ok(count)
 }
 
