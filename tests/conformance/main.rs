@@ -3,6 +3,7 @@
 mod c_plugin;
 mod cases;
 mod misuse;
+mod tract_departures;
 
 use rldb_abi::LoadRequest;
 use rldb_abi::host::{Backend, Model};

@@ -72,11 +72,24 @@ fn quantized_policies_give_the_exact_outputs_row_by_row() {
             [("fp32", "fp32"), ("dynamic", "dynamic_exact"), ("static", "static_exact")]
         {
             let model = golden.replace("outputs.npz", &format!("{form}.onnx"));
-            let line = format!(
-                "rldb verify '{model}' --golden '{golden}' --actions-key {key} --backend ort"
-            );
-            let record = Sandbox::default().run(&line).exits(0).only("verification");
+            let line = format!("rldb verify '{model}' --golden '{golden}' --actions-key {key}");
+            let on = |backend| Sandbox::default().run(&format!("{line} --backend {backend}"));
+            on("tract").exits(0);
+            let record = on("ort").exits(0).only("verification");
             assert_eq!(record["backend"]["options"]["session.x64quantprecision"], "1");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs RLDB_TEST_DATA"]
+fn tract_accepts_the_walking_policies_and_agrees_with_native() {
+    let folders = ["legged", "checkpoints/leapp"].map(|f| reference_data().join(f));
+    let models = Vec::from_iter(folders.iter().flat_map(|folder| files_under(folder, ".onnx")));
+    assert!(models.len() >= 19);
+    for model in models.iter().map(|model| model.display()) {
+        let line = format!("rldb verify '{model}' --backend native --backend tract");
+        let run = Sandbox::default().run(&line).exits(0);
+        assert_eq!(run.backends("verification"), ["native", "tract"], "{model}");
     }
 }

@@ -12,7 +12,7 @@ use rldb_quantize::Mode;
 
 use crate::mutate::mutated;
 use crate::notation::{graph, seeds};
-use crate::pipelines::{compile, compile_and_run, inspect, quantize};
+use crate::pipelines::{amend_for_tract, compile, compile_and_run, inspect, quantize};
 
 fn with_functions_and_branches() -> ModelProto {
     let mut model = graph("17 x:f[1,2] c:b1[]; h=Outer(x,c) slope=0.5; y,z=Inner(h)");
@@ -91,6 +91,27 @@ fn the_native_compiler_refuses_a_graph_or_runs_it() {
         let graph = mutated(from, &seeds, random).to_bytes();
         compile_and_run(&graph, isas.choose(random).unwrap(), random).is_ok()
     });
+}
+
+#[test]
+fn the_rules_for_tract_decline_a_graph_or_write_a_valid_one() {
+    let amend =
+        |graph: &ModelProto| amend_for_tract(&Model::decode(graph.to_bytes(), "".as_ref())?);
+    let mut seeds = seeds();
+    seeds.extend(
+        [
+            "17 x:f[2,3] i:i8[2,1] u=f[2,1]; y=GatherElements(x,i) axis=1; z=ScatterElements(x,i,u)",
+            "17 x:f[8,3] i=i8[2,1] u=f[2,3]; s=ScatterND(x,i,u); y=Trilu(s) upper=0",
+            "21 x:f[1,4,2] g=f[4]; n=GroupNormalization(x,g,g) num_groups=2; y=LpNormalization(n)",
+            "23 x:f[2,3] g=f[3] a=[1]; n=RMSNormalization(x,g); y=CumSum(n,a) reverse=1",
+            "17 x:f[2,3]; y=Multinomial(x) sample_size=2; n=RandomNormalLike(x); z=Bernoulli(n)",
+            "17 x:f[2,1,3] w=f[1,2,3] r=f[1,2,2]; y,h=RNN(x,w,r) direction=reverse",
+        ]
+        .map(graph),
+    );
+    seeds.extend(vec![with_functions_and_branches(); 3]);
+    seeds.iter().for_each(|seed| amend(seed).unwrap());
+    Target::new("rules for tract").cases(|random| amend(&mutated(&seeds, &seeds, random)).is_ok());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Mutated graphs for the ONNX reader, the native backend and the quantizer.
+//! Mutated graphs for the ONNX reader, the native backend, tract's rules and the quantizer.
 
 mod findings;
 mod fuzz;

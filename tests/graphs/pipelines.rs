@@ -26,6 +26,14 @@ pub fn inspect(model: &Model) -> Result<()> {
     Ok(())
 }
 
+pub fn amend_for_tract(model: &Model) -> Result<()> {
+    let amended = rldb_tract_rules::amend(&prepared(model)?)?;
+    let result = Model::decode(amended.graph, "".as_ref()).expect("the result is not valid");
+    let written = result.outputs().iter().map(|port| (port.data_type, port.fixed_shape()));
+    assert!(written.eq(amended.outputs.into_iter().map(|info| (info.data_type, Some(info.shape)))));
+    Ok(())
+}
+
 /// The function table turns a panic into an error, which must not pass for a refusal.
 fn unless_panic<T>(result: rldb_abi::Result<T>) -> Result<T> {
     Ok(result.inspect_err(|error| assert!(!error.to_string().contains("panicked"), "{error}"))?)

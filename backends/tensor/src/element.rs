@@ -15,13 +15,15 @@ macro_rules! elements {
     };
 }
 
-elements!(f16 => F16, f32 => F32, f64 => F64, u8 => U8, i8 => I8, u16 => U16, i16 => I16);
+#[cfg(feature = "f16-element")]
+elements!(f16 => F16);
+elements!(f32 => F32, f64 => F64, u8 => U8, i8 => I8, u16 => U16, i16 => I16);
 elements!(u32 => U32, i32 => I32, u64 => U64, i64 => I64);
 
 /// `bytes` are those of one element.
 pub fn read_f64(data_type: DataType, bytes: &[u8]) -> f64 {
     match data_type {
-        DataType::F16 => read::<f16>(bytes).into(),
+        DataType::F16 => f16::from_bits(read(bytes)).into(),
         DataType::F32 => read::<f32>(bytes).into(),
         DataType::F64 => read(bytes),
         DataType::U64 => read::<u64>(bytes) as f64,
@@ -44,7 +46,7 @@ pub(crate) fn read_i64(data_type: DataType, bytes: &[u8]) -> i64 {
 pub fn push_f64(data_type: DataType, value: f64, bytes: &mut Vec<u8>) {
     match data_type {
         // `from_f64` rounds near-ties wrongly on processors with no half-precision arithmetic.
-        DataType::F16 => bytes.extend(bytes_of(&f16::from_f32(value as f32))),
+        DataType::F16 => bytes.extend(f16::from_f32(value as f32).to_le_bytes()),
         DataType::F32 => bytes.extend(bytes_of(&(value as f32))),
         DataType::F64 => bytes.extend(bytes_of(&value)),
         DataType::Bool => bytes.push((value != 0.0).into()),

@@ -1,16 +1,24 @@
-//! The tract plugin.
+//! The tract plugin. `rldb-tract-rules` decides what it accepts.
 
-mod amend;
+mod extremes;
+mod functions;
+mod guard;
+mod optimizer;
+mod pairwise;
 
 use std::ffi::CStr;
+use std::io::Cursor;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rldb_abi::plugin::{Backend, Buffers, Model};
-use rldb_abi::{DataType, Error, LoadRequest, OperatorTime, TensorInfo};
+use rldb_abi::{Error, LoadRequest, OperatorTime, TensorInfo};
+use rldb_tract_rules::{Amended, amend};
 use tract_linalg::multithread::Executor;
+use tract_onnx::pb;
 use tract_onnx::prelude::*;
-use tract_onnx::tract_core::internal::{RunOptions, bail, ensure, format_err};
+use tract_onnx::tract_core::internal::{RunOptions, bail, ensure};
 use tract_onnx::tract_core::plan::eval;
 
 /// tract does not export its version. `Cargo.toml` pins this one.
@@ -31,7 +39,7 @@ impl Backend for Tract {
     }
 
     fn load(request: &LoadRequest<'_>) -> rldb_abi::Result<TractModel> {
-        TractModel::load(request).map_err(Error::new)
+        TractModel::load(request).map_err(guard::plain_error)
     }
 }
 
@@ -51,29 +59,20 @@ struct Profile {
 
 impl TractModel {
     fn load(request: &LoadRequest<'_>) -> TractResult<TractModel> {
-        let onnx = tract_onnx::onnx();
-        let Some(mut graph) = request.graph else {
+        let Some(graph) = request.graph else {
             bail!("tract needs a prepared graph, with fixed input shapes");
         };
-        let mut proto = onnx.proto_model_for_read(&mut graph)?;
-        let standard =
-            proto.opset_import.iter().find(|opset| matches!(&*opset.domain, "" | "ai.onnx"));
-        let opset = standard.map_or(0, |opset| opset.version);
-        let graph = proto.graph.as_mut().ok_or_else(|| format_err!("the model has no graph"))?;
-        let input_names: Vec<String> = graph.input.iter().map(|i| i.name.clone()).collect();
-        let output_names: Vec<String> = graph.output.iter().map(|o| o.name.clone()).collect();
-
-        amend::separate_outputs_from_inputs(graph);
-        amend::graph(graph, opset)?;
-
-        let model = onnx.model_for_proto_model(&proto)?;
-        drop(proto);
-        let mut model = model.into_typed()?;
-        amend::refuse_strides_after_softmax(&model)?;
-        amend::forget_state_between_runs(&mut model);
-        let model = model.into_optimized()?;
-        let inputs = describe(&model, input_names, model.input_outlets()?)?;
-        let outputs = describe(&model, output_names, model.output_outlets()?)?;
+        let Amended { graph, inputs, outputs } =
+            amend(&rldb_onnx::Model::decode(graph.to_vec(), Path::new(&request.location))?)?;
+        let mut onnx = tract_onnx::onnx();
+        extremes::register(&mut onnx.op_register);
+        functions::register(&mut onnx.op_register);
+        guard::register(&mut onnx.op_register);
+        pairwise::register(&mut onnx.op_register);
+        let model = onnx.model_for_read(&mut Cursor::new(graph))?;
+        let model = optimizer::optimized(model.into_typed()?)?;
+        check_ports(&model, &inputs, model.input_outlets()?)?;
+        check_ports(&model, &outputs, model.output_outlets()?)?;
         let blank = |outlet: &OutletId| {
             let fact = model.outlet_fact(*outlet)?;
             let shape = fact.shape.as_concrete().unwrap_or_default();
@@ -111,11 +110,7 @@ impl TractModel {
         for (index, info) in self.outputs.iter().enumerate() {
             let output = self.state.output(index)?;
             ensure!(output.shape() == info.shape, "output '{}' changed its shape", info.name);
-            if output.datum_type() == DatumType::TDim {
-                buffers.output(index).copy_from_slice(output.cast_to::<i64>()?.as_bytes());
-            } else {
-                buffers.output(index).copy_from_slice(output.as_bytes());
-            }
+            buffers.output(index).copy_from_slice(output.as_bytes());
         }
         self.state.reset_turn()
     }
@@ -133,7 +128,7 @@ impl Model for TractModel {
     }
 
     fn run(&mut self, buffers: &mut Buffers) -> rldb_abi::Result<()> {
-        self.try_run(buffers).map_err(Error::new)
+        self.try_run(buffers).map_err(guard::plain_error)
     }
 
     fn profile(&mut self) -> rldb_abi::Result<Vec<OperatorTime>> {
@@ -149,34 +144,15 @@ impl Model for TractModel {
     }
 }
 
-fn describe(
-    model: &TypedModel,
-    names: Vec<String>,
-    outlets: &[OutletId],
-) -> TractResult<Vec<TensorInfo>> {
-    ensure!(names.len() == outlets.len(), "tract changed the number of inputs or outputs");
-    let describe_one = |(name, outlet): (String, &OutletId)| {
+/// The host's buffers are sized by our own account of the graph, so tract must agree with it.
+fn check_ports(model: &TypedModel, ports: &[TensorInfo], outlets: &[OutletId]) -> TractResult<()> {
+    ensure!(ports.len() == outlets.len(), "tract changed the number of inputs or outputs");
+    for (port, outlet) in ports.iter().zip(outlets) {
         let fact = model.outlet_fact(*outlet)?;
-        let Some(shape) = fact.shape.as_concrete() else {
-            bail!("the shape of '{name}' depends on the data");
-        };
-        let data_type = match fact.datum_type.unquantized() {
-            DatumType::F16 => DataType::F16,
-            DatumType::F32 => DataType::F32,
-            DatumType::F64 => DataType::F64,
-            DatumType::Bool => DataType::Bool,
-            DatumType::U8 => DataType::U8,
-            DatumType::U16 => DataType::U16,
-            DatumType::U32 => DataType::U32,
-            DatumType::U64 => DataType::U64,
-            DatumType::I8 => DataType::I8,
-            DatumType::I16 => DataType::I16,
-            DatumType::I32 => DataType::I32,
-            // tract turns a cast to int64 into a cast to its symbolic integer.
-            DatumType::I64 | DatumType::TDim => DataType::I64,
-            other => bail!("'{name}' has the unsupported type {other:?}"),
-        };
-        Ok(TensorInfo { name, data_type, shape: shape.to_vec() })
-    };
-    names.into_iter().zip(outlets).map(describe_one).collect()
+        let declared =
+            DatumType::try_from(pb::tensor_proto::DataType::try_from(port.data_type.code())?)?;
+        let agrees = fact.datum_type == declared && fact.shape.as_concrete() == Some(&port.shape);
+        ensure!(agrees, "tract takes '{}' for {fact:?}, not {:?}", port.name, port.shape);
+    }
+    Ok(())
 }
