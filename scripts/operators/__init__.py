@@ -1,0 +1,1 @@
+"""Checks that a backend computes each graph right, or declines it."""
