@@ -96,7 +96,7 @@ pub(crate) fn narrow(
     Ok(())
 }
 
-/// tract would start such a layer from FP32 zeros, and fail.
+/// Outside our plugin, tract would start such a layer from FP32 zeros, and fail.
 fn lacks_initial_state(node: &Node) -> bool {
     match node.op_type.as_str() {
         "LSTM" => node.input(5).and(node.input(6)).is_none(),
