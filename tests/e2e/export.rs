@@ -119,6 +119,9 @@ fn action_bounds_clip() {
             "rldb export pendulum.zip out.onnx --action-low -0.5 --action-high=1 && {infer}"
         ))
         .exits(0);
+    let record = sandbox.run("rldb export out.onnx again.onnx --action-high 0.25").only("model");
+    let space = metadata(&record, "action_space");
+    assert_eq!((space["low"].as_f64(), space["high"].as_f64()), (Some(-0.5), Some(0.25)));
     let actions = sandbox.array("out.npz", "actions").to_f64().into_iter();
     assert_eq!(
         (actions.clone().reduce(f64::min), actions.reduce(f64::max)),

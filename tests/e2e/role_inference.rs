@@ -3,7 +3,7 @@
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_onnx::signature::{OutputRole, Overrides, Signature};
 use rldb_onnx::{Model, Port};
-use rldb_tensor::DataType::{F32, I64};
+use rldb_tensor::DataType::{Bool, F32, I64};
 use rldb_tests::models::{floats, tensor};
 use rldb_tests::{files_under, reference_data};
 
@@ -15,6 +15,8 @@ const HIDDEN: usize = 8;
 /// | `<x` | `<best:x` | `<sum:x` | `<tower:x` | `<cut` | `<stored` |
 /// |---|---|---|---|---|---|
 /// | `x`, scaled | its argmax | its sum | a layer on input `x` alone | from a shared layer | a weight |
+///
+/// `<flag:x` is where `x` is above 1, and `<flat:x` is its sum with no axis but the batch.
 pub fn graph(inputs: &str, outputs: &str) -> Builder {
     let sized = |text: &str| {
         let (name, length) = text.split_once('=').unwrap_or((text, "4"));
@@ -54,6 +56,14 @@ pub fn graph(inputs: &str, outputs: &str) -> Builder {
                 let axes = whole(&mut model, 1);
                 model.op("ReduceSum", &[of, &axes], &[])
             }
+            ("flat", of) => {
+                let axes = whole(&mut model, 1);
+                model.op("ReduceSum", &[of, &axes], &[("keepdims", Value::Int(0))])
+            }
+            ("flag", of) => {
+                let one = model.weight(&floats(&[], &[1.0]));
+                model.op("Greater", &[of, &one], &[])
+            }
             ("cut", _) => {
                 let [start, end, axis] =
                     [8 * place, 8 * place + length, 1].map(|n| whole(&mut model, n));
@@ -66,8 +76,13 @@ pub fn graph(inputs: &str, outputs: &str) -> Builder {
             }
         };
         model.node("Identity", &[&made], &[&name], &[]);
-        let data_type = if recipe.starts_with("best") { I64 } else { F32 };
-        model.output(&name, data_type, dims(&format!("batch,{length}")));
+        let row = format!("batch,{length}");
+        match recipe.split(':').next() {
+            Some("best") => model.output(&name, I64, dims(&row)),
+            Some("flag") => model.output(&name, Bool, dims(&row)),
+            Some("flat") => model.output(&name, F32, dims("batch")),
+            _ => model.output(&name, F32, dims(&row)),
+        };
     }
     model
 }
@@ -129,6 +144,7 @@ fn the_heads_of_an_action_are_joined() {
         ("obs", "leg_actions=6 wheel_actions", "leg_actions+wheel_actions"),
         ("obs", "armAction=6<cut value=1 gripperAction=1<cut", "armAction+gripperAction"),
         ("obs", "action_0 action_1", "action_0+action_1"),
+        ("obs", "action_v=1 action_w=1", "action_v+action_w"),
         ("obs z_in=5", "leg_act wheel_act z_out=5", "leg_act+wheel_act z_in<z_out"),
         (
             "obs",
@@ -152,6 +168,18 @@ fn other_forms_of_the_action_and_side_results_leave_no_doubt() {
         ("obs", "raw_action clipped_action<raw_action", "clipped_action"),
         // As Stable Baselines3's guide exports a policy: actions, values and log-probabilities.
         ("obs", "36 22=1<tower:obs 50=1<sum:36", "36"),
+        ("obs", "53=1 24=1<tower:obs 51<flat:53", "53"),
+        ("obs", "output 24=1 51<flat:output", "output"),
+        ("obs", "mus sigmas values=1", "mus"),
+        ("obs", "actions action_logprobs=1 action_dist_inputs=8 vf_preds=1", "actions"),
+        ("obs", "action_dist_inputs vf_preds=1", "action_dist_inputs"),
+        ("obs", "action_mean action_variance", "action_mean"),
+        ("obs", "action_loc action_scale", "action_loc"),
+        ("obs", "loc scale", "loc"),
+        ("obs", "output stds neglogp=1 v=1", "output"),
+        ("obs", "joint_targets pred_lin_vel=3", "joint_targets"),
+        ("obs z_in", "mu z_out", "mu z_in<z_out"),
+        ("obs state_in", "cmd_vel=2 state_out", "cmd_vel state_in<state_out"),
         ("obs", "19 20=1<best:19", "20"),
         ("obs", "21=1<tower:obs logits", "logits"),
         ("obs phase_in", "phase_out<phase_in y", "y phase_in<phase_out"),
@@ -178,9 +206,40 @@ fn two_plausible_readings_are_refused_with_the_flag() {
         ("imu z_in", "z_out y"),
         ("imu state_in", "state_out value=1"),
         ("obs", "actions<stored value=1"),
+        // The last is not computed from the first, so it is not its log-probability.
+        ("obs", "53=1 24=1 51<flat:24"),
+        ("obs", "joint_pos_ref contact=2"),
+        ("obs", "predicted_joint_pos base_lin_vel=3"),
+        ("obs", "predicted_joint_pos gripper=1"),
+        ("obs", "pred z=3"),
+        ("obs", "output saturated<flag:output"),
+        ("obs", "v=1 w=1"),
+        ("obs", "v=1 steering=1"),
+        ("obs", "arm_action gripper_value=1"),
+        ("obs", "steering_value=1 throttle=1"),
+        ("obs", "output mu=3 logvar=3"),
+        ("obs", "output z_mean=3"),
+        ("imu qpos_in", "qpos_out vel_mean=3"),
+        ("imu state_in", "state_out lin_vel=3"),
     ] {
         let error = infer(inputs, outputs, &Overrides::default()).expect_err(outputs);
         assert!(error.contains("--action-output"), "{outputs}: {error}");
+    }
+}
+
+#[test]
+fn an_output_that_a_robot_may_act_on_is_named_where_it_is_not_judged() {
+    for (outputs, unjudged) in [
+        ("actions joint_targets<actions", Some("'joint_targets'")),
+        ("actions hand=3", Some("'hand'")),
+        ("actions grip=1", Some("'grip'")),
+        ("actions value=1 joint_pos<obs", None),
+        ("logits action=1<best:logits", None),
+    ] {
+        let model = graph("obs", outputs).finish().unwrap();
+        let doubts = Signature::of(&model, &Overrides::default()).unwrap().doubts.concat();
+        let is_named = |name| doubts.contains(name) && doubts.contains("--action-output");
+        assert!(unjudged.map_or(doubts.is_empty(), is_named), "{outputs}: {doubts}");
     }
 }
 

@@ -252,6 +252,10 @@ fn export_clips_what_comes_out_of_an_onnx_file_and_not_what_is_fed_back() {
     assert_eq!(actions("twice.onnx"), json!([[1.0, 0.0], [0.5, 0.0]]));
     let steps = ["unknown", "actions clipped to their own bounds", "actions clipped to [0, inf]"];
     assert_eq!(record["built_in"], json!(steps));
+    let space = record["metadata"]["rldb.action_space"].as_str().unwrap();
+    let expected =
+        json!({"type": "Box", "shape": [2], "dtype": "float32", "low": 0.0, "high": [1.0, 2.0]});
+    assert_eq!(serde_json::from_str::<Value>(space).unwrap(), expected);
 
     sandbox.model("heads.onnx", &graph("obs=2", "left=1 right=2"));
     let flags = "--action-output right --action-output left";

@@ -6,13 +6,16 @@ use anyhow::{Result, bail, ensure};
 use rldb_onnx::build::{Builder, node};
 use rldb_onnx::proto::{Graph, TensorProto};
 use rldb_onnx::{Model, Port, metadata};
-use rldb_tensor::Tensor;
+use rldb_tensor::{DataType, Tensor};
+use serde_json::{Value, json};
 
 use crate::Options;
 
 pub(crate) const DISCRETE: &str = "its actions are discrete; drop --action-low and --action-high";
 /// `Min` and `Max` broadcast from here on.
 const FIRST_OPSET: i64 = 8;
+/// A file may declare any size, and no bounds are stated for an action of more values than this.
+const MOST_BOUNDS: usize = 1 << 20;
 
 /// The lowest and the highest value of each of `count` actions.
 pub(crate) fn bounds(options: &Options, count: usize) -> Result<[Vec<f64>; 2]> {
@@ -45,13 +48,15 @@ pub(crate) fn range_text(low: &[f64], high: &[f64]) -> String {
 }
 
 /// The bytes of `model` with its action clipped. `heads` are its continuous outputs in the order
-/// that joins them, each with the length of its last axis if that is known.
+/// that joins them, each with the length of its last axis if that is known. `size` is the number of
+/// values in one action, if that is known and all of them are in `heads`.
 ///
 /// Only what comes out is clipped. The rest of the graph, such as a `last_action` that is fed back,
 /// reads the value as it was, so that the policy sees what it saw in training.
 pub fn with_clip(
     model: &Model,
     heads: &[(&Port, Option<usize>)],
+    size: Option<usize>,
     options: &Options,
 ) -> Result<Vec<u8>> {
     ensure!(!heads.is_empty(), DISCRETE);
@@ -90,6 +95,14 @@ pub fn with_clip(
         clip_output(&mut builder.proto.graph, port, &low[own.clone()], &high[own])?;
         start += width;
     }
+    // The bounds repeat along a head's other axes, which a list for several heads cannot say.
+    if is_uniform || heads.len() == 1 || size == Some(count) {
+        if let Some(size) = size.filter(|_| model.metadata(metadata::ACTION_SPACE).is_none()) {
+            let space = unbounded_box(&[size], heads[0].0.data_type);
+            builder.metadata(metadata::ACTION_SPACE, &space.to_string());
+        }
+        narrow_action_space(&mut builder, &low, &high);
+    }
     let mut steps = built_in(model.metadata(metadata::BUILT_IN));
     steps.push(format!("actions clipped to {}", range_text(&low, &high)));
     let steps = serde_json::to_string(&steps)?;
@@ -98,6 +111,38 @@ pub fn with_clip(
         builder.metadata(key, value);
     }
     Ok(builder.encode())
+}
+
+pub(crate) fn unbounded_box(shape: &[usize], data_type: DataType) -> Value {
+    json!({"type": "Box", "shape": shape, "dtype": data_type.name(), "low": null, "high": null})
+}
+
+/// Brings the bounds in the metadata, which `compare` and an agent read, within those of a clip.
+pub(crate) fn narrow_action_space(builder: &mut Builder, low: &[f64], high: &[f64]) {
+    let mut entries = builder.proto.metadata_props.iter_mut();
+    if let Some(entry) = entries.find(|entry| entry.key == metadata::ACTION_SPACE)
+        && let Some(space) = narrowed(&entry.value, low, high)
+    {
+        entry.value = space.to_string();
+    }
+}
+
+fn narrowed(space: &str, low: &[f64], high: &[f64]) -> Option<Value> {
+    let mut space = serde_json::from_str(space).ok().filter(|own: &Value| own["type"] == "Box")?;
+    let mut lengths = space["shape"].as_array()?.iter();
+    let size = lengths.try_fold(1, |size: usize, length| {
+        size.checked_mul(length.as_u64()?.try_into().ok()?).filter(|&size| size <= MOST_BOUNDS)
+    })?;
+    for (end, open) in [("low", f64::NEG_INFINITY), ("high", f64::INFINITY)] {
+        let stated = |at: usize| space[end].get(at).unwrap_or(&space[end]).as_f64().unwrap_or(open);
+        let clips = low.iter().zip(high).cycle().take(size).enumerate();
+        // The graph holds each bound as a float32.
+        let held = |bound: &f64| f64::from(*bound as f32);
+        let ends: Vec<f64> =
+            clips.map(|(at, (low, high))| stated(at).clamp(held(low), held(high))).collect();
+        space[end] = uniform(&ends).map_or_else(|| json!(ends), |only| json!(only));
+    }
+    Some(space)
 }
 
 /// The steps that a model's `rldb.built_in` lists. Another exporter's file does not say what it does

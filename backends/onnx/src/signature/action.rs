@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
 
+use super::lineage::Lineage;
 use super::names::{self, ActionRank};
 use super::state::can_feed;
 use super::traces::Traces;
@@ -29,6 +30,8 @@ struct Candidate<'a> {
     has_twin: bool,
     /// An input of its shape is named like state.
     fits_state: bool,
+    /// It is discrete, and an argmax or the first output, so it is no mere flag such as `saturated`.
+    is_choice: bool,
 }
 
 impl Candidate<'_> {
@@ -94,6 +97,7 @@ impl Signature {
                 (port, names::may_be_state(name) || traces.recurrent.contains_key(name))
             })
             .collect();
+        let choices = traces.lineage.as_ref().map(Lineage::choices);
         let mut candidates = Vec::new();
         for (index, output) in self.outputs.iter().enumerate() {
             let name = output.port.name.as_str();
@@ -107,13 +111,21 @@ impl Signature {
                 let fed = || unpaired.iter().filter(|(input, _)| can_feed(&output.port, input));
                 let has_twin = fed().any(|(input, _)| names::are_state_pair(&input.name, name));
                 let fits_state = fed().any(|&(_, is_state)| is_state);
-                candidates.push(Candidate { index, output, name, rank, has_twin, fits_state });
+                let is_choice = !output.port.data_type.is_float()
+                    && (index == 0 || choices.as_ref().is_none_or(|all| all.contains(name)));
+                candidates.push(Candidate {
+                    index,
+                    output,
+                    name,
+                    rank,
+                    has_twin,
+                    fits_state,
+                    is_choice,
+                });
             }
         }
         // What has been through no layer is the action only by name, or for want of anything else.
-        let is_learned = |own: &Candidate<'_>| {
-            traces.lineage.as_ref().is_none_or(|lineage| lineage.is_learned(own.name))
-        };
+        let is_learned = |own: &Candidate<'_>| traces.may_be_learned(own.name);
         if candidates.iter().any(|own| own.rank < ActionRank::Unlikely && is_learned(own)) {
             candidates.retain(|own| is_learned(own) || names::is_action(own.name));
         }
@@ -147,6 +159,20 @@ impl Signature {
                 others.join("' or '")
             ));
         }
+        let may_drive = |name: &&str| {
+            matches!(names::action_rank(name), ActionRank::Drive | ActionRank::Unmarked)
+                && !names::is_scores(name)
+                && traces.may_be_learned(name)
+        };
+        let loose = self.loose_outputs(traces).map(|port| port.name.as_str());
+        let unjudged: Vec<&str> = loose.filter(may_drive).collect();
+        if is_plain && !unjudged.is_empty() {
+            self.doubts.push(format!(
+                "output '{heads}' is taken to be the whole action, so no verdict covers '{}'; if \
+                 the robot acts on more, pass --action-output for each output that it acts on",
+                unjudged.join("' or '")
+            ));
+        }
     }
 }
 
@@ -157,7 +183,7 @@ fn lead<'c, 'a>(candidates: &'c [Candidate<'a>]) -> Option<&'c Candidate<'a>> {
         let order = match own.rank {
             ActionRank::Unmarked => [
                 own.has_twin,
-                !own.is_discrete(),
+                !own.is_choice,
                 !is_declared_as_scores,
                 !own.output.is_named_as_scores(),
             ],
@@ -183,6 +209,20 @@ fn heads<'c, 'a>(
     candidates.iter().filter(is_head).collect()
 }
 
+/// Stable Baselines3's guide exports the action, the critic's value and the action's log-probability,
+/// and leaves the last two for PyTorch to name.
+fn is_sb3_triple(outputs: &[Output], traces: &Traces<'_>) -> bool {
+    let [action, value, log_prob] = outputs else { return false };
+    let is_unnamed_float =
+        |Output { port, .. }: &Output| port.data_type.is_float() && names::is_made_up(&port.name);
+    is_unnamed_float(value)
+        && is_unnamed_float(log_prob)
+        && matches!((value.port.dims(), log_prob.port.dims()), ([_, Dim::Fixed(1)], [_]))
+        && traces.lineage.as_ref().is_none_or(|lineage| {
+            lineage.computed_from(&[&action.port.name]).contains(&*log_prob.port.name)
+        })
+}
+
 /// One choice of heads, and what the graph shows of the other outputs beside it.
 struct Reading<'c, 'a> {
     heads: &'c [&'c Candidate<'a>],
@@ -191,6 +231,7 @@ struct Reading<'c, 'a> {
     sharing_layers: Option<HashSet<&'a str>>,
     is_own_export: bool,
     is_ml_agents: bool,
+    is_sb3_triple: bool,
 }
 
 impl<'c, 'a> Reading<'c, 'a> {
@@ -204,6 +245,7 @@ impl<'c, 'a> Reading<'c, 'a> {
             sharing_layers: lineage.map(|lineage| lineage.sharing_layers_with(&names)),
             is_own_export: traces.is_own_export,
             is_ml_agents: outputs.iter().any(|output| output.port.name == ML_AGENTS_MARK),
+            is_sb3_triple: heads[0].index == 0 && is_sb3_triple(outputs, traces),
         }
     }
 
@@ -228,11 +270,18 @@ impl<'c, 'a> Reading<'c, 'a> {
                 || names::is_side_result(lead.name)
                 || names::mentions_action(other.name);
         }
-        if other.rank >= ActionRank::Unlikely || (other.has_twin && self.is_own_export) {
+        if self.is_sb3_triple || (other.has_twin && self.is_own_export) {
             return false;
+        }
+        if other.rank >= ActionRank::Unlikely {
+            return self.is_rival_despite_its_name(other);
         }
         match lead.rank {
             ActionRank::Exact if other.rank == lead.rank => self.adds(other) != Some(false),
+            // `mu` is also the mean of a latent, from which the action is computed.
+            ActionRank::Mean if other.rank == ActionRank::Unmarked && self.may_be_head(other) => {
+                true
+            }
             ActionRank::Exact | ActionRank::Whole | ActionRank::Mean | ActionRank::Raw => {
                 self.is_rival_of_whole(other)
             }
@@ -242,6 +291,31 @@ impl<'c, 'a> Reading<'c, 'a> {
             ActionRank::Drive if lead.has_twin && other.rank == ActionRank::Unmarked => true,
             _ => !self.is_accounted_for(other),
         }
+    }
+
+    /// Beside a lead whose own name says little, a name that has a second meaning rules nothing out.
+    fn is_rival_despite_its_name(&self, other: &Candidate<'_>) -> bool {
+        let lead = self.heads[0];
+        let is_speed = names::is_v(other.name) && lead.is_one_float();
+        let is_prediction = names::is_prediction(other.name) && !self.is_accounted_for(other);
+        match lead.rank {
+            _ if lead.output.is_declared_as_scores => false,
+            ActionRank::Mean => is_prediction && self.may_be_head(other),
+            ActionRank::Drive => is_speed || (is_prediction && names::is_drive(other.name)),
+            ActionRank::Unmarked => {
+                is_speed
+                    || is_prediction
+                    || (names::is_measurement(lead.name) && names::may_be_robot_state(other.name))
+            }
+            _ => false,
+        }
+    }
+
+    /// Someone named it, and it has several values from a layer of its own that feed no input.
+    fn may_be_head(&self, other: &Candidate<'_>) -> bool {
+        let may_be_state = other.has_twin || other.fits_state;
+        !(may_be_state || names::is_made_up(other.name) || holds_one_value(&other.output.port))
+            && self.adds(other) != Some(false)
     }
 
     /// The lead is named as the whole action, so only a name can suggest that there is more to it.
@@ -271,7 +345,7 @@ impl<'c, 'a> Reading<'c, 'a> {
         let is_one_number = other.is_one_float() && (is_discrete || self.is_wide());
         let is_other_form = self.adds(other) == Some(false)
             && (is_named
-                || is_discrete
+                || lead.is_choice
                 || is_one_number
                 || (is_scores && lead.output.is_named_as_scores()));
         let is_critic = is_one_number

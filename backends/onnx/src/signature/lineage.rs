@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::traces::REARRANGING;
 use crate::proto::{Graph, Node};
 
 const LAYERS: &[&str] = &[
@@ -20,6 +21,7 @@ const LAYERS: &[&str] = &[
 ];
 /// Two heads may be cut from the result of one layer.
 const CUTS: &[&str] = &["Slice", "Split", "Gather"];
+const CHOICES: &[&str] = &["ArgMax", "ArgMin", "Multinomial", "TopK"];
 
 /// An operator that is not known, or that holds a graph, may hide a layer.
 fn is_layer(node: &Node) -> bool {
@@ -48,6 +50,13 @@ impl<'a> Lineage<'a> {
         self.learned.contains(value)
     }
 
+    /// The values that say which of several scores was chosen.
+    pub fn choices(&self) -> HashSet<&'a str> {
+        self.graph.downstream([], |node, reached| {
+            CHOICES.contains(&&*node.op_type) || (reached && REARRANGING.contains(&&*node.op_type))
+        })
+    }
+
     /// `outputs`, and every value that they read, in this step or an earlier one. `states` has the
     /// output that feeds each state input.
     pub fn read_by(
@@ -68,17 +77,27 @@ impl<'a> Lineage<'a> {
         self.graph.downstream(learned, |node, reached| reached && passes_values_on(node))
     }
 
-    /// The values that hold something learned that `outputs` do not: a second head does, and a
-    /// scaled or clipped form of the same action does not.
-    pub fn adding_to(&self, outputs: &[&'a str]) -> HashSet<&'a str> {
+    /// The values that read what the last layers of `outputs` give.
+    pub fn computed_from(&self, outputs: &[&'a str]) -> HashSet<&'a str> {
+        let learned = self.tail_of(outputs).into_iter().filter(|value| self.is_learned(value));
+        self.graph.downstream(learned, |node, reached| reached && passes_values_on(node))
+    }
+
+    /// The ends of the last layers, and what is done to them on the way out.
+    fn tail_of(&self, outputs: &[&'a str]) -> HashSet<&'a str> {
         let is_start = |value: &str, node: &Node| {
             is_layer(node) || (CUTS.contains(&&*node.op_type) && self.is_learned(value))
         };
-        // These are the ends of the last layers, and what is done to them on the way out.
-        let own = self.walk_back(outputs, |value, node| match node {
+        self.walk_back(outputs, |value, node| match node {
             Some(node) if passes_values_on(node) && !is_start(value, node) => node.dependencies(),
             _ => Vec::new(),
-        });
+        })
+    }
+
+    /// The values that hold something learned that `outputs` do not: a second head does, and a
+    /// scaled or clipped form of the same action does not.
+    pub fn adding_to(&self, outputs: &[&'a str]) -> HashSet<&'a str> {
+        let own = self.tail_of(outputs);
         let mut adding = HashSet::new();
         for node in self.graph.nodes.iter().filter(|node| passes_values_on(node)) {
             if is_layer(node) || node.dependencies().iter().any(|value| adding.contains(value)) {

@@ -106,7 +106,7 @@ const FORMS: &[&str] = &[
     "out", "output", "outputs", "next", "final", "policy", "actor", "agent", "mu", "mean", "mode",
     "deterministic", "stochastic", "sample", "sampled", "greedy", "best", "raw", "scaled", "unscaled",
     "clipped", "unclipped", "normalized", "normalised", "unnormalized", "denormalized", "processed",
-    "squashed", "pred", "predicted", "chunk", "sequence",
+    "squashed", "pred", "predicted", "chunk", "sequence", "loc",
 ];
 
 /// What a motor is told, as in `joint_targets`, `wheel_vel` or `gripper`.
@@ -123,19 +123,55 @@ pub(super) fn is_drive(name: &str) -> bool {
 /// A critic's value, or a property of the action's distribution.
 #[rustfmt::skip]
 fn is_statistic(name: &str) -> bool {
-    has_word(name, &[
-        "value", "values", "v", "baseline", "critic", "vf", "logstd", "logprob", "stddev", "var",
-        "log", "logp", "prob", "probs", "std", "sigma", "entropy", "shape", "mask", "masks", "noise",
+    let is_value = has_word(name, &["value", "values"]) && !is_drive(name);
+    let is_scale = matches!(&*action_part(name), "scale" | "scales");
+    is_value || is_scale || is_v(name) || has_word(name, &[
+        "baseline", "critic", "vf", "vpred", "log", "logp", "logps", "logprob", "logprobs", "neglogp",
+        "neglogpac", "neglogpacs", "prob", "probs", "std", "stds", "stddev", "stddevs", "logstd",
+        "logstds", "sigma", "sigmas", "logsigma", "var", "vars", "variance", "variances", "logvar",
+        "cov", "covariance", "entropy", "entropies", "shape", "mask", "masks", "noise",
     ])
 }
 
+/// A critic's value, or a wheeled robot's speed.
+pub(super) fn is_v(name: &str) -> bool {
+    let is_kept = |word: &String| !AFTER.contains(&&**word) && word != "pred";
+    words(name).into_iter().filter(is_kept).eq(["v"])
+}
+
+/// The mean of the action's distribution, and not that of something else, as `z_mean` is.
+fn is_mean(name: &str) -> bool {
+    const MEAN: &[&str] = &["mu", "mus", "mean", "means", "loc"];
+    let is_plain = |word: &String| MEAN.contains(&&**word) || FORMS.contains(&&**word);
+    has_word(name, &["pi", "policy"]) || (has_word(name, MEAN) && words(name).iter().all(is_plain))
+}
+
+const ESTIMATE: &[&str] =
+    &["est", "estimate", "estimates", "estimated", "estimation", "estimator", "aux"];
+/// These are said of an estimate, and of an action too, as in `joint_pos_ref`.
+const PREDICTION: &[&str] = &["pred", "predicted", "ref", "reference"];
+const INNER: &[&str] = &["latent", "latents", "embedding", "feature", "features"];
+
 /// What a network works out about its surroundings, beside acting on them.
-#[rustfmt::skip]
 fn is_estimate(name: &str) -> bool {
-    has_word(name, &[
-        "est", "estimate", "estimates", "estimated", "estimation", "estimator", "pred", "predicted",
-        "ref", "reference", "aux",
-    ])
+    has_word(name, ESTIMATE) || has_word(name, PREDICTION)
+}
+
+/// Only a word such as `pred` or `ref` speaks against its being the action.
+pub(super) fn is_prediction(name: &str) -> bool {
+    action_rank(name) == ActionRank::Unlikely
+        && !(is_statistic(name) || has_word(name, ESTIMATE) || has_word(name, INNER))
+}
+
+/// What an estimator commonly gives, as `lin_vel` is and `cmd_vel` is not.
+pub(super) fn is_measurement(name: &str) -> bool {
+    has_word(name, &["vel", "velocity", "contact", "contacts", "height"])
+        && !has_word(name, &["cmd", "command", "commands"])
+}
+
+/// `state_out` may be the state that a robot is to reach, which `rnn_state_out` is not.
+pub(super) fn may_be_robot_state(name: &str) -> bool {
+    has_word(name, &["state", "states"]) && !is_surely_state(name)
 }
 
 /// Neither the action nor the next state.
@@ -177,7 +213,6 @@ pub(super) enum ActionRank {
 
 pub(super) fn action_rank(name: &str) -> ActionRank {
     let is_past = has_word(name, &["last", "prev", "previous"]);
-    let is_inner = has_word(name, &["latent", "latents", "embedding", "feature", "features"]);
     // `joint_state` is how ROS names a joint's position and speed.
     let is_joint_state = is_drive(name) && has_word(name, &["state", "states"]);
     let is_state = is_surely_state(name) || (may_be_state(name) && !is_joint_state);
@@ -185,8 +220,11 @@ pub(super) fn action_rank(name: &str) -> ActionRank {
         ActionRank::Unmarked
     } else if is_state || is_past || is_pytorch_state(name) {
         ActionRank::State
-    } else if is_statistic(name) || is_inner {
+    } else if is_statistic(name) || has_word(name, INNER) {
         ActionRank::Unlikely
+    } else if mentions_action(name) && has_word(name, &["dist", "distribution"]) {
+        // RLlib's `action_dist_inputs` are scores, or means and deviations, and never a head.
+        ActionRank::Unmarked
     } else if mentions_action(name) {
         match action_part(name).is_empty() {
             true if words(name).len() == 1 => ActionRank::Exact,
@@ -197,7 +235,7 @@ pub(super) fn action_rank(name: &str) -> ActionRank {
         }
     } else if is_estimate(name) {
         ActionRank::Unlikely
-    } else if has_word(name, &["mu", "mean", "pi", "policy"]) {
+    } else if is_mean(name) {
         ActionRank::Mean
     } else if is_drive(name) {
         ActionRank::Drive

@@ -22,7 +22,7 @@ pub(super) struct Traces<'a> {
     pub is_own_export: bool,
 }
 
-const REARRANGING: &[&str] = &[
+pub(super) const REARRANGING: &[&str] = &[
     "Identity",
     "Cast",
     "Reshape",
@@ -81,6 +81,11 @@ impl<'a> Traces<'a> {
             }
         }
         traces
+    }
+
+    /// Whether it has been through a layer, or the graph cannot be seen.
+    pub fn may_be_learned(&self, value: &str) -> bool {
+        self.lineage.as_ref().is_none_or(|lineage| lineage.is_learned(value))
     }
 }
 

@@ -12,6 +12,7 @@ use rldb_tensor::DataType;
 use serde_json::{Value, json};
 
 use crate::archive::Budget;
+use crate::clip::unbounded_box;
 use crate::net::{Flow, Net};
 use crate::pickle::Pickle;
 use crate::torch::{TorchFile, Weights};
@@ -174,6 +175,7 @@ impl Policy<'_> {
                 bail!("its action scaler '{other}' is not one of d3rlpy's; use d3rlpy's own export")
             }
         };
+        // A `.d3` file does not hold the environment's bounds.
         let space = unbounded_box(&[self.action_size], DataType::F32);
         self.net.metadata(metadata::ACTION_SPACE, space);
         self.net.continuous_action(&action)
@@ -186,11 +188,6 @@ impl Policy<'_> {
         );
         self.net.discrete_action(scores, &[self.action_size], &[])
     }
-}
-
-/// A `.d3` file does not hold the environment's bounds.
-fn unbounded_box(shape: &[usize], data_type: DataType) -> Value {
-    json!({"type": "Box", "shape": shape, "dtype": data_type.name(), "low": null, "high": null})
 }
 
 /// d3rlpy rounds its statistics before it uses them.

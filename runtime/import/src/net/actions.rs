@@ -50,6 +50,7 @@ impl Net<'_> {
         if self.options.has_bounds() {
             let [low, high] = bounds(self.options, flow.width())?;
             action = self.clip_actions(flow, &low, &high)?;
+            self.asked_bounds = Some([low, high]);
         }
         self.output("action", &action, DataType::F32);
         Ok(())

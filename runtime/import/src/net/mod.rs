@@ -15,6 +15,7 @@ use rldb_onnx::build::{Builder, Value};
 use rldb_onnx::{Dim, metadata};
 use rldb_tensor::{DataType, Tensor};
 
+use crate::clip::narrow_action_space;
 use crate::{Imported, Options};
 
 /// A value in the graph, with the shape of one row of it. The batch axis comes before that.
@@ -35,14 +36,24 @@ pub struct Net<'a> {
     opset: i64,
     options: &'a Options,
     images: Vec<String>,
+    /// Those of `--action-low` and `--action-high`.
+    asked_bounds: Option<[Vec<f64>; 2]>,
     built_in: Vec<String>,
     pub warnings: Vec<String>,
 }
 
 impl<'a> Net<'a> {
     pub fn new(options: &'a Options, opset: i64) -> Net<'a> {
-        let (images, built_in, warnings) = Default::default();
-        Net { builder: Builder::new(opset), opset, options, images, built_in, warnings }
+        let (images, asked_bounds, built_in, warnings) = Default::default();
+        Net {
+            builder: Builder::new(opset),
+            opset,
+            options,
+            images,
+            asked_bounds,
+            built_in,
+            warnings,
+        }
     }
 
     /// Tells the user of a step that the graph takes besides the network.
@@ -59,6 +70,9 @@ impl<'a> Net<'a> {
 
     pub fn finish(mut self) -> Result<Imported> {
         self.metadata(metadata::BUILT_IN, serde_json::json!(self.built_in));
+        if let Some([low, high]) = &self.asked_bounds {
+            narrow_action_space(&mut self.builder, low, high);
+        }
         if !self.images.is_empty() {
             self.metadata(metadata::IMAGES, self.images.join("\n"));
         }

@@ -19,5 +19,12 @@ pub(super) fn clipped(file: &ModelFile, Graph { model, signature }: &Graph) -> R
     let continuous = (signature.outputs_with(OutputRole::Action))
         .filter(|head| head.port.data_type.is_float() && !head.is_named_as_scores());
     let heads: Vec<_> = continuous.map(|head| (&head.port, width(head))).collect();
-    rldb_import::with_clip(model, &heads, &file.options.import)
+    let size_of = |head: &Output| {
+        let count = facts.as_ref()?.get(&head.port.name)?.element_count();
+        count.checked_div(signature.batch.only_size().unwrap_or(1))
+    };
+    let all = || signature.outputs_with(OutputRole::Action);
+    let size = all().try_fold(0, |sum: usize, head| sum.checked_add(size_of(head)?));
+    let size = size.filter(|_| all().count() == heads.len());
+    rldb_import::with_clip(model, &heads, size, &file.options.import)
 }
