@@ -22,7 +22,8 @@ def test_an_mlp_gives_its_golden_actions_and_its_return(kind: str) -> None:
         [remote], [local] = rldb("evaluate", address, *episodes), rldb("evaluate", MLP, *episodes)
         assert remote["returns"] == pytest.approx(local["returns"], abs=0.1)
         assert any("no metadata" in warning for warning in remote["warnings"])
-        for source in (["--observations", MLP_GOLDEN], episodes):
+        # Two episodes are too few for a pass.
+        for source in (["--observations", MLP_GOLDEN], [*episodes, "--allow-caution"]):
             [compared] = rldb("compare", MLP, address, *source, "--num-samples", 20)
             assert compared["action_max_error"] < 1e-4
         [timed] = rldb("benchmark", address, "--obs-shape", 3, "--num-runs", 20)

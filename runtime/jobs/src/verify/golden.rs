@@ -121,8 +121,10 @@ fn check_none_is_left(file: &ObservationFile, runner: &Runner, compared: &[&str]
     }
     for key in keys {
         let Some(actions) = actions_for(key) else { continue };
+        // The masked actions are for the same observations.
+        let serves = |stem| stem == actions || (stem == "masked_actions" && is_observed(key));
         ensure!(
-            compared.iter().any(|other| stem(other) == actions),
+            compared.iter().any(|other| serves(stem(other))),
             "{path} has '{key}' and no '{actions}', so those rows would go unchecked; add the \
              actions, or remove the rows"
         );
