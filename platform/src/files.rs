@@ -28,10 +28,10 @@ pub(crate) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            let path = entry.path();
-            paths.insert(paths.partition_point(|other| *other < path), path);
+            paths.push(entry.path());
         }
     }
+    paths.sort();
     paths
 }
 

@@ -9,7 +9,7 @@ use crate::files::{entries, hardware_root, text};
 use crate::jetson::{self, Jetson};
 use crate::nvml;
 use crate::patience::within;
-use crate::sensors::Source;
+use crate::sensors::MonitorSource;
 use crate::usage::memory;
 
 /// Every command waits for detection.
@@ -29,8 +29,8 @@ pub struct Machine {
     pub jetson: Option<Jetson>,
     /// One entry for each NVIDIA GPU that has a driver, with its name if that is known.
     pub nvidia_gpus: Vec<Option<String>>,
-    /// What [`Source::Auto`] stands for here.
-    pub source: Source,
+    /// What [`MonitorSource::Auto`] stands for here.
+    pub source: MonitorSource,
 }
 
 /// A part of detection, which is given up if it hangs.
@@ -59,9 +59,9 @@ impl Machine {
             machine.nvidia_gpus = nvml::gpus(PATIENCE).unwrap_or_default();
         }
         machine.source = match machine.jetson {
-            Some(_) => Source::Jetson,
-            None if nvml::IS_BUILT_IN && !machine.nvidia_gpus.is_empty() => Source::Nvidia,
-            None => Source::Cpu,
+            Some(_) => MonitorSource::Jetson,
+            None if nvml::IS_BUILT_IN && !machine.nvidia_gpus.is_empty() => MonitorSource::Nvidia,
+            None => MonitorSource::Cpu,
         };
         machine
     }
@@ -106,7 +106,7 @@ impl Machine {
             return None;
         }
         let obstacle = self.ask_nvml().err();
-        self.source = if obstacle.is_none() { Source::Nvidia } else { Source::Cpu };
+        self.source = if obstacle.is_none() { MonitorSource::Nvidia } else { MonitorSource::Cpu };
         let is_expected = !self.nvidia_gpus.is_empty() || nvml::is_expected();
         obstacle.filter(|_| is_expected).map(|obstacle| format!("no GPU is monitored: {obstacle}"))
     }

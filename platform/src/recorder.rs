@@ -100,7 +100,12 @@ impl Recorder {
                 take_sample(&sampler, &state);
             }
         }));
-        ensure!(started, "no thread can be started for the monitor; add --no-monitor");
+        ensure!(
+            started,
+            crate::Refusal::Monitor(
+                "no thread can be started for the monitor; do without it".into()
+            )
+        );
         Ok(recorder)
     }
 

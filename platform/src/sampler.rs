@@ -91,7 +91,8 @@ impl Sampler {
         let (sensors, pass) = (Arc::clone(&self.sensors), Arc::clone(&self.pass));
         let reader = {
             let mut pass = pass.lock();
-            (pass.reader, pass.place) = (pass.reader + 1, from);
+            pass.reader += 1;
+            pass.place = from;
             pass.reader
         };
         detach(Box::new(move || {

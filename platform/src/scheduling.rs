@@ -3,8 +3,11 @@
 use std::io;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+use crate::Refusal;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scheduling {
     /// Empty for any.
     pub cpus: Vec<usize>,
@@ -45,16 +48,18 @@ impl Scheduling {
             pin(&self.cpus)?;
         }
         if let Some(priority) = self.priority {
-            set_policy(libc::SCHED_FIFO, priority).context(
-                "real-time priority was refused: run as root or raise `ulimit -r`, or drop \
-                 --priority",
-            )?;
+            set_policy(libc::SCHED_FIFO, priority).context(Refusal::Scheduling(
+                "real-time priority was refused: run as root, raise `ulimit -r`, or do without"
+                    .into(),
+            ))?;
         }
         if self.lock_memory {
             // SAFETY: mlockall takes no pointer.
             check(unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_FUTURE) }).context(
-                "locking memory was refused: run as root or raise `ulimit -l`, or drop \
-                 --lock-memory",
+                Refusal::Scheduling(
+                    "locking memory was refused: run as root, raise `ulimit -l`, or do without"
+                        .into(),
+                ),
             )?;
         }
         Ok(before)
@@ -70,7 +75,9 @@ impl Unscheduled {
 }
 
 fn pin(cpus: &[usize]) -> Result<()> {
-    let absent = |cpu| format!("CPU {cpu} is offline or not ours to use; give --cpu another");
+    let absent = |cpu| {
+        Refusal::Scheduling(format!("CPU {cpu} is offline or not ours to use; choose another"))
+    };
     let mut wanted = no_cpus();
     for &cpu in cpus {
         ensure!(cpu < libc::CPU_SETSIZE as usize, absent(cpu));

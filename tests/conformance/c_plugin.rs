@@ -1,16 +1,34 @@
 //! The header and the Rust structures agree: a fake written in C answers through every entry.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
+use std::process::Command;
 
 use rldb_abi::{LoadRequest, OperatorTime};
-use rldb_engine::Source;
-use rldb_tests::Sandbox;
+use rldb_policy::BackendOrigin;
 use rldb_tests::models::floats;
+use rldb_tests::{Run, Sandbox, in_repository};
 
 #[test]
 fn every_entry_of_the_table_reaches_the_c_side() {
     let sandbox = Sandbox::default();
-    let backend = Source::Plugin(sandbox.fake_backend("fake", &[])).open().unwrap();
+    check_every_entry(&sandbox, sandbox.fake_backend("fake", &[]));
+}
+
+#[test]
+fn a_plugin_compiled_against_the_header_of_release_0_1_runs() {
+    let sandbox = Sandbox::default();
+    let plugin = sandbox.path("librldb_fake.so");
+    let mut cc = Command::new("cc");
+    cc.args(["-std=c99", "-shared", "-fPIC", "-DNAME=\"fake\""]);
+    cc.arg("-I").arg(in_repository("tests/stored/0.1"));
+    cc.arg(in_repository("tests/fixtures/fake_backend.c")).arg("-o").arg(&plugin);
+    Run::of(&mut cc).exits(0);
+    check_every_entry(&sandbox, plugin);
+}
+
+fn check_every_entry(sandbox: &Sandbox, plugin: PathBuf) {
+    let backend = BackendOrigin::Plugin(plugin).open().unwrap();
     assert_eq!(backend.probe().unwrap(), "1.2.3");
     assert_eq!(backend.capabilities().url_schemes, ["fake"]);
 
@@ -18,7 +36,8 @@ fn every_entry_of_the_table_reaches_the_c_side() {
     let progress = |stage: &str, fraction| stages.borrow_mut().push((stage.to_owned(), fraction));
     let log = sandbox.path("log").display().to_string();
     let mut request = LoadRequest::new("anything");
-    (request.batch_size, request.progress) = (2, &progress);
+    request.batch_size = 2;
+    request.progress = &progress;
     let options = [("at_run", "sum"), ("sleep_us", "7"), ("log", &log)];
     request.options = options.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
     let mut model = backend.load(&request).unwrap();
@@ -43,7 +62,8 @@ fn every_entry_of_the_table_reaches_the_c_side() {
 #[test]
 fn entries_past_a_shorter_table_count_as_absent() {
     let sandbox = Sandbox::default();
-    let backend = Source::Plugin(sandbox.fake_backend("old", &["REQUIRED_ONLY"])).open().unwrap();
+    let backend =
+        BackendOrigin::Plugin(sandbox.fake_backend("old", &["REQUIRED_ONLY"])).open().unwrap();
     assert!(!backend.capabilities().can_profile);
     let mut session = backend.load(&LoadRequest::new("anything")).unwrap().bind().unwrap();
     session.run().unwrap();

@@ -1,8 +1,8 @@
 //! What every backend must compute.
 
 use rldb_abi::host::{Backend, Session};
-use rldb_engine::{Policy, Wiring};
 use rldb_onnx::build::{Builder, Value, dims};
+use rldb_policy::{BoundModel, Place, Wiring};
 use rldb_tensor::DataType::{Bool, I64, U8};
 use rldb_tensor::Tensor;
 use rldb_tests::models::{self, floats, tensor};
@@ -100,9 +100,11 @@ pub fn it_sums_dynamic_int8_exactly(backend: Backend) {
 }
 
 pub fn an_lstm_carries_its_state_until_it_is_reset(backend: Backend) {
-    let wiring = Wiring { states: vec![(2, 1), (1, 2)], actions: vec![0], ..Wiring::default() };
-    let mut policy = Policy::new(load(backend, models::lstm(), 1), wiring).unwrap();
-    policy.session_mut().input_mut(0).copy_from_slice(&1f32.to_le_bytes());
+    let place = |tensor| Place { tensor, pieces: 1 };
+    let states = vec![(2, place(1)), (1, place(2))];
+    let wiring = Wiring { batch_size: 1, states, ..Wiring::default() };
+    let mut policy = BoundModel::new(load(backend, models::lstm(), 1), wiring).unwrap();
+    policy.session.input_mut(0).copy_from_slice(&1f32.to_le_bytes());
     for _episode in 0..2 {
         let (mut hidden, mut cell) = (0f64, 0f64);
         for _step in 0..3 {
@@ -111,7 +113,7 @@ pub fn an_lstm_carries_its_state_until_it_is_reset(backend: Backend) {
             cell = gate * cell + gate * sum.tanh();
             hidden = gate * cell.tanh();
             policy.act().unwrap();
-            let action = output(policy.session(), 0).to_f64()[0];
+            let action = output(&policy.session, 0).to_f64()[0];
             assert!((action + hidden).abs() < 1e-5, "{action} is not {}", -hidden);
         }
         policy.reset().unwrap();

@@ -7,9 +7,9 @@ mod tract_departures;
 
 use rldb_abi::LoadRequest;
 use rldb_abi::host::{Backend, Model};
-use rldb_engine::Source;
 use rldb_onnx::build::Builder;
 use rldb_onnx::signature::{Overrides, Signature};
+use rldb_policy::BackendOrigin;
 
 macro_rules! suite {
     ($($backend:ident: $source:expr),* ; $cases:tt) => { $(suite!(@one $backend, $source, $cases);)* };
@@ -25,7 +25,7 @@ macro_rules! suite {
 }
 
 suite! {
-    native: Source::BuiltIn("native".to_owned()),
+    native: BackendOrigin::BuiltIn("native".to_owned()),
     native_plugin: plugin("native"),
     ort: plugin("ort"),
     tract: plugin("tract");
@@ -49,8 +49,8 @@ suite! {
     ]
 }
 
-fn plugin(name: &str) -> Source {
-    Source::Plugin(rldb_tests::built(&format!("librldb_{name}.so")))
+fn plugin(name: &str) -> BackendOrigin {
+    BackendOrigin::Plugin(rldb_tests::built(&format!("librldb_{name}.so")))
 }
 
 /// Prepares a graph as `rldb` does, keeping every output.

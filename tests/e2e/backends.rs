@@ -44,6 +44,41 @@ fn auto_is_native_and_moves_on_when_that_declines() {
 }
 
 #[test]
+fn backends_that_are_not_built_share_one_warning_and_one_line_of_a_report() {
+    let sandbox = Sandbox::default();
+    let alone = "cp \"$(command -v rldb)\" . && RLDB_PLUGIN_PATH= ./rldb";
+    let run = sandbox.run(&format!("{alone} tune pendulum.onnx --backend all | tee a.jsonl"));
+    let records = run.records("candidate");
+    assert!(records.len() > 1);
+    for record in records {
+        assert_eq!(record["backend"]["name"], "native");
+        assert_eq!(record["warning_codes"][0], "backend_not_built");
+        assert!(record["warnings"][0].as_str().unwrap().starts_with("ort and tract were left out"));
+    }
+    let report = sandbox.run("rldb-report a.jsonl").exits(0).stdout;
+    let (before, after) = report.split_once("Measured on").unwrap();
+    assert_eq!([before, after].map(|part| part.matches("not built").count()), [0, 1], "{report}");
+}
+
+#[test]
+fn an_error_keeps_its_code_from_a_worker_and_gets_its_flag_once() {
+    let sandbox = Sandbox::default();
+    for (flags, code, flag) in [
+        ("benchmark pendulum.onnx --action-output x", "action_role", "--action-output"),
+        ("benchmark pendulum.onnx --cpu 1023", "scheduling", "--cpu"),
+        ("evaluate pendulum.onnx --env Hopper-v5 --python /absent", "python", "--python"),
+    ] {
+        let error = sandbox.run(&format!("rldb {flags}")).exits(2).only("error");
+        assert_eq!(error["code"], code);
+        assert_eq!(error["message"].as_str().unwrap().matches(flag).count(), 1, "{error}");
+    }
+    // This command has no --algo and no --opset.
+    sandbox
+        .run("rldb evaluate pendulum.onnx --vecnormalize a.pkl")
+        .says(&["policy (--vecnormalize)"]);
+}
+
+#[test]
 fn under_all_a_backend_that_cannot_run_is_a_warning() {
     let sandbox = Sandbox::default();
     sandbox.fake_backend("absent", &["UNAVAILABLE"]);
@@ -84,8 +119,11 @@ fn a_backend_that_crashes_errs_or_hangs_costs_only_its_own_result() {
             "crashed while running the model",
         ),
         ("at_run=error --backend-option from_run=70", "fell off the bus"),
-        ("at_load=hang --timeout 3", "raise --timeout"),
-        ("at_run=hang --backend-option from_run=60 --rate 1000 --timeout 3", "raise --timeout"),
+        ("at_load=hang --timeout 3", "allow it longer (--timeout)"),
+        (
+            "at_run=hang --backend-option from_run=60 --rate 1000 --timeout 3",
+            "allow it longer (--timeout)",
+        ),
     ] {
         let run =
             sandbox.run(&format!("{QUICK} --backend all --backend-option {options}")).exits(2);
@@ -144,6 +182,7 @@ fn ort_records_its_defaults_and_does_not_fall_back_to_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a system without an ONNX Runtime of its own"]
 fn ort_is_found_in_a_pip_install() {
     let mut sandbox = Sandbox::default();
     let found = |sandbox: &Sandbox| {
@@ -151,11 +190,7 @@ fn ort_is_found_in_a_pip_install() {
         record["backend"]["options"]["library"].as_str().unwrap().to_owned()
     };
     let library = found(&sandbox);
-    if !library.starts_with('/') {
-        return eprintln!(
-            "skipped ort_is_found_in_a_pip_install: the system has its own ONNX Runtime"
-        );
-    }
+    assert!(library.starts_with('/'), "the system's own {library} comes first");
     let capi = "env/lib/python3.9/site-packages/onnxruntime/capi";
     sandbox
         .run(&format!("mkdir -p {capi} && ln -s '{library}' {capi}/libonnxruntime.so.1.0"))

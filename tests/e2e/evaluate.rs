@@ -29,10 +29,12 @@ fn a_seed_gives_its_episode_however_the_work_is_split_and_in_gymnasium_too() {
         numbers(&evaluation(&sandbox, &format!("rldb evaluate pendulum.onnx {flags}"))["returns"])
     };
     let alone = returns("--env Pendulum-v1 --n-episodes 7 --n-envs 1");
+    assert_eq!(alone.len(), 7);
     assert!(alone.iter().all(|&reward| (-400.0..0.0).contains(&reward)), "{alone:?}");
     assert_eq!(returns("--env Pendulum-v1 -n 1500 --n-envs 5 --num-threads 3"), alone);
     assert_eq!(returns("--env-id Pendulum-v1 --n-episodes 2 --seed 5"), alone[5..]);
     let real = returns("--env-header \"env = gym.make('Pendulum-v1')\" --n-episodes 2");
+    assert_eq!(real.len(), 2);
     assert!(real.iter().zip(&alone).all(|(real, ours)| (real - ours).abs() < 1e-2), "{real:?}");
 }
 
@@ -109,7 +111,7 @@ fn what_does_not_fit_is_refused_with_the_reason() {
     sandbox.write("other.jsonl", "{\"kind\": \"model\"}");
     for (flags, part) in [
         ("linear.onnx", "names no environment"),
-        ("linear.onnx --env Pendulum-v1", "gives 2 action values, and there are 1"),
+        ("linear.onnx --env Pendulum-v1", "gives 2 action values, and the action space has 1"),
         ("pendulum.onnx --env CartPole-v1", "takes [3], and CartPole-v1 gives [4]"),
         ("pendulum.onnx --env Pendulum-v1 --latency-from other.jsonl", "no benchmark"),
         ("pendulum.onnx --env Pendulum-v1 --latency-from dqn.d3", "not JSON"),

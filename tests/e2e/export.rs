@@ -93,7 +93,7 @@ fn flags_that_contradict_the_file_are_errors() {
     for (flags, part) in [
         ("pendulum.zip --algo sac", "trained with td3, not sac"),
         ("pendulum.zip --opset 7", "11 to 21"),
-        ("pendulum.zip --obs-shape 4", "--obs-shape 4"),
+        ("pendulum.zip --obs-shape 4", "not [4]; correct it, or leave it out (--obs-shape"),
         ("pendulum.zip --action-low 1,2", "one value, or 1"),
         ("dqn_cartpole.d3 --action-high 1", "discrete"),
         (

@@ -108,12 +108,14 @@ fn numbers_out_of_range_are_refused() {
 #[test]
 fn latencies_beyond_the_limits_are_refused() {
     let sandbox = Sandbox::default();
-    let benchmark = r#"{"kind":"benchmark","latency":{"histogram":[[1,1]]}}"#;
+    let benchmark = sandbox.run("rldb benchmark pendulum.onnx --num-runs 1 --no-monitor").stdout;
     sandbox.write("many.jsonl", benchmark.repeat(1001));
-    sandbox.write("long.jsonl", format!("[\"{}\"]", "a".repeat(16 << 20)));
-    for (file, limit) in
-        [("many.jsonl", "1000 benchmarks"), ("long.jsonl", "16 MiB"), ("huge.jsonl", "200 MB")]
-    {
+    sandbox.write("long.jsonl", format!("{{\"a\":[{}0]}}", "0,".repeat(10_000_001)));
+    for (file, limit) in [
+        ("many.jsonl", "1000 benchmarks"),
+        ("long.jsonl", "10,000,000 values"),
+        ("huge.jsonl", "200 MB"),
+    ] {
         let line =
             format!("truncate -s 9G huge.jsonl; rldb evaluate {PENDULUM} --latency-from {file}");
         sandbox.run_capped(&line).exits(2).says(&[file, limit]);

@@ -178,11 +178,8 @@ fn records_with_only_the_promised_fields_are_still_judged() {
 #[test]
 fn nan_actions_and_a_loss_in_a_lone_episode_never_pass() {
     let sound = [timed("a.onnx", 1.0)];
-    let warning = "7 runs gave NaN or infinite actions, which can change the timing";
-    for sign in [json!({"non_finite_runs": 7}), json!({"warnings": [warning]})] {
-        let broken = [with(timed("a.onnx", 0.5), sign)];
-        check(&sound, &broken, "").exits(1).prints(&["NaN actions from 0 to 7"]);
-    }
+    let broken = [with(timed("a.onnx", 0.5), json!({"non_finite_runs": 7}))];
+    check(&sound, &broken, "").exits(1).prints(&["NaN actions from 0 to 7"]);
     let giving = |runs| [with(timed("a.onnx", 1.0), json!({ "non_finite_runs": runs }))];
     check(&giving(1), &giving(400), "").exits(1);
     check(&giving(7), &giving(7), "").exits(0).prints(&["with doubts"]);

@@ -1,8 +1,9 @@
 //! Which tensor gets which role, for graphs of the shapes and names that exporters write.
 
 use rldb_onnx::build::{Builder, Value, dims};
-use rldb_onnx::signature::{OutputRole, Overrides, Signature};
+use rldb_onnx::signature::{OutputRole, Overrides, Signature, Topic};
 use rldb_onnx::{Model, Port};
+use rldb_policy::code_of;
 use rldb_tensor::DataType::{Bool, F32, I64};
 use rldb_tests::models::{floats, tensor};
 use rldb_tests::{files_under, reference_data};
@@ -104,7 +105,9 @@ fn summary(signature: &Signature) -> String {
 
 fn infer(inputs: &str, outputs: &str, overrides: &Overrides) -> Result<String, String> {
     let signature = Signature::of(&graph(inputs, outputs).finish().unwrap(), overrides);
-    signature.map(|signature| summary(&signature)).map_err(|error| error.to_string())
+    signature
+        .map(|signature| summary(&signature))
+        .map_err(|error| format!("{:?}: {error}", code_of(&error)))
 }
 
 #[track_caller]
@@ -187,7 +190,7 @@ fn other_forms_of_the_action_and_side_results_leave_no_doubt() {
 }
 
 #[test]
-fn two_plausible_readings_are_refused_with_the_flag() {
+fn two_plausible_readings_are_refused_with_a_code() {
     for (inputs, outputs) in [
         ("obs", "left right"),
         ("obs", "output_0<cut output_1<cut"),
@@ -223,7 +226,7 @@ fn two_plausible_readings_are_refused_with_the_flag() {
         ("imu state_in", "state_out lin_vel=3"),
     ] {
         let error = infer(inputs, outputs, &Overrides::default()).expect_err(outputs);
-        assert!(error.contains("--action-output"), "{outputs}: {error}");
+        assert!(error.starts_with("Action"), "{outputs}: {error}");
     }
 }
 
@@ -237,9 +240,10 @@ fn an_output_that_a_robot_may_act_on_is_named_where_it_is_not_judged() {
         ("logits action=1<best:logits", None),
     ] {
         let model = graph("obs", outputs).finish().unwrap();
-        let doubts = Signature::of(&model, &Overrides::default()).unwrap().doubts.concat();
-        let is_named = |name| doubts.contains(name) && doubts.contains("--action-output");
-        assert!(unjudged.map_or(doubts.is_empty(), is_named), "{outputs}: {doubts}");
+        let doubts = Signature::of(&model, &Overrides::default()).unwrap().doubts;
+        let is_named =
+            |name| doubts.iter().any(|it| it.message.contains(name) && it.topic == Topic::Action);
+        assert!(unjudged.map_or(doubts.is_empty(), is_named), "{outputs}: {doubts:?}");
     }
 }
 
@@ -291,7 +295,7 @@ fn the_flags_settle_each_role() {
     assert_eq!(with("a b", "", "a b").unwrap(), "a+b");
     assert!(with("move_actions jump_actions", "", "move_actions").is_err());
     assert!(with("a b", "a a", "").unwrap_err().contains("twice"));
-    assert!(with("a b=1<best:a", "", "b").unwrap_err().contains("scores are floats"));
+    assert!(with("a b=1<best:a", "", "b").unwrap_err().contains("scores, which are floats"));
     let episode_start_input = Some("flag".to_owned());
     let overrides = Overrides { episode_start_input, ..Overrides::default() };
     assert_eq!(infer("obs flag=1", "actions", &overrides).unwrap(), "actions flag:episode_start");

@@ -26,7 +26,7 @@ fn a_draw_gives_the_action_that_the_library_samples_from_it() {
         assert_eq!(model.metadata(metadata::NOISE), name.rsplit('_').next());
         let signature = Signature::of(&model, &Overrides::default()).unwrap();
         assert_ne!(signature.inputs[signature.main_input].port.name, metadata::NOISE_INPUT);
-        assert_eq!(signature.doubts, [""; 0]);
+        assert_eq!(signature.doubts, []);
 
         sandbox.write(&format!("{name}.onnx"), model.encode());
         sandbox.copy(&agent.with_extension("npz"), "golden.npz");

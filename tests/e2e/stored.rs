@@ -85,7 +85,7 @@ fn a_reward_log_gives_its_steps_and_extremes() {
 }
 
 #[test]
-fn the_label_of_a_fake_engine_gives_its_environment_and_how_it_was_built() {
+fn the_description_of_a_fake_engine_gives_its_environment_and_how_it_was_built() {
     let sandbox = kept_from("0.1");
     sandbox.fake_backend("fake", &[]);
     // The fake backend goes by its own suffix.
@@ -97,6 +97,19 @@ fn the_label_of_a_fake_engine_gives_its_environment_and_how_it_was_built() {
 
     sandbox.write("a.fake", "another engine");
     sandbox.run("rldb evaluate a.fake").exits(2).says(&["a.fake.json"]);
+}
+
+#[test]
+fn the_warnings_of_an_engines_description_end_when_they_are_settled() {
+    let sandbox = kept_from("0.1");
+    sandbox.fake_backend("fake", &[]);
+    let mut description: Value = serde_json::from_str(&sandbox.text("fake.engine.json")).unwrap();
+    let warnings = ["it was trained behind Monitor", "if that is wrong, pass --action-output"];
+    description["warnings"] = json!(warnings);
+    sandbox.write("a.fake.json", description.to_string());
+    sandbox.run("mv fake.engine a.fake; rldb inspect a.fake").exits(0).says(&warnings);
+    let line = "rldb evaluate a.fake --n-episodes 1 --action-output action";
+    assert_eq!(sandbox.run(line).exits(0).only("evaluation")["warnings"], json!([]));
 }
 
 #[test]

@@ -52,7 +52,8 @@ fn nan_never_passes() {
     against_golden(&models::linear("batch,"), [f64::NAN; 3], nan, "--atol 1000").exits(1);
     let run =
         without_golden(&models::linear_then("Mul", Some(floats(&[], &[f64::NAN])), &[], "batch,2"));
-    assert!(run.exits(1).records("verification").iter().all(|record| record["passed"] == false));
+    let records = run.exits(1).records("verification");
+    assert!(!records.is_empty() && records.iter().all(|record| record["passed"] == false));
 }
 
 #[test]

@@ -22,7 +22,7 @@ class Refused(Exception):
 
 @pytest.fixture(scope="module")
 def pb(tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("proto"), EXAMPLES.parent / "backends/remote/wire"
+    folder, source = tmp_path_factory.mktemp("proto"), EXAMPLES.parent / "backends/wire"
     assert protoc.main(["", f"-I{source}", f"--python_out={folder}", "training.proto"]) == 0
     sys.path.append(str(folder))
     return importlib.import_module("training_pb2")

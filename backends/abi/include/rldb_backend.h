@@ -73,6 +73,13 @@ typedef struct rldb_option {
     const char *value;
 } rldb_option;
 
+enum {
+    /* The backend cannot tell the shape of one observation, and was not given it. */
+    RLDB_CAUSE_OBSERVATION_SHAPE = 1,
+    /* The model does not run at this batch size. */
+    RLDB_CAUSE_BATCH_SIZE = 2
+};
+
 typedef struct rldb_load_request {
     uint32_t struct_size;
     uint32_t flags;
@@ -101,6 +108,10 @@ typedef struct rldb_load_request {
      * alive. fraction runs from 0 to 1, or is negative when unknown. */
     void (*progress)(void *context, const char *stage, double fraction);
     void *progress_context;
+
+    /* May be NULL. A load that fails may store an RLDB_CAUSE_ value here, so that the host can act
+     * on the failure without reading its message. */
+    int32_t *failure_cause;
 } rldb_load_request;
 
 /* A dense, row-major tensor. name and shape stay valid until the model is unloaded. */

@@ -10,4 +10,4 @@ pub mod raw;
 mod types;
 
 pub use buffer::Buffer;
-pub use types::{DataType, Error, LoadRequest, OperatorTime, Result, TensorInfo};
+pub use types::{Cause, DataType, Error, LoadRequest, OperatorTime, Result, TensorInfo};

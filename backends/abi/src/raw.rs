@@ -47,6 +47,7 @@ pub struct LoadRequest {
     pub option_count: usize,
     pub progress: Option<ProgressFn>,
     pub progress_context: *mut c_void,
+    pub failure_cause: *mut i32,
 }
 
 #[repr(C)]

@@ -2,22 +2,47 @@
 
 use std::fmt;
 
-/// A message for a person. It is all that an error can carry across the ABI.
+/// A message for a person and, from a load, perhaps a cause for a program.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Error(String);
+pub struct Error {
+    message: String,
+    cause: Option<Cause>,
+}
+
+/// The `RLDB_CAUSE_` values: why a load failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    ObservationShape = 1,
+    BatchSize = 2,
+}
+
+impl Cause {
+    pub fn with(self, message: impl fmt::Display) -> Error {
+        Error { cause: Some(self), ..Error::new(message) }
+    }
+
+    pub(crate) fn from_code(code: i32) -> Option<Cause> {
+        [Cause::ObservationShape, Cause::BatchSize].into_iter().find(|&cause| cause as i32 == code)
+    }
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// Formats with `{:#}`, which keeps the causes of an `anyhow` error.
     pub fn new(message: impl fmt::Display) -> Error {
-        Error(format!("{message:#}"))
+        Error { message: format!("{message:#}"), cause: None }
+    }
+
+    pub fn load_cause(&self) -> Option<Cause> {
+        self.cause
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
@@ -25,6 +50,7 @@ impl std::error::Error for Error {}
 
 /// An element type. The discriminants are ONNX's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum DataType {
     F32 = 1,
@@ -109,6 +135,7 @@ impl fmt::Display for DataType {
 
 /// An input or output of a loaded model: dense, row-major and of a fixed shape.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct TensorInfo {
     pub name: String,
     pub data_type: DataType,

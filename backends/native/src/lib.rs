@@ -1,9 +1,14 @@
 //! rldb's own CPU engine. It compiles a policy's graph at load into a flat list of steps over one
 //! block of memory.
 //!
-//! `lower` turns ONNX nodes into the kernels of `rldb-steps`, which runs them.
+//! `lower` turns ONNX nodes into `kernels`, which are written once over `simd`. `plan` orders them,
+//! places their buffers and runs them.
 
+mod float_mode;
+mod kernels;
 mod lower;
+mod plan;
+mod simd;
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -11,9 +16,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rldb_abi::plugin::{Backend, Buffers, Model};
 use rldb_abi::{Error, LoadRequest, OperatorTime, TensorInfo};
+use rldb_onnx::Port;
 use rldb_onnx::signature::{Overrides, Signature};
-use rldb_steps::plan::Program;
-use rldb_steps::simd::Isa;
+
+use crate::plan::Program;
+use crate::simd::Isa;
 
 pub struct Native;
 
@@ -58,13 +65,20 @@ fn prepared(request: &LoadRequest<'_>) -> Result<rldb_onnx::Model> {
         Some(bytes) => rldb_onnx::Model::decode(bytes.to_vec(), path)?,
         None => rldb_onnx::Model::read(path).with_context(|| request.location.clone())?,
     };
-    let shapes = match model.inputs().iter().map(|port| port.fixed_shape()).collect() {
-        Some(shapes) => shapes,
-        None => Signature::first_reading(&model, &Overrides::default())?
-            .input_shapes(request.batch_size, &[])?,
+    let prepared = match model.inputs().iter().map(Port::fixed_shape).collect::<Option<Vec<_>>>() {
+        // Such a graph need not be a policy, so no roles are looked for.
+        Some(shapes) => {
+            let outputs = Vec::from_iter(model.outputs().iter().map(|port| port.name.as_str()));
+            model.prepared(&shapes, &outputs)?
+        }
+        None => Signature::first_reading(&model, &Overrides::default())?.prepare(
+            &model,
+            request.batch_size,
+            &[],
+            true,
+        )?,
     };
-    let outputs: Vec<&str> = model.outputs().iter().map(|port| port.name.as_str()).collect();
-    Ok(model.prepared(&shapes, &outputs)?.with_outputs_as_listed())
+    Ok(prepared.with_outputs_as_listed())
 }
 
 impl Model for NativeModel {

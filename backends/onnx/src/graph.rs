@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
-
 use rldb_tensor::Tensor;
 
 use crate::proto::{Graph, Node, TensorProto};
 
 /// Where each name is in a list. Of equal names, the last counts.
-pub fn places<'a>(names: &mut dyn Iterator<Item = &'a str>) -> HashMap<&'a str, usize> {
+pub fn places<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<&'a str, usize> {
     names.zip(0..).collect()
 }
 
@@ -139,7 +138,7 @@ impl Graph {
     /// Fails unless each value has exactly one source.
     pub(crate) fn sort(&mut self) -> Result<()> {
         // The given values come first, and then the nodes.
-        let mut sources = places(&mut self.given_names());
+        let mut sources = places(self.given_names());
         let given = self.inputs.len() + self.initializers.len();
         for (index, node) in self.nodes.iter().enumerate() {
             for name in node.outputs.iter().filter(|name| !name.is_empty()) {

@@ -123,7 +123,7 @@ impl Model {
 
     /// For each output that the file lists and the model still has, its place in both.
     fn listed_places(&self) -> Vec<(usize, usize)> {
-        let own = places(&mut self.outputs.iter().map(|port| port.name.as_str()));
+        let own = places(self.outputs.iter().map(|port| port.name.as_str()));
         let listed = self.listed_outputs.iter().enumerate();
         listed.filter_map(|(place, name)| Some((place, *own.get(name.as_str())?))).collect()
     }
@@ -190,9 +190,9 @@ impl Model {
                 .with_context(|| format!("input '{}' is too large", port.name))?;
             *port = Port::fixed(&port.name, port.data_type, shape);
         }
-        let wanted = places(&mut outputs.iter().copied());
+        let wanted = places(outputs.iter().copied());
         model.outputs.retain(|port| wanted.contains_key(port.name.as_str()));
-        let inputs = places(&mut self.inputs.iter().map(|port| port.name.as_str()));
+        let inputs = places(self.inputs.iter().map(|port| port.name.as_str()));
         for output in &mut model.outputs {
             // An output may be an input, and then the two must agree.
             let input = inputs.get(output.name.as_str());

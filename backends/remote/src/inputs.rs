@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use rldb_abi::{DataType, TensorInfo};
+use rldb_abi::{Cause, DataType, TensorInfo};
 use rldb_tensor::Tensor;
 use rldb_wire::Protocol;
 use rldb_wire::client::Greeting;
@@ -110,7 +110,11 @@ impl Layout {
         };
         if layout.state_is_on_server {
             // The host would take the rows of one episode to be independent.
-            ensure!(asked == 1, "state=server takes one observation at a time; drop --batch-size");
+            ensure!(
+                asked == 1,
+                Cause::BatchSize
+                    .with("state=server takes one observation at a time; use a batch of 1")
+            );
             listed.retain(|input| !is_state(input));
         }
         for input in listed {
@@ -157,8 +161,10 @@ impl Layout {
     fn assumed(protocol: Protocol, options: &Options, batch_size: usize) -> Result<Layout> {
         ensure!(
             !options.observed.is_empty(),
-            "the server describes no tensors; give the shape of an observation with --obs-shape 4, \
-             or with --obs-shape KEY=4 for each of its keys, or give --observations or --env"
+            Cause::ObservationShape.with(
+                "the server describes no tensors; give observations, an environment, or the shape \
+                 of an observation or of each of its keys"
+            )
         );
         for name in options.keys.keys().chain(options.data_types.keys()) {
             ensure!(

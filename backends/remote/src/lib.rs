@@ -38,7 +38,12 @@ impl Backend for Remote {
     }
 
     fn load(request: &LoadRequest<'_>) -> rldb_abi::Result<RemoteModel> {
-        RemoteModel::load(request).map_err(Error::new)
+        RemoteModel::load(request).map_err(|error| {
+            match error.downcast_ref().and_then(Error::load_cause) {
+                Some(cause) => cause.with(error),
+                None => Error::new(error),
+            }
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The shape to send, where a server's metadata leaves axes open.
 
 use anyhow::{Result, bail};
+use rldb_abi::Cause;
 use rldb_wire::oip::TensorMetadata;
 
 use crate::options::Observed;
@@ -27,10 +28,10 @@ pub fn settle(
         // Recurrent state is [layers, batch, size].
         ([1], ..) if declared.len() == 3 => (with_open(batch_size), true),
         (_, _, Some(row)) => (row.to_vec(), false),
-        _ => bail!(
-            "input '{0}' is {declared:?}, which leaves more than the batch size open; give the \
-             shape of one observation, as in --obs-shape {0}=3,84,84",
+        _ => bail!(Cause::ObservationShape.with(format!(
+            "input '{}' is {declared:?}, which leaves more than the batch size open; give the \
+             shape of one observation",
             input.name
-        ),
+        ))),
     })
 }

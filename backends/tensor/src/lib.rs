@@ -3,6 +3,7 @@
 //! Internal to rldb. Nothing here is meant for timed code.
 
 mod element;
+pub mod pixels;
 
 use anyhow::{Context, Result, ensure};
 pub use element::{Element, all_finite, push_f64, read_f64};
@@ -48,7 +49,8 @@ pub fn checked_size(data_type: DataType, shape: &[usize]) -> Result<usize> {
 
 impl Tensor {
     pub fn from_bytes(data_type: DataType, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Tensor> {
-        let (size, given) = (checked_size(data_type, &shape)?, bytes.len());
+        let size = checked_size(data_type, &shape)?;
+        let given = bytes.len();
         ensure!(size == given, "{data_type} {shape:?} takes {size} bytes, but has {given}");
         Ok(Tensor { data_type, shape, bytes })
     }

@@ -85,7 +85,7 @@ NetworkDefinitionCreationFlags network_flags([[maybe_unused]] const Recipe &reci
     cause = cause == "false" ? "it has no such operator" : cause;
     fail("TensorRT cannot take " + place + ": " + cause + "; " +
          (outline.dequantizes || place.find("Quantize") != std::string::npos
-              ? "for INT8, quantize the FP32 model with `rldb quantize --mode static`"
+              ? "for INT8, quantize the FP32 model in the static mode of `rldb quantize`"
               : remedy));
 }
 

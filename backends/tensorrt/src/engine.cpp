@@ -107,13 +107,13 @@ void Engine::set_batch_size(const char *input, size_t batch_size) {
         if (batch_size < size_t(least.d[axis]) || batch_size > size_t(most.d[axis])) {
             fail("the engine takes batches of " + std::to_string(least.d[axis]) + " to " +
                  std::to_string(most.d[axis]) + ", not " + std::to_string(batch_size) +
-                 "; use one of those as --batch-size, or export it with another --max-batch-size");
+                 "; use one of those sizes, or export it with another largest batch size");
         }
         dims.d[axis] = static_cast<int32_t>(batch_size);
     }
     if (!execution->setInputShape(input, dims)) {
         fail_with_log(std::string("TensorRT refuses the shape of input '") + input + "'",
-                      "use another --batch-size");
+                      "use another batch size");
     }
 }
 

@@ -12,9 +12,10 @@ void check_precision(const std::string &asked, const std::string &own, bool has_
         fail(refusal + "; start from the FP32 model, or leave the precision out");
     }
     if (asked == "int8") {
-        fail(refusal + " without calibrated ranges; run `rldb quantize --mode static` first");
+        fail(refusal + " without calibrated ranges; use the static mode of `rldb quantize` first");
     }
-    fail(refusal + " by a TensorRT that has no FP16 flag; run `rldb quantize --mode fp16` first");
+    fail(refusal +
+         " by a TensorRT that has no FP16 flag; use the fp16 mode of `rldb quantize` first");
 }
 
 } // namespace
@@ -24,7 +25,7 @@ Recipe make_recipe(const Options &options, const Outline &outline, size_t batch_
     // TensorRT would only warn, and take the values for signed ones.
     if (outline.unsigned_node) {
         fail(outline.unsigned_node->described() + " works in UINT8, and TensorRT quantizes only " +
-             "to INT8; quantize the FP32 model with `rldb quantize --mode static`");
+             "to INT8; quantize the FP32 model in the static mode of `rldb quantize`");
     }
     std::string own = outline.quantizes_activations ? "int8" : outline.has_fp16 ? "fp16" : "fp32";
     std::string precision = options.precision.empty() ? own : options.precision;

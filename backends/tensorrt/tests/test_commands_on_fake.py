@@ -83,7 +83,7 @@ class CommandsOnFake(WithPlugin):
         self.assertIn("a batch of 7", [check["against"] for check in record["checks"]])
         self.assert_refused("benchmark a.engine --batch-size 9", "batches of 1 to 8, not 9")
         self.rldb("export pendulum.onnx -o a.engine --batch-size 4")
-        self.assert_refused("benchmark a.engine --batch-size 2", "use --batch-size 4")
+        self.assert_refused("benchmark a.engine --batch-size 2", "size of 4 (--batch-size)")
 
     def test_a_changed_or_foreign_engine_file_is_refused_or_flagged(self):
         self.rldb("export pendulum.onnx -o a.engine")

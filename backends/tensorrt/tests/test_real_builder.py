@@ -74,7 +74,7 @@ class RealBuilder(WithPlugin):
 
     def test_a_precision_that_cannot_be_honoured_is_an_error(self):
         static = self.quantized("static")
-        self.assert_refused(f"{EXPORT} --precision int8", "rldb quantize --mode static")
+        self.assert_refused(f"{EXPORT} --precision int8", "static mode of `rldb quantize`")
         self.assert_refused(f"{EXPORT} --precision bf16", "takes fp32, fp16 or int8")
         self.assert_refused(f"export {static} -o a.engine --precision fp32", "the graph is int8")
         self.assert_refused(f"export {static} -o a.engine --precision fp16", "quantized already")

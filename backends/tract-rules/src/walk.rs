@@ -149,7 +149,8 @@ impl Walk {
         if results.all(|fact| fact.constant.is_some() || fact.element_count() == 0) {
             return Ok(());
         }
-        (self.writer.stem, self.writer.subject) = (node.name.clone(), node.subject());
+        self.writer.stem = node.name.clone();
+        self.writer.subject = node.subject();
         self.write(node).with_context(|| node.subject())
     }
 

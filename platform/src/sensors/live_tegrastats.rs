@@ -16,7 +16,7 @@ use crate::tegrastats::TegrastatsLine;
 const START_PATIENCE: Duration = Duration::from_secs(3);
 /// A line stands for two intervals and this long. After that, tegrastats has stopped.
 const GRACE: Duration = Duration::from_millis(300);
-const REMEDY: &str = "give --monitor-source jetson or cpu";
+const REMEDY: &str = "choose the source jetson or cpu";
 
 #[derive(Default)]
 struct Feed {
@@ -40,8 +40,9 @@ pub(super) fn start(interval: Duration) -> Result<Sensor> {
     // SAFETY: it only makes system calls, as is allowed between fork and exec.
     unsafe { command.pre_exec(die_with_parent) };
     let started = command.spawn();
-    let mut child =
-        started.with_context(|| format!("tegrastats cannot be started from the PATH; {REMEDY}"))?;
+    let mut child = started.with_context(|| {
+        crate::Refusal::Monitor(format!("tegrastats cannot be started from the PATH; {REMEDY}"))
+    })?;
     let lines = BufReader::new(child.stdout.take().context("tegrastats has no output")?);
     let feed = Arc::new(Shared::<Feed>::default());
     let theirs = Arc::clone(&feed);
@@ -58,7 +59,12 @@ pub(super) fn start(interval: Duration) -> Result<Sensor> {
     }));
     let is_known = |feed: &Feed| feed.latest.is_some() || feed.has_ended;
     let has_spoken = feed.wait(START_PATIENCE + interval, &is_known).latest.is_some();
-    ensure!(has_spoken, "tegrastats printed no readings; try it by hand, or {REMEDY}");
+    ensure!(
+        has_spoken,
+        crate::Refusal::Monitor(format!(
+            "tegrastats printed no readings; try it by hand, or {REMEDY}"
+        ))
+    );
     let read = move |sample: &mut Sample| {
         let (time, latest) = feed.lock().latest.clone()?;
         (time.elapsed() < 2 * interval + GRACE).then(|| *sample = latest)

@@ -22,7 +22,7 @@ pub(crate) const MB: f64 = (1 << 20) as f64;
 
 /// Each includes the CPU's sensors.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Source {
+pub enum MonitorSource {
     #[default]
     Auto,
     Cpu,
@@ -31,9 +31,14 @@ pub enum Source {
     Nvidia,
 }
 
-impl Source {
-    pub const ALL: [Source; 5] =
-        [Source::Auto, Source::Cpu, Source::Jetson, Source::Tegrastats, Source::Nvidia];
+impl MonitorSource {
+    pub const ALL: [MonitorSource; 5] = [
+        MonitorSource::Auto,
+        MonitorSource::Cpu,
+        MonitorSource::Jetson,
+        MonitorSource::Tegrastats,
+        MonitorSource::Nvidia,
+    ];
 
     pub fn name(self) -> &'static str {
         ["auto", "cpu", "jetson", "tegrastats", "nvidia"][self as usize]
@@ -42,7 +47,7 @@ impl Source {
 
 pub struct Sensors {
     /// Never `Auto`.
-    pub source: Source,
+    pub source: MonitorSource,
     pub sampler: Sampler,
     /// It starts the counters, and shows what can be read.
     pub first: Sample,
@@ -55,30 +60,32 @@ impl Sensors {
     /// `tegrastats` is killed when the calling thread ends.
     pub fn open(
         machine: &mut Machine,
-        wanted: Source,
+        wanted: MonitorSource,
         gpu_index: Option<u32>,
         interval: Duration,
     ) -> Result<Sensors> {
         let (root, mut sensors, mut warnings) = (hardware_root(), Vec::new(), Vec::new());
         let source = choose(machine, wanted, &mut warnings)?;
         let gpu_count = match source {
-            Source::Nvidia => machine.nvidia_gpus.len(),
-            Source::Jetson | Source::Tegrastats => 1,
-            Source::Auto | Source::Cpu => 0,
+            MonitorSource::Nvidia => machine.nvidia_gpus.len(),
+            MonitorSource::Jetson | MonitorSource::Tegrastats => 1,
+            MonitorSource::Auto | MonitorSource::Cpu => 0,
         };
         match gpu_index {
             Some(0) if gpu_count == 0 => {
-                warnings.push("no GPU is monitored, so --gpu-index has no effect".to_owned())
+                warnings.push("no GPU is monitored, so the GPU's index has no effect".to_owned())
             }
             Some(index) => ensure!(
                 (index as usize) < gpu_count,
-                "there is no GPU {index}: the {} monitor has {gpu_count}, counted from 0; give \
-                 --gpu-index another, or drop it",
-                source.name()
+                crate::Refusal::Gpu(format!(
+                    "there is no GPU {index}: the {} monitor has {gpu_count}, counted from 0; choose \
+                     another",
+                    source.name()
+                ))
             ),
             None => {}
         }
-        if source == Source::Tegrastats {
+        if source == MonitorSource::Tegrastats {
             sensors.push(live_tegrastats::start(interval)?);
         } else {
             cpu::add(&mut sensors, &root);
@@ -86,17 +93,20 @@ impl Sensors {
         }
         thermal::add_throttling(&mut sensors, &root);
         match source {
-            Source::Jetson => tegra::add(&mut sensors, &root),
-            Source::Nvidia => nvml::add_sensors(&mut sensors, gpu_index.unwrap_or(0), false),
+            MonitorSource::Jetson => tegra::add(&mut sensors, &root),
+            MonitorSource::Nvidia => nvml::add_sensors(&mut sensors, gpu_index.unwrap_or(0), false),
             _ => {}
         }
         // Thor has no load file, and its NVML has little else.
-        if source == Source::Jetson && tegra::is_thor(&root) && nvml::gpus(NVML_PATIENCE).is_ok() {
+        if source == MonitorSource::Jetson
+            && tegra::is_thor(&root)
+            && nvml::gpus(NVML_PATIENCE).is_ok()
+        {
             nvml::add_sensors(&mut sensors, 0, true);
         }
         let mut sampler = Sampler::new(sensors);
         let first = sampler.sample();
-        let is_tegra = matches!(source, Source::Jetson | Source::Tegrastats);
+        let is_tegra = matches!(source, MonitorSource::Jetson | MonitorSource::Tegrastats);
         if is_tegra && first.get(Quantity::BoardWatts).is_none() {
             warnings.push(
                 "the board's power cannot be read: its rails are absent or unknown, or as on \
@@ -113,19 +123,26 @@ impl Sensors {
     }
 }
 
-fn choose(machine: &mut Machine, wanted: Source, warnings: &mut Vec<String>) -> Result<Source> {
+fn choose(
+    machine: &mut Machine,
+    wanted: MonitorSource,
+    warnings: &mut Vec<String>,
+) -> Result<MonitorSource> {
     match wanted {
-        Source::Auto | Source::Jetson if machine.jetson.is_some() => Ok(Source::Jetson),
-        Source::Jetson => bail!(
+        MonitorSource::Auto | MonitorSource::Jetson if machine.jetson.is_some() => {
+            Ok(MonitorSource::Jetson)
+        }
+        MonitorSource::Jetson => bail!(crate::Refusal::Monitor(
             "this is not a Jetson, or a container hides both /etc/nv_tegra_release and the device \
-             tree; give --monitor-source another"
-        ),
-        Source::Nvidia => machine.ask_nvml().map(|()| wanted).map_err(Error::msg),
-        Source::Auto => {
+             tree; choose another source"
+                .into()
+        )),
+        MonitorSource::Nvidia => machine.ask_nvml().map(|()| wanted).map_err(Error::msg),
+        MonitorSource::Auto => {
             warnings.extend(machine.confirm_gpus());
             Ok(machine.source)
         }
-        Source::Cpu | Source::Tegrastats => Ok(wanted),
+        MonitorSource::Cpu | MonitorSource::Tegrastats => Ok(wanted),
     }
 }
 

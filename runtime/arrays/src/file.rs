@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rldb_tensor::MAX_TENSOR_BYTES;
-use rldb_zip::Seekable;
 
 use crate::{Arrays, Request, TOO_LARGE};
+
+/// A regular file, a [`Pipe`], or bytes in memory.
+pub(crate) trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
 
 pub struct ArrayFile {
     path: PathBuf,

@@ -8,8 +8,9 @@ mod file;
 mod names;
 mod npy;
 mod npz;
-mod table;
+pub mod table;
 
+use std::collections::BTreeMap;
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::Path;
 
@@ -25,7 +26,6 @@ pub use npz::{
     write_plain as encode_plain_npz,
 };
 use rldb_tensor::Tensor;
-use rldb_zip::Seekable;
 
 /// The key that a file of one unnamed array gives it.
 pub const OBSERVATIONS: &str = "observations";
@@ -61,13 +61,13 @@ impl Default for Request<'_> {
 /// A file's arrays by key. One that is not numbers is an error only when it is asked for.
 #[derive(Debug, Default)]
 pub struct Arrays {
-    /// Sorted by key.
-    entries: Vec<(String, Result<Tensor, String>)>,
+    /// Each array, or the reason that it cannot be read.
+    entries: BTreeMap<String, Result<Tensor, String>>,
     /// The keys that the user chose an `.npz` file's arrays for.
     chosen: Vec<String>,
     /// What the reader had to assume.
     pub notes: Vec<String>,
-    /// Of a file that is one table: all of them, whichever were chosen.
+    /// If the file is one table, these are all of its columns, whichever were chosen.
     pub columns: Option<Columns>,
     /// The file has more rows than were asked for.
     pub is_cut: bool,
@@ -88,11 +88,12 @@ impl Arrays {
     }
 
     fn decode_from(
-        bytes: &mut dyn Seekable,
+        bytes: &mut dyn file::Seekable,
         request: &Request<'_>,
         is_named_as_numpy: bool,
     ) -> Result<Arrays> {
-        let (choice, mut start) = (choice::parts(request.choice)?, Vec::new());
+        let choice = choice::parts(request.choice)?;
+        let mut start = Vec::new();
         (bytes.rewind())
             .and_then(|()| bytes.take(npy::MAGIC.len() as u64).read_to_end(&mut start))
             .and_then(|_| bytes.rewind())
@@ -117,25 +118,25 @@ impl Arrays {
         let mut chosen = Vec::new();
         for Part { key, items } in choice {
             let name = items.join(",");
-            let Some(place) = self.place_like(&name) else {
+            let Some(old_key) = self.key_like(&name) else {
                 let keys: Vec<&str> = self.keys().collect();
                 bail!("it has no array '{name}'; choose one of [{}]", keys.join(", "));
             };
-            chosen.push((key, self.entries[place].clone()));
+            chosen.push((key, old_key.to_owned(), self.entries[old_key].clone()));
         }
         let chooses_rows = choice.iter().any(|part| is_observed(&part.key));
-        self.entries.retain(|(key, _)| {
+        self.entries.retain(|key, _| {
             let lower = key.to_lowercase();
             let is_call = lower.starts_with("in.") || lower.starts_with("out.");
             let gives_way =
-                chosen.iter().any(|(new, (old, _))| key == old || lower == new.to_lowercase());
+                chosen.iter().any(|(new, old, _)| key == old || lower == new.to_lowercase());
             !(gives_way || (is_call && chooses_rows))
         });
         ensure!(
             choice.is_empty() || !self.keys().any(|key| key.starts_with("in.")),
             "it holds whole calls, which nothing chosen is part of; choose the observations too"
         );
-        for (key, (_, entry)) in chosen {
+        for (key, _, entry) in chosen {
             self.insert(key, entry);
             self.chosen.push(key.clone());
         }
@@ -164,7 +165,7 @@ impl Arrays {
     }
 
     pub fn remove(&mut self, key: &str) {
-        self.entries.retain(|(own, _)| own != key);
+        self.entries.remove(key);
     }
 
     /// Gives each array whose key is one of these in another letter case that spelling.
@@ -173,13 +174,14 @@ impl Arrays {
             let lower = wanted.to_lowercase();
             let is_like =
                 |key: &str| key.to_lowercase() == lower && !known.iter().any(|it| it == key);
-            let like: Vec<usize> =
-                (0..self.entries.len()).filter(|&at| is_like(&self.entries[at].0)).collect();
-            let &[place] = &like[..] else { continue };
+            let like: Vec<String> =
+                self.keys().filter(|key| is_like(key)).map(Into::into).collect();
+            let [key] = &like[..] else { continue };
             // What the user chose takes the place of what the file has under that key.
-            let is_chosen = self.is_chosen(&self.entries[place].0);
-            if is_chosen || self.place(wanted).is_err() {
-                let (_, entry) = self.entries.remove(place);
+            let is_chosen = self.is_chosen(key);
+            if (is_chosen || !self.entries.contains_key(wanted))
+                && let Some(entry) = self.entries.remove(key)
+            {
                 self.insert(wanted, entry);
                 self.chosen.extend(is_chosen.then(|| wanted.clone()));
             }
@@ -188,42 +190,30 @@ impl Arrays {
 
     /// The key that someone means who types this name.
     pub fn key_like(&self, name: &str) -> Option<&str> {
-        self.place_like(name).map(|place| self.entries[place].0.as_str())
-    }
-
-    fn place_like(&self, name: &str) -> Option<usize> {
-        let places = names::find(self.entries.iter().map(|(key, _)| key.as_str()), name);
-        (places.len() == 1).then(|| places[0])
-    }
-
-    fn place(&self, key: &str) -> Result<usize, usize> {
-        self.entries.binary_search_by(|(known, _)| known.as_str().cmp(key))
+        match names::find(self.keys(), name)[..] {
+            [place] => self.keys().nth(place),
+            _ => None,
+        }
     }
 
     fn insert(&mut self, key: &str, entry: Result<Tensor, String>) {
-        match self.place(key) {
-            Ok(place) => self.entries[place].1 = entry,
-            Err(place) => self.entries.insert(place, (key.to_owned(), entry)),
-        }
+        self.entries.insert(key.to_owned(), entry);
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().map(|(key, _)| key.as_str())
+    pub fn keys(&self) -> impl Iterator<Item = &str> + Clone {
+        self.entries.keys().map(String::as_str)
     }
 
     pub fn get(&self, key: &str) -> Result<Option<&Tensor>> {
-        match self.place(key).ok().map(|place| &self.entries[place].1) {
-            Some(Err(reason)) => bail!("array '{key}' cannot be read: {reason}"),
-            entry => Ok(entry.and_then(|entry| entry.as_ref().ok())),
-        }
+        let entry = self.entries.get(key).map(Result::as_ref).transpose();
+        entry.map_err(|reason| anyhow!("array '{key}' cannot be read: {reason}"))
     }
 }
 
 impl From<Vec<(String, Tensor)>> for Arrays {
     fn from(named: Vec<(String, Tensor)>) -> Arrays {
-        let mut arrays = Arrays::default();
-        named.into_iter().for_each(|(key, tensor)| arrays.insert(&key, Ok(tensor)));
-        arrays
+        let entries = named.into_iter().map(|(key, tensor)| (key, Ok(tensor))).collect();
+        Arrays { entries, ..Arrays::default() }
     }
 }
 

@@ -3,15 +3,14 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rldb_tensor::{DataType, MAX_TENSOR_BYTES, Tensor, checked_size};
+use rldb_tensor::{DataType, MAX_RANK, MAX_TENSOR_BYTES, Tensor, checked_size};
 
 use crate::{shown, unreadable};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// NumPy's own limits.
+/// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
-const MAX_AXES: usize = 64;
 const DAMAGED: &str = "its header is cut short or damaged; save it again";
 
 /// How much of a file's arrays is to be read, and what has come of that.
@@ -44,7 +43,7 @@ pub fn read(mut source: impl Read, allowance: &mut Allowance) -> Result<Tensor> 
         after("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')')).context(DAMAGED)?.0;
     let shape = axes.split_terminator(',').map(|length| length.trim_end_matches('L').parse());
     let mut shape: Vec<usize> = shape.collect::<Result<_, _>>().context(DAMAGED)?;
-    ensure!(shape.len() <= MAX_AXES, "it is over the limit of {MAX_AXES} axes; save it again");
+    ensure!(shape.len() <= MAX_RANK, "it is over the limit of {MAX_RANK} axes; save it again");
     let order = after("fortran_order")?;
     ensure!(order.starts_with("True") || order.starts_with("False"), DAMAGED);
     let is_fortran = order.starts_with("True");

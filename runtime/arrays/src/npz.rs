@@ -1,13 +1,16 @@
 //! A zip archive of `.npy` files.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Cursor, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use rldb_tensor::Tensor;
-use rldb_zip::{Error, Method, Reader, Seekable};
+use zip::result::{ZipError, ZipResult};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use crate::file::Seekable;
 use crate::npy::Allowance;
 use crate::{Arrays, npy, unreadable};
 
@@ -19,18 +22,15 @@ pub fn is_archive(bytes: &[u8]) -> bool {
 
 pub fn read(bytes: &mut dyn Seekable, allowance: &mut Allowance) -> Result<Arrays> {
     let damaged = |error| match error {
-        Error::Io(error) => unreadable(error),
+        ZipError::Io(error) => unreadable(error),
         error => anyhow!("it is cut short or damaged ({error}); copy or save it again"),
     };
-    let mut archive = Reader::over(bytes).map_err(damaged)?;
-    ensure!(
-        archive.count() <= MAX_ARRAYS,
-        "it is over the limit of {MAX_ARRAYS} arrays; stack them"
-    );
+    let mut archive = ZipArchive::new(bytes).map_err(damaged)?;
+    ensure!(archive.len() <= MAX_ARRAYS, "it is over the limit of {MAX_ARRAYS} arrays; stack them");
     let mut arrays = Arrays::default();
-    for index in 0..archive.count() {
-        if let Some(key) = archive.name(index).map_err(damaged)?.strip_suffix(".npy") {
-            let contents = archive.member(index).map_err(damaged)?.contents;
+    for index in 0..archive.len() {
+        if let Some(key) = member_name(&mut archive, index).map_err(damaged)?.strip_suffix(".npy") {
+            let contents = archive.by_index(index).map_err(damaged)?;
             arrays.insert(key, npy::read(contents, allowance).map_err(|e| format!("{e:#}")));
         }
     }
@@ -40,6 +40,10 @@ pub fn read(bytes: &mut dyn Seekable, allowance: &mut Allowance) -> Result<Array
          it as CSV"
     );
     Ok(arrays)
+}
+
+fn member_name(archive: &mut ZipArchive<impl Read + Seek>, index: usize) -> ZipResult<String> {
+    Ok(String::from_utf8_lossy(archive.by_index_raw(index)?.name_raw()).into_owned())
 }
 
 /// Whether rldb wrote this archive. One that NumPy has saved again is the user's, whatever its keys.
@@ -55,32 +59,38 @@ pub fn is_own_with(path: &Path, key: &str) -> bool {
 fn own_members(path: &Path) -> Option<Vec<String>> {
     // Opening a pipe would wait for its writer.
     let file = path.is_file().then(|| File::open(path))?.ok()?;
-    let mut archive = Reader::over(BufReader::new(file)).ok()?;
-    let count = Some(archive.count()).filter(|count| (1..=MAX_ARRAYS).contains(count))?;
+    let mut file = BufReader::new(file);
+    let mut archive = ZipArchive::new(&mut file as &mut dyn Seekable).ok()?;
+    let count = Some(archive.len()).filter(|count| (1..=MAX_ARRAYS).contains(count))?;
     let own_name = |index| {
-        let is_own = npy::has_own_header(archive.member(index).ok()?.contents);
-        archive.name(index).ok().filter(|_| is_own)
+        let is_own = npy::has_own_header(archive.by_index(index).ok()?);
+        member_name(&mut archive, index).ok().filter(|_| is_own)
     };
     (0..count).map(own_name).collect()
 }
 
 /// Compressed. Each of `texts` is a key, and a string that NumPy reads without pickle.
 pub fn write(arrays: &[(String, Tensor)], texts: &[(&str, &str)]) -> Result<Vec<u8>> {
-    write_as(Method::Deflated, arrays, texts)
+    write_as(CompressionMethod::Deflated, arrays, texts)
 }
 
 /// Not compressed, for a writer that someone is waiting for.
 pub fn write_plain(arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
-    write_as(Method::Stored, arrays, &[])
+    write_as(CompressionMethod::Stored, arrays, &[])
 }
 
 fn write_as(
-    method: Method,
+    method: CompressionMethod,
     arrays: &[(String, Tensor)],
     texts: &[(&str, &str)],
 ) -> Result<Vec<u8>> {
     let arrays = arrays.iter().map(|(key, tensor)| (key.as_str(), npy::write(tensor)));
     let texts = texts.iter().map(|(key, text)| (*key, npy::write_text(text)));
-    let mut members = arrays.chain(texts).map(|(key, bytes)| (format!("{key}.npy"), bytes));
-    Ok(rldb_zip::write(method, &mut members)?)
+    let options = SimpleFileOptions::default().compression_method(method);
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (key, bytes) in arrays.chain(texts) {
+        archive.start_file(format!("{key}.npy"), options)?;
+        archive.write_all(&bytes)?;
+    }
+    Ok(archive.finish()?.into_inner())
 }

@@ -1,14 +1,21 @@
-//! What all of rldb's programs share: reading text, and writing a file whole.
+//! What all three programs share: arguments, progress, signals, reading text, and writing a file
+//! whole.
 //!
 //! Internal to rldb. It knows nothing of models or records.
 
+pub mod arguments;
 pub mod marks;
-mod whole_file;
+mod messages;
+mod output_file;
+pub mod progress;
+pub mod signals;
 
 use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-pub use whole_file::{IsOurs, WholeFile};
+pub use messages::{error, print, printable, say, warn};
+pub use output_file::{IsOurs, OutputFile, make_folder};
+pub use signals::atomically;
 
 /// Text as UTF-8. A byte order mark names another encoding, and a broken character is replaced.
 pub fn text(bytes: impl Read) -> impl Read {

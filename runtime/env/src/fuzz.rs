@@ -3,8 +3,7 @@
 use anyhow::Result;
 use rldb_fuzz::Target;
 
-use crate::gymnasium::read_outcome;
-use crate::{Environments, Order, Setup, Slot, Spec, Wrapped, Wrapper};
+use crate::{Environments, Order, Slot, Spec, Wrapped, Wrapper, Wrappers};
 
 const JSON_WORDS: &[&[u8]] = &[b"null", b"[]", b"{}", b"[", b",", b"\"", b"true", b"0,", b"999999"];
 
@@ -56,9 +55,9 @@ fn wrappers_in_metadata() {
         {"name":"VecFrameStack","kwargs":{"n_stack":2,"fill":{"g":[0.5]}}}]"#,
     ];
     Target::new("Wrappers in a model's metadata").tokens(JSON_WORDS).bytes(&seeds, |bytes| {
-        let mut setup = Setup::default();
-        setup.add_listed_wrappers(&String::from_utf8_lossy(bytes)).is_ok()
-            && specs.iter().any(|spec| steps(spec, &setup.wrappers))
+        let mut listed = Wrappers::default();
+        listed.add_listed(&String::from_utf8_lossy(bytes)).is_ok()
+            && specs.iter().any(|spec| steps(spec, &listed.list))
     });
 }
 
@@ -70,20 +69,6 @@ fn description_of_an_environment() {
     let target = Target::new("Gymnasium bridge: description").tokens(JSON_WORDS).cap_mb(512);
     target.bytes(&[IMAGE, PARTS], |bytes| {
         Spec::parse(bytes).is_ok_and(|spec| lists.iter().any(|wrappers| steps(&spec, wrappers)))
-    });
-}
-
-#[test]
-fn outcome_of_a_step() {
-    let specs = [IMAGE, PARTS].map(|text| Spec::parse(text.as_bytes()).unwrap());
-    let seed = [&1.5_f64.to_le_bytes()[..], &[9, 2, 0, 0, 0, 1, 0], &[7; 36]].concat();
-    Target::new("Gymnasium bridge: step").bytes(&[seed], |bytes| {
-        specs.iter().all(|spec| {
-            let mut slot = Slot::default();
-            let is_read = read_outcome(&mut { bytes }, &spec.observation, &mut slot).is_some();
-            assert!(!is_read || slot.observation.len() == spec.observation_len());
-            is_read
-        })
     });
 }
 

@@ -1,20 +1,15 @@
-//! Environments: the built-in ones, wrappers, and the bridge to Gymnasium.
+//! Environments: what all of them share, the built-in ones, and wrappers.
 //!
-//! Internal to rldb. It knows no model.
+//! Internal to rldb. It knows no model, and no Python.
 
 pub mod built_in;
 pub mod classic;
 #[cfg(test)]
 mod fuzz;
-pub mod gymnasium;
-mod json_text;
-pub mod pixels;
-mod setup;
 mod slot;
 mod space;
 mod wrappers;
 
-pub use setup::Setup;
 pub use slot::{Environments, Order, Slot};
 pub use space::{Part, Space, Spec};
-pub use wrappers::{Padding, StackAxis, Stacking, Wrapped, Wrapper};
+pub use wrappers::{Atari, Padding, StackAxis, Stacking, Wrapped, Wrapper, Wrappers};

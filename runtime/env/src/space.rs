@@ -46,7 +46,7 @@ pub struct Space {
 }
 
 impl Spec {
-    pub(crate) fn parse(json: &[u8]) -> Result<Spec> {
+    pub fn parse(json: &[u8]) -> Result<Spec> {
         let spec: Spec =
             serde_json::from_slice(json).context("cannot read the environment's description")?;
         // An empty axis must not excuse the others.

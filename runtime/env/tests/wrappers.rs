@@ -1,6 +1,6 @@
 //! Wrappers around a fake environment whose observations are known.
 
-use rldb_env::{Environments, Order, Part, Setup, Slot, Spec, Wrapped};
+use rldb_env::{Environments, Order, Part, Slot, Spec, Wrapped, Wrappers};
 use serde_json::{Value, json};
 
 /// Element `i` is `10 * step + i + 1`. An action of 1 loses a life.
@@ -28,11 +28,11 @@ fn part(key: Option<&str>, dtype: &str, shape: &[usize]) -> Part {
 
 /// The first part's shape, and the observation after a reset and `actions`.
 fn observe(parts: &[Part], wrappers: Value, actions: &[f64]) -> (Vec<usize>, Vec<f64>) {
-    let mut setup = Setup::default();
-    setup.add_listed_wrappers(&wrappers.to_string()).unwrap();
+    let mut listed = Wrappers::default();
+    listed.add_listed(&wrappers.to_string()).unwrap();
     let spec = Spec { observation: parts.to_vec(), max_episode_steps: Some(4), ..Spec::default() };
     let mut wrapped =
-        Wrapped::new(Box::new(FakeCounter { spec, step: 0 }), &setup.wrappers, 1).unwrap();
+        Wrapped::new(Box::new(FakeCounter { spec, step: 0 }), &listed.list, 1).unwrap();
     let mut slots = [Slot { order: Order::Reset { seed: 0 }, ..Slot::default() }];
     wrapped.advance(&mut slots).unwrap();
     for &action in actions {
@@ -102,7 +102,7 @@ fn a_warped_pixel_is_the_mean_grey_of_the_area_that_it_covers() {
 #[test]
 fn what_cannot_be_reproduced_is_refused_by_name() {
     let refusal = |wrappers: Value| {
-        format!("{:#}", Setup::default().add_listed_wrappers(&wrappers.to_string()).unwrap_err())
+        format!("{:#}", Wrappers::default().add_listed(&wrappers.to_string()).unwrap_err())
     };
     assert!(refusal(one("HistoryWrapper", json!({}))).contains("some.module.HistoryWrapper"));
     assert!(refusal(one("VecFrameStack", json!({"n_stack": "2 + 2"}))).contains("never evaluated"));

@@ -1,10 +1,10 @@
 //! Zip archives, read within a budget.
 
 use std::cell::Cell;
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rldb_zip::Reader;
+use zip::ZipArchive;
 
 const ALLOWANCE_BYTES: usize = 32 << 20;
 /// Real weights hardly compress at all.
@@ -42,7 +42,7 @@ impl Budget {
 }
 
 pub struct Archive<'a> {
-    zip: Reader<'a>,
+    zip: ZipArchive<Cursor<&'a [u8]>>,
     names: Vec<String>,
 }
 
@@ -52,17 +52,18 @@ fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
 
 impl<'a> Archive<'a> {
     pub fn open(bytes: &'a [u8]) -> Result<Archive<'a>> {
-        let mut zip = Reader::open(bytes).map_err(damaged)?;
+        let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
         // When an agent is cut short, the last directory left is that of a zip inside it.
-        ensure!(!zip.is_embedded(), damaged("its directory is missing"));
-        let count = zip.count();
+        ensure!(zip.offset() == 0, damaged("its directory is missing"));
+        let count = zip.len();
         ensure!(
             count <= MAX_MEMBERS,
             "it is over the limit of {MAX_MEMBERS} members; zip the agent alone"
         );
         let mut names = Vec::new();
         for index in 0..count {
-            names.push(zip.name(index).map_err(damaged)?.replace('\\', "/"));
+            let member = zip.by_index_raw(index).map_err(damaged)?;
+            names.push(String::from_utf8_lossy(member.name_raw()).replace('\\', "/"));
         }
         Ok(Archive { zip, names })
     }
@@ -80,12 +81,12 @@ impl<'a> Archive<'a> {
         let Some(index) = self.names.iter().position(|known| known == name) else {
             return Ok(None);
         };
-        let member = self.zip.member(index).map_err(damaged)?;
-        let size = usize::try_from(member.size).unwrap_or(usize::MAX);
+        let member = self.zip.by_index(index).map_err(damaged)?;
+        let size = usize::try_from(member.size()).unwrap_or(usize::MAX);
         budget.spend(size)?;
         // One byte more, so that the member reaches its end and checks its checksum.
         let mut bytes = Vec::with_capacity(size + 1);
-        member.contents.take(size as u64 + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        member.take(size as u64 + 1).read_to_end(&mut bytes).map_err(damaged)?;
         ensure!(
             bytes.len() == size,
             damaged(format!("'{name}' is not of the size that it declares"))

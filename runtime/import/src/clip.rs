@@ -1,4 +1,4 @@
-//! The clip that `--action-low` and `--action-high` ask for, and adding it to a finished graph.
+//! The clip to the action bounds that the user gives, and adding it to a finished graph.
 
 use std::collections::HashSet;
 
@@ -6,16 +6,25 @@ use anyhow::{Result, bail, ensure};
 use rldb_onnx::build::{Builder, node};
 use rldb_onnx::proto::{Graph, TensorProto};
 use rldb_onnx::{Model, Port, metadata};
+use rldb_record::ErrorCode;
 use rldb_tensor::{DataType, Tensor};
 use serde_json::{Value, json};
 
 use crate::Options;
 
-pub(crate) const DISCRETE: &str = "its actions are discrete; drop --action-low and --action-high";
 /// `Min` and `Max` broadcast from here on.
 const FIRST_OPSET: i64 = 8;
 /// A file may declare any size, and no bounds are stated for an action of more values than this.
 const MOST_BOUNDS: usize = 1 << 20;
+
+pub(crate) fn discrete_actions_error() -> rldb_record::Error {
+    ErrorCode::ActionBounds.with("its actions are discrete; leave the bounds out")
+}
+
+fn wrong_count_error(count: usize) -> rldb_record::Error {
+    ErrorCode::ActionBounds
+        .with(format!("it has {count} actions; give each bound one value, or {count}"))
+}
 
 /// The lowest and the highest value of each of `count` actions.
 pub(crate) fn bounds(options: &Options, count: usize) -> Result<[Vec<f64>; 2]> {
@@ -23,15 +32,13 @@ pub(crate) fn bounds(options: &Options, count: usize) -> Result<[Vec<f64>; 2]> {
         None => Ok(vec![open; count]),
         Some(&[only]) => Ok(vec![only; count]),
         Some(each) if each.len() == count => Ok(each.to_vec()),
-        Some(_) => bail!(
-            "it has {count} actions; give --action-low and --action-high one value, or {count}"
-        ),
+        Some(_) => bail!(wrong_count_error(count)),
     };
     let low = for_each(&options.action_low, f64::NEG_INFINITY)?;
     let high = for_each(&options.action_high, f64::INFINITY)?;
     ensure!(
         low.iter().zip(&high).all(|(low, high)| low <= high),
-        "--action-low is above --action-high"
+        ErrorCode::ActionBounds.with("the lower bound of an action is above its upper bound")
     );
     Ok([low, high])
 }
@@ -59,7 +66,7 @@ pub fn with_clip(
     size: Option<usize>,
     options: &Options,
 ) -> Result<Vec<u8>> {
-    ensure!(!heads.is_empty(), DISCRETE);
+    ensure!(!heads.is_empty(), discrete_actions_error());
     ensure!(
         model.opset() >= FIRST_OPSET,
         "its opset is {}, and a clip needs {FIRST_OPSET}; export it again with a later one",
@@ -73,19 +80,15 @@ pub fn with_clip(
         match width {
             _ if is_uniform => widths.push(1),
             Some(width) => widths.push(*width),
-            None => bail!(
-                "the size of its output '{name}' is not known; give --action-low and --action-high \
-                 one value each"
-            ),
+            None => bail!(ErrorCode::ActionBounds.with(format!(
+                "the size of its output '{name}' is not known; give the bounds one value each"
+            ))),
         }
     }
     let count = widths.iter().fold(0, |sum: usize, &width| sum.saturating_add(width));
     // A file may declare any size, so the count is checked before anything of that size is made.
     let given = [&options.action_low, &options.action_high].map(|own| own.as_ref().map(Vec::len));
-    ensure!(
-        is_uniform || given.contains(&Some(count)),
-        "it has {count} actions; give --action-low and --action-high one value, or {count}"
-    );
+    ensure!(is_uniform || given.contains(&Some(count)), wrong_count_error(count));
     let [low, high] = bounds(options, count)?;
 
     let mut builder = Builder { proto: model.proto_as_listed() };
@@ -156,7 +159,8 @@ fn clip_output(graph: &mut Graph, output: &Port, low: &[f64], high: &[f64]) -> R
     let name = &output.name;
     ensure!(
         graph.producers().contains_key(name.as_str()),
-        "nothing computes its output '{name}'; name the action with --action-output"
+        ErrorCode::ActionRole
+            .with(format!("nothing computes its output '{name}'; name the action's output"))
     );
     let prefix = unused_prefix(graph);
     let [unclipped, lows, highs, raised] =

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use rldb_record::ErrorCode;
 
 use crate::{DEFAULT_OPSET, Imported, Options, d3rlpy, sb3};
 
@@ -40,11 +41,12 @@ impl Format {
 
     /// `path` is where `bytes` came from. Errors leave naming it to the caller.
     pub fn import(self, path: &Path, bytes: &[u8], options: &Options) -> Result<Imported> {
-        let (opset, first, last) =
-            (options.opset.unwrap_or(DEFAULT_OPSET), OPSETS.start(), OPSETS.end());
+        let opset = options.opset.unwrap_or(DEFAULT_OPSET);
+        let (first, last) = OPSETS.into_inner();
         ensure!(
             OPSETS.contains(&opset),
-            "--opset {opset} is not supported; choose from {first} to {last}"
+            ErrorCode::Opset
+                .with(format!("opset {opset} is not supported; choose from {first} to {last}"))
         );
         (self.import)(path, bytes, options, opset)
     }

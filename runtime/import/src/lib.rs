@@ -15,7 +15,6 @@ mod sb3;
 mod space;
 mod torch;
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -23,7 +22,8 @@ pub use clip::{built_in, with_clip};
 pub use formats::Format;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
-pub use sb3::{SideFiles, WRAPPER_WARNING, survey};
+use rldb_record::{ErrorCode, Warning};
+pub use sb3::{SideFiles, survey};
 
 pub const DEFAULT_OPSET: i64 = 17;
 
@@ -66,28 +66,19 @@ pub enum Statistics {
 
 pub struct Imported {
     pub model: Model,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// The other files whose numbers went into the graph.
     pub weight_files: Vec<PathBuf>,
     pub settings_files: Vec<PathBuf>,
 }
 
-/// The policy is made of the user's own code, which only Python can run.
-#[derive(Debug)]
-pub struct NeedsCode(String);
-
-impl fmt::Display for NeedsCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, which only its own Python code can reproduce. If you trust the file, run `rldb \
-             install torch`, then `rldb export` with --allow-code, which executes that code",
-            self.0
-        )
-    }
+/// The error for a policy that is made of the user's own code, which only Python can run.
+fn needs_code(reason: &str) -> rldb_record::Error {
+    ErrorCode::NeedsCode.with(format!(
+        "{reason}, which only its own Python code can reproduce. If you trust the file, export it \
+         through Python, which executes that code"
+    ))
 }
-
-impl std::error::Error for NeedsCode {}
 
 /// `names` are those that the file answers to, its own first.
 fn check_algo(options: &Options, names: &[&str]) -> Result<()> {
@@ -96,8 +87,10 @@ fn check_algo(options: &Options, names: &[&str]) -> Result<()> {
         let agrees = names.iter().any(|name| plain(name) == plain(given));
         ensure!(
             agrees,
-            "it was trained with {}, not {given}; correct --algo, or leave it out",
-            names[0]
+            ErrorCode::Algorithm.with(format!(
+                "it was trained with {}, not {given}; correct the algorithm, or leave it out",
+                names[0]
+            ))
         );
     }
     Ok(())

@@ -4,9 +4,10 @@
 //! matter and every backend gives the same pixels.
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_env::pixels::{AreaWeights, GREY_DIVISOR, GREY_WEIGHTS};
 use rldb_onnx::build::{Builder, Value};
 use rldb_onnx::{Dim, Model, metadata};
+use rldb_record::ErrorCode;
+use rldb_tensor::pixels::{AreaWeights, GREY_DIVISOR, GREY_WEIGHTS};
 use rldb_tensor::{DataType, Tensor};
 use serde_json::{Value as Json, json};
 
@@ -21,16 +22,21 @@ pub fn with_raw_frames(model: &Model, size: [usize; 2]) -> Result<Model> {
     let [height, width] = size;
     ensure!(
         (rows..=MAX_SIDE).contains(&height) && (columns..=MAX_SIDE).contains(&width),
-        "--raw-frames {height},{width} must be from the policy's own {rows},{columns} to \
-         {MAX_SIDE},{MAX_SIDE}, since frames are not enlarged; give the height and width of the \
-         environment's frames"
+        ErrorCode::RawFrames.with(format!(
+            "the raw frames' size {height},{width} must be from the policy's own {rows},{columns} \
+             to {MAX_SIDE},{MAX_SIDE}, since frames are not enlarged; give the height and width of \
+             the environment's frames"
+        ))
     );
-    let (down, across) = (AreaWeights::new(height, rows), AreaWeights::new(width, columns));
+    let down = AreaWeights::new(height, rows);
+    let across = AreaWeights::new(width, columns);
     let divisor = down.divisor * across.divisor;
     ensure!(
         divisor <= MAX_DIVISOR,
-        "float32 cannot resize {height},{width} to {rows},{columns} exactly, since they have too \
-         few factors in common; resize the frames yourself, and drop --raw-frames"
+        ErrorCode::RawFrames.with(format!(
+            "float32 cannot resize {height},{width} to {rows},{columns} exactly, since they have \
+             too few factors in common; resize the frames yourself, and export without raw frames"
+        ))
     );
 
     let mut front = Front(Builder { proto: model.proto().clone() });
@@ -82,9 +88,12 @@ fn image_input(model: &Model) -> Result<(&str, [usize; 3])> {
         bail!("it takes raw frames of {size} already; start from the trained policy");
     }
     let name = model.metadata(metadata::IMAGES);
-    let port = model.inputs().iter().find(|port| Some(port.name.as_str()) == name).context(
-        "--raw-frames needs a policy with exactly one image input, as rldb exports it; drop it",
-    )?;
+    let Some(port) = model.inputs().iter().find(|port| Some(port.name.as_str()) == name) else {
+        bail!(ErrorCode::RawFrames.with(
+            "raw frames need a policy with exactly one image input, as rldb exports it; export \
+             without them"
+        ));
+    };
     let shape = match port.dims() {
         &[_, Dim::Fixed(stack), Dim::Fixed(rows), Dim::Fixed(columns)] => [stack, rows, columns],
         _ => [0; 3],
@@ -94,9 +103,11 @@ fn image_input(model: &Model) -> Result<(&str, [usize; 3])> {
         port.data_type == DataType::U8
             && !shape.contains(&0)
             && space_of(&mut space, &port.name).is_some_and(|own| own["shape"] == json!(shape)),
-        "--raw-frames needs the image '{}' as uint8 with its channels first; export it without \
-         --obs-shape and --vecnormalize, or drop --raw-frames",
-        port.name
+        ErrorCode::RawFrames.with(format!(
+            "raw frames need the image '{}' as uint8 with its channels first; export it without \
+             another observation shape or normalisation statistics, or without raw frames",
+            port.name
+        ))
     );
     let greys = |wrapper: &Json| {
         let name = wrapper["name"].as_str().unwrap_or_default();
@@ -105,14 +116,18 @@ fn image_input(model: &Model) -> Result<(&str, [usize; 3])> {
     match parsed(model, metadata::WRAPPERS).as_array() {
         Some(wrappers) => ensure!(
             wrappers.iter().any(greys),
-            "it was not trained behind AtariWrapper or WarpFrame, whose steps --raw-frames builds \
-             in; drop it"
+            ErrorCode::RawFrames.with(
+                "it was not trained behind AtariWrapper or WarpFrame, whose steps would be built \
+                 in; export without raw frames"
+            )
         ),
         None => ensure!(
             !shape[0].is_multiple_of(3),
-            "its {} channels may be colours, and --raw-frames needs grey frames; drop it, or name \
-             AtariWrapper in the zoo's config.yml",
-            shape[0]
+            ErrorCode::RawFrames.with(format!(
+                "its {} channels may be colours, and raw frames become grey frames; name \
+                 AtariWrapper in the zoo's config.yml, or export without raw frames",
+                shape[0]
+            ))
         ),
     }
     Ok((&port.name, shape))
@@ -200,7 +215,8 @@ impl Front {
 
     /// Each output row covers only a few, so they are picked out and added, with no transpose.
     fn sum_rows(&mut self, frames: &str, down: &AreaWeights) -> Result<String> {
-        let (spans, mut sum) = (&down.spans, None::<String>);
+        let spans = &down.spans;
+        let mut sum: Option<String> = None;
         for tap in 0..spans.iter().map(|(_, weights)| weights.len()).max().unwrap_or(0) {
             let (mut rows, mut factors) = (Vec::new(), Vec::new());
             for (first, weights) in spans {

@@ -38,7 +38,7 @@ pub type Parts = Vec<(Option<String>, Space)>;
 fn class_of(object: Object<'_>) -> Result<&str> {
     let (module, class) = object.maker().context("a space is damaged; save it again")?;
     let is_gym = module.starts_with("gym.spaces") || module.starts_with("gymnasium.spaces");
-    ensure!(is_gym, crate::NeedsCode(format!("it has the custom space {module}.{class}")));
+    ensure!(is_gym, crate::needs_code(&format!("it has the custom space {module}.{class}")));
     Ok(class)
 }
 
@@ -174,7 +174,8 @@ impl Space {
         };
         match self {
             Space::Box { data_type, low, high } => {
-                let (shape, dtype) = (low.shape(), data_type.name());
+                let shape = low.shape();
+                let dtype = data_type.name();
                 let (low, high) = (bound(low), bound(high));
                 json!({"type": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high})
             }

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use rldb_onnx::Model;
+use rldb_policy::{ModelFile, Plan};
 use rldb_record::{Backend, Body, ModelId, Record, fill};
 use sha2::{Digest, Sha256};
 
-use crate::closed_loop::{EnvOptions, Player, World};
-use crate::model_file::{ModelFile, Plan};
-use crate::runner::Runner;
-use crate::{Backends, Job, ModelOptions};
+use crate::address::ask_server;
+use crate::closed_loop::{Actor, EnvOptions, Environment};
+use crate::{Backends, Job, ModelOptions, Runner};
 
 #[derive(Clone)]
 pub struct AgentOptions {
@@ -25,7 +25,7 @@ pub struct AgentOptions {
 }
 
 pub struct Agent {
-    pub world: World,
+    pub environment: Environment,
     kind: Kind,
 }
 
@@ -38,12 +38,12 @@ impl Agent {
     pub fn open(job: &mut Job, options: &AgentOptions) -> Result<Agent> {
         let Some(target_return) = options.target_return else {
             let model = options.open_model(job)?;
-            model.ask_server(job, &options.backends, &options.env, &model)?;
-            let world = options.env.require(&[&model])?;
-            let mut runners = options.backends.start(job, &model, &Plan::default())?;
+            ask_server(job, &model, &options.backends, &options.env, &model)?;
+            let environment = options.env.require(&[&model])?;
+            let mut runners = job.start(&options.backends, &model, &Plan::default())?;
             runners.iter_mut().for_each(Runner::drop_wrapper_warning);
             let is_stochastic = options.is_stochastic;
-            return Ok(Agent { world, kind: Kind::Policy { model, runners, is_stochastic } });
+            return Ok(Agent { environment, kind: Kind::Policy { model, runners, is_stochastic } });
         };
         let path = PathBuf::from(&options.model);
         job.model = Some(fill!(ModelId { path: options.model.clone() }));
@@ -57,7 +57,10 @@ impl Agent {
         }));
         // Each worker would load PyTorch.
         let env = EnvOptions { threads: options.env.threads.or(Some(1)), ..options.env.clone() };
-        Ok(Agent { world: env.require(&[])?, kind: Kind::Transformer { path, target_return } })
+        Ok(Agent {
+            environment: env.require(&[])?,
+            kind: Kind::Transformer { path, target_return },
+        })
     }
 
     pub fn model(&self) -> Option<&ModelFile> {
@@ -65,47 +68,46 @@ impl Agent {
     }
 
     /// One for each backend that runs it.
-    pub fn players(&self) -> Vec<Player<'_>> {
+    pub fn actors(&self) -> Vec<Actor<'_>> {
         match &self.kind {
             Kind::Policy { model, runners, is_stochastic } => {
-                let player =
-                    |runner| Player::Policy { model, runner, is_stochastic: *is_stochastic };
-                runners.iter().map(player).collect()
+                let actor = |runner| Actor::Policy { model, runner, is_stochastic: *is_stochastic };
+                runners.iter().map(actor).collect()
             }
             Kind::Transformer { path, target_return } => {
-                vec![Player::Transformer { path, target_return: *target_return }]
+                vec![Actor::Transformer { path, target_return: *target_return }]
             }
         }
     }
 }
 
 impl AgentOptions {
-    pub(crate) fn open_model(&self, job: &mut Job) -> Result<Rc<ModelFile>> {
+    pub fn open_model(&self, job: &mut Job) -> Result<Rc<ModelFile>> {
         let mut options = self.model_options.clone();
         options.import.stochastic = self.is_stochastic;
-        ModelFile::open(job, &self.model, &options).map(Rc::new)
+        job.open_model(&self.model, &options).map(Rc::new)
     }
 
     /// The settings that change a return, for a record's `options`.
-    pub(crate) fn as_options(&self, world: &World) -> Vec<(&'static str, Option<String>)> {
-        let mut all = world.as_options();
+    pub fn as_options(&self, environment: &Environment) -> Vec<(&'static str, Option<String>)> {
+        let mut all = environment.as_options();
         all.push(("stochastic", Some(self.is_stochastic.to_string())));
         all.push(("target_return", self.target_return.map(|target| target.to_string())));
         all
     }
 }
 
-impl<'a> Player<'a> {
+impl<'a> Actor<'a> {
     pub fn backend(self) -> Option<&'a Backend> {
-        if let Player::Policy { runner, .. } = self { Some(&runner.backend.id) } else { None }
+        if let Actor::Policy { runner, .. } = self { Some(&runner.backend.id) } else { None }
     }
 
     pub fn record(self, job: &Job, body: Body) -> Record {
-        if let Player::Policy { runner, .. } = self {
-            return runner.record(job, body, Default::default());
+        if let Actor::Policy { runner, .. } = self {
+            return job.record_of(runner, body, Default::default());
         }
         let mut record = job.record(body);
-        if let Player::Transformer { .. } = self {
+        if let Actor::Transformer { .. } = self {
             record.backend = Some(fill!(Backend { name: "d3rlpy".to_owned() }));
         }
         record

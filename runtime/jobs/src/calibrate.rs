@@ -4,18 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use rldb_arrays::Arrays;
+use rldb_console::{OutputFile, progress};
 use rldb_measure::rollout::Schedule;
-use rldb_onnx::signature::InputRole;
-use rldb_record::{ArrayStatistics, Body, Calibration, Record, fill};
+use rldb_policy::Plan;
+use rldb_record::{ArrayStatistics, Body, Calibration, Record, WarningCode, fill};
 use rldb_tensor::Tensor;
 
-use crate::closed_loop::{EnvOptions, Player, Samples};
+use crate::address::ask_server;
+use crate::closed_loop::{Actor, EnvOptions, Samples};
 use crate::job::options;
-use crate::model_file::{ModelFile, Plan};
 use crate::observations::{MASKS, STARTS};
-use crate::output::{OutputFile, ours};
-use crate::runner::Runner;
-use crate::{Backends, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions, Runner, ours};
 
 const MIXED_RANDOM_SHARE: f64 = 0.3;
 const MAX_LISTED_ELEMENTS: usize = 4096;
@@ -74,13 +73,14 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Some(Collected { mut arrays, env_name, strategy, episodes, mut record }) = collected else {
         return Ok(());
     };
-    job.console.progress(&format!("writing {shown}"));
+    progress::step(&format!("writing {shown}"));
     let count = arrays.first().and_then(|(_, rows)| rows.shape().first().copied()).unwrap_or(0);
     ensure!(count > 0, "{env_name} has no observations");
     let observed = arrays.iter().filter(|(key, _)| key != STARTS && key != MASKS);
     let statistics: Vec<_> = observed.map(|(key, rows)| statistics(key, rows)).collect();
     if count < settings.num_samples {
-        record.warnings.push(format!("there are only {count} observations"));
+        record
+            .warn([WarningCode::Observations.with(format!("there are only {count} observations"))]);
     }
     let numbers = [
         ("num_samples", count as u64),
@@ -102,7 +102,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         episodes,
         arrays: statistics
     });
-    (record.body, record.seed) = (Body::Calibration(calibration.into()), Some(settings.seed));
+    record.body = Body::Calibration(calibration.into());
+    record.seed = Some(settings.seed);
     job.emit(&record)
 }
 
@@ -119,25 +120,27 @@ fn from_episodes(
         strategy.name()
     );
     settings.backends.require_one()?;
-    let open = |path: &String| ModelFile::open(job, path, &settings.model_options);
+    let open = |path: &String| job.open_model(path, &settings.model_options);
     let model = settings.model.as_ref().map(open).transpose()?;
     if let Some(model) = &model {
-        model.ask_server(job, &settings.backends, &settings.env, model)?;
+        ask_server(job, model, &settings.backends, &settings.env, model)?;
     }
-    let world = settings.env.find(model.as_ref().as_slice())?;
-    let world = world.context("name an environment, as in `rldb calibrate CartPole-v1`")?;
+    let environment = settings.env.find(model.as_ref().as_slice())?;
+    let environment =
+        environment.context("name an environment, as in `rldb calibrate CartPole-v1`")?;
     let mut runner = None;
     if let Some(model) = &model {
         model.files.iter().try_for_each(|input| output.refuse_to_replace(input))?;
-        let Some(mut started) = settings.backends.start(job, model, &Plan::default())?.pop() else {
+        let Some(mut started) = job.start(&settings.backends, model, &Plan::default())?.pop()
+        else {
             return Ok(None);
         };
         started.drop_wrapper_warning();
         runner = Some(started);
     }
-    let player = match model.as_ref().zip(runner.as_ref()) {
-        Some((model, runner)) => Player::Policy { model, runner, is_stochastic: false },
-        None => Player::Nobody,
+    let actor = match model.as_ref().zip(runner.as_ref()) {
+        Some((model, runner)) => Actor::Policy { model, runner, is_stochastic: false },
+        None => Actor::Nobody,
     };
     let is_ordered = runner.as_ref().is_some_and(|runner| runner.signature.is_recurrent());
     let schedule = Schedule {
@@ -147,15 +150,15 @@ fn from_episodes(
         ..Schedule::default()
     };
     let samples =
-        Samples::collect(job, (&world, player), settings.num_samples, is_ordered, schedule)?;
+        Samples::collect((&environment, actor), settings.num_samples, is_ordered, schedule)?;
     let mut arrays = runner
         .as_ref()
         .map_or_else(|| samples.as_observed(), |runner| samples.as_taken_by(runner))?;
     arrays.extend(samples.masks()?);
-    let mut record = player.record(job, Body::Unknown);
+    let mut record = actor.record(job, Body::Unknown);
     let episodes = samples.episodes() as u64;
-    record.options = options(world.as_options());
-    record.warnings.extend(samples.warnings);
+    record.options = options(environment.as_options());
+    record.warn(samples.warnings);
     Ok(Some(Collected {
         arrays,
         env_name: samples.env_id,
@@ -166,8 +169,7 @@ fn from_episodes(
 }
 
 fn mask_len(runner: &Runner) -> Option<usize> {
-    let index = runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask)?;
-    Some(runner.row_shape(index).iter().product())
+    Some(runner.row_shape(runner.mask_input()?).iter().product())
 }
 
 fn from_minari(job: &mut Job, settings: &Settings, id: &str) -> Result<Collected> {
@@ -180,7 +182,7 @@ fn from_minari(job: &mut Job, settings: &Settings, id: &str) -> Result<Collected
         "a dataset's observations are taken as they were saved; drop the wrappers, --env-header \
          and --env-kwargs"
     );
-    job.console.progress(&format!("reading {id}"));
+    progress::step(&format!("reading {id}"));
     let (python, timeout) = (settings.env.python.as_deref(), settings.env.timeout.as_secs_f64());
     let sampled = rldb_python::minari::observations(
         python,
@@ -209,7 +211,9 @@ fn statistics(key: &str, rows: &Tensor) -> ArrayStatistics {
     let (mut mean, mut std) = (vec![0.0; width], vec![0.0; width]);
     let (mut min, mut max) = (vec![f64::INFINITY; width], vec![f64::NEG_INFINITY; width]);
     for (value, at) in rows.iter_f64().zip((0..width).cycle()) {
-        (mean[at], min[at], max[at]) = (mean[at] + value, min[at].min(value), max[at].max(value));
+        mean[at] += value;
+        min[at] = min[at].min(value);
+        max[at] = max[at].max(value);
     }
     mean.iter_mut().for_each(|sum| *sum /= count);
     for (value, at) in rows.iter_f64().zip((0..width).cycle()) {

@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use rldb_console::OutputFile;
 use rldb_onnx::Port;
-use rldb_record::{Body, Inference, fill};
+use rldb_policy::describe_port;
+use rldb_record::{Body, Inference, WarningCode, fill};
 use rldb_tensor::{Tensor, all_finite};
 
-use crate::job::map_of;
-use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
-use crate::output::OutputFile;
-use crate::{Backends, Job, ModelOptions, inspect};
+use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
     pub model: String,
@@ -25,8 +24,8 @@ pub struct Settings {
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.backends.require_one()?;
-    let output = settings.output.clone().map(OutputFile::new).transpose()?;
-    let model = ModelFile::open_with_any_roles(job, &settings.model, &settings.model_options)?;
+    let output = settings.output.clone().map(OutputFile::named).transpose()?;
+    let model = job.open_model_with_any_roles(&settings.model, &settings.model_options)?;
     let observations = ObservationFile::read(job, &settings.observations, &model)?;
     if !observations.holds_calls() {
         model.check_roles()?;
@@ -39,7 +38,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             .try_for_each(|input| output.refuse_to_replace(input))?;
     }
     let plan = observations.plan(&model, settings.batch_size)?;
-    let Some(mut runner) = settings.backends.start(job, &model, &plan)?.pop() else {
+    let Some(mut runner) = job.start(&settings.backends, &model, &plan)?.pop() else {
         return Ok(());
     };
     let mut arrays: Vec<(String, Tensor)> = match observations.run(&mut runner, &model) {
@@ -54,12 +53,15 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     runner.warnings.extend(observations.warnings());
     for (key, values) in &arrays {
         if !all_finite(values.data_type(), values.bytes()) {
-            runner.warnings.push(format!(
+            runner.warnings.push(WarningCode::NonFiniteOutputs.with(format!(
                 "'{key}' holds NaN or infinity; check the observations and the weights"
-            ));
+            )));
         }
         if key.starts_with("masked_") {
-            runner.warnings.push(format!("'{key}' obeys action_masks; the plain actions do not"));
+            runner.warnings.push(
+                WarningCode::Observations
+                    .with(format!("'{key}' obeys action_masks; the plain actions do not")),
+            );
         }
     }
     if let Some(output) = &output {
@@ -68,7 +70,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             .write(&bytes.with_context(|| format!("cannot write {}", output.path().display()))?)?;
     }
     let describe = |(key, values): &(String, Tensor)| {
-        inspect::tensor(&Port::fixed(key, values.data_type(), values.shape()), None)
+        describe_port(&Port::fixed(key, values.data_type(), values.shape()), None)
     };
     let inference = fill!(Inference {
         observations: observations.path.display().to_string(),
@@ -76,10 +78,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         arrays: arrays.iter().map(describe).collect(),
         values: output
             .is_none()
-            .then(|| map_of(arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))))),
+            .then(|| arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))).collect()),
     });
-    let options = map_of([("batch_size".to_owned(), runner.batch_size.to_string())]);
-    job.emit(&runner.record(job, Body::Inference(inference.into()), options))
+    let options = [("batch_size".to_owned(), runner.batch_size.to_string())].into();
+    job.emit(&job.record_of(&runner, Body::Inference(inference.into()), options))
 }
 
 fn json_rows(tensor: &Tensor) -> Vec<Vec<Option<f64>>> {

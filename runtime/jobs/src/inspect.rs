@@ -1,15 +1,13 @@
 //! `rldb inspect`: what a model is, and which backends run it.
 
 use anyhow::{Result, bail};
-use rldb_onnx::signature::{Batch, Signature};
-use rldb_onnx::{Dim, Port, metadata, shape_text, summary};
-use rldb_record::{self as record, Body, fill};
+use rldb_onnx::signature::Batch;
+use rldb_onnx::{Dim, metadata, shape_text, summary};
+use rldb_policy::{Attempt, Graph, ModelFile, Plan, describe_tensors, is_lost};
+use rldb_record::{self as record, Body, Warning, WarningCode, fill};
 
 use crate::info::backend_status;
-use crate::model_file::{Graph, ModelFile, Plan};
-use crate::runner::Runner;
-use crate::selection::Attempt;
-use crate::{Backends, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions, Runner};
 
 pub fn run(
     job: &mut Job,
@@ -17,14 +15,17 @@ pub fn run(
     options: &ModelOptions,
     backends: &Backends,
 ) -> Result<()> {
-    let file = ModelFile::open(job, location, options)?;
+    let file = job.open_model(location, options)?;
     let mut warnings = file.warnings();
     let mut model = describe(&file, &mut warnings);
     let attempts = match file.prepare(&Plan::default()) {
-        Ok(prepared) => backends.attempt(job, &file, &prepared)?,
+        Ok(prepared) => job.attempt(backends, &file, &prepared)?,
         // A model with open axes can still be described.
         Err(error) if options.import.obs_shapes.is_empty() => {
-            warnings.push(format!("no backend was tried: {error:#}"));
+            warnings.push(
+                WarningCode::NotInspected
+                    .with(format!("no backend was tried: {}", job.explain(&error))),
+            );
             Vec::new()
         }
         Err(error) => return Err(error),
@@ -38,12 +39,10 @@ pub fn run(
         let (backend, obstacle) = match attempt {
             Attempt::Running(mut runner) => {
                 if file.graph().is_none() {
-                    add_signature(&mut model, &runner.signature);
+                    describe_tensors(&mut model, &runner.signature);
                 }
                 let obstacle = act_once(&mut runner).err();
-                if let Some(error) =
-                    obstacle.as_ref().filter(|error| error.is::<crate::worker::Lost>())
-                {
+                if let Some(error) = obstacle.as_ref().filter(|error| is_lost(error)) {
                     job.fail(error, Some(&runner.backend.id), None)?;
                 }
                 (runner.backend.id.clone(), obstacle)
@@ -54,7 +53,7 @@ pub fn run(
                 (backend, Some(error))
             }
         };
-        model.backends.push(backend_status(&backend, obstacle.as_ref()));
+        model.backends.push(backend_status(&backend, obstacle.map(|error| job.explain(&error))));
     }
     if model.inputs.is_empty() {
         let reasons = model
@@ -67,7 +66,7 @@ pub fn run(
         );
     }
     let mut record = job.record(Body::Model(model.into()));
-    record.warnings = warnings;
+    record.warn(warnings);
     job.emit(&record)
 }
 
@@ -77,7 +76,7 @@ fn act_once(runner: &mut Runner) -> Result<()> {
 }
 
 /// All that the file tells without a backend.
-pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::Model {
+pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<Warning>) -> record::Model {
     let mut described =
         fill!(record::Model { path: file.id.path.clone(), size_bytes: file.id.size_bytes });
     described.algo = file.metadata(metadata::ALGO).map(String::from);
@@ -86,7 +85,7 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
     let Some(Graph { model, signature }) = file.graph() else { return described };
     let proto = model.proto();
     let producer = format!("{} {}", proto.producer_name, proto.producer_version);
-    add_signature(&mut described, signature);
+    describe_tensors(&mut described, signature);
     described.parameters = Some(summary::parameters(model));
     described.opset = Some(model.opset());
     described.producer = Some(producer.trim().to_owned()).filter(|producer| !producer.is_empty());
@@ -94,18 +93,23 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<String>) -> record::
     described.sampling_operators = summary::sampling_operators(model);
     described.samples = Some(!described.sampling_operators.is_empty());
     described.metadata =
-        crate::job::map_of(proto.metadata_props.iter().map(|e| (e.key.clone(), e.value.clone())));
+        proto.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect();
     if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {
         match summary::multiply_adds(&graph) {
             Ok(count) => {
                 described.multiply_adds =
                     Some(count / signature.batch.only_size().unwrap_or(1) as u64)
             }
-            Err(gap) => warnings.push(format!("multiply-adds could not be counted past {gap}")),
+            Err(gap) => warnings.push(
+                WarningCode::NotInspected
+                    .with(format!("multiply-adds could not be counted past {gap}")),
+            ),
         }
         if signature.batch == Batch::Dynamic {
             let in_pairs = file.prepare(&Plan { batch_size: Some(2), ..Plan::default() });
-            warnings.extend(in_pairs.err().map(|error| format!("{error:#}")));
+            warnings.extend(
+                in_pairs.err().map(|error| WarningCode::GuessedBatch.with(format!("{error:#}"))),
+            );
         }
     }
     described
@@ -125,36 +129,4 @@ pub(crate) fn fix_batch(model: &mut record::Model, size: usize) {
         let dims = shape.iter().map(|length| length.map_or(Dim::Open(String::new()), Dim::Fixed));
         tensor.shape_text = Some(shape_text(&dims.collect::<Vec<_>>()));
     }
-}
-
-fn add_signature(model: &mut record::Model, signature: &Signature) {
-    let inputs = signature.inputs.iter().map(|input| {
-        let mut tensor = tensor(&input.port, Some(input.role.name()));
-        tensor.batch_axis = input.batch_axis;
-        tensor.fed_from = input.role.fed_from().map(String::from);
-        tensor
-    });
-    let outputs = signature.outputs.iter().map(|output| {
-        let mut tensor = tensor(&output.port, Some(output.role.name()));
-        tensor.action_part = signature.action_part(output);
-        tensor.holds_scores = output.is_scores_in_place_of_action().then_some(true);
-        tensor
-    });
-    let batch = match signature.batch {
-        Batch::Dynamic => "dynamic",
-        Batch::Fixed(_) => "fixed",
-        Batch::Absent => "absent",
-    };
-    (model.inputs, model.outputs, model.batch) =
-        (inputs.collect(), outputs.collect(), Some(batch.to_owned()));
-}
-
-pub(crate) fn tensor(port: &Port, role: Option<&str>) -> record::Tensor {
-    fill!(record::Tensor {
-        name: port.name.clone(),
-        dtype: port.data_type.to_string(),
-        shape: port.shape.as_ref().map(|dims| dims.iter().map(Dim::fixed).collect()),
-        shape_text: port.shape.as_deref().map(shape_text),
-        role: role.map(String::from),
-    })
 }

@@ -1,16 +1,16 @@
 //! What every command shares: where its records go, what they say of their origin, and how it ends.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Error, Result};
+use rldb_output::Output;
 use rldb_platform::{Machine, exit_if_nvml_is_stuck, override_warnings};
-use rldb_record::{Backend, Body, Failure, ModelId, Platform, Record, fill};
-
-use crate::interrupt;
-use crate::output::{Console, Output};
+use rldb_policy::Policy;
+use rldb_record::{
+    Backend, Body, ErrorCode, Failure, ModelId, Platform, Record, Warning, WarningCode, fill,
+};
 
 /// The exit status. A worse one replaces a better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,45 +20,40 @@ pub enum Status {
     Error = 2,
 }
 
+/// For a code, the program's flags that the user can try.
+pub struct Hints {
+    pub for_error: Box<dyn Fn(ErrorCode) -> Option<String>>,
+    pub for_warning: Box<dyn Fn(WarningCode) -> Option<String>>,
+}
+
 pub struct Job {
-    pub(crate) console: Console,
     pub(crate) machine: Machine,
-    pub(crate) output: Output,
+    pub output: Output,
+    hints: Hints,
     arguments: Vec<String>,
     status: Status,
     /// What an error that ends the command is about.
-    pub(crate) model: Option<ModelId>,
+    pub model: Option<ModelId>,
 }
 
 impl Job {
-    /// Runs one command. An error from `work` becomes an `error` record. A signal ends the
-    /// process, with its children, once the finished records are saved.
-    pub fn run(arguments: Vec<String>, work: impl FnOnce(&mut Job) -> Result<()>) -> Status {
-        let mut job = Job {
-            console: Console::default(),
-            machine: Machine::detect(),
-            output: Output::new(),
-            arguments,
-            status: Status::Done,
-            model: None,
-        };
-        let mut output = job.output.clone();
-        interrupt::watch(Box::new(move |stdout_has_room| {
-            if !stdout_has_room {
-                output.close_stdout();
-            }
-            output.finish(&mut Console::default());
-        }));
-        if let Err(error) = work(&mut job).or_else(|error| job.fail(&error, None, None)) {
-            job.console.error(&format!("{error:#}"));
-            job.status = Status::Error;
+    pub fn new(arguments: Vec<String>, hints: Hints) -> Job {
+        let machine = Machine::detect();
+        Job { machine, output: Output::open(), hints, arguments, status: Status::Done, model: None }
+    }
+
+    /// Runs one command. An error from `work` becomes an `error` record.
+    pub fn run(mut self, work: impl FnOnce(&mut Job) -> Result<()>) -> Status {
+        if let Err(error) = work(&mut self).or_else(|error| self.fail(&error, None, None)) {
+            rldb_console::error(&self.explain(&error));
+            self.status = Status::Error;
         }
-        if !job.output.finish(&mut job.console) {
-            job.status = Status::Error;
+        if !self.output.finish() {
+            self.status = Status::Error;
         }
-        interrupt::stop_if_asked();
-        exit_if_nvml_is_stuck(job.status as i32);
-        job.status
+        // If the process is ending by a signal, this waits for that, so that no status is given.
+        rldb_console::atomically(|| exit_if_nvml_is_stuck(self.status as i32));
+        self.status
     }
 
     /// Also keeps the records in a file, or a report of them, by its extension.
@@ -81,42 +76,63 @@ impl Job {
         record
     }
 
+    /// A record of what this policy did, with its backend and its warnings.
+    pub fn record_of<H>(
+        &self,
+        policy: &Policy<H>,
+        body: Body,
+        options: BTreeMap<String, String>,
+    ) -> Record {
+        let mut record = self.record(body);
+        record.backend = Some(policy.backend.id.clone());
+        record.options = options;
+        record.warn(policy.warnings.clone());
+        record
+    }
+
+    /// An error as the user reads it: its causes, its remedy, and the flags to try.
+    pub fn explain(&self, error: &Error) -> String {
+        let error = rldb_worker::coded(error);
+        with_hint(&error.message, (self.hints.for_error)(error.code))
+    }
+
+    pub fn explain_warning(&self, warning: &Warning) -> String {
+        with_hint(&warning.message, (self.hints.for_warning)(warning.code))
+    }
+
+    /// The record as it is given out.
+    pub(crate) fn completed(&self, record: &Record) -> Record {
+        let mut completed = record.clone();
+        completed.warnings = record.coded_warnings().map(|it| self.explain_warning(&it)).collect();
+        if record.platform.is_some() {
+            completed.warn(override_warnings().into_iter().map(|it| WarningCode::Sensor.with(it)));
+        }
+        completed
+    }
+
     pub fn emit(&mut self, record: &Record) -> Result<()> {
         match &record.body {
             Body::Error(failure) => {
                 self.status = Status::Error;
-                self.console.error(&failure.message);
+                rldb_console::error(&failure.message);
             }
             Body::Verification(verification) if !verification.passed => self.fail_gate(),
             Body::Model(model) if model.passed == Some(false) => self.fail_gate(),
             _ => {}
         }
-        self.output.write(&with_overrides(record), &mut self.console)
+        self.output.write(&self.completed(record))
     }
 
     /// What to emit if an error or a signal ends the work before this is called again.
     pub(crate) fn keep_if_cut_short(&mut self, records: &[Record]) {
-        let records = records.iter().map(|record| with_overrides(record).into_owned());
-        self.output.keep_if_cut_short(records.collect());
+        let records = records.iter().map(|record| self.completed(record)).collect();
+        self.output.keep_if_cut_short(records);
     }
 
     /// A terminal gets `line` at once, since a stream has no end at which to make a table.
     pub fn emit_live(&mut self, record: &Record, line: &dyn Fn() -> String) -> Result<()> {
-        self.output.show_next_as(&|| line().replace(char::is_control, " "));
+        self.output.show_next_as(&|| rldb_console::printable(&line()));
         self.emit(record)
-    }
-
-    /// Whether more records would go nowhere.
-    pub fn is_unread(&self) -> bool {
-        self.output.is_unread()
-    }
-
-    pub fn progress(&mut self, text: &str) {
-        self.console.progress(text);
-    }
-
-    pub fn warn(&mut self, text: &str) {
-        self.console.warn(text);
     }
 
     pub fn fail_gate(&mut self) {
@@ -126,7 +142,7 @@ impl Job {
     /// Says what a record holds too, unless a table on the terminal is about to show it.
     pub(crate) fn tell(&mut self, label: &str, text: &str) {
         if !self.output.ends_in_table() {
-            self.console.line(label, text);
+            rldb_console::say(label, text);
         }
     }
 
@@ -138,35 +154,26 @@ impl Job {
         batch_size: Option<usize>,
     ) -> Result<()> {
         let model = self.model.as_ref().map(|model| model.path.as_str());
+        let cause = self.explain(error);
         let message = match (model, backend) {
-            (Some(model), Some(backend)) => format!("{model} on {}: {error:#}", backend.name),
-            (Some(model), None) => format!("{model}: {error:#}"),
-            (None, _) => format!("{error:#}"),
+            (Some(model), Some(backend)) => format!("{model} on {}: {cause}", backend.name),
+            (Some(model), None) => format!("{model}: {cause}"),
+            (None, _) => cause,
         };
+        let code = Some(rldb_worker::coded(error).code);
         let tried = self.arguments.first().cloned();
         let mut record =
-            self.record(Body::Error(fill!(Failure { message, tried, batch_size }).into()));
+            self.record(Body::Error(fill!(Failure { message, code, tried, batch_size }).into()));
         record.backend = backend.cloned();
         self.emit(&record)
     }
 }
 
-fn with_overrides(record: &Record) -> Cow<'_, Record> {
-    let mut record = Cow::Borrowed(record);
-    for warning in if record.platform.is_some() { override_warnings() } else { Vec::new() } {
-        record.to_mut().warnings.push(warning);
-    }
-    record
+fn with_hint(message: &str, hint: Option<String>) -> String {
+    hint.map_or(message.to_owned(), |hint| format!("{message} ({hint})"))
 }
 
 /// A record's `options`, less those that have no value.
-pub(crate) fn options(all: Vec<(&str, Option<String>)>) -> BTreeMap<String, String> {
-    map_of(all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))))
-}
-
-/// `collect` would sort first, which adds 5 KB of code for each place that uses it.
-pub(crate) fn map_of<V>(pairs: impl IntoIterator<Item = (String, V)>) -> BTreeMap<String, V> {
-    let mut map = BTreeMap::new();
-    map.extend(pairs);
-    map
+pub fn options(all: Vec<(&str, Option<String>)>) -> BTreeMap<String, String> {
+    all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

@@ -1,6 +1,6 @@
 //! The machine, as every record describes it.
 
-use rldb_platform::{Machine, Source};
+use rldb_platform::{Machine, MonitorSource};
 use rldb_record::{Gpu, Platform, fill};
 
 pub fn describe(machine: Machine) -> Platform {
@@ -8,7 +8,11 @@ pub fn describe(machine: Machine) -> Platform {
     let jetson = machine.jetson.unwrap_or_default();
     let gpus = machine.nvidia_gpus.iter().cloned().enumerate();
     let gpus: Vec<Gpu> = gpus.map(|(index, name)| fill!(Gpu { index, name })).collect();
-    let source = if machine.source == Source::Tegrastats { Source::Jetson } else { machine.source };
+    let source = if machine.source == MonitorSource::Tegrastats {
+        MonitorSource::Jetson
+    } else {
+        machine.source
+    };
     fill!(Platform {
         os: std::env::consts::OS.to_owned(),
         arch: std::env::consts::ARCH.to_owned(),

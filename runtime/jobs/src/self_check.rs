@@ -6,14 +6,11 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 use rldb_measure::argmax_rows;
 use rldb_measure::judge::is_constant;
-use rldb_onnx::frozen_state::{frozen_layer, layers_with_constant_state};
 use rldb_onnx::signature::{Input, InputRole, OutputRole};
+use rldb_policy::{ModelFile, Rows, is_lost};
 use rldb_tensor::{DataType, Tensor};
 
-use crate::model_file::{Graph, ModelFile, Plan};
-use crate::rows::Rows;
-use crate::runner::Runner;
-use crate::worker::Lost;
+use crate::Runner;
 
 /// Nearly every policy answers this many rows of plain noise differently.
 const FIRST_TRIES: usize = 4;
@@ -35,26 +32,7 @@ pub fn faults(runner: &mut Runner, model: &ModelFile, has_varied: bool) -> Resul
     // A server's model is not ours to try with wild values: it may be driving something.
     let ignores = !is_cleared && model.server().is_none() && ignores_observation(runner)?;
     let ignoring = ignores.then(|| IGNORES_OBSERVATION.to_owned());
-    Ok(frozen_state(model, &runner.plan).into_iter().chain(ignoring).collect())
-}
-
-/// A clause about a recurrent layer that has no memory, for the shapes of `plan`.
-pub fn frozen_state(model: &ModelFile, plan: &Plan) -> Option<String> {
-    let Graph { model: whole, signature } = model.graph()?;
-    if layers_with_constant_state(whole, signature).is_empty() {
-        return None;
-    }
-    let single = Plan { row_shapes: plan.row_shapes.clone(), ..Plan::default() };
-    let prepared = model.prepare(&single).ok()?.graph?;
-    let layer = frozen_layer(&prepared, signature)?;
-    // A graph that is nothing but the layer is a test of that operator.
-    (prepared.graph().nodes.len() > 1).then(|| {
-        format!(
-            "its {} '{}' takes one step from a constant state, so it has no memory; export it \
-             again with the state as inputs and outputs",
-            layer.op_type, layer.name
-        )
-    })
+    Ok(model.frozen_state(&runner.plan).into_iter().chain(ignoring).collect())
 }
 
 fn ignores_observation(runner: &mut Runner) -> Result<bool> {
@@ -81,7 +59,7 @@ fn ignores_observation(runner: &mut Runner) -> Result<bool> {
         let starts: Vec<bool> = (0..tries * steps).map(|row| row % steps == 0).collect();
         let outputs = match runner.act_on_rows(&rows, &starts, true) {
             Ok(outputs) => outputs,
-            Err(error) if error.is::<Lost>() => return Err(error),
+            Err(error) if is_lost(&error) => return Err(error),
             // A model that refuses some values has looked at them.
             Err(_) => return Ok(false),
         };

@@ -5,18 +5,19 @@ use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rldb_console::WholeFile;
+use rldb_console::{OutputFile, make_folder, progress};
 use rldb_env::Spec;
-use rldb_env::gymnasium::Render;
-use rldb_measure::rollout::{Keep, Played, Schedule};
-use rldb_record::{Body, Episode, Record, Trace, fill};
+use rldb_measure::rollout::{EpisodeResult, Keep, Schedule};
+use rldb_output::report;
+use rldb_python::gymnasium::Render;
+use rldb_record::{Body, Episode, Record, Trace, Warning, WarningCode, fill};
+use rldb_worker::Simulator;
 
-use crate::Job;
 use crate::agent::{Agent, AgentOptions};
-use crate::closed_loop::{Crew, Goal};
+use crate::closed_loop::{Goal, Rollouts};
 use crate::evaluate::describe;
 use crate::job::options;
-use crate::output::{make_folder, ours, progress, report};
+use crate::{Job, ours};
 
 const MAX_VIDEOS: u64 = 10_000;
 
@@ -41,28 +42,29 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         "one run records at most {MAX_VIDEOS} episodes; lower --n-episodes, and go on with --seed"
     );
     let agent = Agent::open(job, &settings.agent)?;
-    let Some(player) = agent.players().pop() else { return Ok(()) };
-    let mut world = agent.world.clone().alone();
-    let is_built_in = world.setup.is_built_in();
+    let Some(actor) = agent.actors().pop() else { return Ok(()) };
+    let mut environment = agent.environment.clone().alone();
+    let is_drawable = environment.setup.traits().is_drawable;
     let mut warnings = Vec::new();
-    let painter = painter(settings, is_built_in, &mut warnings)?;
-    world.setup.gymnasium.render = match settings.videos {
-        _ if is_built_in || !warnings.is_empty() => Render::None,
-        Some(_) => Render::Frames,
-        None => Render::Window,
-    };
-    let crew = Crew::start(job, &world, player, 1)?;
-    let (env_id, spec, first_seed) = (crew.env_id.clone(), crew.spec.clone(), settings.seed);
+    let painter = painter(settings, is_drawable, &mut warnings)?;
+    if let Simulator::Gymnasium(request) = &mut environment.setup.simulator
+        && warnings.is_empty()
+    {
+        request.render = if settings.videos.is_some() { Render::Frames } else { Render::Window };
+    }
+    let rollouts = Rollouts::start(&environment, actor, 1)?;
+    let (env_id, spec, first_seed) =
+        (rollouts.env_id.clone(), rollouts.spec.clone(), settings.seed);
     let videos =
         settings.videos.as_ref().map(|videos| videos.paths(&env_id, settings)).transpose()?;
     let videos = videos.unwrap_or_default();
     let schedule = Schedule {
         first_seed,
-        keep: if is_built_in { Keep::Trace } else { Keep::Nothing },
-        videos: if is_built_in { Vec::new() } else { videos.clone() },
+        keep: if is_drawable { Keep::Trace } else { Keep::Nothing },
+        videos: if is_drawable { Vec::new() } else { videos.clone() },
         ..Schedule::default()
     };
-    let mut show = |job: &mut Job, played: &mut Played| {
+    let show = |played: &mut EpisodeResult| {
         if played.is_broken {
             return Ok(());
         }
@@ -74,40 +76,44 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             length: played.length,
             success: played.success,
             video: video.map(|path| path.display().to_string()),
-            trace: is_built_in.then(|| trace(
+            trace: is_drawable.then(|| trace(
                 &std::mem::take(&mut played.kept),
                 played.length,
                 &spec
             )),
         });
-        let mut record = player.record(job, Body::Episode(episode.into()));
+        let mut record = actor.record(job, Body::Episode(episode.into()));
         let seed = first_seed.wrapping_add(played.index);
-        (record.seed, record.warnings) = (Some(seed), Vec::new());
+        record.seed = Some(seed);
+        // The evaluation that follows the episodes has the warnings.
+        record.warnings.clear();
+        record.warning_codes.clear();
         progress::clear();
         painter.as_ref().map(|program| paint(program, &record, video)).transpose()?;
         // An animation ends with its score, and a terminal gets a table of the videos.
         let is_told = if video.is_some() { stdout().is_terminal() } else { painter.is_some() };
         if !is_told {
             let score = format!("return {:.2} in {} steps", played.reward, played.length);
-            job.console.line(&format!("episode {} (seed {seed})", played.index), &score);
+            rldb_console::say(&format!("episode {} (seed {seed})", played.index), &score);
         }
         job.emit(&record)
     };
     let goal = Goal::episodes(settings.n_episodes);
-    let outcome = crew.play_watching(job, &env_id, schedule, goal, &mut show)?;
+    let outcome = rollouts.play_watching(&env_id, schedule, goal, show)?;
     outcome.check_sound(first_seed)?;
-    let evaluation = describe(&outcome, first_seed, (&world, player), [env_id, spec.id]);
-    let mut record = player.record(job, Body::Evaluation(evaluation.into()));
-    (record.seed, record.options) = (Some(first_seed), options(settings.agent.as_options(&world)));
-    record.warnings.extend([outcome.warnings, warnings].concat());
+    let evaluation = describe(&outcome, first_seed, (&environment, actor), [env_id, spec.id]);
+    let mut record = actor.record(job, Body::Evaluation(evaluation.into()));
+    record.seed = Some(first_seed);
+    record.options = options(settings.agent.as_options(&environment));
+    record.warn([outcome.warnings, warnings].concat());
     job.emit(&record)
 }
 
 /// The program that draws a built-in environment. A warning means that nothing can be shown.
 fn painter(
     settings: &Settings,
-    is_built_in: bool,
-    warnings: &mut Vec<String>,
+    is_drawable: bool,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<PathBuf>> {
     let has_display = ["DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"]
         .iter()
@@ -115,25 +121,27 @@ fn painter(
     let lacking = match &settings.videos {
         Some(Videos { suffix, .. }) => {
             ensure!(
-                !is_built_in || suffix == "gif",
+                !is_drawable || suffix == "gif",
                 "a built-in environment is saved as GIF; drop --format"
             );
             None
         }
-        None if is_built_in => (!stderr().is_terminal()).then_some("terminal"),
+        None if is_drawable => (!stderr().is_terminal()).then_some("terminal"),
         None => (!has_display).then_some("display"),
     };
     warnings.extend(lacking.map(|lacking| {
-        format!("there is no {lacking}, so the episodes were not shown; `rldb record` saves them")
+        WarningCode::Environment.with(format!(
+            "there is no {lacking}, so the episodes were not shown; `rldb record` saves them"
+        ))
     }));
     let find = || {
         report::find().with_context(|| format!("{}, and it draws the episodes", report::MISSING))
     };
-    (is_built_in && lacking.is_none()).then(find).transpose()
+    (is_drawable && lacking.is_none()).then(find).transpose()
 }
 
 fn paint(program: &Path, episode: &Record, video: Option<&Path>) -> Result<()> {
-    let line = serde_json::to_vec(episode)?;
+    let line = rldb_output::line_of(episode)?;
     match video {
         Some(_) => report::run(program, &line, video),
         None => report::animate(program, &line),
@@ -147,7 +155,7 @@ impl Videos {
         let seeds = (0..settings.n_episodes).map(|index| settings.seed.wrapping_add(index));
         let path_of = |seed| {
             let path = self.folder.join(format!("{name}-seed-{seed}.{}", self.suffix));
-            let file = WholeFile::unnamed(path.clone(), ours::is_video, "give another --out");
+            let file = OutputFile::untried(path.clone(), ours::is_video, "give another --out");
             file.check_replaceable().map(|()| path)
         };
         seeds.map(path_of).collect()

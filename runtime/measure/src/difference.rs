@@ -4,7 +4,6 @@ use rldb_record::{Check, fill};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::moments::sort;
-use crate::rollout::best_of;
 
 const USUAL_ABSOLUTE: f64 = 1e-4;
 /// float32 has seven digits, and a network's sums lose one or two of them.
@@ -118,6 +117,13 @@ pub fn compare(
 /// The index of each row's first maximum, or NaN for a row that holds one.
 pub fn argmax_rows(scores: &Tensor, rows: usize) -> Vec<f64> {
     scores.to_f64().chunks((scores.len() / rows.max(1)).max(1)).map(best_of).collect()
+}
+
+/// The index of the first maximum, or NaN if the scores hold one.
+pub(crate) fn best_of(scores: &[f64]) -> f64 {
+    let best =
+        (0..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
+    if scores.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }
 }
 
 #[cfg(test)]

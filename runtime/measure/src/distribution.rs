@@ -23,9 +23,8 @@ enum Samples {
 
 impl Default for Distribution {
     fn default() -> Distribution {
-        let samples = Samples::Kept(Vec::new());
         Distribution {
-            samples,
+            samples: Samples::Kept(Vec::new()),
             count: 0,
             sum_ns: 0,
             sum_of_squares: 0,
@@ -40,7 +39,8 @@ impl Distribution {
         self.count += 1;
         self.sum_ns += u128::from(ns);
         self.sum_of_squares += u128::from(ns).pow(2);
-        (self.min_ns, self.max_ns) = (self.min_ns.min(ns), self.max_ns.max(ns));
+        self.min_ns = self.min_ns.min(ns);
+        self.max_ns = self.max_ns.max(ns);
         let count = |histogram: &mut Histogram<u64>, ns| {
             histogram.record(ns).expect("the histogram grows to fit any time");
         };
@@ -64,10 +64,9 @@ impl Distribution {
     fn buckets(&self) -> Vec<(u64, u64)> {
         match &self.samples {
             Samples::Kept(kept) => {
-                // A float holds up to 104 days of nanoseconds exactly.
-                let mut times: Vec<f64> = kept.iter().map(|&ns| ns as f64).collect();
-                crate::moments::sort(&mut times);
-                times.into_iter().map(|ns| (ns as u64, 1)).collect()
+                let mut times = kept.clone();
+                times.sort_unstable();
+                times.into_iter().map(|ns| (ns, 1)).collect()
             }
             Samples::Counted(histogram) => (histogram.iter_recorded())
                 .map(|bucket| {

@@ -4,7 +4,7 @@
 pub const ROUNDS: u64 = 10;
 
 /// A number of runs and a time. As a goal, both are minimums.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Length {
     pub runs: u64,
     pub ns: u64,

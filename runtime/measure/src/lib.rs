@@ -12,10 +12,10 @@ mod length;
 mod loops;
 pub mod moments;
 pub mod returns;
-mod rig;
 pub mod rollout;
 mod rounds;
-mod warning;
+mod timed_policy;
+pub mod warning;
 
 pub use clock::{Clock, Monotonic, clock_overhead_ns};
 pub use deadlines::Deadlines;
@@ -23,9 +23,9 @@ pub use difference::{Tolerance, argmax_rows, compare};
 pub use distribution::Distribution;
 pub use length::{Length, ROUNDS};
 pub use loops::{Actor, Pace, Tick, back_to_back, paced};
-pub use rig::{Feed, Rig, Warming};
+
 pub use rounds::Rounds;
-pub use warning::Warning;
+pub use timed_policy::{InputCycle, TimedPolicy, Warming};
 
 pub fn to_ms(ns: u64) -> f64 {
     ns as f64 / 1e6

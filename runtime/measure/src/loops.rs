@@ -1,6 +1,7 @@
 //! The timed loops. Neither allocates.
 
 use rldb_abi::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::{Clock, Length};
 
@@ -40,7 +41,7 @@ pub fn back_to_back(
     Ok(done)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
     pub rate_hz: f64,
     pub ticks: u64,
@@ -49,7 +50,7 @@ pub struct Pace {
     pub give_up_after_ns: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tick {
     pub lateness_ns: u64,
     pub compute_ns: u64,

@@ -1,6 +1,6 @@
 //! Means, deviations and Student's interval.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// Past this, Student's t has stopped changing in its fifth digit.
 const MAX_FREEDOM: usize = 100_000;
@@ -27,25 +27,8 @@ pub fn mean_interval(values: &[f64]) -> Option<[f64; 2]> {
 }
 
 fn student_975(freedom: usize) -> f64 {
-    let freedom = freedom.min(MAX_FREEDOM);
-    let (mut low, mut high) = (0.0, FRAC_PI_2);
-    for _ in 0..44 {
-        let angle = (low + high) / 2.0;
-        *(if central_chance(angle, freedom) < 0.95 { &mut low } else { &mut high }) = angle;
-    }
-    low.tan() * (freedom as f64).sqrt()
-}
-
-/// The chance of |t| below `tan(angle) * sqrt(freedom)`: Abramowitz and Stegun, 26.7.3 and 26.7.4.
-fn central_chance(angle: f64, freedom: usize) -> f64 {
-    let (sin, cos) = angle.sin_cos();
-    let is_odd = freedom % 2 == 1;
-    let (mut sum, mut term) = (0.0, if is_odd { cos } else { 1.0 });
-    for power in (freedom % 2..freedom - 1).step_by(2) {
-        sum += term;
-        term *= cos * cos * (power + 1) as f64 / (power + 2) as f64;
-    }
-    if is_odd { FRAC_2_PI * (angle + sin * sum) } else { sin * sum }
+    let t = StudentsT::new(0.0, 1.0, freedom.min(MAX_FREEDOM) as f64);
+    t.expect("there is at least one degree of freedom").inverse_cdf(0.975)
 }
 
 #[cfg(test)]

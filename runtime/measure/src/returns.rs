@@ -4,12 +4,16 @@ use rldb_record::{Evaluation, SeededReturn, fill};
 
 use crate::judge::count_failures;
 use crate::moments::{deviation, mean, mean_interval};
-use crate::rollout::Played;
+use crate::rollout::EpisodeResult;
 
 const WORST_SHOWN: usize = 5;
 
 /// `episodes` are in order, and at least one.
-pub fn summarise(episodes: &[Played], first_seed: u64, terminates_by_falling: bool) -> Evaluation {
+pub fn summarise(
+    episodes: &[EpisodeResult],
+    first_seed: u64,
+    terminates_by_falling: bool,
+) -> Evaluation {
     let returns: Vec<f64> = episodes.iter().map(|episode| episode.reward).collect();
     let lengths: Vec<u64> = episodes.iter().map(|episode| episode.length).collect();
     let mut ranked: Vec<(f64, u64)> = returns.iter().copied().zip(0..).collect();
@@ -43,8 +47,12 @@ mod tests {
 
     #[test]
     fn outliers_move_the_mean_and_not_the_interquartile_mean() {
-        let episode =
-            |(reward, success)| Played { reward, success, length: 2, ..Played::default() };
+        let episode = |(reward, success)| EpisodeResult {
+            reward,
+            success,
+            length: 2,
+            ..EpisodeResult::default()
+        };
         let all = [(4.0, Some(true)), (-100.0, Some(false)), (2.0, None), (6.0, Some(true))];
         let summary = summarise(&all.map(episode), 10, false);
         assert_eq!((summary.mean_reward, summary.interquartile_mean), (-22.0, Some(3.0)));

@@ -1,8 +1,7 @@
 //! The flags that several commands share.
 
-use anyhow::{Result, bail, ensure};
-use rldb_jobs::{Backends, Choice, ModelOptions};
-use rldb_local::Settings;
+use anyhow::Result;
+use rldb_policy::{BackendChoice, Backends, ModelOptions};
 
 /// Adds a server's flags to a command that the first macro declares. The command gets `guard`.
 macro_rules! server_command {
@@ -54,24 +53,35 @@ macro_rules! plain_command {
 
 pub(crate) use {plain_command, server_command};
 
-/// What the flags of `model_command` mean for a model that runs in this process.
-pub fn local_settings(backends: Backends, model: ModelOptions) -> Result<Settings> {
-    let mut backend = match &backends.choices[..] {
-        [Choice::Auto] => None,
-        [Choice::Named(name)] => Some(name.clone()),
-        _ => bail!("this command runs on one backend; name one with --backend"),
-    };
-    for name in backends.options.iter().filter_map(|option| option.backend.as_ref()) {
-        let chosen = backend.get_or_insert(name.clone());
-        let is_chosen = chosen == name || chosen.ends_with(&format!("librldb_{name}.so"));
-        ensure!(is_chosen, "an option is for {name}, and the backend is {chosen}; drop it");
+/// The one backend that runs a model in this process. An option that is addressed to a backend
+/// chooses it too.
+pub fn in_process(asked: &rldb_jobs::Backends) -> Result<Backends> {
+    asked.require_one()?;
+    let mut backends = asked.on(());
+    let addressed = asked.options.iter().find_map(|option| option.backend.clone());
+    if let ([choice @ BackendChoice::Auto], Some(name)) = (&mut backends.choices[..], addressed) {
+        *choice = BackendChoice::Named(name);
     }
-    Ok(Settings {
-        backend,
-        options: backends.options.into_iter().map(|own| (own.key, own.value)).collect(),
-        threads: backends.threads,
-        overrides: model.overrides,
-        obs_shapes: model.import.obs_shapes,
-        ..Settings::default()
-    })
+    Ok(backends)
+}
+
+/// Has an agent load its models as `backends` and `model` say.
+pub fn configure_agent(
+    options: &mut rldb_agent::Options,
+    backends: &Backends,
+    model: &ModelOptions,
+) {
+    if let [BackendChoice::Named(name)] = &backends.choices[..] {
+        options.backend = Some(name.clone());
+    }
+    let pairs = backends.options.iter().map(|option| (option.key.clone(), option.value.clone()));
+    options.backend_options = pairs.collect();
+    options.threads = backends.threads;
+    let overrides = model.overrides.clone();
+    options.input_name = overrides.input_name;
+    options.action_heads = overrides.action_outputs;
+    options.scores_outputs = overrides.scores_outputs;
+    options.episode_start_input = overrides.episode_start_input;
+    options.states = overrides.states;
+    options.obs_shapes = model.import.obs_shapes.clone();
 }

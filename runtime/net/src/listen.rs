@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use rldb_record::{Body, Listening, Record, fill};
 use rldb_wire::{Address, Protocol, Stream};
 
 use crate::guard::Guard;
@@ -102,7 +103,7 @@ impl Listener {
                         thread::Builder::new().spawn(move || (talk(protocol, stream), drop(seat)));
                 } else if !std::mem::replace(&mut has_warned, true) {
                     let warning = "clients are being turned away; raise --max-clients";
-                    warn(&format!("{}: {warning}", self.address));
+                    rldb_console::warn(&format!("{}: {warning}", self.address));
                 }
             }
         })?;
@@ -110,15 +111,10 @@ impl Listener {
     }
 }
 
-pub fn warn(text: &str) {
-    let _ = writeln!(stderr(), "warning: {}", text.replace(char::is_control, " "));
-}
-
 /// Says that a server is ready: a record of kind `listening` for scripts, and a line for people.
 fn announce(addresses: &[String]) {
-    let schema = rldb_record::SCHEMA;
-    let record =
-        serde_json::json!({ "schema": schema, "kind": "listening", "addresses": addresses });
+    let listening = fill!(Listening { addresses: addresses.to_vec() });
+    let record = serde_json::json!(Record::new(Body::Listening(listening.into())));
     // A server goes on when nobody reads its output.
     let _ = writeln!(stdout(), "{record}").and_then(|()| stdout().flush());
     let _ = writeln!(stderr(), "listening on {}", addresses.join(" and "));

@@ -7,12 +7,11 @@ mod folder_watch;
 mod guard;
 mod listen;
 mod serve;
-mod stop;
 mod trainer;
 
 use std::process::ExitCode;
 
-use rldb_commands::{program, values};
+use rldb_program::{program, values};
 
 program! {
     /// Serve reinforcement-learning policies, and link agents to their trainer.

@@ -27,7 +27,9 @@ pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {
         .status();
     let python = python.display();
     let status = status.with_context(|| {
-        format!("{python} does not start (run `rldb install torch`, or give --python)")
+        crate::Refusal::Interpreter(format!(
+            "{python} does not start (run `rldb install torch`, or name another Python)"
+        ))
     })?;
     if let Ok(message) = std::fs::read_to_string(folder.join("error.txt")) {
         bail!(message);

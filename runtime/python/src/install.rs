@@ -17,7 +17,7 @@ const NO_WRITING: &str = "a folder cannot be written to; set RLDB_HOME to one th
 const NO_NETWORK: &str = "the package index cannot be reached; check the network, or name a mirror \
     in PIP_INDEX_URL, or a folder of wheels in PIP_FIND_LINKS with PIP_NO_INDEX=1";
 const NO_WHEEL: &str = "the index has no version for this Python and machine; delete the \
-    environment, and name another Python with --python";
+    environment, and name another Python";
 /// What Python and pip say, and what it means. Each cause can lead to the later ones.
 const SYMPTOMS: &[(&str, &str)] = &[
     ("No space left on device", NO_ROOM),
@@ -65,8 +65,8 @@ fn has_pip(python: &Path) -> bool {
 fn make_environment(venv: &Path, python: &Path) -> Result<()> {
     let is_new = !venv.exists();
     let remedy = if is_new {
-        "install Python 3 with its venv module (Debian's python3-venv) or name another with \
-         --python, and check that the disk has room"
+        "install Python 3 with its venv module (Debian's python3-venv) or name another \
+         Python, and check that the disk has room"
     } else {
         "the environment there is broken; delete it, and install again"
     };
@@ -129,7 +129,9 @@ fn run(command: &mut Command, remedy: &str) -> Result<()> {
     let program = command.get_program().display().to_string();
     let mut child = match command.stdout(std::io::stderr()).stderr(Stdio::piped()).spawn() {
         Ok(child) => child,
-        Err(error) => bail!("{program} does not start ({error}); {remedy}"),
+        Err(error) => bail!(crate::Refusal::Interpreter(format!(
+            "{program} does not start ({error}); {remedy}"
+        ))),
     };
     let mut said = BufReader::new(child.stderr.take().expect("it is piped"));
     let (mut line, mut earliest) = (Vec::new(), SYMPTOMS.len());
@@ -143,6 +145,7 @@ fn run(command: &mut Command, remedy: &str) -> Result<()> {
     let status = child.wait()?;
     match SYMPTOMS.get(earliest) {
         _ if status.success() => Ok(()),
+        Some(&(_, NO_WHEEL)) => bail!(crate::Refusal::Interpreter(NO_WHEEL.to_owned())),
         Some((_, cause)) => bail!(*cause),
         None => bail!("{program} ended with {status}; {remedy}"),
     }

@@ -1,20 +1,24 @@
-//! The optional Python companion: its private virtual environment, and starting it.
+//! All that runs in Python: the private virtual environment, the PyTorch companion, and the bridge
+//! to Gymnasium.
 //!
 //! Internal to rldb.
 
 mod companion;
 mod export;
 mod extras;
+pub mod gymnasium;
 pub mod hub;
 mod install;
 mod interpreter;
 pub mod minari;
+mod refusal;
 mod session;
 mod transformer;
 mod venv;
 
 pub use export::{Exported, TorchExport, export};
 pub use install::{Installed, install};
-pub use interpreter::choose as choose_interpreter;
+pub use interpreter::installed_versions;
+pub use refusal::Refusal;
 pub use session::{Service, Session};
 pub use transformer::Transformer;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::interpreter;
+use crate::{Refusal, interpreter};
 
 const SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rldb_gym"));
 
@@ -64,7 +64,10 @@ impl Session {
                 Some(package) => format!("run `rldb install {package}`"),
                 None => "install Python 3".to_owned(),
             };
-            format!("{} does not start ({remedy}, or give --python)", python.display())
+            Refusal::Interpreter(format!(
+                "{} does not start ({remedy}, or name another Python)",
+                python.display()
+            ))
         })?;
         let limit = Duration::try_from_secs_f64(timeout_s).ok().filter(|limit| !limit.is_zero());
         let mut session = Session {
@@ -114,12 +117,15 @@ impl Session {
         let (subject, python) = (self.subject, self.python.display());
         match (kind, status) {
             (Ok(FAILURE), _) => Err(anyhow!(String::from_utf8_lossy(&self.buffer).into_owned())),
-            (Ok(_), _) => bail!("{python} did not answer as Python does; check --python"),
-            (Err(error), _) if error.kind() == ErrorKind::WouldBlock => bail!(
-                "{subject} gave no answer in {} s, and was stopped; if it is only slow, raise \
-                 --timeout",
-                self.limit.unwrap_or_default().as_secs_f64()
-            ),
+            (Ok(_), _) => bail!(Refusal::Interpreter(format!(
+                "{python} did not answer as Python does; name another"
+            ))),
+            (Err(error), _) if error.kind() == ErrorKind::WouldBlock => {
+                bail!(Refusal::Timeout(format!(
+                    "{subject} gave no answer in {} s, and was stopped; if it is only slow, allow it longer",
+                    self.limit.unwrap_or_default().as_secs_f64()
+                )))
+            }
             (Err(_), Some(status)) => bail!("{subject} died: {python} ended with {status}"),
             (Err(error), None) => bail!("{subject} broke its connection to rldb: {error}"),
         }

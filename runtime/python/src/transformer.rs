@@ -29,7 +29,7 @@ impl Transformer {
         target_return: f64,
         count: usize,
     ) -> Result<Transformer> {
-        ensure!(target_return.is_finite(), "--target-return must be a finite number");
+        ensure!(target_return.is_finite(), "the target return must be a finite number");
         let mut session = Session::start(&D3RLPY, python, timeout_s)?;
         let answer = session.call_json(&json!([utf8(path)?, target_return, count]))?;
         let size = |value: &Value| value.as_u64().map(|size| size as usize);

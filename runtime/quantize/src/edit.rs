@@ -9,6 +9,7 @@ use rldb_onnx::build::{self, Value};
 use rldb_onnx::proto::{Graph, Node, TensorProto};
 use rldb_tensor::Tensor;
 
+#[derive(Default)]
 pub(crate) struct Editor {
     pub nodes: Vec<Node>,
     constants: Vec<TensorProto>,
@@ -27,12 +28,10 @@ impl Editor {
         for graph in nodes.iter().flat_map(|node| node.subgraphs()).chain([graph]) {
             let ports = graph.inputs.iter().map(|input| &input.name);
             let stored = graph.initializers.iter().map(|tensor| &tensor.name);
-            for name in ports.chain(stored).chain(graph.nodes.iter().flat_map(|n| &n.outputs)) {
-                taken.insert(name.clone());
-            }
+            let computed = graph.nodes.iter().flat_map(|node| &node.outputs);
+            taken.extend(ports.chain(stored).chain(computed).cloned());
         }
-        let (nodes, constants, stored, shared) = Default::default();
-        Editor { nodes, constants, stored, taken, count: 0, shared }
+        Editor { taken, ..Editor::default() }
     }
 
     pub fn fresh_name(&mut self) -> String {
@@ -118,7 +117,7 @@ fn key_of(tensor: &Tensor) -> String {
     fingerprint(tensor.data_type().name(), tensor.shape(), tensor.bytes())
 }
 
-/// Equal things have equal ones, and others almost never.
+/// A key that is the same for equal tensors, and almost never the same for others.
 pub(crate) fn fingerprint(kind: &str, sizes: &[usize], bytes: &[u8]) -> String {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);

@@ -1,9 +1,9 @@
 //! How far a narrowed layer is from its source.
 
 use anyhow::Result;
-use rldb_rounding::{TOP_LEVEL, dot};
 use rldb_tensor::{DataType, Tensor};
 
+use crate::rounding::{TOP_LEVEL, dot};
 use crate::{Calibrated, Mode, Precision, Ranges, floats};
 
 /// Sums of squares.

@@ -13,11 +13,11 @@ pub fn with_float_weights(model: &Model) -> Result<Vec<u8>> {
     let mut proto = model.proto().clone();
     let mut editor = Editor::new(&proto.graph);
     let weights = &model.graph().initializers;
-    let places = places(&mut weights.iter().map(|tensor| tensor.name.as_str()));
+    let places = places(weights.iter().map(|tensor| tensor.name.as_str()));
     let weight = |name: &str| weights[*places.get(name)?].to_tensor().ok();
     for node in &proto.graph.nodes {
         let mut node = node.clone();
-        if let Some((levels, scales)) = stored_levels(&weight, &node) {
+        if let Some((levels, scales)) = stored_levels(weight, &node) {
             let axis = node.int("axis").unwrap_or(1);
             let from_front = axis.rem_euclid(levels.shape().len().max(1) as i64) as usize;
             let run: usize = levels.shape().iter().skip(from_front + 1).product();
@@ -39,7 +39,7 @@ pub fn with_float_weights(model: &Model) -> Result<Vec<u8>> {
 }
 
 /// The levels and the scales of a symmetric `DequantizeLinear` of INT8 weights.
-fn stored_levels(weight: &dyn Fn(&str) -> Option<Tensor>, node: &Node) -> Option<(Tensor, Tensor)> {
+fn stored_levels(weight: impl Fn(&str) -> Option<Tensor>, node: &Node) -> Option<(Tensor, Tensor)> {
     let stored = |slot| weight(node.input(slot).filter(|_| node.op_type == "DequantizeLinear")?);
     let (levels, scales, zeros) = (stored(0)?, stored(1)?, stored(2)?);
     let is_plain = levels.data_type() == DataType::I8

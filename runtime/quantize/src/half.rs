@@ -6,11 +6,11 @@ use anyhow::Result;
 use rldb_onnx::build::{self, Value};
 use rldb_onnx::places;
 use rldb_onnx::proto::{ModelProto, Node};
-use rldb_rounding::peak;
 use rldb_tensor::DataType;
 
 use crate::edit::{Editor, is_among};
-use crate::source::Source;
+use crate::float_graph::FloatGraph;
+use crate::rounding::peak;
 use crate::{Narrowed, Network, Precision, floats};
 
 const LARGEST: f32 = 65504.0;
@@ -30,7 +30,8 @@ impl Network {
     /// As a backend's own FP16 flag would: with no word on how large the activations get.
     pub fn in_fp16(&self) -> Result<Narrowed> {
         let chosen: Vec<bool> = self.layers.iter().map(|layer| layer.obstacle.is_none()).collect();
-        let (mut proto, mut narrowed) = (self.source.model.proto().clone(), Narrowed::new(self));
+        let mut proto = self.source.model.proto().clone();
+        let mut narrowed = Narrowed::new(self);
         narrow(self, &[], &chosen, &mut proto, &mut narrowed)?;
         Ok(Narrowed { bytes: proto.to_bytes(), ..narrowed })
     }
@@ -46,7 +47,7 @@ pub(crate) fn narrow(
 ) -> Result<()> {
     let source = &network.source;
     let mut writer = Writer { editor: Editor::new(&proto.graph), source, halves: HashMap::new() };
-    let places = places(&mut peaks.iter().map(|(name, _)| name.as_str()));
+    let places = places(peaks.iter().map(|(name, _)| name.as_str()));
     // The values that a constant out of range has gone into since the last layer.
     let mut suspects = HashSet::new();
     for (at, node) in source.nodes().iter().enumerate() {
@@ -105,7 +106,7 @@ fn lacks_initial_state(node: &Node) -> bool {
     }
 }
 
-fn constant_out_of_range(source: &Source, node: &Node, is_layer: bool) -> Option<String> {
+fn constant_out_of_range(source: &FloatGraph, node: &Node, is_layer: bool) -> Option<String> {
     if let Some(epsilon) = node.float("epsilon").filter(|&e| e > 0.0 && e < SMALLEST) {
         return Some(format!("its epsilon of {epsilon:.1e} would underflow"));
     }
@@ -160,7 +161,7 @@ fn to(data_type: DataType) -> [(&'static str, Value); 1] {
 
 struct Writer<'a> {
     editor: Editor,
-    source: &'a Source,
+    source: &'a FloatGraph,
     /// The values that are computed in FP16, and where the nodes are that widen them again.
     halves: HashMap<String, usize>,
 }
@@ -180,7 +181,9 @@ impl Writer<'_> {
 
     /// Each result is also cast back under its old name. The casts that nothing reads are pruned.
     fn in_fp16(&mut self, node: &Node) -> Result<()> {
-        let (mut node, source, mut casts) = (node.clone(), self.source, Vec::new());
+        let mut node = node.clone();
+        let source = self.source;
+        let mut casts = Vec::new();
         for input in node.inputs.iter_mut().filter(|value| source.is_fp32(value)) {
             *input = self.narrow(input)?;
         }

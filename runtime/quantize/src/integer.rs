@@ -27,8 +27,8 @@ pub(crate) fn narrow(
     upgrade(proto, source.model.opset(), &source.facts)?;
     let stored = vec![Vec::new(); calibrated.network.matrices.len()];
     let mut writer = Writer { editor: Editor::new(&proto.graph), calibrated, stored };
-    let by_node = places(&mut layers.iter().map(|layer| layer.name.as_str()));
-    let by_bias = places(&mut layers.iter().map(|l| l.bias.as_ref().map_or("", |bias| &bias.node)));
+    let by_node = places(layers.iter().map(|layer| layer.name.as_str()));
+    let by_bias = places(layers.iter().map(|l| l.bias.as_ref().map_or("", |bias| &bias.node)));
     for mut node in std::mem::take(&mut proto.graph.nodes) {
         // The nodes that an upgrade adds have no name.
         let [own, biased] = [&by_node, &by_bias].map(|places| {
@@ -214,9 +214,11 @@ impl Writer<'_> {
         let mut each = vec![1; product.shape.len() - 1];
         each[0] = scales.len();
         if layer.kind == Kind::Convolution {
-            (integer.op_type, integer.attributes) = ("ConvInteger".into(), node.attributes.clone());
+            integer.op_type = "ConvInteger".into();
+            integer.attributes = node.attributes.clone();
         } else {
-            (integer.op_type, levels) = ("MatMulInteger".into(), levels.transposed(&[1, 0])?);
+            integer.op_type = "MatMulInteger".into();
+            levels = levels.transposed(&[1, 0])?;
         }
         let quantized = editor.shared("DynamicQuantizeLinear", &[&input], 3, &[]);
         let zero = editor.constant(&Tensor::from_values(&[], &[UNSIGNED_ZERO])?);

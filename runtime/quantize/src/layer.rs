@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use rldb_onnx::proto::Node;
-use rldb_rounding::peak;
 use rldb_tensor::{DataType, Tensor};
 
 use crate::edit::fingerprint;
+use crate::float_graph::FloatGraph;
 use crate::floats;
-use crate::source::Source;
+use crate::rounding::peak;
 
 /// A dense, convolution or recurrent node with constant weights.
 pub struct Layer {
@@ -99,7 +99,11 @@ pub(crate) fn is_set(node: &Node, flag: &str) -> bool {
 }
 
 impl Layer {
-    pub(crate) fn of(source: &Source, at: usize, matrices: &mut Matrices) -> Result<Option<Layer>> {
+    pub(crate) fn of(
+        source: &FloatGraph,
+        at: usize,
+        matrices: &mut Matrices,
+    ) -> Result<Option<Layer>> {
         let node = &source.nodes()[at];
         let constant = |slot| source.constant(node.input(slot)?);
         let (kind, slots): (_, &[usize]) = match node.standard_op().unwrap_or_default() {
@@ -181,9 +185,12 @@ pub(crate) fn is_by_output(node: &Node, kind: Kind) -> bool {
 
 /// A `Gemm`'s `alpha` is folded in.
 fn matrix(node: &Node, kind: Kind, slot: usize, tensor: &Tensor) -> Result<Matrix> {
-    let (shape, mut values) = (tensor.shape(), floats(tensor.bytes()));
-    let (mut channels, mut depth) = (shape[0], tensor.len() / shape[0]);
-    let (mut groups, mut unobserved) = (1, 0);
+    let shape = tensor.shape();
+    let mut values = floats(tensor.bytes());
+    let mut channels = shape[0];
+    let mut depth = tensor.len() / shape[0];
+    let mut groups = 1;
+    let mut unobserved = 0;
     match kind {
         Kind::Dense | Kind::LeftDense => {
             if !is_by_output(node, kind) {
@@ -212,7 +219,7 @@ fn matrix(node: &Node, kind: Kind, slot: usize, tensor: &Tensor) -> Result<Matri
 }
 
 /// The initial state of a single step, and otherwise the states that the layer gives out.
-fn hidden_state<'a>(source: &Source, node: &'a Node) -> &'a str {
+fn hidden_state<'a>(source: &FloatGraph, node: &'a Node) -> &'a str {
     let input = node.input(0).and_then(|input| source.facts.get(input));
     let steps = input.and_then(|fact| fact.shape.get(usize::from(is_set(node, "layout"))));
     let initial = node.input(5).filter(|state| steps == Some(&1) && source.varies(state));
@@ -221,7 +228,7 @@ fn hidden_state<'a>(source: &Source, node: &'a Node) -> &'a str {
 }
 
 /// A `Gemm`'s `beta` is folded in.
-fn bias(source: &Source, node: &Node, kind: Kind, outputs: usize) -> Option<Bias> {
+fn bias(source: &FloatGraph, node: &Node, kind: Kind, outputs: usize) -> Option<Bias> {
     let (holder, slot) = match (kind, node.input(2)) {
         (Kind::LeftDense, _) => return None,
         (Kind::Dense, None) => {

@@ -1,8 +1,8 @@
 //! The scales and INT8 levels that follow from a network's statistics.
 
 use anyhow::{Context, Result};
-use rldb_rounding::{Rounded, TOP_LEVEL, peak, round_compensated, round_to_nearest, scale_for};
 
+use crate::rounding::{Rounded, TOP_LEVEL, peak, round_compensated, round_to_nearest, scale_for};
 use crate::statistics::MIN_SAMPLES;
 use crate::{Calibrated, Network, Ranges};
 
@@ -61,7 +61,8 @@ impl Calibrated {
                 continue;
             }
             let matrix = &matrices[index];
-            let (depth, scales) = (matrix.depth, self.weight_scales(index));
+            let depth = matrix.depth;
+            let scales = self.weight_scales(index);
             let each = scales.repeat(matrix.outputs() / matrix.channels);
             let mut all = round_to_nearest(&matrix.values, &each);
             let has_bias = users[index].iter().all(|&layer| layers[layer].bias.is_some());

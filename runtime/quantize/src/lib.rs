@@ -6,13 +6,14 @@
 mod adapt;
 mod edit;
 mod error;
+mod float_graph;
 mod float_weights;
 mod half;
 mod integer;
 mod layer;
 mod levels;
 mod network;
-mod source;
+mod rounding;
 mod statistics;
 mod thin;
 mod upgrade;

@@ -5,24 +5,26 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::proto::Node;
 use rldb_onnx::{Model, broken_weights, metadata};
+use rldb_record::ErrorCode;
 use rldb_tensor::DataType;
 
 use crate::Precision;
 use crate::edit::is_among;
+use crate::float_graph::FloatGraph;
 use crate::layer::{Layer, Matrices, Matrix};
-use crate::source::Source;
 
 const NESTED: &str = "the layers inside its If, Loop or Scan nodes cannot be quantized";
 const UNFOLDED: &str = "some constants that it computes are too large to work out, so any layer \
     that uses them stays FP32; store them as weights";
 
-/// Layers may share or compute their weights, but together have at most this many,
+/// Layers may share or compute their weights, so their total is limited. This many are always
+/// allowed.
 const SPARE_WEIGHTS: usize = 1 << 25;
-/// and this many for each byte of the model.
+/// This many more are allowed for each byte of the model.
 const WEIGHTS_A_BYTE: usize = 4;
 
 pub struct Network {
-    pub(crate) source: Source,
+    pub(crate) source: FloatGraph,
     pub(crate) layers: Vec<Layer>,
     pub(crate) matrices: Vec<Matrix>,
     /// For each matrix, the layer of each product that uses it.
@@ -55,11 +57,14 @@ impl Network {
     /// `pinned` is the model with fixed input shapes and all of its outputs.
     pub fn new(model: &Model, pinned: &Model) -> Result<Network> {
         refuse_unless_plain(model)?;
-        let (size_bytes, source) = (model.size_bytes(), Source::new(model, pinned));
+        let size_bytes = model.size_bytes();
+        let source = FloatGraph::new(model, pinned);
         if let Some(broken) = broken_weights(&source.model) {
             bail!(broken);
         }
-        let (mut layers, mut matrices, mut weights) = (Vec::new(), Matrices::default(), 0);
+        let mut layers = Vec::new();
+        let mut matrices = Matrices::default();
+        let mut weights = 0;
         for at in 0..source.nodes().len() {
             let Some(layer) = Layer::of(&source, at, &mut matrices)? else { continue };
             weights += layer.weights;
@@ -102,7 +107,7 @@ impl Network {
         &self.layers
     }
 
-    /// Of the source, as one ONNX file.
+    /// The size of the FP32 model as one ONNX file.
     pub fn size_bytes(&self) -> usize {
         self.size_bytes
     }
@@ -111,11 +116,18 @@ impl Network {
     pub fn reasons_to_keep(&self, named: &[String]) -> Result<Vec<Option<&'static str>>> {
         let names: Vec<&str> = self.layers.iter().map(|layer| layer.name.as_str()).collect();
         if let Some(unknown) = named.iter().find(|name| !names.contains(&name.as_str())) {
-            bail!("--keep {unknown} names no layer; the layers are {}", names.join(", "));
+            let names = names.join(", ");
+            bail!(
+                ErrorCode::KeptLayers
+                    .with(format!("{unknown} names no layer to keep; the layers are {names}"))
+            );
         }
         let reason = |layer: &Layer| named.contains(&layer.name).then_some("it was asked for");
         let firm: Vec<_> = self.layers.iter().map(|l| reason(l).or(l.obstacle)).collect();
-        ensure!(firm.contains(&None), "--keep leaves no layer to quantize; keep fewer");
+        ensure!(
+            firm.contains(&None),
+            ErrorCode::KeptLayers.with("keeping these leaves no layer to quantize; keep fewer")
+        );
         let mut reasons = firm.clone();
         for (reason, _) in reasons.iter_mut().zip(&self.is_thin).filter(|(_, thin)| **thin) {
             reason.get_or_insert("it is too thin to save much");
@@ -166,7 +178,7 @@ impl Network {
         self.users[matrix].len() > 1
     }
 
-    /// The layer that a node is.
+    /// The index among the layers of the node at this index, if it is a layer.
     pub(crate) fn layer_at(&self, node: usize) -> Option<usize> {
         self.layers.binary_search_by_key(&node, |layer| layer.node).ok()
     }

@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::proto::Entry;
 use rldb_onnx::{metadata, places};
-use rldb_rounding::{Magnitudes, Moments, peak};
+use rldb_record::ErrorCode;
 
 use crate::levels::Levels;
 use crate::network::{Narrowed, Network};
+use crate::rounding::{Magnitudes, Moments, peak};
 use crate::windows::Rows;
 use crate::{Mode, Ranges, floats, half, integer};
 
@@ -65,9 +66,11 @@ impl Calibrated {
         samples: usize,
         is_real: bool,
     ) -> Result<Calibrated> {
-        let (mut inputs, places) = (Vec::new(), places(&mut outputs.iter().map(|(name, _)| *name)));
+        let mut inputs = Vec::new();
+        let places = places(outputs.iter().map(|(name, _)| *name));
         for layer in &network.layers {
-            let (node, mut own) = (&network.source.nodes()[layer.node], Vec::new());
+            let node = &network.source.nodes()[layer.node];
+            let mut own = Vec::new();
             for product in layer.products.iter().filter(|product| !product.input.is_empty()) {
                 let output = places.get(product.input.as_str()).copied();
                 let output = output.context("the backend does not give out a layer's input")?;
@@ -83,8 +86,10 @@ impl Calibrated {
         let room = network.size_bytes().saturating_mul(TIMES_MODEL).saturating_add(SPARE_MIB << 20);
         ensure!(
             !compensates || sizes.sum::<usize>() <= room,
-            "its layers have so many inputs that calibrating them needs more memory than the limit \
-             of {SPARE_MIB} MiB; pass --no-env, and no --calibration-file"
+            ErrorCode::CalibrationTooLarge.with(format!(
+                "its layers have so many inputs that calibrating them needs more memory than the \
+                 limit of {SPARE_MIB} MiB; quantize it without calibration"
+            ))
         );
         let (mut moments, mut rounded) = (Vec::new(), Vec::new());
         for matrix in &network.matrices {
@@ -110,7 +115,8 @@ impl Calibrated {
         let is_kept = self.is_real && self.seen * KEPT_ROWS % self.expected < KEPT_ROWS;
         for (layer, inputs) in self.network.layers.iter().zip(&mut self.inputs) {
             for (product, inputs) in layer.products.iter().zip(inputs) {
-                let (values, count) = (&outputs[inputs.output], inputs.rows.count);
+                let values = &outputs[inputs.output];
+                let count = inputs.rows.count;
                 if !peaks[inputs.output].is_finite() || count == 0 {
                     // Noise may lie where the policy is not defined.
                     ensure!(

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_onnx::build::Value;
 use rldb_onnx::facts::Facts;
 use rldb_onnx::proto::{ModelProto, Node};
+use rldb_record::ErrorCode;
 use rldb_tensor::{DataType, Tensor};
 
 use crate::edit::{Editor, drop_attributes, set_input, set_int};
@@ -50,7 +51,8 @@ impl Upgrade<'_> {
     }
 
     fn node(&mut self, mut node: Node) -> Result<()> {
-        let (op, opset) = (node.standard_op().unwrap_or_default().to_owned(), self.opset);
+        let op = node.standard_op().unwrap_or_default().to_owned();
+        let opset = self.opset;
         let has_changed_meaning = match op.as_str() {
             "Upsample" => true,
             "Scan" => opset < 9,
@@ -62,11 +64,11 @@ impl Upgrade<'_> {
             _ => false,
         };
         if has_changed_meaning {
-            bail!(
+            bail!(ErrorCode::QuantizationMode.with(format!(
                 "INT8 needs opset {OPSET}, and its {op} (node '{}') cannot be brought there from \
-                 opset {opset}; export it with {OPSET} or later, or use --mode fp16",
+                 opset {opset}; export it with {OPSET} or later, or use the mode fp16",
                 node.name
-            );
+            )));
         }
         match op.as_str() {
             "Squeeze" | "Unsqueeze" | "ReduceSum" => self.move_ints(&mut node, &["axes"])?,

@@ -9,6 +9,7 @@
 //! `schema` makes from these types.
 
 mod benchmark;
+mod codes;
 mod comparison;
 mod evaluation;
 mod model;
@@ -16,6 +17,7 @@ mod monitoring;
 mod network;
 mod platform;
 mod quantization;
+mod read;
 #[cfg(feature = "schema")]
 mod schema;
 mod verification;
@@ -23,6 +25,7 @@ mod verification;
 use std::collections::BTreeMap;
 
 pub use benchmark::{Benchmark, Deadline, Latency, LoadParts, OperatorTime, Spread};
+pub use codes::{Coded, Error, ErrorCode, Warning, WarningCode};
 pub use comparison::{ActionError, Candidate, Comparison, RewardComparison, Side, Verdict};
 pub use evaluation::{
     ArrayStatistics, Calibration, Delay, Episode, Evaluation, SeededReturn, Trace,
@@ -32,6 +35,7 @@ pub use monitoring::{Energy, System};
 pub use network::Network;
 pub use platform::{BackendStatus, Gpu, Info, Platform};
 pub use quantization::{KeptNode, Quantization, QuantizedLayer};
+pub use read::{Kinds, read};
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
 use serde::{Deserialize, Serialize};
@@ -64,12 +68,12 @@ macro_rules! fill {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct Record {
+pub struct Record<B = Body> {
     /// The version of this format.
     pub schema: u32,
     /// `kind`, and that kind's fields.
     #[serde(flatten)]
-    pub body: Body,
+    pub body: B,
     /// The version of the program that wrote it.
     pub rldb_version: Option<String>,
     /// RFC 3339, in UTC.
@@ -93,6 +97,10 @@ pub struct Record {
     /// What casts doubt on the result, in sentences.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// What each of `warnings` is about, in the same order.
+    #[serde(default)]
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
+    pub warning_codes: Vec<WarningCode>,
 }
 
 impl Record {
@@ -110,7 +118,25 @@ impl Record {
             options: BTreeMap::new(),
             seed: None,
             warnings: Vec::new(),
+            warning_codes: Vec::new(),
         }
+    }
+
+    /// Adds those of the warnings that the record does not have yet.
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        self.warning_codes.resize(self.warnings.len(), WarningCode::Other);
+        for Warning { code, message } in warnings {
+            if !self.warnings.contains(&message) {
+                self.warnings.push(message);
+                self.warning_codes.push(code);
+            }
+        }
+    }
+
+    /// Each warning with its code, which is `Other` where the record has none.
+    pub fn coded_warnings(&self) -> impl Iterator<Item = Warning> {
+        let codes = self.warning_codes.iter().copied().chain(std::iter::repeat(WarningCode::Other));
+        codes.zip(&self.warnings).map(|(code, message)| code.with(message))
     }
 }
 
@@ -202,6 +228,9 @@ pub struct Listening {
 pub struct Failure {
     /// The cause, and the remedy.
     pub message: String,
+    /// What kind of error it is.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
+    pub code: Option<ErrorCode>,
     /// The command that was being tried, such as `benchmark`.
     pub tried: Option<String>,
     /// The size of batch that was being tried.

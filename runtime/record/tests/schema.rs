@@ -50,3 +50,15 @@ fn the_manual_names_every_kind_and_field() {
     let missing: Vec<_> = names.filter(|name| !quoted.contains(name)).collect();
     assert!(missing.is_empty(), "add these to docs/records.md: {missing:?}");
 }
+
+#[test]
+fn the_manual_names_every_code() {
+    let manual = fs::read_to_string(format!("{DOCS}/records.md")).unwrap();
+    let lines = include_str!("../src/codes.rs").lines();
+    let variants = lines.filter_map(|line| line.strip_prefix("    ")?.strip_suffix(','));
+    let codes = Vec::from_iter(variants.filter(|name| name.chars().all(char::is_alphabetic)));
+    let plain = manual.replace('_', "");
+    let is_named = |code: &&&str| plain.contains(&format!("`{}`", code.to_lowercase()));
+    let missing = Vec::from_iter(codes.iter().filter(|code| !is_named(code)));
+    assert!(codes.len() > 50 && missing.is_empty(), "add these to docs/records.md: {missing:?}");
+}

@@ -6,6 +6,20 @@ use crate::chart::Chart;
 pub struct Document {
     pub title: Option<String>,
     pub blocks: Vec<Block>,
+    /// The records' warnings, which wait here until it is known where each is best shown.
+    pub unplaced: Vec<SectionWarning>,
+}
+
+/// A record's warning, and a section that it concerns.
+#[derive(Debug)]
+pub struct SectionWarning {
+    pub message: String,
+    /// The section's name, for use in a sentence.
+    pub section: String,
+    /// The names of the rows that it concerns, unless that is all of them.
+    pub rows: Option<String>,
+    /// The index of the section's list of warnings among the document's blocks.
+    pub block: usize,
 }
 
 #[derive(Debug)]
@@ -18,7 +32,7 @@ pub enum Block {
     Warnings(Vec<String>),
     /// Lines for a shell, under a heading of their own.
     Commands(Vec<String>),
-    /// A grid. Only a page shows it, so no fact may be in a chart alone.
+    /// Charts in a grid. Only HTML shows them, so no fact may be in a chart alone.
     Charts(Vec<Chart>),
     ChartHeading(String),
 }
@@ -125,7 +139,7 @@ impl Document {
         self.blocks.extend((!charts.is_empty()).then_some(Block::Charts(charts)));
     }
 
-    /// With a heading that shows only where the charts do.
+    /// Adds charts with a heading that shows only in the formats that show charts.
     pub fn charts_under(&mut self, heading: &str, charts: impl IntoIterator<Item = Chart>) {
         let at = self.blocks.len();
         self.charts(charts);

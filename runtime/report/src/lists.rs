@@ -8,7 +8,8 @@ pub fn grouped<T, K: Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<Vec<T>> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    let mut groups = Vec::new();
+    let mut places = HashMap::new();
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());
         if place == groups.len() {

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use argh::FromArgs;
+use rldb_console::signals;
 use rldb_record::{Body, Record};
 
 use crate::form::Form;
 use crate::render::Format;
-use crate::write::OutputFile;
-use crate::{console, picture, read, render, signals, view, write};
+use crate::{picture, read, render, view};
 
 /// Turn rldb's records into tables, and its episodes into pictures.
 #[derive(FromArgs)]
@@ -54,7 +54,7 @@ pub struct Report {
 
 pub fn run(mut report: Report) -> Result<ExitCode> {
     if report.version {
-        write::to_stdout(concat!("rldb-report ", env!("CARGO_PKG_VERSION"), "\n"))?;
+        rldb_console::print(concat!("rldb-report ", env!("CARGO_PKG_VERSION"), "\n"))?;
         return Ok(ExitCode::SUCCESS);
     }
     if report.files.is_empty() {
@@ -78,13 +78,13 @@ pub fn run(mut report: Report) -> Result<ExitCode> {
         }
         Form::Play => {
             ensure!(report.output.is_none(), "--format play writes no file; drop --output");
-            return Ok(console::finish(&picture::play::run(&report.files)?));
+            return Ok(crate::finish(&picture::play::run(&report.files)?));
         }
     }
-    let output = report.output.as_deref().map(|path| OutputFile::new(path, &report.files));
+    let output = report.output.as_deref().map(|path| crate::output_file(path, &report.files));
     let output = output.transpose()?;
     let (records, mut errors) = gather(&report);
-    if signals::was_interrupted() {
+    if signals::is_caught() {
         let has_result = records.iter().any(|record| !matches!(record.body, Body::Error(_)));
         ensure!(has_result, "interrupted before any result was finished");
     }
@@ -93,21 +93,25 @@ pub fn run(mut report: Report) -> Result<ExitCode> {
     } else {
         let put = |contents: Vec<u8>| match &output {
             Some(file) => file.write(&contents),
-            None => write::to_stdout(contents),
+            None => rldb_console::print(contents),
         };
         // A line that could not be read may be the reason, so those errors are still shown.
         let done = contents(form, report.title, records, &errors).and_then(put);
         errors.extend(done.err().map(|error| format!("{error:#}")));
     }
-    Ok(console::finish(&errors))
+    Ok(crate::finish(&errors))
 }
 
 /// Every record that could be read, and what was wrong with the rest.
 fn gather(report: &Report) -> (Vec<Record>, Vec<String>) {
-    if report.files.iter().any(|file| read::is_standard_input(file)) {
-        signals::defer_interrupt_for_pipe();
+    // Ctrl-C reaches both ends of a pipe, and `rldb` then writes what it has finished. So the first
+    // one is only noted here.
+    let is_piped = !std::io::stdin().is_terminal();
+    if is_piped && report.files.iter().any(|file| read::is_standard_input(file)) {
+        signals::catch(&[signals::SIGINT]);
     }
-    let (mut records, mut errors) = (Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let mut errors = Vec::new();
     for (at, file) in report.files.iter().enumerate() {
         let before = records.len();
         let unread = read::each(file, &mut |mut record| {

@@ -2,9 +2,9 @@
 
 use rldb_record::{Backend, Record};
 
-/// These say how a load went.
+/// These options of a backend say how its load went, and not what was asked of it.
 const INCIDENTAL: [&str; 3] = ["engine", "library", "trial_run_at_load"];
-/// ONNX Runtime's, for its TensorRT provider.
+/// The options with which ONNX Runtime's TensorRT provider computes in less than FP32.
 const NARROWING_SWITCHES: [&str; 2] = ["provider.trt_fp16_enable", "provider.trt_int8_enable"];
 
 pub fn asked_of(backend: &Backend) -> impl Iterator<Item = (&String, &String)> {

@@ -12,14 +12,14 @@ pub fn squares(values: &[f64]) -> f64 {
     values.iter().map(|value| (value - mean).powi(2)).sum()
 }
 
-/// It needs a value.
+/// Panics if there are no values.
 pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
-/// It divides by n, as NumPy's does.
+/// The population standard deviation, which divides by n as NumPy's does.
 pub fn standard_deviation(values: &[f64]) -> f64 {
     let rough = mean(values);
     // A second pass takes out the rounding of a large mean.
@@ -32,7 +32,7 @@ pub fn variance_of_mean(values: &[f64]) -> f64 {
     squares(values) / (count - 1.0) / count
 }
 
-/// The quantile of Student's t. Infinite without freedom.
+/// The quantile of Student's t, which is infinite if there are no degrees of freedom.
 pub fn student(share: f64, freedom: f64) -> f64 {
     let t = StudentsT::new(0.0, 1.0, freedom.min(1000.0));
     t.map_or(f64::INFINITY, |t| t.inverse_cdf(share))

@@ -42,7 +42,7 @@ impl Backend {
         let (most, context) = (max_batch_size.unwrap_or(0), (&raw mut compiled).cast());
         // SAFETY: the request and `compiled` outlive the call.
         unsafe {
-            self.check(with_raw(request, &mut |request| {
+            self.check(with_raw(request, &mut 0, |request| {
                 compile(request, most, deliver, report, context)
             }))?;
         }

@@ -12,10 +12,11 @@ pub use session::Session;
 
 use crate::raw::{self, Message, c_string, string_from};
 use crate::types::lists_option;
-use crate::{Error, LoadRequest, Result};
+use crate::{Cause, Error, LoadRequest, Result};
 
 /// What a backend says that it can do.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Capabilities {
     pub name: String,
@@ -128,10 +129,15 @@ impl Backend {
 
     pub fn load(&self, request: &LoadRequest<'_>) -> Result<Model> {
         let mut model = std::ptr::null_mut();
+        let mut cause = 0;
         // SAFETY: the request is valid during the call, and a model from a successful load is
         // ours to unload.
         unsafe {
-            self.check(with_raw(request, &mut |request| (self.load)(request, &mut model)))?;
+            let message = with_raw(request, &mut cause, |request| (self.load)(request, &mut model));
+            self.check(message).map_err(|error| match Cause::from_code(cause) {
+                Some(cause) => cause.with(error),
+                None => error,
+            })?;
             Model::adopt(*self, model)
         }
     }
@@ -155,7 +161,8 @@ impl Backend {
 /// Lends the request's C form to `call`.
 fn with_raw(
     request: &LoadRequest<'_>,
-    call: &mut dyn FnMut(&raw::LoadRequest) -> Message,
+    failure_cause: &mut i32,
+    call: impl FnOnce(&raw::LoadRequest) -> Message,
 ) -> Message {
     unsafe extern "C" fn progress(context: *mut c_void, stage: *const c_char, fraction: f64) {
         // SAFETY: the context is the request, which outlives the load; `stage` ends in NUL.
@@ -180,6 +187,7 @@ fn with_raw(
         option_count: options.len(),
         progress: Some(progress),
         progress_context: std::ptr::from_ref(request).cast_mut().cast(),
+        failure_cause,
     };
     call(&raw_request)
 }

@@ -140,7 +140,13 @@ unsafe extern "C" fn load<B: Backend>(
         if let Some((key, _)) = request.options.iter().find(|(key, _)| !lists_option(&known, key)) {
             return Err(Error::new(format!("unknown option '{key}'; the options are [{known}]")));
         }
-        let model = B::load(&request)?;
+        let model = B::load(&request).inspect_err(|error| {
+            // SAFETY: the host gave a place for the cause that is valid during `load`, or null.
+            let place = unsafe { given.failure_cause.as_mut() };
+            if let Some((place, cause)) = place.zip(error.load_cause()) {
+                *place = cause as i32;
+            }
+        })?;
         let (inputs, outputs) = (Side::new(model.inputs()), Side::new(model.outputs()));
         let model = Box::new(Loaded { model, inputs, outputs, buffers: None });
         // SAFETY: the host passed a place for the pointer.

@@ -3,12 +3,12 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::Operands;
-use rldb_steps::kernels::activation::{Activation, activate};
-use rldb_steps::kernels::cast::cast;
-use rldb_steps::kernels::scalar::{apply, is_nan, map_floats, map_integers};
 use rldb_tensor::DataType;
 
 use super::{Lowering, held_type};
+use crate::kernels::activation::{Activation, activate};
+use crate::kernels::cast::cast;
+use crate::kernels::scalar::{apply, is_nan, map_floats, map_integers};
 
 pub(super) fn working_type(declared: DataType) -> Result<DataType> {
     ensure!(declared != DataType::U64, "it is not supported on uint64");

@@ -1,9 +1,9 @@
 //! The nodes after a product whose work its step can do.
 
 use rldb_onnx::proto::Node;
-use rldb_steps::kernels::activation::Activation;
 
 use super::{Graph, Lowering, elementwise, to_f32};
+use crate::kernels::activation::Activation;
 
 /// What a product does with its sums.
 pub(super) struct Ending<'a> {

@@ -23,10 +23,11 @@ use rldb_abi::TensorInfo;
 use rldb_onnx::Model;
 use rldb_onnx::facts::{Fact, Facts, Operands};
 use rldb_onnx::proto::Node;
-use rldb_steps::kernels::cast::cast;
-use rldb_steps::plan::{Label, Plan, Value, element_count};
-use rldb_steps::simd::Isa;
 use rldb_tensor::{DataType, Tensor};
+
+use crate::kernels::cast::cast;
+use crate::plan::{Label, Plan, Value, element_count};
+use crate::simd::Isa;
 
 pub struct Lowered {
     pub plan: Plan,

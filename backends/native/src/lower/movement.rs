@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::{Fact, Operands, axis_index, infer};
-use rldb_steps::kernels::movement::{self, look_up, pick};
-use rldb_steps::kernels::scalar::apply;
-use rldb_steps::plan::{Value, element_count};
 use rldb_tensor::{DataType, Tensor};
 
 use super::{Lowering, held_type};
+use crate::kernels::movement::{self, look_up, pick};
+use crate::kernels::scalar::apply;
+use crate::plan::{Value, element_count};
 
 pub(super) fn reshape<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let value = lowering.input(operands.node, 0)?;
@@ -62,9 +62,9 @@ pub(super) fn rearrange<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>
     }
     for (index, moved) in infer(&Operands::new(node, inputs, operands.opset))?.iter().enumerate() {
         let Some(indices) = &moved.constant else { bail!("its other inputs must be constants") };
-        let mut indices =
+        let indices =
             indices.bytes().as_chunks().0.iter().map(|&at| u32::from_le_bytes(at) as usize);
-        let value = pick(&mut lowering.plan, &sources, &moved.shape, &mut indices)?;
+        let value = pick(&mut lowering.plan, &sources, &moved.shape, indices)?;
         lowering.define(node, index, &value)?;
     }
     Ok(())
@@ -85,7 +85,8 @@ pub(super) fn gather<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
 }
 
 pub(super) fn select<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let (node, held) = (operands.node, held_type(operands.required(1)?.data_type));
+    let node = operands.node;
+    let held = held_type(operands.required(1)?.data_type);
     let condition = lowering.input(node, 0)?;
     let (then, otherwise) = (lowering.input_as(node, 1, held)?, lowering.input_as(node, 2, held)?);
     let value = movement::select(&mut lowering.plan, &condition, &then, &otherwise)?;

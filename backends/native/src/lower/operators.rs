@@ -93,9 +93,7 @@ pub(super) fn rule(node: &Node) -> Result<Rule> {
 pub(super) fn check_supported(model: &Model) -> Result<()> {
     let (nodes, opset) = (&model.graph().nodes, model.opset());
     let unknown = nodes.iter().filter(|node| entry(node).is_none()).map(Node::qualified_op);
-    let mut sorted = BTreeSet::new();
-    sorted.extend(unknown);
-    let unknown = Vec::from_iter(sorted);
+    let unknown = Vec::from_iter(BTreeSet::from_iter(unknown));
     ensure!(unknown.is_empty(), "unsupported operators: {}", unknown.join(", "));
     ensure!(opset >= MIN_OPSET, "opset {opset} is too old; export it with {MIN_OPSET} or later");
     for node in nodes {

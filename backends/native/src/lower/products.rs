@@ -3,16 +3,16 @@
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::facts::{Operands, broadcast_shape};
 use rldb_onnx::proto::Node;
-use rldb_steps::kernels::activation::{Activation, activate};
-use rldb_steps::kernels::dense::integer::{self, Outcome};
-use rldb_steps::kernels::dense::{Layer, Matrix, Rows};
-use rldb_steps::kernels::scalar::apply;
-use rldb_steps::plan::{Plan, Value};
 use rldb_tensor::DataType;
 
 use super::fusion::Ending;
 use super::quantized::{Levels, centred_input};
 use super::{Graph, Lowering, held_type, input_name, to_f32};
+use crate::kernels::activation::{Activation, activate};
+use crate::kernels::dense::integer::{self, Outcome};
+use crate::kernels::dense::{Layer, Matrix, Rows};
+use crate::kernels::scalar::apply;
+use crate::plan::{Plan, Value};
 
 /// How a tensor holds a matrix of `depth` inputs.
 #[derive(Clone, Copy)]

@@ -2,14 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::{Fact, Operands};
-use rldb_steps::kernels::activation::{Activation, activate};
-use rldb_steps::kernels::quantize::quantize_to_range;
-use rldb_steps::kernels::scalar::apply;
-use rldb_steps::plan::Value;
 use rldb_tensor::{DataType, Tensor};
 
 use super::operators::require;
 use super::{Lowering, to_f32};
+use crate::kernels::activation::{Activation, activate};
+use crate::kernels::quantize::quantize_to_range;
+use crate::kernels::scalar::apply;
+use crate::plan::Value;
 
 fn level_range(data_type: DataType) -> Result<(f32, f32)> {
     Ok(match data_type {

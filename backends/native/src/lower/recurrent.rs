@@ -2,17 +2,17 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::Operands;
-use rldb_steps::kernels::activation::{Activation, activate};
-use rldb_steps::kernels::dense::{Layer, Matrix, Rows};
-use rldb_steps::kernels::lstm;
-use rldb_steps::kernels::movement::join;
-use rldb_steps::kernels::scalar::apply;
-use rldb_steps::plan::{Plan, Value};
 use rldb_tensor::{DataType, Tensor};
 
 use super::operators::require;
 use super::products::Arrangement;
 use super::{Lowering, input_name, to_f32};
+use crate::kernels::activation::{Activation, activate};
+use crate::kernels::dense::{Layer, Matrix, Rows};
+use crate::kernels::lstm;
+use crate::kernels::movement::join;
+use crate::kernels::scalar::apply;
+use crate::plan::{Plan, Value};
 
 const BIASES: usize = 3;
 const SEQUENCE_LENGTHS: usize = 4;

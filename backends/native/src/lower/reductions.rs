@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::facts::{Operands, reduced_axes};
-use rldb_steps::kernels::movement::transpose;
-use rldb_steps::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
-use rldb_steps::kernels::scalar::apply;
-use rldb_steps::plan::{Plan, Value};
 
 use super::elementwise::working_type;
 use super::operators::require;
 use super::{Lowering, to_f32};
+use crate::kernels::movement::transpose;
+use crate::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
+use crate::kernels::scalar::apply;
+use crate::plan::{Plan, Value};
 
 const DEFAULT_EPSILON: f32 = 1e-5;
 
@@ -78,12 +78,14 @@ pub(super) fn softmax<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) 
     let node = operands.node;
     let kind =
         if node.op_type == "Softmax" { Normalization::Softmax } else { Normalization::LogSoftmax };
-    let (input, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
+    let input = lowering.floats(node, 0)?;
+    let plan = &mut lowering.plan;
     // Before opset 13 it works over all the axes from `axis` on.
     let result = if operands.opset < 13 {
         normalize(plan, &trailing_rows(&input, operands.axis(1)?)?, kind)?
     } else {
-        let (axis, shape) = (operands.axis(-1)?, input.shape());
+        let axis = operands.axis(-1)?;
+        let shape = input.shape();
         let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
         let rows = as_rows(plan, &input, &[axis])?;
         let rows = normalize(plan, &rows, kind)?.reshaped(&[outer, inner, shape[axis]])?;
@@ -98,11 +100,11 @@ fn standardize<'a>(
     lowering: &mut Lowering<'a>,
     operands: &Operands<'a>,
     first: usize,
-    shaped: &dyn Fn(Value) -> Result<Value>,
+    shaped: impl Fn(Value) -> Result<Value>,
 ) -> Result<()> {
     let node = operands.node;
-    let (input, epsilon) =
-        (lowering.floats(node, 0)?, node.float("epsilon").unwrap_or(DEFAULT_EPSILON));
+    let input = lowering.floats(node, 0)?;
+    let epsilon = node.float("epsilon").unwrap_or(DEFAULT_EPSILON);
     let rows = normalize(
         &mut lowering.plan,
         &trailing_rows(&input, first)?,
@@ -119,7 +121,7 @@ fn standardize<'a>(
 
 pub(super) fn layer_norm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     require(operands.node, "stash_type", 1)?;
-    standardize(lowering, operands, operands.axis(-1)?, &Ok)
+    standardize(lowering, operands, operands.axis(-1)?, Ok)
 }
 
 /// The shape in which one value for each channel broadcasts against the node's input.
@@ -135,12 +137,13 @@ pub(super) fn instance_norm<'a>(
     operands: &Operands<'a>,
 ) -> Result<()> {
     let shape = channel_shape(operands)?;
-    standardize(lowering, operands, 2, &|value| value.reshaped(&shape))
+    standardize(lowering, operands, 2, |value| value.reshaped(&shape))
 }
 
 /// The mean is taken off first: folded into the bias, a large one would cost precision.
 pub(super) fn batch_norm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let (node, shape) = (operands.node, channel_shape(operands)?);
+    let node = operands.node;
+    let shape = channel_shape(operands)?;
     require(node, "spatial", 1)?;
     require(node, "training_mode", 0)?;
     ensure!(node.outputs.len() == 1, "training is not supported");
@@ -150,7 +153,8 @@ pub(super) fn batch_norm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a
     let gain = |(scale, variance): (f64, f64)| (scale / (variance + epsilon).sqrt()) as f32;
     let gains = scales.iter_f64().zip(variances.iter_f64()).map(gain).collect();
     let (biases, means) = (to_f32(operands.constant(2)?), to_f32(operands.constant(3)?));
-    let (mut result, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
+    let mut result = lowering.floats(node, 0)?;
+    let plan = &mut lowering.plan;
     for (op, terms) in [("Sub", means), ("Mul", gains), ("Add", biases)] {
         let terms = plan.list(&terms)?.reshaped(&shape)?;
         result = apply(plan, op, &result, &terms)?;

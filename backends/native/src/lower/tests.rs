@@ -1,12 +1,11 @@
 //! What a lowered model keeps in memory.
 
 use rldb_onnx::build::{Builder, Value, dims};
-use rldb_steps::plan::Program;
-use rldb_steps::simd::Isa;
 use rldb_tensor::DataType::{self, F16, F32, I8};
 use rldb_tensor::Tensor;
 
 use crate::lower::lower;
+use crate::simd::Isa;
 
 const WIDTH: usize = 256;
 
@@ -28,7 +27,7 @@ fn check(stored: DataType, layers: usize, activation: &str) {
     }
     builder.output(&x, F32, dims("1,256"));
     let plan = lower(&builder.finish().unwrap(), Isa::named("auto").unwrap()).unwrap().plan;
-    let size = Program::new(plan, false).unwrap().size_bytes;
+    let size = plan.block_bytes();
     let weights = layers * WIDTH * WIDTH * stored.size_bytes();
     assert!((weights..weights + weights / 20).contains(&size), "{size} bytes for {weights}");
 }

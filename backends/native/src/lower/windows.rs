@@ -2,19 +2,20 @@
 
 use anyhow::{Result, ensure};
 use rldb_onnx::facts::{Operands, Window};
-use rldb_steps::kernels::dense::Rows;
-use rldb_steps::kernels::movement::pick;
-use rldb_steps::kernels::rows::{Reduction, reduce};
-use rldb_steps::plan::{Plan, Value, element_count};
 use rldb_tensor::{strided_offsets, strides};
 
 use super::fusion::Ending;
 use super::operators::require;
 use super::products::{Arrangement, Multiplicand};
 use super::{Lowering, input_name, to_f32};
+use crate::kernels::dense::Rows;
+use crate::kernels::movement::pick;
+use crate::kernels::rows::{Reduction, reduce};
+use crate::plan::{Plan, Value, element_count};
 
 fn window(operands: &Operands<'_>) -> Result<Window> {
-    let (node, window) = (operands.node, Window::of(operands)?);
+    let node = operands.node;
+    let window = Window::of(operands)?;
     let auto_pad = node.string("auto_pad").unwrap_or("NOTSET");
     let is_known = matches!(auto_pad, "" | "NOTSET" | "VALID" | "SAME_UPPER" | "SAME_LOWER");
     ensure!(is_known, "auto_pad={auto_pad} is not supported");
@@ -44,7 +45,7 @@ fn padded(plan: &mut Plan, input: &Value, window: &Window, fill: f32) -> Result<
         indices[at] = index;
     }
     let sources = [input.clone(), plan.scalar(fill)?];
-    pick(plan, &sources, &shape, &mut indices.into_iter())
+    pick(plan, &sources, &shape, indices)
 }
 
 fn offsets(shape: &[usize], first: usize, steps: &[usize]) -> impl Iterator<Item = usize> + use<> {
@@ -68,7 +69,8 @@ fn walk(
 }
 
 pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let (node, window) = (operands.node, window(operands)?);
+    let node = operands.node;
+    let window = window(operands)?;
     let (shape, result_shape) = (&operands.required(1)?.shape, &lowering.graph.result(node)?.shape);
     let (filters, channels) = (shape[0], shape[1]);
     let arrangement = Arrangement { depth: shape[1..].iter().product(), by_column: true };
@@ -87,14 +89,16 @@ pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
 
     let plan = &mut lowering.plan;
     input.value = padded(plan, &input.value, &window, 0.0)?;
-    let (images, steps) = (result_shape[0], strides(input.value.shape()));
+    let images = result_shape[0];
+    let steps = strides(input.value.shape());
     let starts = walk(plan, &input.value, (images, steps[0]), &window.output, &window.strides)?;
     let taps = walk(plan, &input.value, (channels, steps[1]), &window.kernel, &window.dilations)?;
     let groups = input.value.shape()[1] / channels;
     let width = filters / groups;
     let group = |group: usize| {
         let starts = starts.iter().map(|start| start + group * channels * steps[1]).collect();
-        let (rows, own) = (Rows::new(starts, taps.clone())?, group * width..(group + 1) * width);
+        let rows = Rows::new(starts, taps.clone())?;
+        let own = group * width..(group + 1) * width;
         input.multiply(plan, rows, matrix.part(own.clone()), &ending.biases[own], ending.activation)
     };
     let products: Vec<Value> = (0..groups).map(group).collect::<Result<_>>()?;
@@ -102,13 +106,14 @@ pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     // Each product has a row for each position; ONNX wants a plane for each filter.
     let positions: usize = window.output.iter().product();
     let steps = [positions * width, images * positions * width, 1, width];
-    let mut order = offsets(&[images, groups, width, positions], 0, &steps);
-    let result = pick(plan, &products, result_shape, &mut order)?;
+    let order = offsets(&[images, groups, width, positions], 0, &steps);
+    let result = pick(plan, &products, result_shape, order)?;
     lowering.define(ending.last, 0, &result)
 }
 
 pub(super) fn pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let (node, window) = (operands.node, window(operands)?);
+    let node = operands.node;
+    let window = window(operands)?;
     require(node, "ceil_mode", 0)?;
     ensure!(node.inputs.len() == 1, "it takes one input");
     let (reduction, fill) = match node.op_type.as_str() {
@@ -119,13 +124,14 @@ pub(super) fn pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> 
             (Reduction::Mean, 0.0)
         }
     };
-    let (input, plan) = (lowering.floats(node, 0)?, &mut lowering.plan);
+    let input = lowering.floats(node, 0)?;
+    let plan = &mut lowering.plan;
     let input = padded(plan, &input, &window, fill)?;
     let planes = (input.shape()[0] * input.shape()[1], strides(input.shape())[1]);
     let starts = walk(plan, &input, planes, &window.output, &window.strides)?;
     let taps = walk(plan, &input, (1, 0), &window.kernel, &window.dilations)?;
-    let mut indices = starts.iter().flat_map(|start| taps.iter().map(move |tap| start + tap));
-    let windows = pick(plan, &[input], &[starts.len(), taps.len()], &mut indices)?;
+    let indices = starts.iter().flat_map(|start| taps.iter().map(move |tap| start + tap));
+    let windows = pick(plan, &[input], &[starts.len(), taps.len()], indices)?;
     let result = reduce(plan, &windows, reduction)?;
     lowering.define(node, 0, &result)
 }

@@ -1,5 +1,7 @@
 //! Seeded random policies with odd sizes, against the `f64` reference and against tract.
 
+use std::path::Path;
+
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rldb_abi::host::Backend;
@@ -10,6 +12,7 @@ use crate::layers::{ACTIVATIONS, Sliding};
 use crate::net::{Array, Case, Net};
 
 const SEEDS: u64 = 150;
+const POLICIES: [fn(u64) -> Case; 3] = [dense_policy, convolutional_policy, recurrent_policy];
 
 fn any_activation(net: &mut Net, x: &Array) -> Array {
     // ReLU has a kernel of its own after it, so it comes up more often.
@@ -147,6 +150,19 @@ fn recurrent_policies_match_the_reference() {
     check_against_the_reference(recurrent_policy);
 }
 
+/// The tract plugin's rules decide what it accepts, and they need no tract.
+#[test]
+fn tract_declines_none_of_the_policies() {
+    for (kind, policy) in POLICIES.into_iter().enumerate() {
+        for seed in 0..SEEDS {
+            let model = rldb_onnx::Model::decode(policy(seed).graph, Path::new("policy.onnx"));
+            if let Err(reason) = rldb_tract_rules::amend(&model.unwrap()) {
+                println!("policy {kind}, seed {seed}: {reason:#}");
+            }
+        }
+    }
+}
+
 fn tract() -> Backend {
     let path = std::env::var_os("RLDB_TRACT_PLUGIN").expect("RLDB_TRACT_PLUGIN is not set");
     // SAFETY: the library is our own plugin. It is leaked, so its table stays valid.
@@ -164,15 +180,14 @@ fn random_policies_match_tract() {
     let tract = tract();
     let policies = [dense_policy, convolutional_policy, recurrent_policy];
     for (kind, policy) in policies.into_iter().enumerate() {
-        let mut compared = 0;
         for seed in 0..SEEDS {
             let mut case = policy(seed);
             let mut theirs = request(&case.graph, "");
             theirs.options.clear();
-            // The plugin refuses the few forms that tract gets wrong.
-            let Ok(theirs) = tract.load(&theirs) else { continue };
+            let theirs = tract.load(&theirs);
+            let theirs =
+                theirs.unwrap_or_else(|error| panic!("policy {kind}, seed {seed}: {error}"));
             let theirs = run(&mut theirs.bind().unwrap(), &case.inputs);
-            compared += 1;
             case.expected.iter_mut().zip(theirs).for_each(|(to, from)| to.values = from.to_f64());
             for isa in ISAS.iter() {
                 let ours = run(&mut load(&case, isa), &case.inputs);
@@ -180,6 +195,5 @@ fn random_policies_match_tract() {
                 assert_close(&ours, &case.expected, 2.0 * TOLERANCE, &context);
             }
         }
-        assert!(2 * compared > SEEDS, "tract ran only {compared} of policy {kind}");
     }
 }

@@ -13,7 +13,7 @@ use super::lineage::Lineage;
 use super::names::{self, ActionRank};
 use super::state::can_feed;
 use super::traces::Traces;
-use super::{Output, OutputRole, Signature, describe, holds_one_value};
+use super::{Output, OutputRole, Problem, Signature, Topic, describe, holds_one_value};
 use crate::{Dim, Port};
 
 /// Every model of ML-Agents has this output. Its old ones give the action twice, in two forms.
@@ -60,16 +60,15 @@ impl Signature {
     ) -> Result<()> {
         let candidates = self.candidates(traces, is_observed);
         let lead = lead(&candidates).context(
-            "no output depends on an input and is not state; name one with --action-output",
+            Topic::Action.with("no output depends on an input and is not state; name the action"),
         )?;
         let is_exact = |name: &&&str| names::action_rank(name) == ActionRank::Exact;
         if let Some(constant) = traces.constant_outputs.iter().filter(is_exact).min()
             && lead.rank != ActionRank::Exact
         {
-            bail!(
-                "its output '{constant}' depends on no input; export it again, or name the action \
-                 with --action-output"
-            );
+            bail!(Topic::Action.with(format!(
+                "its output '{constant}' depends on no input; export it again, or name the action"
+            )));
         }
         let heads = heads(lead, &candidates);
         let reading = Reading::new(&heads, traces, &self.outputs);
@@ -138,10 +137,10 @@ impl Signature {
         let is_ml_agents =
             |head: &String| ["continuous", "discrete"].contains(&names::action_part(head).as_str());
         if self.heads.len() > 1 && !self.heads.iter().all(is_ml_agents) {
-            self.doubts.push(format!(
+            self.doubts.push(Topic::Action.with(format!(
                 "outputs '{heads}' are taken to be one action, joined in that order; if that is \
-                 wrong, pass --action-output for each of its parts"
-            ));
+                 wrong, name each of its parts"
+            )));
         }
         let is_plain = self.outputs_with(OutputRole::Action).all(|head| {
             let rank = names::action_rank(&head.port.name);
@@ -153,11 +152,11 @@ impl Signature {
                 .filter(|name| !is_plain || names::is_action(name))
                 .collect();
         if !others.is_empty() {
-            self.doubts.push(format!(
+            self.doubts.push(Topic::Action.with(format!(
                 "output '{heads}' is taken to be the action, rather than '{}'; if that is wrong, \
-                 pass --action-output",
+                 name the action",
                 others.join("' or '")
-            ));
+            )));
         }
         let may_drive = |name: &&str| {
             matches!(names::action_rank(name), ActionRank::Drive | ActionRank::Unmarked)
@@ -167,11 +166,11 @@ impl Signature {
         let loose = self.loose_outputs(traces).map(|port| port.name.as_str());
         let unjudged: Vec<&str> = loose.filter(may_drive).collect();
         if is_plain && !unjudged.is_empty() {
-            self.doubts.push(format!(
+            self.doubts.push(Topic::Action.with(format!(
                 "output '{heads}' is taken to be the whole action, so no verdict covers '{}'; if \
-                 the robot acts on more, pass --action-output for each output that it acts on",
+                 the robot acts on more, name each output that it acts on",
                 unjudged.join("' or '")
-            ));
+            )));
         }
     }
 }
@@ -357,18 +356,18 @@ impl<'c, 'a> Reading<'c, 'a> {
     }
 }
 
-fn ambiguity(heads: &[&Candidate<'_>], rivals: &[&Candidate<'_>]) -> String {
+fn ambiguity(heads: &[&Candidate<'_>], rivals: &[&Candidate<'_>]) -> Problem {
     let mut all = [heads, rivals].concat();
     all.sort_by_key(|own| own.index);
     let shown = all.iter().take(MOST_RIVALS_SHOWN).map(|own| describe(&own.output.port));
     let more = if all.len() > MOST_RIVALS_SHOWN { " or others" } else { "" };
-    let state = match all.iter().any(|own| own.has_twin || own.fits_state) {
-        true => ", or name the state with --state IN=OUT",
-        false => "",
+    let (topic, or_state) = match all.iter().any(|own| own.has_twin || own.fits_state) {
+        true => (Topic::ActionOrState, ", or name the state"),
+        false => (Topic::Action, ""),
     };
-    format!(
-        "its action could be {}{more}; name it with --action-output, once for each output if it \
-         has several parts{state}",
+    topic.with(format!(
+        "its action could be {}{more}; name it, once for each output if it has several \
+         parts{or_state}",
         shown.collect::<Vec<_>>().join(" or ")
-    )
+    ))
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Input, InputRole, OutputRole, Signature};
+use super::{Input, InputRole, OutputRole, Signature, Topic};
 use crate::{Dim, Port, shape_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,12 +87,12 @@ impl Signature {
         let used = self.outputs.iter().filter(|output| output.role != OutputRole::Other);
         for output in used.filter(|output| output.port.fixed_shape().is_some()) {
             if self.batch == Batch::Dynamic {
-                self.doubts.push(format!(
+                self.doubts.push(Topic::BatchSize.with(format!(
                     "the inputs take any batch size, but output '{}' was frozen as {} at export; \
                      check it with `rldb verify`, or export it with a dynamic batch axis",
                     output.port.name,
                     shape_text(output.port.dims())
-                ));
+                )));
             }
         }
     }
@@ -117,13 +117,13 @@ impl Signature {
         if let Some(only) = self.batch.only_size().filter(|&only| only != batch_size) {
             let limit = self.inputs.iter().find(|input| input.port.fixed_shape().is_some());
             let limit = &limit.unwrap_or(&self.inputs[self.main_input]).port;
-            bail!(
+            bail!(Topic::BatchSize.with(format!(
                 "it takes {only} observation{} at a time, not {batch_size}: input '{}' is {}; \
-                 use --batch-size {only}, or export it with a dynamic batch axis",
+                 export it with a dynamic batch axis, or use a batch size of {only}",
                 if only == 1 { "" } else { "s" },
                 limit.name,
                 shape_text(limit.dims())
-            );
+            )));
         }
         let mut symbols = HashMap::new();
         let mut settled = HashMap::new();
@@ -167,11 +167,11 @@ impl Input {
         let row = self.row_dims().and_then(|dims| dims.iter().map(length).collect());
         row.with_context(|| {
             let shape = self.port.shape.as_deref().map_or("of no stated shape".into(), shape_text);
-            format!(
-                "input '{0}' is {shape}, which leaves more than the batch size open; give the \
-                 shape of one observation, as in --obs-shape {0}=3,84,84",
+            Topic::ObservationShape.with(format!(
+                "input '{}' is {shape}, which leaves more than the batch size open; give the \
+                 shape of one observation, such as 3,84,84",
                 self.port.name
-            )
+            ))
         })
     }
 

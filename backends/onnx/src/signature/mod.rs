@@ -4,6 +4,8 @@ mod action;
 mod batch;
 mod lineage;
 mod names;
+mod preparing;
+mod problem;
 mod roles;
 mod running;
 mod state;
@@ -11,6 +13,7 @@ mod traces;
 
 use anyhow::{Result, bail, ensure};
 pub use batch::{Batch, same_but_for_ones};
+pub use problem::{Problem, Topic};
 use rldb_tensor::MAX_RANK;
 
 use crate::{Dim, Model, Port, broken_weights, shape_text};
@@ -145,11 +148,11 @@ pub struct Signature {
     pub main_input: usize,
     pub batch: Batch,
     /// What the user should check, each with its remedy: guessed roles, and broken weights.
-    pub doubts: Vec<String>,
+    pub doubts: Vec<Problem>,
     /// The names of the action's outputs, in the order in which they are joined.
     heads: Vec<String>,
     /// Why the action is only one of several plausible readings, with the remedy.
-    ambiguity: Option<String>,
+    ambiguity: Option<Problem>,
 }
 
 impl Signature {
@@ -164,7 +167,7 @@ impl Signature {
         let (inputs, outputs) = (model.inputs(), model.outputs());
         check_limits(inputs, outputs)?;
         let mut signature = roles::infer(inputs, outputs, &traces::Traces::of(model), overrides)?;
-        signature.doubts.extend(broken_weights(model));
+        signature.doubts.extend(broken_weights(model).map(|fault| Topic::Weights.with(fault)));
         Ok(signature)
     }
 
@@ -183,7 +186,7 @@ impl Signature {
 
     pub fn check_unambiguous(&self) -> Result<()> {
         match &self.ambiguity {
-            Some(ambiguity) => bail!("{ambiguity}"),
+            Some(ambiguity) => bail!(ambiguity.clone()),
             None => Ok(()),
         }
     }

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::traces::Traces;
 use super::{
-    Batch, Input, InputRole, Output, OutputRole, Overrides, Signature, describe, holds_one_value,
-    names, state,
+    Batch, Input, InputRole, Output, OutputRole, Overrides, Signature, Topic, describe,
+    holds_one_value, names, state,
 };
 use crate::{Dim, Port, metadata};
 
@@ -70,10 +70,10 @@ pub(super) fn infer(
     Ok(signature)
 }
 
-fn find(ports: &[Port], name: &str, flag: &str, side: &str) -> Result<usize> {
+fn find(ports: &[Port], name: &str, topic: Topic, side: &str) -> Result<usize> {
     ports.iter().position(|port| port.name == name).with_context(|| {
         let names: Vec<&str> = ports.iter().map(|port| port.name.as_str()).collect();
-        format!("{flag} names '{name}', which is no {side} of it; choose from {}", names.join(", "))
+        topic.with(format!("'{name}' is no {side} of it; choose from {}", names.join(", ")))
     })
 }
 
@@ -81,39 +81,48 @@ impl Signature {
     /// Gives the roles that the user named.
     fn follow(&mut self, overrides: &Overrides, inputs: &[Port], outputs: &[Port]) -> Result<()> {
         if let Some(name) = &overrides.input_name {
-            self.inputs[find(inputs, name, "--input-name", "input")?].role = InputRole::Observation;
+            self.inputs[find(inputs, name, Topic::Input, "input")?].role = InputRole::Observation;
         }
         for name in &overrides.action_outputs {
-            let index = find(outputs, name, "--action-output", "output")?;
-            ensure!(!self.heads.contains(name), "--action-output names '{name}' twice; drop one");
+            let index = find(outputs, name, Topic::Action, "output")?;
+            ensure!(
+                !self.heads.contains(name),
+                Topic::Action.with(format!("'{name}' is named twice as the action; drop one"))
+            );
             self.add_head(index);
         }
         for name in &overrides.scores_outputs {
-            let output = &mut self.outputs[find(outputs, name, "--scores-output", "output")?];
+            let output = &mut self.outputs[find(outputs, name, Topic::Scores, "output")?];
             ensure!(
                 output.port.data_type.is_float() || names::is_scores(name),
-                "--scores-output names {}, and scores are floats; name the logits or the Q-values",
-                describe(&output.port)
+                Topic::Scores.with(format!(
+                    "{} cannot be scores, which are floats; name the logits or the Q-values",
+                    describe(&output.port)
+                ))
             );
             output.is_declared_as_scores = true;
         }
         for (input, output) in &overrides.states {
-            let input = find(inputs, input, "--state", "input")?;
-            let output = find(outputs, output, "--state", "output")?;
+            let input = find(inputs, input, Topic::State, "input")?;
+            let output = find(outputs, output, Topic::State, "output")?;
             ensure!(
                 state::can_feed(&outputs[output], &inputs[input]),
-                "--state cannot feed {} from {}; pair tensors of one type and shape",
-                describe(&inputs[input]),
-                describe(&outputs[output])
+                Topic::State.with(format!(
+                    "state cannot feed {} from {}; pair tensors of one type and shape",
+                    describe(&inputs[input]),
+                    describe(&outputs[output])
+                ))
             );
             self.pair(input, output);
         }
         if let Some(name) = &overrides.episode_start_input {
-            let input = &mut self.inputs[find(inputs, name, "--episode-start-input", "input")?];
+            let input = &mut self.inputs[find(inputs, name, Topic::EpisodeStart, "input")?];
             ensure!(
                 input.role.fed_from().is_none() && overrides.input_name.as_ref() != Some(name),
-                "--episode-start-input names '{name}', which --state or --input-name does too; \
-                 drop one"
+                Topic::EpisodeStart.with(format!(
+                    "'{name}' is named as an episode's start, and also as state or the \
+                     observation; drop one"
+                ))
             );
             input.role = InputRole::EpisodeStart;
         }
@@ -196,9 +205,10 @@ impl Signature {
             )
         };
         let main = self.observations().max_by_key(merit).map(|(index, _)| index);
-        self.main_input = main.context(
-            "no input is left to be the observation; check --state and --episode-start-input",
-        )?;
+        self.main_input = main.context(Topic::State.with(
+            "no input is left to be the observation; check which ones are named as state or as an \
+             episode's start",
+        ))?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{InputRole, Output, OutputRole, Signature};
+use super::{InputRole, Output, OutputRole, Signature, Topic};
 use crate::{Model, Port};
 
 impl Signature {
@@ -53,7 +53,7 @@ impl Signature {
 
     pub fn action_indices(&self) -> Result<Vec<usize>> {
         let actions = self.output_indices(OutputRole::Action);
-        ensure!(!actions.is_empty(), "no output is the action; name one with --action-output");
+        ensure!(!actions.is_empty(), Topic::Action.with("no output is the action; name one"));
         Ok(actions)
     }
 

@@ -2,7 +2,7 @@
 
 use super::names::{self, ActionRank};
 use super::traces::Traces;
-use super::{InputRole, OutputRole, Signature};
+use super::{InputRole, OutputRole, Signature, Topic};
 use crate::{Dim, Port};
 
 pub(super) fn can_feed(output: &Port, input: &Port) -> bool {
@@ -58,10 +58,10 @@ impl Signature {
                 && !traces.constant_outputs.contains(output)
         });
         for (input, output) in by_shape {
-            self.doubts.push(format!(
+            self.doubts.push(Topic::State.with(format!(
                 "input '{input}' is taken to be state, fed from output '{output}', going by their \
-                 shapes; if that is wrong, pass --state IN=OUT or --input-name"
-            ));
+                 shapes; if that is wrong, name the state or the observation"
+            )));
         }
     }
 
@@ -119,11 +119,11 @@ impl Signature {
             .map(|port| &*port.name)
             .collect();
         if observed.len() > 1 && !suspects.is_empty() {
-            self.doubts.push(format!(
+            self.doubts.push(Topic::State.with(format!(
                 "'{}' may be recurrent state, but is not carried between steps, since no output is \
-                 sure to feed it; if it is state, pass --state IN=OUT",
+                 sure to feed it; if it is state, name its output",
                 suspects.join("' or '")
-            ));
+            )));
         }
     }
 }

@@ -1,10 +1,11 @@
 //! How a table's numbers are written, as its first rows show.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use anyhow::{Result, ensure};
 
 use super::list;
+use super::number::{plain_number, with_either_mark};
 use super::rows::{LONG_ROW, MAX_ROW_BYTES, Row, Rows};
 use crate::unreadable;
 
@@ -17,10 +18,19 @@ const FEW_LINES: usize = 5;
 const SAMPLE_BYTES: usize = 32 << 10;
 const LARGE_SAMPLE_BYTES: usize = 1 << 20;
 
+/// Whether a number may have marks between its thousands, as in `1,234.5` or `1 234,5`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Thousands {
+    #[default]
+    Unmarked,
+    MayBeMarked,
+}
+
 /// How a typical row of numbers is written.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
     pub separator: u8,
+    thousands: Thousands,
     /// Its cells that are not empty.
     pub width: usize,
     /// Its cells that hold a number or a list.
@@ -31,20 +41,11 @@ pub struct Layout {
     pub has_fraction: bool,
 }
 
-pub fn plain_number(cell: &str) -> Option<f64> {
-    cell.parse().ok().or_else(|| match cell {
-        _ if cell.eq_ignore_ascii_case("true") => Some(1.0),
-        _ if cell.eq_ignore_ascii_case("false") => Some(0.0),
-        // Spreadsheets in some languages write a true minus sign.
-        _ if cell.contains('\u{2212}') => cell.replace('\u{2212}', "-").parse().ok(),
-        _ => None,
-    })
-}
-
 impl Layout {
-    /// Also returns the text that it has taken to find out.
-    pub fn of(text: &mut dyn Read) -> Result<(Layout, Vec<u8>)> {
-        let (sample, is_whole) = sample(text)?;
+    /// Finds the separator that cuts the most numbers out of the text's first rows. The rows that
+    /// are returned start again at the top.
+    pub fn detect(mut text: impl Read, thousands: Thousands) -> Result<(Layout, Rows<impl Read>)> {
+        let (sample, is_whole) = sample(&mut text)?;
         let first_line = sample.split(is_line_end).next().unwrap_or_default();
         ensure!(
             !first_line.iter().take(256).any(|&byte| byte == 0),
@@ -53,14 +54,14 @@ impl Layout {
         ensure!(sample.split(is_line_end).all(|line| line.len() <= MAX_ROW_BYTES), LONG_ROW);
         let end = sample.iter().rposition(is_line_end).filter(|_| !is_whole);
         let lines = &sample[..end.unwrap_or(sample.len())];
-        let mut best = Layout { separator: b',', ..Layout::default() };
+        let mut best = Layout { separator: b',', thousands, ..Layout::default() };
         for separator in SEPARATORS {
-            let layout = Layout::typical(lines, separator);
+            let layout = Layout::typical(lines, separator, thousands);
             if layout.merit() > best.merit() {
                 best = layout;
             }
         }
-        Ok((best, sample))
+        Ok((best, Rows::new(Cursor::new(sample).chain(text), best.separator)))
     }
 
     fn merit(self) -> (usize, usize) {
@@ -68,11 +69,13 @@ impl Layout {
     }
 
     /// The best of the last three rows, since titles come first and the last may be cut short.
-    fn typical(lines: &[u8], separator: u8) -> Layout {
-        let blank = Layout { separator, ..Layout::default() };
-        let (mut rows, mut last) = (Rows::new(lines, separator), [(blank, false); 3]);
+    fn typical(lines: &[u8], separator: u8, thousands: Thousands) -> Layout {
+        let blank = Layout { separator, thousands, ..Layout::default() };
+        let mut rows = Rows::new(lines, separator);
+        // The latest row comes first, and each says whether it has more digits than letters.
+        let mut last = [(blank, false); 3];
         // A fault is for the reader to name, once the separator is known.
-        while let Ok(Some(row)) = rows.next() {
+        while let Ok(Some(row)) = rows.next_row() {
             let count = |is: fn(&u8) -> bool| {
                 row.cells.iter().flat_map(|cell| cell.bytes()).filter(is).count()
             };
@@ -94,17 +97,20 @@ impl Layout {
         let values = || row.cells.iter().filter_map(|cell| self.values_in(cell));
         let numbers = || row.cells.iter().filter_map(|cell| self.number(cell));
         Layout {
-            separator: self.separator,
             width: row.cells.iter().filter(|cell| !cell.is_empty()).count(),
             numeric_cells: values().count(),
             values: values().sum(),
             bare_numbers: numbers().count(),
             has_fraction: numbers().any(|number| number.fract().abs() > 0.0),
+            ..self
         }
     }
 
     pub fn number(self, cell: &str) -> Option<f64> {
         plain_number(cell).or_else(|| {
+            if self.thousands == Thousands::MayBeMarked {
+                return with_either_mark(cell);
+            }
             let may_be_decimal = self.separator != b',' && cell.contains(',');
             may_be_decimal.then(|| plain_number(&cell.replace(',', ".")))?
         })
@@ -124,7 +130,7 @@ fn is_line_end(byte: &u8) -> bool {
 }
 
 /// The start of the text, and whether that is all of it.
-fn sample(text: &mut dyn Read) -> Result<(Vec<u8>, bool)> {
+fn sample(text: &mut impl Read) -> Result<(Vec<u8>, bool)> {
     let mut sample = Vec::new();
     loop {
         let wanted = sample.len().clamp(SAMPLE_BYTES, MAX_ROW_BYTES / 4);

@@ -48,5 +48,5 @@ fn step(byte: u8) -> isize {
 
 /// Whether this could be a piece of a list of numbers.
 pub fn is_piece(text: &str) -> bool {
-    words(text).all(|word| word == ELISION || super::layout::plain_number(word).is_some())
+    words(text).all(|word| word == ELISION || super::number::plain_number(word).is_some())
 }

@@ -1,9 +1,13 @@
 //! Rows of numbers as text: CSV, as a logger writes it or a spreadsheet saves it.
+//!
+//! This is rldb's one CSV reader. [`rows`] serves tables that do not hold arrays, such as training
+//! logs.
 
 mod headings;
 mod layout;
 mod list;
 mod marks;
+mod number;
 mod rows;
 mod values;
 
@@ -14,21 +18,27 @@ use anyhow::{Context, Result};
 use rldb_tensor::{DataType, Tensor};
 
 use self::headings::Headings;
-use self::layout::Layout;
-use self::rows::{Row, Rows};
+use self::layout::{Layout, Thousands};
+pub use self::number::{Decimal, is_number};
+pub use self::rows::{Row, Rows};
 use self::values::Table;
 use crate::choice::Part;
 use crate::{Arrays, Request};
 
-/// One row a step. Lines of text above the numbers are a title or a header.
-pub fn read(bytes: impl Read, choice: &[Part<'_>], request: &Request<'_>) -> Result<Arrays> {
-    let mut text = rldb_console::text(bytes);
-    let (layout, sample) = Layout::of(&mut text)?;
-    let mut rows = Rows::new(sample.as_slice().chain(text), layout.separator);
-    let (mut headings, mut gaps) = (Headings::new(layout), Gaps::default());
+/// The rows of a text that is already decoded, cut at whichever separator it uses. Its numbers may
+/// have marks between their thousands, which [`Decimal::parse`] reads.
+pub fn rows(text: impl Read) -> Result<Rows<impl Read>> {
+    Ok(Layout::detect(text, Thousands::MayBeMarked)?.1)
+}
+
+/// Reads one row for each step. Lines of text above the numbers are a title or a header.
+pub(crate) fn read(bytes: impl Read, choice: &[Part<'_>], request: &Request<'_>) -> Result<Arrays> {
+    let (layout, mut rows) = Layout::detect(rldb_console::text(bytes), Thousands::Unmarked)?;
+    let mut headings = Headings::new(layout);
+    let mut gaps = Gaps::default();
     let mut table = loop {
         let row =
-            rows.next()?.context("it has no rows of numbers; give each number its own cell")?;
+            rows.next_row()?.context("it has no rows of numbers; give each number its own cell")?;
         if row.cells.is_empty() {
             gaps.empty.add(row.line, u64::from(headings.have_begun_table()));
         } else if !headings.take(&row)? {
@@ -40,7 +50,7 @@ pub fn read(bytes: impl Read, choice: &[Part<'_>], request: &Request<'_>) -> Res
         }
     };
     let mut is_cut = false;
-    while let Some(row) = rows.next()? {
+    while let Some(row) = rows.next_row()? {
         if gaps.take(&row, layout, table.column_count()) {
             continue;
         }
@@ -110,12 +120,13 @@ impl Tally {
     }
 }
 
-pub fn write(key: &str, tensor: &Tensor) -> Vec<u8> {
+pub(crate) fn write(key: &str, tensor: &Tensor) -> Vec<u8> {
     let width = tensor.shape().iter().skip(1).product::<usize>().max(1);
     let end = |place: usize| if (place + 1).is_multiple_of(width) { '\n' } else { ',' };
     // Only the key can need quotes.
-    let (key, mut text) = (key.replace('"', "\"\""), String::new());
+    let key = key.replace('"', "\"\"");
     let quote = if key.contains([',', '"', '\n', '\r']) { "\"" } else { "" };
+    let mut text = String::new();
     for column in 0..width {
         let _ = write!(text, "{quote}{key}_{column}{quote}{}", end(column));
     }

@@ -24,18 +24,19 @@ pub struct Rows<R> {
 }
 
 pub struct Row<'a> {
-    /// Less the empty ones at the end, and the `#` of a comment. A row of bare separators has none.
+    /// The trimmed cells, without the empty ones at the end or the `#` of a comment. A row of bare
+    /// separators has none.
     pub cells: Vec<&'a str>,
-    /// With those empty ones.
+    /// How many cells were written, counting those empty ones.
     pub written: usize,
     pub is_comment: bool,
-    /// Of its end, counted from 1.
+    /// The line where the row ends, counted from 1.
     pub line: u64,
     pub has_line_end: bool,
 }
 
 impl<R: Read> Rows<R> {
-    pub fn new(text: R, separator: u8) -> Rows<R> {
+    pub(super) fn new(text: R, separator: u8) -> Rows<R> {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(separator).terminator(csv::Terminator::Any(b'\n'));
         let lines = Lines { text, in_row: 0, in_all: 0, follows_return: false, is_at_end: false };
@@ -43,8 +44,12 @@ impl<R: Read> Rows<R> {
         Rows { separator, reader, record: StringRecord::new(), end: (0, false), ahead: None }
     }
 
+    pub fn separator(&self) -> u8 {
+        self.separator
+    }
+
     /// The next row that is not a blank line.
-    pub fn next(&mut self) -> Result<Option<Row<'_>>> {
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
         let is_spaced = self.separator == b' ';
         loop {
             self.reader.get_mut().in_row = 0;
@@ -94,12 +99,15 @@ impl<R: Read> Rows<R> {
     /// on in an indented line if it is long. This makes one cell of it again. A bracket that opens
     /// no such list is text, and its row stays as it is.
     fn join_lists(&mut self) -> Result<()> {
-        let (as_written, end) = (self.record.clone(), self.end);
+        let as_written = self.record.clone();
+        let end = self.end;
         let line = end.0;
         let unclosed = || {
             format!("the list in line {line} is not closed, or holds text; mend or delete the line")
         };
-        let (mut joined, mut list, mut depth) = (StringRecord::new(), String::new(), 0);
+        let mut joined = StringRecord::new();
+        let mut list = String::new();
+        let mut depth = 0;
         loop {
             for cell in &self.record {
                 let begins = || {
@@ -125,13 +133,15 @@ impl<R: Read> Rows<R> {
                 self.record = joined;
                 return Ok(());
             }
-            let (is_first_line, is_read) = (self.end == end, self.read_record()?);
+            let is_first_line = self.end == end;
+            let is_read = self.read_record()?;
             let is_indented =
                 |cell: &str| cell.starts_with(' ') || (cell.is_empty() && self.separator == b' ');
             if !(is_read && is_indented(&self.record[0])) {
                 ensure!(is_first_line, unclosed());
                 let next = std::mem::replace(&mut self.record, as_written);
-                (self.ahead, self.end) = (is_read.then_some(next), end);
+                self.ahead = is_read.then_some(next);
+                self.end = end;
                 return Ok(());
             }
         }
@@ -159,7 +169,8 @@ impl<R: Read> Read for Lines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.text.read(buffer)?;
-            (self.in_row, self.in_all) = (self.in_row + count, self.in_all + count);
+            self.in_row += count;
+            self.in_all += count;
             if self.in_row > MAX_ROW_BYTES || self.in_all > MAX_TENSOR_BYTES {
                 return Err(ErrorKind::FileTooLarge.into());
             }

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use rldb_tensor::{DataType, MAX_TENSOR_BYTES, Tensor};
 
-use super::layout::{Layout, plain_number};
+use super::layout::Layout;
 use super::list;
 use super::marks::Marks;
+use super::number::plain_number;
 use super::rows::Row;
 use crate::choice::Part;
 use crate::columns::Columns;
@@ -74,7 +75,8 @@ impl Table {
     }
 
     fn check_is_whole(&mut self, row: &Row<'_>) -> Result<()> {
-        let (count, line) = (self.column_count(), row.line);
+        let count = self.column_count();
+        let line = row.line;
         ensure!(
             (row.cells.len()..=row.written).contains(&count),
             "line {line} has {} values, and the first row {count}; {}",

@@ -6,9 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Setup;
-use crate::gymnasium::Atari;
-
 /// They change neither observations nor actions.
 const BYSTANDERS: [&str; 3] = ["Monitor", "VecMonitor", "RecordEpisodeStatistics"];
 const MAX_WRAPPERS: usize = 32;
@@ -77,9 +74,43 @@ impl fmt::Display for Wrapper {
     }
 }
 
-impl Setup {
+/// SB3's `AtariWrapper`, without grey, resize and reward clipping.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Atari {
+    pub noop_max: u32,
+    pub frame_skip: u32,
+    pub terminal_on_life_loss: bool,
+    pub action_repeat_probability: f64,
+}
+
+impl Default for Atari {
+    fn default() -> Self {
+        Atari {
+            noop_max: 30,
+            frame_skip: 4,
+            terminal_on_life_loss: true,
+            action_repeat_probability: 0.0,
+        }
+    }
+}
+
+/// All that stands between a simulator and a policy.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wrappers {
+    /// These steps need the emulator, so they run beside it, before the others.
+    pub atari: Option<Atari>,
+    /// Innermost first.
+    pub list: Vec<Wrapper>,
+}
+
+impl Wrappers {
+    pub fn names(&self) -> Vec<String> {
+        let atari = self.atari.as_ref().map(|_| "Atari".to_owned());
+        atari.into_iter().chain(self.list.iter().map(Wrapper::to_string)).collect()
+    }
+
     /// `listed` is a model's metadata: a JSON list of `{name, kwargs}`, innermost first.
-    pub fn add_listed_wrappers(&mut self, listed: &str) -> Result<()> {
+    pub fn add_listed(&mut self, listed: &str) -> Result<()> {
         let listed: Value = serde_json::from_str(listed).context("its wrappers are not JSON")?;
         let listed = listed.as_array().context("its wrappers are not a list")?;
         ensure!(
@@ -109,7 +140,7 @@ impl Setup {
             "VecFrameStack" => vector_stack(&mut given)?,
             "FrameStack" | "FrameStackObservation" => gymnasium_stack(&mut given)?,
             "AtariWrapper" => {
-                self.gymnasium.atari = Some(atari(&mut given)?);
+                self.atari = Some(atari(&mut given)?);
                 let side = given.side("screen_size")?;
                 Wrapper::Warp { height: side, width: side }
             }
@@ -121,7 +152,7 @@ impl Setup {
         if let Some(unknown) = given.0.keys().next() {
             bail!("its argument '{unknown}' is not known");
         }
-        self.wrappers.push(wrapper);
+        self.list.push(wrapper);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ mod stack;
 mod warp;
 
 use anyhow::{Context, Result, ensure};
-pub use config::{Padding, StackAxis, Stacking, Wrapper};
+pub use config::{Atari, Padding, StackAxis, Stacking, Wrapper, Wrappers};
 
 use self::stack::Stack;
 use self::warp::Warp;
@@ -27,7 +27,7 @@ type Stage = Box<dyn FnMut(Moment, &[f64], &mut Vec<f64>)>;
 
 pub struct Wrapped {
     inner: Box<dyn Environments>,
-    pub(crate) spec: Spec,
+    pub spec: Spec,
     stages: Vec<Stage>,
     lanes: Vec<Lane>,
 }

@@ -1,8 +1,8 @@
 //! A colour frame to a small grey one, as Stable Baselines3's `WarpFrame` makes it.
 
 use anyhow::{Result, bail, ensure};
+use rldb_tensor::pixels::{AreaWeights, GREY_DIVISOR, GREY_WEIGHTS};
 
-use crate::pixels::{AreaWeights, GREY_DIVISOR, GREY_WEIGHTS};
 use crate::{Part, Spec};
 
 pub struct Warp {
@@ -27,7 +27,8 @@ impl Warp {
             "frames of {height}x{width} cannot be enlarged"
         );
         *shape = vec![rows, columns, 1];
-        let (down, across) = (AreaWeights::new(height, rows), AreaWeights::new(width, columns));
+        let down = AreaWeights::new(height, rows);
+        let across = AreaWeights::new(width, columns);
         Ok(Warp { width, down, across, grey: Vec::new(), row: vec![0; width] })
     }
 

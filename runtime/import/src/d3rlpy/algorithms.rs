@@ -3,6 +3,7 @@
 use std::f64::consts::PI;
 
 use anyhow::{Result, bail, ensure};
+use rldb_record::ErrorCode;
 use rldb_tensor::{DataType, Tensor};
 
 use super::Policy;
@@ -12,11 +13,13 @@ const MAX_QUANTILES: f64 = 1024.0;
 
 pub fn check_is_exportable(algorithm: &str) -> Result<()> {
     match algorithm {
-        "decision_transformer" | "discrete_decision_transformer" | "tacr" => bail!(
-            "it is a Decision Transformer ({algorithm}), which acts on a history and a target \
-             return, not on one observation. d3rlpy does not export those either; `evaluate`, \
-             `play` and `record` run it in d3rlpy, with --target-return"
-        ),
+        "decision_transformer" | "discrete_decision_transformer" | "tacr" => {
+            bail!(ErrorCode::DecisionTransformer.with(format!(
+                "it is a Decision Transformer ({algorithm}), which acts on a history and a target \
+             return, not on one observation. d3rlpy does not export those either; give a target \
+             return to run it in d3rlpy"
+            )))
+        }
         "bcq" | "bear" | "crr" => bail!(
             "{algorithm} draws candidate actions at random and lets its critic choose, so no graph \
              gives the same actions; use d3rlpy's own export, whose graph samples too"

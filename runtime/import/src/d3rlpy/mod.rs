@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rldb_onnx::metadata;
+use rldb_record::ErrorCode;
 use rldb_tensor::DataType;
 use serde_json::{Value, json};
 
@@ -80,12 +81,13 @@ fn import(_: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Impor
     );
     ensure!(
         options.vecnormalize == Statistics::Search,
-        "a .d3 file has its own scalers; drop --vecnormalize"
+        ErrorCode::Normalization
+            .with("a .d3 file has its own scalers; leave out the choice of statistics")
     );
     let pickle = Pickle::parse(bytes)?;
     let field = |key| pickle.root().get(key).context(FOREIGN);
-    let (config, budget) =
-        (field("config")?.text().context(FOREIGN)?, Budget::for_file_of(bytes.len()));
+    let config = field("config")?.text().context(FOREIGN)?;
+    let budget = Budget::for_file_of(bytes.len());
     budget.spend_on_json(config.as_bytes())?;
     let saved: Value = serde_json::from_slice(config.as_bytes())
         .map_err(|error| anyhow!("its configuration is damaged ({error}); save it again"))?;

@@ -5,7 +5,7 @@ use rldb_onnx::build::Value;
 use rldb_tensor::DataType;
 
 use super::{Flow, Net};
-use crate::clip::{DISCRETE, bounds, range_text, uniform};
+use crate::clip::{bounds, discrete_actions_error, range_text, uniform};
 
 /// The score that sb3-contrib gives to an action that is not allowed.
 const MASKED_SCORE: f64 = -1e8;
@@ -57,17 +57,15 @@ impl Net<'_> {
     }
 
     fn scores(&mut self, flow: &Flow, count: usize) -> Result<Flow> {
-        ensure!(!self.options.has_bounds(), DISCRETE);
+        ensure!(!self.options.has_bounds(), discrete_actions_error());
         let scores = self.reshape(flow, &[count])?;
         Ok(self.output("scores", &scores, DataType::F32))
     }
 
     pub fn mask(&mut self, flow: &Flow) -> Result<Flow> {
         self.built_in("action masks, true meaning allowed");
-        let (masks, masked) = (
-            self.input("action_masks", DataType::Bool, &flow.shape),
-            self.floats(&[], [MASKED_SCORE])?,
-        );
+        let masks = self.input("action_masks", DataType::Bool, &flow.shape);
+        let masked = self.floats(&[], [MASKED_SCORE])?;
         Ok(self.map("Where", &masks, &[&flow.name, &masked], &[]))
     }
 

@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 pub use layers::{Linear, LstmLayer};
 use rldb_onnx::build::{Builder, Value};
 use rldb_onnx::{Dim, metadata};
+use rldb_record::Warning;
 use rldb_tensor::{DataType, Tensor};
 
 use crate::clip::narrow_action_space;
@@ -36,23 +37,22 @@ pub struct Net<'a> {
     opset: i64,
     options: &'a Options,
     images: Vec<String>,
-    /// Those of `--action-low` and `--action-high`.
+    /// The lower and upper bounds that the user gave, once the action is clipped to them.
     asked_bounds: Option<[Vec<f64>; 2]>,
     built_in: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl<'a> Net<'a> {
     pub fn new(options: &'a Options, opset: i64) -> Net<'a> {
-        let (images, asked_bounds, built_in, warnings) = Default::default();
         Net {
             builder: Builder::new(opset),
             opset,
             options,
-            images,
-            asked_bounds,
-            built_in,
-            warnings,
+            images: Vec::new(),
+            asked_bounds: None,
+            built_in: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 

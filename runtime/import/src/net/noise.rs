@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rldb_onnx::metadata;
+use rldb_record::ErrorCode;
 use rldb_tensor::DataType;
 
 use super::{Flow, Net};
@@ -53,7 +54,10 @@ impl Net<'_> {
         let per_row = deviations.len() / rows;
         ensure!(
             deviations.len() == rows * per_row && [1, actions].contains(&per_row),
-            "its gSDE noise does not fit its last layer, so it cannot be sampled; drop --stochastic"
+            ErrorCode::NotStochastic.with(
+                "its gSDE noise does not fit its last layer, so it cannot be sampled; use its \
+                 deterministic actions"
+            )
         );
         let draws = self.draws(rows * actions, "episode");
         let draws = self.reshape(&draws, &[rows, actions])?;

@@ -1,10 +1,11 @@
 //! From features to the action, as each family's `predict` computes it.
 
 use anyhow::{Result, bail};
+use rldb_record::WarningCode;
 
 use super::agent::{Agent, Family};
 use super::sampling;
-use crate::NeedsCode;
+use crate::needs_code;
 use crate::net::{Activation, Flow, Linear, LstmLayer, Net};
 use crate::space::Space;
 use crate::torch::Weights;
@@ -54,7 +55,7 @@ pub fn build(
             || name.ends_with(".steps")
     });
     unused.map_or(Ok(()), |name| {
-        bail!(NeedsCode(format!("its weights '{name}' belong to no standard layer")))
+        bail!(needs_code(&format!("its weights '{name}' belong to no standard layer")))
     })
 }
 
@@ -149,13 +150,13 @@ impl Actor<'_, '_, '_> {
     }
 
     fn action(&mut self, output: &Flow) -> Result<()> {
-        let (space, is_masked) = (&self.agent.action_space, self.agent.family == Family::Maskable);
+        let space = &self.agent.action_space;
+        let is_masked = self.agent.family == Family::Maskable;
         if !space.starts_at_zero() {
-            self.net.warnings.push(
+            self.net.warnings.push(WarningCode::Conversion.with(
                 "its action space does not start at 0, but its actions do, as Stable Baselines3's \
-                 predict gives them; add the space's start if the environment needs it"
-                    .to_owned(),
-            );
+                 predict gives them; add the space's start if the environment needs it",
+            ));
         }
         let counts = match space {
             Space::Box { low, high, .. } if !is_masked => {

@@ -1,12 +1,14 @@
 //! What an agent's `data` says: its algorithm, its spaces and how its policy was set up.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::data::{Data, as_number};
 use super::torch_activation;
-use crate::NeedsCode;
 use crate::archive::Budget;
+use crate::needs_code;
 use crate::net::Activation;
 use crate::pickle::Object;
 use crate::space::{self, Parts, Space};
@@ -35,7 +37,7 @@ pub struct Agent {
     pub activation: Activation,
     pub uses_sde: bool,
     /// The numbers and flags among `policy_kwargs`. A list such as `sde_net_arch` is a flag that is set.
-    settings: Vec<(String, f64)>,
+    settings: HashMap<String, f64>,
 }
 
 impl Data {
@@ -66,7 +68,7 @@ impl Agent {
             action_space: data.required("action_space", |space| Space::read(space, budget))?,
             activation: if is_on_policy { Activation::TANH } else { Activation::RELU },
             uses_sde: data.number("use_sde") == Some(1.0),
-            settings: Vec::new(),
+            settings: HashMap::new(),
         };
         if data.unpickled("policy_kwargs", |kwargs| agent.read_kwargs(kwargs))?.is_none() {
             let plain =
@@ -95,12 +97,11 @@ impl Agent {
                         module == "stable_baselines3.common.torch_layers"
                             && standard.contains(&name)
                     });
-                    ensure!(
-                        is_standard,
-                        NeedsCode("it has a custom features extractor".to_owned())
-                    );
+                    ensure!(is_standard, needs_code("it has a custom features extractor"));
                 }
-                "sde_net_arch" if !value.is_none() => self.settings.push((key.to_owned(), 1.0)),
+                "sde_net_arch" if !value.is_none() => {
+                    self.settings.insert(key.to_owned(), 1.0);
+                }
                 _ if key.len() <= MAX_KEY_BYTES => {
                     self.settings.extend(value.number().map(|number| (key.to_owned(), number)))
                 }
@@ -111,7 +112,7 @@ impl Agent {
     }
 
     pub fn setting(&self, key: &str) -> Option<f64> {
-        self.settings.iter().find(|(known, _)| known == key).map(|(_, value)| *value)
+        self.settings.get(key).copied()
     }
 
     pub fn flag(&self, key: &str, default: bool) -> bool {
@@ -130,7 +131,7 @@ impl Agent {
 /// The zip does not name its algorithm. The policy's class gives the family, and the algorithm's
 /// own settings tell its members apart.
 fn identify(class: Object<'_>, data: &Data) -> Result<(Family, Vec<&'static str>)> {
-    let custom = || NeedsCode("it has a custom policy class".to_owned());
+    let custom = || needs_code("it has a custom policy class");
     let (module, name) = class.global().ok_or_else(custom)?;
     let is_ddpg =
         data.number("policy_delay") == Some(1.0) && data.number("target_noise_clip") == Some(0.0);

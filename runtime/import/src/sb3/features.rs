@@ -1,6 +1,7 @@
 //! From the raw observation to the features that the actor takes.
 
 use anyhow::{Context, Result, ensure};
+use rldb_record::{ErrorCode, WarningCode};
 use rldb_tensor::DataType;
 
 use super::agent::{Agent, Family};
@@ -45,8 +46,10 @@ pub fn build(
         features.push(net.flatten(&flow)?);
     }
     if agent.is_old_her && features.len() == 1 {
-        net.warnings
-            .push("its input is 'observation' followed by 'desired_goal', in one row".to_owned());
+        net.warnings.push(
+            WarningCode::Conversion
+                .with("its input is 'observation' followed by 'desired_goal', in one row"),
+        );
     }
     Ok(net.concat(&features))
 }
@@ -61,19 +64,24 @@ fn check_fit(statistics: &VecNormalize, agent: &Agent) -> Result<()> {
         let width = space.map_or(1, Space::width);
         ensure!(
             fits || !width.is_multiple_of(moments.mean.len()) || width == moments.mean.len(),
-            "{} has statistics for {} values and the agent observes {width}. If frames were \
-             stacked after normalising, give their number as frame_stack in the zoo's config.yml, \
-             or pass --vecnormalize none and normalise each frame before you stack it",
-            statistics.path.display(),
-            moments.mean.len()
+            ErrorCode::Normalization.with(format!(
+                "{} has statistics for {} values and the agent observes {width}. If frames were \
+                 stacked after normalising, give their number as frame_stack in the zoo's \
+                 config.yml, or leave the statistics out and normalise each frame before you \
+                 stack it",
+                statistics.path.display(),
+                moments.mean.len()
+            ))
         );
         ensure!(
             fits,
-            "{} has statistics of shape {:?} for '{}', which the agent does not observe; pass its \
-             own with --vecnormalize",
-            statistics.path.display(),
-            moments.mean.shape(),
-            key.as_deref().unwrap_or("observation")
+            ErrorCode::Normalization.with(format!(
+                "{} has statistics of shape {:?} for '{}', which the agent does not observe; give \
+                 the file of its own statistics",
+                statistics.path.display(),
+                moments.mean.shape(),
+                key.as_deref().unwrap_or("observation")
+            ))
         );
     }
     Ok(())
@@ -87,10 +95,10 @@ fn preprocess(
     moments: Option<(&VecNormalize, &Moments)>,
 ) -> Result<Flow> {
     if !space.starts_at_zero() {
-        net.warnings.push(format!(
+        net.warnings.push(WarningCode::Conversion.with(format!(
             "the space of '{name}' does not start at 0. Stable Baselines3 ignores that, and so \
              does this export: give it values from 0"
-        ));
+        )));
     }
     let shape = space.shape();
     let data_type = match space {

@@ -1,6 +1,7 @@
 //! The RL Zoo normalises each frame and then stacks them, where a graph gets the stack first.
 
 use anyhow::{Result, ensure};
+use rldb_record::ErrorCode;
 use rldb_tensor::Tensor;
 use serde_json::{Map, Value, json};
 
@@ -30,8 +31,10 @@ pub fn repeat_statistics(
         }
         ensure!(
             matches!(space, Space::Box { data_type, .. } if data_type.is_float()),
-            "its normalised frames were stacked as whole numbers, which loses their fractions; \
-             pass --vecnormalize none, and prepare the frames as in training"
+            ErrorCode::Normalization.with(
+                "its normalised frames were stacked as whole numbers, which loses their fractions; \
+                 leave the statistics out, and prepare the frames as in training"
+            )
         );
         let repeated = |values: &[f64]| {
             values.chunks(last).flat_map(|row| row.repeat(frames)).collect::<Vec<_>>()

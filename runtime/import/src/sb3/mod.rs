@@ -14,12 +14,12 @@ mod vecnormalize;
 mod wrappers;
 pub(crate) mod yaml;
 
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::metadata;
 pub use side_files::SideFiles;
-pub use wrappers::WRAPPER_WARNING;
 
 use self::agent::Agent;
 use self::data::Data;
@@ -64,7 +64,8 @@ impl<'a> Saved<'a> {
         let data =
             member("data")?.context("it has no member 'data'; save it again with model.save")?;
         let version = member("_stable_baselines3_version")?;
-        let version = version.map(|text| String::from_utf8_lossy(&text).trim().to_owned());
+        let version = version.map(|bytes| io::read_to_string(rldb_console::text(&bytes[..])));
+        let version = version.transpose()?.map(|text| text.trim().to_owned());
         let data = Data::parse(&data, budget)?;
         // On a budget of its own, since the import reads the same spaces again.
         let evidence = Evidence::of(&data, &Budget::for_file_of(bytes.len()));

@@ -1,6 +1,7 @@
 //! The noise that `predict(deterministic=False)` adds to the mean of a continuous action.
 
 use anyhow::{Result, ensure};
+use rldb_record::ErrorCode;
 
 use super::agent::{Agent, Family};
 use crate::net::{Flow, Net};
@@ -34,8 +35,10 @@ pub fn add_noise(
     }
     ensure!(
         !agent.flag("sde_net_arch", false),
-        "its gSDE noise has a network of its own (sde_net_arch), which Stable Baselines3 no longer \
-         runs, so it cannot be sampled; drop --stochastic"
+        ErrorCode::NotStochastic.with(
+            "its gSDE noise has a network of its own (sde_net_arch), which Stable Baselines3 no \
+             longer runs, so it cannot be sampled; use its deterministic actions"
+        )
     );
     let grows_slowly = agent.flag("use_expln", false);
     let deviation =

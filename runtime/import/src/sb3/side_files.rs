@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rldb_onnx::metadata;
+use rldb_record::{Warning, WarningCode};
 use serde_json::{Map, Value, json};
 
 use super::evidence::Evidence;
@@ -20,7 +21,7 @@ pub struct SideFiles {
     pub vecnormalize: Option<PathBuf>,
     pub settings_files: Vec<PathBuf>,
     pub metadata: Vec<(&'static str, String)>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// How many frames the zoo stacked, which it does after normalising.
     pub frame_stack: Option<usize>,
 }
@@ -37,9 +38,10 @@ impl SideFiles {
         let config = found.read_settings(folder.as_deref(), "config.yml")?;
         if let Some(path) = found.settings_files.first().filter(|_| config.is_empty()) {
             let path = path.display();
-            found
-                .warnings
-                .push(format!("{path} is empty, so any wrappers are unknown; copy it again"));
+            found.warnings.push(
+                WarningCode::Conversion
+                    .with(format!("{path} is empty, so any wrappers are unknown; copy it again")),
+            );
         }
         let arguments = found.read_settings(folder.as_deref(), "args.yml")?;
         let configured = (!config.is_empty()).then(|| Normalised::of(&config));
@@ -55,9 +57,7 @@ impl SideFiles {
         found.metadata.extend(env_id.map(|id| (metadata::ENV_ID, id.to_owned())));
         let kwargs =
             [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
-        let listed = kwargs.flatten().map(|(key, value)| (key.clone(), value.clone()));
-        let mut kwargs = Settings::new();
-        kwargs.extend(listed);
+        let mut kwargs: Settings = kwargs.flat_map(Settings::clone).collect();
         if kwargs.is_empty() && !config.is_empty() {
             kwargs = found.read_settings(folder.as_deref(), "env_kwargs.yml")?;
             // How the agent is shown is for whoever runs it to choose.

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use rldb_record::{ErrorCode, Warning, WarningCode};
 use serde_json::{Map, Value};
 
 use super::evidence::{Evidence, Owner, Training};
@@ -14,7 +15,7 @@ use crate::Statistics;
 
 pub const STATISTICS_NAMES: [&str; 2] = ["vecnormalize.pkl", "vec_normalize.pkl"];
 
-const CHOOSE: &str = "pass --vecnormalize FILE, or --vecnormalize none";
+const CHOOSE: &str = "give the statistics' file, or say that there is none";
 
 /// What a zoo's `config.yml` says was normalised.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,14 +51,14 @@ impl Search<'_> {
     pub fn settle(
         &self,
         asked: &Statistics,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Option<PathBuf>> {
         let path = match asked {
             Statistics::File(path) => Some(path.clone()),
             Statistics::Search => search_statistics(self.agent, self.folder)?,
             Statistics::None => None,
         };
-        warnings.extend(match (asked, &path) {
+        let warning = match (asked, &path) {
             (Statistics::Search, Some(path)) => self.check_found(path)?,
             (Statistics::Search, None) => self.check_missing()?,
             (_, Some(path)) => match self.owner_of(path) {
@@ -69,7 +70,12 @@ impl Search<'_> {
             (_, None) => (self.configured == Some(Normalised::Observations)).then(|| {
                 "config.yml asks for normalised observations, so normalise them yourself".to_owned()
             }),
-        });
+        };
+        let code = match asked {
+            Statistics::Search => WarningCode::Normalization,
+            _ => WarningCode::ChosenNormalization,
+        };
+        warnings.extend(warning.map(|message| code.with(message)));
         Ok(path)
     }
 
@@ -89,10 +95,10 @@ impl Search<'_> {
         };
         match owner {
             Owner::ThisAgent => Ok(None),
-            Owner::Another(reason) => bail!(
+            Owner::Another(reason) => bail!(ErrorCode::Normalization.with(format!(
                 "{shown} is there, but {reason}. Statistics of another agent, or of another stage \
                  of training, give wrong actions; {CHOOSE}"
-            ),
+            ))),
             Owner::CannotTell => Ok(Some(format!(
                 "{shown} is built in, but rldb cannot tell from the zip whether these are the \
                  agent's own statistics; to settle it, {CHOOSE}"
@@ -106,23 +112,23 @@ impl Search<'_> {
         let hint =
             unclaimed.as_ref().map_or(String::new(), |path| format!(" ({path} may be them)"));
         Ok(match (self.configured, self.evidence.training()) {
-            (Some(Normalised::Observations), _) => bail!(
+            (Some(Normalised::Observations), _) => bail!(ErrorCode::Normalization.with(format!(
                 "{} asks for normalised observations, but vecnormalize.pkl is missing, and without \
-                 it the actions would be wrong; put it beside that file, or pass --vecnormalize \
-                 FILE",
+                 it the actions would be wrong; put it beside that file, or give the statistics' \
+                 file",
                 self.folder.unwrap_or(self.agent).join("config.yml").display()
-            ),
-            (_, Training::OnNormalisedObservations) => bail!(
+            ))),
+            (_, Training::OnNormalisedObservations) => bail!(ErrorCode::Normalization.with(format!(
                 "its last observation shows that it was trained under VecNormalize, and without \
-                 the statistics{hint} its actions would be wrong; pass --vecnormalize FILE, or \
-                 --vecnormalize none if you normalise the observations yourself"
-            ),
+                 the statistics{hint} its actions would be wrong; give the statistics' file, or \
+                 say that there is none if you normalise the observations yourself"
+            ))),
             (Some(Normalised::Rewards), _) | (_, Training::WithoutVecNormalize) => None,
-            (_, Training::UnderVecNormalize) => bail!(
+            (_, Training::UnderVecNormalize) => bail!(ErrorCode::Normalization.with(format!(
                 "it was trained under VecNormalize, and without the statistics{hint} its actions \
-                 would be wrong; pass --vecnormalize FILE, or --vecnormalize none if only its \
-                 rewards were normalised"
-            ),
+                 would be wrong; give the statistics' file, or say that there is none if only \
+                 its rewards were normalised"
+            ))),
             _ if unclaimed.is_some() => unclaimed
                 .map(|path| format!("{path} was not built in; if it is this agent's, {CHOOSE}")),
             (None, Training::CannotTell) => Some(format!(
@@ -176,11 +182,11 @@ fn search_statistics(agent: &Path, folder: Option<&Path>) -> Result<Option<PathB
         .filter(|path| path.extension().is_some_and(|suffix| suffix == "zip"))
         .count();
     match beside {
-        Some(path) if agents > 1 => bail!(
-            "{} may belong to any of the {agents} zips in its folder; pass it with --vecnormalize \
-             if it is this one's, or pass --vecnormalize none",
+        Some(path) if agents > 1 => bail!(ErrorCode::Normalization.with(format!(
+            "{} may belong to any of the {agents} zips in its folder; give it as the statistics' \
+             file if it is this one's, or say that there is none",
             path.display()
-        ),
+        ))),
         beside => Ok(beside),
     }
 }

@@ -1,8 +1,8 @@
 //! Reads `activation_fn`: a class of `torch.nn`, or a `functools.partial` of one.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::NeedsCode;
+use crate::needs_code;
 use crate::net::Activation;
 use crate::pickle::Object;
 
@@ -17,10 +17,10 @@ pub fn read(function: Object<'_>) -> Result<Activation> {
     };
     let name =
         class.filter(|(module, _)| module.starts_with("torch.nn.modules.")).map(|(_, name)| name);
-    name.and_then(|name| standard(name, argument)).with_context(|| {
+    name.and_then(|name| standard(name, argument)).ok_or_else(|| {
         let name =
             class.map_or("a function".to_owned(), |(module, name)| format!("{module}.{name}"));
-        NeedsCode(format!("its activation is {name}"))
+        needs_code(&format!("its activation is {name}")).into()
     })
 }
 

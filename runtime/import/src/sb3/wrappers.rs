@@ -1,12 +1,10 @@
 //! The wrappers that the RL Zoo's `config.yml` names. Names and values stay text, and are never run.
 
 use rldb_onnx::metadata;
+use rldb_record::WarningCode;
 use serde_json::{Map, Value, json};
 
 use super::SideFiles;
-
-/// How each warning begins that is for users who apply the wrappers themselves.
-pub const WRAPPER_WARNING: &str = "it was trained behind";
 
 impl SideFiles {
     /// Each is `{name, kwargs}`, innermost first.
@@ -33,10 +31,10 @@ impl SideFiles {
             .collect();
         if !names.is_empty() {
             let names = names.join(", ");
-            self.warnings.push(format!(
-                "{WRAPPER_WARNING} {names}, which the graph does not include; apply the \
-                 same first"
-            ));
+            self.warnings.push(WarningCode::NeedsWrappers.with(format!(
+                "it was trained behind {names}, which the graph does not include; apply the same \
+                 first"
+            )));
         }
         self.metadata.push((metadata::WRAPPERS, Value::from(wrappers).to_string()));
     }
@@ -54,10 +52,10 @@ impl SideFiles {
             }
             *text = wrappers.to_string();
         }
-        self.warnings.push(format!(
-            "{WRAPPER_WARNING} a stack of normalised frames; when an episode starts, pad the stack \
-             not with zeros but with VecFrameStack's 'fill' in the metadata {}",
+        self.warnings.push(WarningCode::NeedsWrappers.with(format!(
+            "it was trained behind a stack of normalised frames; when an episode starts, pad the \
+             stack not with zeros but with VecFrameStack's 'fill' in the metadata {}",
             metadata::WRAPPERS
-        ));
+        )));
     }
 }

@@ -1,10 +1,11 @@
 //! The RL Zoo's YAML files, as plain data. A Python tag is kept as text, and never acted on.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_onnx::Model;
 use serde_json::{Map, Value};
 use yaml_rust2::Yaml;
 use yaml_rust2::parser::{Event, Parser};
@@ -17,15 +18,15 @@ const SIZE_OF_A_VALUE: usize = 8;
 
 pub fn read_text(path: &Path) -> Result<String> {
     ensure!(path.metadata()?.len() <= MAX_SIZE as u64, "it is over the limit of 1 MB");
-    let bytes = Model::read_bytes(path)?;
+    let text = io::read_to_string(rldb_console::text(File::open(path)?.take(MAX_SIZE as u64)))?;
     // The parser would take a zero for the end of the file.
-    ensure!(!bytes.contains(&0), "it is damaged, or UTF-16 where UTF-8 is needed");
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    ensure!(!text.contains('\0'), "it is damaged, or UTF-16 without a byte order mark");
+    Ok(text)
 }
 
 /// A mapping, or an `OrderedDict` as PyYAML writes it: a list that holds a list of pairs.
 pub fn settings(text: &str) -> Result<Map<String, Value>> {
-    let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
+    let parser = Parser::new_from_str(text);
     let mut reader = Reader { parser, anchors: HashMap::new(), size: 0 };
     let pair = |pair: &Value| Some((pair[0].as_str()?.to_owned(), pair.get(1)?.clone()));
     match reader.value(0)? {
@@ -85,7 +86,8 @@ impl Reader<'_> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Map<String, Value>> {
-        let (mut mapping, mut items) = (Map::new(), self.items(depth)?.into_iter());
+        let mut mapping = Map::new();
+        let mut items = self.items(depth)?.into_iter();
         while let Some((key, value)) = items.next().zip(items.next()) {
             let key = key.as_str().map_or_else(|| key.to_string(), String::from);
             // The text of a mapping that is a key doubles in length at each level.
@@ -151,7 +153,18 @@ mod tests {
         let expected =
             json!({"normalize": true, "policy_kwargs": {"activation_fn": "torch.nn.ReLU"}});
         assert_eq!(Value::from(settings(ordered).unwrap()), expected);
-        assert_eq!(Value::from(settings(&format!("\u{feff}{expected}\r\n")).unwrap()), expected);
+        assert_eq!(Value::from(settings(&format!("{expected}\r\n")).unwrap()), expected);
+    }
+
+    #[test]
+    fn a_byte_order_mark_names_the_encoding() {
+        let text = "\u{feff}normalize: true";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf16] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(read_text(file.path()).unwrap(), "normalize: true");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A policy's weights, which keeps track of those that went into the graph.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use rldb_tensor::{Tensor, all_finite};
@@ -38,13 +38,8 @@ impl<'a> Weights<'a> {
     pub fn children(&self, module: &str) -> Vec<usize> {
         let numbers =
             self.under(module).filter_map(|rest| rest.split('.').next()?.parse::<u32>().ok());
-        let mut sorted = Vec::new();
-        for number in numbers.map(|number| number as usize) {
-            if let Err(place) = sorted.binary_search(&number) {
-                sorted.insert(place, number);
-            }
-        }
-        sorted
+        let numbers: BTreeSet<u32> = numbers.collect();
+        numbers.into_iter().map(|number| number as usize).collect()
     }
 
     pub fn take(&mut self, name: &str) -> Result<Tensor> {
@@ -69,10 +64,8 @@ impl<'a> Weights<'a> {
 
     /// A dense or convolution layer.
     pub fn linear(&mut self, module: &str) -> Result<Linear> {
-        let (weight, bias) = (
-            self.take(&format!("{module}.weight"))?,
-            self.take_if_there(&format!("{module}.bias"))?,
-        );
+        let weight = self.take(&format!("{module}.weight"))?;
+        let bias = self.take_if_there(&format!("{module}.bias"))?;
         let fits = weight.shape().len() >= 2
             && bias.as_ref().is_none_or(|bias| bias.shape() == &weight.shape()[..1]);
         ensure!(fits, "'{module}' is not a dense or convolution layer");

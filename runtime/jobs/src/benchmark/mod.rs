@@ -1,9 +1,9 @@
 //! `rldb benchmark`: how long each model takes to act, on each backend and at each batch size.
 
 mod candidate;
+mod sensors;
 mod supply;
 mod timing;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,12 +11,12 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::{Pace, ROUNDS};
+use rldb_policy::{ModelFile, Plan};
 
 use self::candidate::Candidate;
-pub(crate) use self::timing::Entrant;
+pub(crate) use self::sensors::SensorLog;
+pub(crate) use self::timing::TimedModel;
 pub use self::timing::Timing;
-pub(crate) use self::watch::Watch;
-use crate::model_file::{ModelFile, Plan};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationLog;
 use crate::{Backends, Job, ModelOptions};
@@ -35,31 +35,32 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn as_options(&self, timing: Timing, watch: Option<&Watch>) -> BTreeMap<String, String> {
+    fn as_options(&self, timing: Timing, sensors: Option<&SensorLog>) -> BTreeMap<String, String> {
         let options = [
             ("min_runs", Some(timing.length().runs.to_string())),
             ("min_duration_s", Some((timing.length().ns as f64 / 1e9).to_string())),
             ("num_warmup", Some(timing.num_warmup.to_string())),
             ("threads", Some(self.backends.threads.to_string())),
             ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
-            ("monitor", Some(watch.is_some().to_string())),
+            ("monitor", Some(sensors.is_some().to_string())),
         ];
         let mut options = Vec::from(options);
-        options.extend(self.backends.scheduling.as_options());
-        options.extend(watch.into_iter().flat_map(|watch| watch.monitoring.as_options()));
+        options.extend(self.backends.host.scheduling.as_options());
+        options.extend(sensors.into_iter().flat_map(|sensors| sensors.monitoring.as_options()));
         crate::job::options(options)
     }
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // What the machine refuses is not for each backend to decline.
-    settings.backends.scheduling.check()?;
+    settings.backends.host.scheduling.check()?;
     let observations = settings.observations.as_deref();
     let observations = observations.map(|path| ObservationLog::open(job, path)).transpose()?;
-    let watch = settings.monitor.map(|monitoring| Watch::start(job, monitoring)).transpose()?;
-    let has_power_sensor = watch.as_ref().is_some_and(Watch::has_power_sensor);
+    let sensors =
+        settings.monitor.map(|monitoring| SensorLog::start(job, monitoring)).transpose()?;
+    let has_power_sensor = sensors.as_ref().is_some_and(SensorLog::has_power_sensor);
     let timing = if has_power_sensor { settings.timing.fit_for_energy() } else { settings.timing };
-    let mut bench = Bench { job, settings, timing, observations, watch, candidates: Vec::new() };
+    let mut bench = Bench { job, settings, timing, observations, sensors, candidates: Vec::new() };
     for location in &settings.models {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
@@ -76,7 +77,7 @@ struct Bench<'a> {
     settings: &'a Settings,
     timing: Timing,
     observations: Option<ObservationLog>,
-    watch: Option<Watch>,
+    sensors: Option<SensorLog>,
     candidates: Vec<Candidate>,
 }
 
@@ -86,7 +87,7 @@ impl Bench<'_> {
     }
 
     fn load(&mut self, location: &str) -> Result<()> {
-        let model = Rc::new(ModelFile::open(self.job, location, &self.settings.model_options)?);
+        let model = Rc::new(self.job.open_model(location, &self.settings.model_options)?);
         let sizes = &self.settings.batch_sizes;
         for batch_size in sizes.iter().copied().map(Some).chain(sizes.is_empty().then_some(None)) {
             let loaded = self.load_at(&model, batch_size);
@@ -100,7 +101,7 @@ impl Bench<'_> {
         let first = self.observations.as_mut().map(|log| log.read(model, Some(1))).transpose()?;
         let plan = first.map(|file| file.plan(model, None)).transpose()?.unwrap_or_default();
         let plan = Plan { batch_size, row_shapes: plan.row_shapes, all_outputs: false };
-        for runner in self.settings.backends.start(self.job, model, &plan)? {
+        for runner in self.job.start(&self.settings.backends, model, &plan)? {
             let backend = runner.backend.id.clone();
             let log = self.observations.as_mut();
             let file = log.map(|log| log.read_rows(model, &runner, supply::most_rows(&runner)));
@@ -120,8 +121,8 @@ impl Bench<'_> {
             if self.job.output.is_unread() {
                 break;
             }
-            let result = match &self.watch {
-                Some(watch) => candidate.run_paced_metered(pace, watch),
+            let result = match &self.sensors {
+                Some(sensors) => candidate.run_paced_metered(pace, sensors),
                 None => candidate.run_paced(pace),
             };
             if self.survives(&candidate, result)? {
@@ -135,9 +136,9 @@ impl Bench<'_> {
     fn run_in_rounds(mut self) -> Result<()> {
         for round in 1..=ROUNDS {
             for mut candidate in std::mem::take(&mut self.candidates) {
-                let result = match &self.watch {
-                    Some(watch) => {
-                        watch.during(candidate.pid(), &mut || candidate.run_round(round))
+                let result = match &self.sensors {
+                    Some(sensors) => {
+                        sensors.during(candidate.pid(), &mut || candidate.run_round(round))
                     }
                     None => candidate.run_round(round),
                 };
@@ -157,6 +158,6 @@ impl Bench<'_> {
     }
 
     fn finish(&mut self, candidate: Candidate) -> Result<()> {
-        candidate.finish(self.job, self.settings, self.watch.as_ref())
+        candidate.finish(self.job, self.settings, self.sensors.as_ref())
     }
 }

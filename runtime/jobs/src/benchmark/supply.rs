@@ -1,10 +1,11 @@
 //! The inputs that timed runs cycle through.
 
 use anyhow::Result;
+use rldb_policy::Rows;
+use rldb_record::WarningCode;
 
+use crate::Runner;
 use crate::observations::ObservationFile;
-use crate::rows::Rows;
-use crate::runner::Runner;
 
 /// Enough that no branch predictor learns them, and few enough to leave the cache to the weights.
 const NOISE_STEPS: usize = 256;
@@ -35,7 +36,10 @@ pub fn make(runner: &mut Runner, file: Option<&ObservationFile>, seed: u64) -> R
         Some(count) => {
             let most = most_rows(runner);
             if count > most || (count == most && file.is_some_and(|file| file.arrays.is_cut)) {
-                runner.warnings.push(format!("only the first {most} observations were used"));
+                runner.warnings.push(
+                    WarningCode::Observations
+                        .with(format!("only the first {most} observations were used")),
+                );
             }
             count.min(most).div_ceil(runner.batch_size)
         }

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use anyhow::Result;
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Length, Pace, ROUNDS};
+use rldb_policy::ModelFile;
 use rldb_record::Benchmark;
 
-use super::Watch;
+use super::SensorLog;
 use super::candidate::Candidate;
-use crate::model_file::ModelFile;
+use crate::Runner;
 use crate::observations::ObservationFile;
-use crate::runner::Runner;
 
 const USUAL_WARMUP: u64 = 50;
 /// Enough for a median in each round, however slow the model is.
@@ -28,7 +28,7 @@ pub struct Timing {
     pub seed: u64,
 }
 
-pub struct Entrant<'a> {
+pub struct TimedModel<'a> {
     pub model: Rc<ModelFile>,
     pub runner: Runner,
     pub observations: Option<&'a ObservationFile>,
@@ -68,22 +68,22 @@ impl Timing {
         })
     }
 
-    /// The entrants take turns, in a control loop too, so that drift in the machine favours none.
+    /// The models take turns, in a control loop too, so that drift in the machine favours none.
     /// The results are in their order, and without the samples.
-    pub(crate) fn time(self, entrants: Vec<Entrant<'_>>) -> Vec<Result<Benchmark>> {
-        self.time_and_meter(entrants, None)
+    pub(crate) fn time(self, timed_models: Vec<TimedModel<'_>>) -> Vec<Result<Benchmark>> {
+        self.time_and_meter(timed_models, None)
     }
 
-    /// With a `watch` that has a power sensor, each result's `system` has its energy per action.
+    /// Where `sensors` has one for power, each result's `system` has its energy per action.
     pub(crate) fn time_and_meter(
         self,
-        entrants: Vec<Entrant<'_>>,
-        watch: Option<&Watch>,
+        timed_models: Vec<TimedModel<'_>>,
+        sensors: Option<&SensorLog>,
     ) -> Vec<Result<Benchmark>> {
-        let enter = |Entrant { model, runner, observations }| {
+        let enter = |TimedModel { model, runner, observations }| {
             Candidate::new(runner, model, self, observations)
         };
-        let mut candidates: Vec<Result<Candidate>> = entrants.into_iter().map(enter).collect();
+        let mut candidates: Vec<Result<Candidate>> = timed_models.into_iter().map(enter).collect();
         for round in 1..=ROUNDS {
             for entry in &mut candidates {
                 let Ok(candidate) = entry else { continue };
@@ -104,9 +104,9 @@ impl Timing {
         let summarise = |entry: Result<Candidate>| {
             let mut candidate = entry?;
             let mut benchmark = candidate.summarise()?;
-            if let Some(watch) = watch {
-                candidate.run_for_energy(watch)?;
-                benchmark.system = Some(candidate.system(watch));
+            if let Some(sensors) = sensors {
+                candidate.run_for_energy(sensors)?;
+                benchmark.system = Some(candidate.system(sensors));
             }
             (benchmark.latency.latencies_ms, benchmark.latency.histogram) = (None, None);
             Ok(benchmark)

@@ -1,16 +1,15 @@
 //! What the commands that play episodes share.
 
 mod binding;
-mod crew;
+mod environment;
 mod outcome;
+mod rollouts;
 mod samples;
 mod tally;
-mod world;
 
-pub(crate) use binding::{bind, choice_for};
-pub(crate) use crew::{Crew, Player};
+pub use binding::{action_space, bind};
+pub use environment::{EnvOptions, Environment};
 pub(crate) use outcome::Outcome;
+pub(crate) use rollouts::{Actor, Rollouts};
 pub(crate) use samples::Samples;
 pub(crate) use tally::Goal;
-pub use world::EnvOptions;
-pub(crate) use world::World;

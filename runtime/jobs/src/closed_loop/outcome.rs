@@ -1,15 +1,16 @@
 //! The episodes that were played, and what is wrong with them.
 
 use anyhow::{Result, bail};
-use rldb_measure::rollout::Played;
+use rldb_measure::rollout::EpisodeResult;
+use rldb_record::{Warning, WarningCode};
 
 pub struct Outcome {
-    pub episodes: Vec<Played>,
+    pub episodes: Vec<EpisodeResult>,
     pub terminates_by_falling: bool,
     pub n_envs: u64,
     pub threads: usize,
     pub steps_per_s: f64,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Outcome {
@@ -27,21 +28,21 @@ impl Outcome {
     }
 }
 
-pub fn doubts(episodes: &[Played], max_steps: u64) -> Vec<String> {
+pub fn doubts(episodes: &[EpisodeResult], max_steps: u64) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let cut = episodes.iter().filter(|played| played.was_cut).count();
     if cut > 0 {
-        warnings.push(format!(
+        warnings.push(WarningCode::EpisodesCut.with(format!(
             "{cut} of the episodes had not ended after {max_steps} steps, and were cut off there; \
              --max-episode-steps moves that"
-        ));
+        )));
     }
     let unbounded: u64 = episodes.iter().map(|played| played.unbounded_steps).sum();
     if unbounded > 0 {
-        warnings.push(format!(
+        warnings.push(WarningCode::OutOfBounds.with(format!(
             "{unbounded} actions were outside the environment's bounds, and were passed on as \
              they are; the export may lack its clip or its rescaling"
-        ));
+        )));
     }
     warnings
 }

@@ -5,13 +5,13 @@ use rldb_arrays::{Arrays, OBSERVATIONS};
 use rldb_env::Spec;
 use rldb_measure::rollout::{Keep, Schedule};
 use rldb_onnx::signature::InputRole;
+use rldb_record::Warning;
 use rldb_tensor::{DataType, Tensor};
 
 use super::binding::observed;
-use super::{Crew, Goal, Player, World};
-use crate::Job;
+use super::{Actor, Environment, Goal, Rollouts};
+use crate::Runner;
 use crate::observations::{MASKS, ObservationFile, STARTS};
-use crate::runner::Runner;
 
 /// They are held as float64.
 const MAX_VALUES: usize = 1 << 28;
@@ -26,28 +26,28 @@ pub struct Samples {
     starts: Vec<bool>,
     /// Whether an episode's rows follow each other from its reset on.
     is_ordered: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Samples {
     /// A policy with state needs them `is_ordered`. Otherwise each step is as likely as any other
     /// in its episode, and no episode gives more than its share.
     pub fn collect(
-        job: &mut Job,
-        (world, player): (&World, Player<'_>),
+        (environment, actor): (&Environment, Actor<'_>),
         count: usize,
         is_ordered: bool,
         mut schedule: Schedule,
     ) -> Result<Samples> {
-        let episodes = match (is_ordered, world.setup.is_built_in()) {
+        let episodes = match (is_ordered, environment.setup.traits().is_fast) {
             (true, _) => (count / 200).clamp(5, 100),
             (false, true) => (count / 10).clamp(50, 1000),
             (false, false) => (count / 50).clamp(10, 100),
         };
         let share = count.div_ceil(episodes);
         schedule.keep = if is_ordered { Keep::Opening(share) } else { Keep::Sample(share) };
-        let crew = Crew::start(job, world, player, episodes.min(count) as u64)?;
-        let (spec, env_id, seed) = (crew.spec.clone(), crew.env_id.clone(), schedule.first_seed);
+        let rollouts = Rollouts::start(environment, actor, episodes.min(count) as u64)?;
+        let (spec, env_id, seed) =
+            (rollouts.spec.clone(), rollouts.env_id.clone(), schedule.first_seed);
         if !spec.has_masks {
             schedule.kept_mask_len = 0;
         }
@@ -57,7 +57,7 @@ impl Samples {
             "{count} observations of {width} values are over the limit of 2^28 values; ask for fewer"
         );
         let goal = Goal { kept_values: (count * width) as u64, ..Goal::NONE };
-        let outcome = crew.play(job, "collecting observations", schedule, goal)?;
+        let outcome = rollouts.play("collecting observations", schedule, goal)?;
         outcome.check_sound(seed)?;
         let (mut values, mut starts) = (Vec::new(), Vec::new());
         for played in outcome.episodes {

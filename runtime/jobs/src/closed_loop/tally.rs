@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rldb_measure::rollout::Played;
+use rldb_measure::rollout::EpisodeResult;
 
 /// Episodes count in the order of their seeds, never of their ends, since that would favour the
 /// short ones. Whichever limit comes first holds.
@@ -29,7 +29,7 @@ pub struct Tally {
     goal: Goal,
     released: u64,
     /// From the first episode that was not released. One that is still running is `None`.
-    waiting: VecDeque<Option<Played>>,
+    waiting: VecDeque<Option<EpisodeResult>>,
 }
 
 impl Tally {
@@ -37,7 +37,7 @@ impl Tally {
         Tally { left: goal, goal, released: 0, waiting: VecDeque::new() }
     }
 
-    pub fn add(&mut self, played: Played) {
+    pub fn add(&mut self, played: EpisodeResult) {
         let place = (played.index - self.released) as usize;
         if self.waiting.len() <= place {
             self.waiting.resize(place + 1, None);
@@ -46,10 +46,11 @@ impl Tally {
     }
 
     /// The next episode that counts, if it has finished.
-    pub fn release(&mut self) -> Option<Played> {
+    pub fn release(&mut self) -> Option<EpisodeResult> {
         let played = self.waiting.pop_front_if(|next| next.is_some() && !is_met(self.left))??;
         let fits = played.length <= self.left.steps || self.released == 0;
-        (self.left, self.released) = (after(self.left, Some(&played)), self.released + 1);
+        self.left = after(self.left, Some(&played));
+        self.released += 1;
         fits.then_some(played)
     }
 
@@ -86,7 +87,7 @@ fn is_met(left: Goal) -> bool {
     left.episodes == 0 || left.steps == 0 || left.kept_values == 0
 }
 
-fn after(left: Goal, played: Option<&Played>) -> Goal {
+fn after(left: Goal, played: Option<&EpisodeResult>) -> Goal {
     Goal {
         episodes: left.episodes - 1,
         steps: left.steps.saturating_sub(played.map_or(0, |played| played.length)),
@@ -99,7 +100,7 @@ mod tests {
     use super::*;
 
     fn add(tally: &mut Tally, index: u64, length: u64) -> Vec<u64> {
-        tally.add(Played { index, length, ..Played::default() });
+        tally.add(EpisodeResult { index, length, ..EpisodeResult::default() });
         std::iter::from_fn(|| tally.release()).map(|played| played.index).collect()
     }
 

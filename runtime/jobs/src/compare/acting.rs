@@ -8,19 +8,18 @@ use rldb_measure::judge::{
     Acted, AsScores, BlindSpot, Evidence, HARMLESS_ERROR, Layout, action_error, as_scores,
     bounds_faults, export_fault, is_constant, saturation,
 };
-use rldb_measure::rollout::Choice;
-use rldb_onnx::metadata;
-use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_record::ActionError;
-use serde_json::Value;
+use rldb_onnx::signature::OutputRole;
+use rldb_policy::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
+use rldb_record::{ActionError, Warning, WarningCode};
 
-use super::{Contender, Showing};
-use crate::closed_loop::choice_for;
-use crate::model_file::ModelFile;
+use super::{ClosedLoopResult, PolicyUnderTest};
+use crate::Runner;
+use crate::closed_loop::action_space;
 use crate::observations::{MASKS, ObservationFile};
-use crate::runner::Runner;
 
 const FEW_ROWS: usize = 100;
+/// Metadata may claim any size for an action.
+const MAX_STATED_WIDTH: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Difference {
@@ -35,7 +34,7 @@ pub struct Difference {
     as_scores: Option<AsScores>,
 }
 
-type Side<'a> = (&'a mut Contender, &'a ObservationFile);
+type Side<'a> = (&'a mut PolicyUnderTest, &'a ObservationFile);
 
 impl Difference {
     /// On the first `rows` of each file. `space` is the environment's, if there is one.
@@ -59,7 +58,7 @@ impl Difference {
             let counts = counts.clone().unwrap_or(vec![width]);
             let fits = other == (counts.len(), true) && counts.iter().sum::<usize>() == width;
             if fits && !acted.is_discrete && width > counts.len() {
-                choose(acted, &Choice::Best(counts.iter().map(|&count| (count, 0.0)).collect()));
+                choose(acted, &Choice::best_of(&counts))?;
             }
         }
         let [reference, candidate] = &both;
@@ -94,14 +93,19 @@ impl Difference {
     }
 
     /// Together with what the candidate showed in an environment, if it played.
-    pub fn into_evidence(self, showing: Option<&Showing>, is_on_noise: bool) -> Evidence {
+    pub fn into_evidence(
+        self,
+        closed_loop: Option<&ClosedLoopResult>,
+        is_on_noise: bool,
+    ) -> Evidence {
         let mut actions = self.error;
-        if showing.is_some_and(|showing| showing.reward.is_none()) {
+        if closed_loop.is_some_and(|closed_loop| closed_loop.reward.is_none()) {
             actions.non_finite_samples = actions.non_finite_samples.max(Some(1));
         }
         // Whole episodes know better than a sample of their steps who leaves the bounds.
         let none = Default::default();
-        let [by_reference, by_candidate] = showing.map_or(&none, |showing| &showing.left_bounds);
+        let [by_reference, by_candidate] =
+            closed_loop.map_or(&none, |closed_loop| &closed_loop.left_bounds);
         let in_episodes = by_candidate.iter().map(|&at| {
             (at, format!("action {at} leaves its bounds, which the reference keeps to"))
         });
@@ -111,7 +115,7 @@ impl Difference {
         let is_excused = is_on_noise && actions.action_agreement.is_some();
         Evidence {
             actions,
-            reward: showing.and_then(|showing| showing.reward.clone()),
+            reward: closed_loop.and_then(|closed_loop| closed_loop.reward.clone()),
             faults: self.export_fault.into_iter().chain(bounds_fault).collect(),
             is_on_noise,
             blind_spot: self.blind_spot.filter(|_| !is_excused),
@@ -121,7 +125,7 @@ impl Difference {
 }
 
 /// Whether the user, the metadata or the output's name rules out that its values are scores.
-fn says_it_gives_actions(Contender { model, runner, .. }: &Contender) -> bool {
+fn says_it_gives_actions(PolicyUnderTest { model, runner, .. }: &PolicyUnderTest) -> bool {
     let is_named = runner.signature.outputs_with(OutputRole::Action).any(|output| {
         let name = output.port.name.to_lowercase();
         ["action", "joint", "torque", "target"].iter().any(|word| name.contains(word))
@@ -143,15 +147,17 @@ pub fn act_soundly(side: Side<'_>, space: Option<&Space>, rows: usize) -> Result
     Ok(acted)
 }
 
-pub fn warning_of_few(rows: usize) -> Option<String> {
+pub fn warning_of_few(rows: usize) -> Option<Warning> {
     (rows < FEW_ROWS).then(|| {
-        format!("the actions were judged on only {rows} observations, which shows little; log more")
+        WarningCode::WeakEvidence.with(format!(
+            "the actions were judged on only {rows} observations, which shows little; log more"
+        ))
     })
 }
 
 /// What the file cannot show of this model, whatever its values are.
 fn blind_spot_of(runner: &Runner, file: &ObservationFile) -> Option<BlindSpot> {
-    let takes_masks = runner.signature.inputs.iter().any(|input| input.role == InputRole::Mask);
+    let takes_masks = runner.mask_input().is_some();
     match file.holds_calls() {
         true => runner.signature.is_recurrent().then_some(BlindSpot::SingleCalls),
         false => (takes_masks && !file.arrays.keys().any(|key| key == MASKS))
@@ -160,7 +166,7 @@ fn blind_spot_of(runner: &Runner, file: &ObservationFile) -> Option<BlindSpot> {
 }
 
 fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
-    let Contender { model, runner, .. } = side;
+    let PolicyUnderTest { model, runner, .. } = side;
     ensure!(
         space.is_some() || !runner.signature.outputs_with(OutputRole::Action).any(|o| o.is_sampled),
         "{} samples its action, so only reward can judge it; add --env, or export the \
@@ -214,50 +220,45 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
     acted.scores.take_if(|_| !set.is_empty());
     let is_named_scores =
         outputs.iter().all(|&index| runner.signature.outputs[index].is_named_as_scores());
+    let width = acted.actions[0].len();
     let choice = match space {
-        Some(space) => choice_for(runner, space)?,
-        None if is_named_scores && !acted.is_discrete && acted.actions[0].len() > 1 => {
-            best_of_each_head(runner, &outputs, acted.actions[0].len())
+        Some(space) => {
+            Some(Choice::new(Some(action_space(space)), Outputs::of(runner), Exploration::Off)?)
         }
-        None => Choice::AsGiven,
+        None if is_named_scores && !acted.is_discrete && width > 1 => {
+            let size = |&head: &usize| runner.outputs[head].shape.iter().product::<usize>();
+            let total: usize = outputs.iter().map(size).sum();
+            Some(Choice::best_of(&Vec::from_iter(
+                outputs.iter().map(|head| size(head) * width / total),
+            )))
+        }
+        None => None,
     };
-    if choice != Choice::AsGiven {
-        choose(&mut acted, &choice);
+    if let Some(choice) = choice.filter(Choice::is_from_scores) {
+        choose(&mut acted, &choice)?;
     }
     Ok(acted)
 }
 
-/// `width` is that of all the `heads` in one row.
-fn best_of_each_head(runner: &Runner, heads: &[usize], width: usize) -> Choice {
-    let size = |&index: &usize| runner.outputs[index].shape.iter().product::<usize>();
-    let total: usize = heads.iter().map(size).sum();
-    Choice::Best(heads.iter().map(|head| (size(head) * width / total, 0.0)).collect())
-}
-
 /// Takes the actions for scores.
-fn choose(acted: &mut Acted, choice: &Choice) {
-    let mut scores = acted.actions.clone();
-    scores
-        .iter_mut()
-        .zip(&mut acted.actions)
-        .for_each(|(row, action)| choice.apply(row, None, action));
-    (acted.scores, acted.is_discrete) = (Some(scores), true);
+fn choose(acted: &mut Acted, choice: &Choice) -> Result<()> {
+    let actions =
+        acted.actions.iter().map(|row| choice.without_exploring(row)).collect::<Result<_>>()?;
+    acted.scores = Some(std::mem::replace(&mut acted.actions, actions));
+    acted.is_discrete = true;
+    Ok(())
 }
 
-/// The choices in each part of a `MultiDiscrete` action.
+/// The choices in each part of a discrete action that has several.
 fn stated_counts(model: &ModelFile) -> Option<Vec<usize>> {
-    let space = model.json_metadata(metadata::ACTION_SPACE)?;
-    space["nvec"]
-        .as_array()?
-        .iter()
-        .map(|count| Some(count.as_u64()?.min(1 << 30) as usize))
-        .collect()
+    let ActionSpace::Discrete(parts) = model.action_space(MAX_STATED_WIDTH)? else { return None };
+    (parts.len() > 1).then(|| parts.iter().map(|&(count, _)| count.min(1 << 30)).collect())
 }
 
+/// Only where every value has both of its bounds.
 fn stated_bounds(model: &ModelFile) -> Option<Vec<(f64, f64)>> {
-    let space = model.json_metadata(metadata::ACTION_SPACE)?;
-    let lengths = space["shape"].as_array()?.iter().filter_map(Value::as_u64);
-    let count = lengths.fold(1, u64::saturating_mul).min(1 << 20) as usize;
-    let bound = |end: &str, at: usize| space[end].as_f64().or(space[end][at].as_f64());
-    (0..count).map(|at| bound("low", at).zip(bound("high", at))).collect()
+    let ActionSpace::Continuous(bounds) = model.action_space(MAX_STATED_WIDTH)? else {
+        return None;
+    };
+    bounds.iter().all(|(low, high)| low.is_finite() && high.is_finite()).then_some(bounds)
 }

@@ -1,15 +1,16 @@
 //! Two models that are loaded, to the record of their comparison.
 
-use std::collections::HashSet;
-
 use anyhow::{Result, bail, ensure};
+use rldb_console::progress;
 use rldb_measure::judge::{self, Evidence, RewardTolerance};
 use rldb_measure::rollout::Schedule;
-use rldb_record::{Body, Comparison, Side, Verdict, fill};
+use rldb_record::{Body, Comparison, Side, Verdict, Warning, WarningCode, fill};
 
-use super::{Contender, Difference, Season, Showing, metadata, warning_of_few};
-use crate::benchmark::{Entrant, Timing};
-use crate::closed_loop::{Samples, World};
+use super::{
+    ClosedLoopResult, Difference, PolicyUnderTest, SeededEpisodes, metadata, warning_of_few,
+};
+use crate::benchmark::{TimedModel, Timing};
+use crate::closed_loop::{Environment, Samples};
 use crate::job::options;
 use crate::noise::noise_for;
 use crate::observations::ObservationFile;
@@ -29,15 +30,18 @@ pub struct Criteria {
 }
 
 impl Criteria {
-    pub(crate) fn as_options(&self, world: Option<&World>) -> Vec<(&'static str, Option<String>)> {
-        let Some(world) = world else {
+    pub(crate) fn as_options(
+        &self,
+        environment: Option<&Environment>,
+    ) -> Vec<(&'static str, Option<String>)> {
+        let Some(environment) = environment else {
             return vec![("mse_threshold", Some(self.mse_threshold.to_string()))];
         };
         let own = [
-            ("n_episodes", Some(self.episodes_in(world).to_string())),
+            ("n_episodes", Some(self.episodes_in(environment).to_string())),
             ("reward_tolerance", Some(self.reward_tolerance.to_string())),
         ];
-        [&own[..], &world.as_options()].concat()
+        [&own[..], &environment.as_options()].concat()
     }
 
     /// Whether a verdict leaves the exit status at 0.
@@ -45,8 +49,8 @@ impl Criteria {
         verdict == Verdict::Pass || (verdict == Verdict::Caution && self.allows_caution)
     }
 
-    pub(crate) fn episodes_in(&self, world: &World) -> u64 {
-        self.n_episodes.unwrap_or(world.default_episodes())
+    pub(crate) fn episodes_in(&self, environment: &Environment) -> u64 {
+        self.n_episodes.unwrap_or(environment.default_episodes())
     }
 }
 
@@ -57,13 +61,13 @@ impl Criteria {
 /// on rows that were left out of the fitting, and the worse of the two counts.
 pub(crate) fn compare(
     job: &mut Job,
-    mut pair: [Contender; 2],
+    mut pair: [PolicyUnderTest; 2],
     file: Option<&ObservationFile>,
     criteria: &Criteria,
     held_out: Option<Evidence>,
 ) -> Result<()> {
     if let [Some(first), Some(second)] =
-        pair.each_ref().map(|side| side.world.as_ref()?.name.as_ref())
+        pair.each_ref().map(|side| side.environment.as_ref()?.name.as_ref())
     {
         ensure!(
             first == second,
@@ -72,11 +76,12 @@ pub(crate) fn compare(
     }
     let mut warnings = Vec::new();
     let played = play(job, &pair, criteria)?;
-    let (season, showing) = played.as_ref().map(|(season, showing)| (season, showing)).unzip();
-    if let Some((season, showing)) = &played {
-        warnings.extend([&season.outcome.warnings[..], &showing.warnings].concat());
+    let (episodes, closed_loop) =
+        played.as_ref().map(|(episodes, closed_loop)| (episodes, closed_loop)).unzip();
+    if let Some((episodes, closed_loop)) = &played {
+        warnings.extend([&episodes.outcome.warnings[..], &closed_loop.warnings].concat());
     }
-    let has_broken = showing.is_some_and(|showing| showing.reward.is_none());
+    let has_broken = closed_loop.is_some_and(|closed_loop| closed_loop.reward.is_none());
     let (made, source) = match file {
         Some(file) => (None, file.path.display().to_string()),
         None => observations(job, &pair, criteria, has_broken, &mut warnings)?,
@@ -85,9 +90,9 @@ pub(crate) fn compare(
     let [reference, candidate] = &mut pair;
     let mut difference = Difference::default();
     if let [Some(first), Some(second)] = files {
-        job.console.progress("comparing the actions");
+        progress::step("comparing the actions");
         let rows = criteria.num_samples.unwrap_or(usize::MAX);
-        let space = season.map(|season| &season.space);
+        let space = episodes.map(|episodes| &episodes.space);
         difference = Difference::of((reference, first), (candidate, second), space, rows)?;
         difference.error.observations = Some(source);
         if space.is_none() {
@@ -97,7 +102,8 @@ pub(crate) fn compare(
     }
     job.model = Some(candidate.model.id.clone());
     let (saturations, has_varied) = (difference.saturations, difference.has_varied);
-    let mut evidence = difference.into_evidence(showing, showing.is_none() && file.is_none());
+    let mut evidence =
+        difference.into_evidence(closed_loop, closed_loop.is_none() && file.is_none());
     let verdict_of = |evidence: &Evidence| evidence.ruling(criteria.mse_threshold).verdict;
     if let Some(held_out) = held_out.filter(|it| verdict_of(it) >= verdict_of(&evidence)) {
         evidence = held_out;
@@ -108,8 +114,11 @@ pub(crate) fn compare(
         &candidate.model,
         has_varied,
     )?);
-    warnings.extend(metadata::losses(&reference.model, &candidate.model));
-    warnings.extend(evidence.doubt_about_scores());
+    warnings.extend(
+        metadata::losses(&reference.model, &candidate.model)
+            .map(|it| WarningCode::LostMetadata.with(it)),
+    );
+    warnings.extend(evidence.doubt_about_scores().map(|it| WarningCode::WeakEvidence.with(it)));
     let ruling = evidence.ruling(criteria.mse_threshold);
     let mut comparison = fill!(Comparison {
         verdict: ruling.verdict,
@@ -120,12 +129,11 @@ pub(crate) fn compare(
         reward: evidence.reward,
     });
 
-    let options = options(criteria.as_options(candidate.world.as_ref()));
-    let mut record = candidate.runner.record(job, Body::Unknown, options);
-    record.warnings.extend(warnings.into_iter().chain(reference.runner.warnings.clone()));
-    record.warnings.extend(file.iter().flat_map(|file| file.warnings()));
-    let mut seen = HashSet::new();
-    record.warnings.retain(|warning| seen.insert(warning.clone()));
+    let options = options(criteria.as_options(candidate.environment.as_ref()));
+    let mut record = job.record_of(&candidate.runner, Body::Unknown, options);
+    record.warn(warnings.into_iter().chain(reference.runner.warnings.clone()));
+    record.warn(file.iter().flat_map(|file| file.warnings()));
+
     [comparison.reference, comparison.candidate] = timed_sides(pair, files)?;
     [comparison.reference.saturation, comparison.candidate.saturation] = saturations;
     add_ratios(&mut comparison);
@@ -144,48 +152,46 @@ pub(crate) fn compare(
 /// With an environment: the reference's episodes, and what the candidate showed against them.
 fn play(
     job: &mut Job,
-    pair: &[Contender; 2],
+    pair: &[PolicyUnderTest; 2],
     criteria: &Criteria,
-) -> Result<Option<(Season, Showing)>> {
-    if pair[0].world.is_none() {
+) -> Result<Option<(SeededEpisodes, ClosedLoopResult)>> {
+    if pair[0].environment.is_none() {
         ensure!(criteria.n_episodes.is_none(), "--n-episodes needs an environment; add --env");
         return Ok(None);
     }
-    let mut season = Season::of_reference(job, &pair[0], criteria, criteria.seed)?;
-    let showing = season.challenge(job, pair.each_ref(), criteria)?;
-    Ok(Some((season, showing)))
+    let mut episodes = SeededEpisodes::of_reference(job, &pair[0], criteria, criteria.seed)?;
+    let closed_loop = episodes.play_candidate(job, pair.each_ref(), criteria)?;
+    Ok(Some((episodes, closed_loop)))
 }
 
 /// The same states in the form that each side takes, and where they are from.
 fn observations(
     job: &mut Job,
-    pair: &[Contender; 2],
+    pair: &[PolicyUnderTest; 2],
     criteria: &Criteria,
     has_broken: bool,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<(Option<[ObservationFile; 2]>, String)> {
     let (count, [reference, candidate]) = (criteria.num_samples.unwrap_or(USUAL_SAMPLES), pair);
-    let (Some(first), Some(second)) = (&reference.world, &candidate.world) else {
-        warnings.push(
+    let (Some(first), Some(second)) = (&reference.environment, &candidate.environment) else {
+        warnings.push(WarningCode::Noise.with(
             "the actions were compared on noise, which the policy may never meet; add --env or \
-             --observations"
-                .to_owned(),
-        );
+             --observations",
+        ));
         let noise = || noise_for(&reference.runner, count, criteria.seed);
         return Ok((Some([noise()?, noise()?]), "noise".to_owned()));
     };
-    if first.setup.wrappers != second.setup.wrappers {
-        warnings.push(
-            "the two observe through different wrappers, so only their rewards were compared"
-                .to_owned(),
-        );
+    if first.setup.wrappers.list != second.setup.wrappers.list {
+        warnings.push(WarningCode::WeakEvidence.with(
+            "the two observe through different wrappers, so only their rewards were compared",
+        ));
         return Ok((None, String::new()));
     }
     let is_ordered = pair.iter().any(|side| side.runner.signature.is_recurrent());
     let schedule = Schedule { first_seed: criteria.seed, ..Schedule::default() };
-    let mut collect = |side: &Contender, world, count| {
+    let mut collect = |side: &PolicyUnderTest, environment, count| {
         job.model = Some(side.model.id.clone());
-        Samples::collect(job, (world, side.player()), count, is_ordered, schedule.clone())
+        Samples::collect((environment, side.actor()), count, is_ordered, schedule.clone())
     };
     let candidates = if has_broken { 0 } else { count / 2 };
     let mut samples = collect(reference, first, count - candidates)?;
@@ -196,23 +202,30 @@ fn observations(
     Ok((Some(files), format!("both policies' episodes in {}", samples.env_id)))
 }
 
-fn timed_sides(pair: [Contender; 2], files: [Option<&ObservationFile>; 2]) -> Result<[Side; 2]> {
-    let mut sides = pair.each_ref().map(|Contender { model, runner, .. }| {
+fn timed_sides(
+    pair: [PolicyUnderTest; 2],
+    files: [Option<&ObservationFile>; 2],
+) -> Result<[Side; 2]> {
+    let mut sides = pair.each_ref().map(|PolicyUnderTest { model, runner, .. }| {
         fill!(Side {
             model: model.id.clone(),
             backend: runner.backend.id.clone(),
             size_bytes: model.size_as_onnx()
         })
     });
-    let enter =
-        |(Contender { model, runner, .. }, observations)| Entrant { model, runner, observations };
+    let enter = |(PolicyUnderTest { model, runner, .. }, observations)| TimedModel {
+        model,
+        runner,
+        observations,
+    };
     let timings = Timing::brief(TIMING_S).time(pair.into_iter().zip(files).map(enter).collect());
     for (side, timing) in sides.iter_mut().zip(timings) {
         match timing {
             Ok(benchmark) => side.latency = Some(benchmark.latency),
-            Err(error) => {
-                bail!("timing {} on {} failed: {error:#}", side.model.path, side.backend.name)
-            }
+            Err(error) => bail!(
+                error
+                    .context(format!("timing {} on {} failed", side.model.path, side.backend.name))
+            ),
         }
     }
     Ok(sides)
@@ -224,6 +237,6 @@ fn add_ratios(comparison: &mut Comparison) {
     let latencies = reference.latency.as_ref().zip(candidate.latency.as_ref());
     let (speedup, interval) = latencies.map(|(a, b)| judge::speedup(a, b)).unzip();
     comparison.size_ratio = sizes.map(|(reference, candidate)| reference as f64 / candidate as f64);
-    (comparison.speedup, comparison.speedup_interval) =
-        (speedup.filter(|s| s.is_finite()), interval.flatten());
+    comparison.speedup = speedup.filter(|speedup| speedup.is_finite());
+    comparison.speedup_interval = interval.flatten();
 }

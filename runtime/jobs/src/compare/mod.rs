@@ -1,27 +1,27 @@
 //! `rldb compare`: whether a candidate can stand in for a reference, and what is gained by it.
 
 mod acting;
-mod contender;
+mod episodes;
 mod judging;
 mod metadata;
-mod season;
 mod sharing;
+mod subject;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use rldb_policy::BackendChoice;
 
 pub(crate) use self::acting::{Difference, act_soundly, warning_of_few};
-pub(crate) use self::contender::Contender;
+pub(crate) use self::episodes::{ClosedLoopResult, SeededEpisodes};
 pub use self::judging::Criteria;
 pub(crate) use self::judging::{USUAL_SAMPLES, compare};
-pub(crate) use self::season::{Season, Showing};
-use crate::address::Server;
+pub(crate) use self::subject::PolicyUnderTest;
+use crate::address::ask_server;
 use crate::closed_loop::EnvOptions;
-use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
-use crate::{Backends, Choice, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
     pub reference: String,
@@ -37,7 +37,7 @@ pub struct Settings {
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let choices = match (&settings.backends.choices[..], &settings.candidate) {
-        (choices, _) if choices.contains(&Choice::All) => None,
+        (choices, _) if choices.contains(&BackendChoice::All) => None,
         ([only], Some(_)) => Some([only.clone(), only.clone()]),
         ([first, second], _) => Some([first.clone(), second.clone()]),
         _ => None,
@@ -45,31 +45,31 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let choices = choices.context(
         "name two models, or one with two backends as in --backend native --backend ort",
     )?;
-    let mut open = |path| ModelFile::open(job, path, &settings.model_options).map(Rc::new);
+    let mut open = |path| job.open_model(path, &settings.model_options).map(Rc::new);
     let models = [
         open(&settings.reference)?,
         open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
     ];
     let file = settings.observations.as_deref();
     let file = file.map(|path| ObservationFile::read(job, path, &models[0])).transpose()?;
-    let is_remote = |side: usize| models[side].server().is_some_and(Server::is_for_remote);
-    let sides = sharing::share_out(&settings.backends, &choices, [is_remote(0), is_remote(1)]);
+    let sides = sharing::share_out(&settings.backends, &choices, [&models[0], &models[1]]);
     for (side, backends) in sides.iter().enumerate() {
         if let Some(env) = settings.env.as_ref().filter(|_| models[side].server().is_some()) {
             // This notes the file's shapes, for a server that describes none.
             file.as_ref().map(|file| file.plan(&models[side], None)).transpose()?;
-            models[side].ask_server(job, backends, env, &models[1 - side])?;
+            ask_server(job, &models[side], backends, env, &models[1 - side])?;
         }
     }
-    let mut contenders = Vec::new();
+    let mut subjects = Vec::new();
     for (side, backends) in sides.iter().enumerate() {
         job.model = Some(models[side].id.clone());
         let find = |env: &EnvOptions| env.find(&[&models[side], &models[1 - side]]);
-        let world = settings.env.as_ref().map(find).transpose()?.flatten();
-        let started = Contender::start(job, &models[side], backends, world, file.as_ref())?;
-        let Some(contender) = started else { return Ok(()) };
-        contenders.push(contender);
+        let environment = settings.env.as_ref().map(find).transpose()?.flatten();
+        let started =
+            PolicyUnderTest::start(job, &models[side], backends, environment, file.as_ref())?;
+        let Some(subject) = started else { return Ok(()) };
+        subjects.push(subject);
     }
-    let Ok(contenders) = contenders.try_into() else { return Ok(()) };
-    compare(job, contenders, file.as_ref(), &settings.criteria, None)
+    let Ok(subjects) = subjects.try_into() else { return Ok(()) };
+    compare(job, subjects, file.as_ref(), &settings.criteria, None)
 }

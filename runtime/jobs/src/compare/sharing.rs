@@ -1,10 +1,9 @@
 //! Which side of a comparison each `--backend-option` goes to.
 
-use rldb_abi::host::knows_option;
-use rldb_engine::{REMOTE, Source, search_path};
+use rldb_policy::{BackendChoice, BackendOption, ModelFile, OpenBackend, Server};
+use rldb_worker::{Launch, Worker};
 
-use crate::open_backend::OpenBackend;
-use crate::{BackendOption, Backends, Choice};
+use crate::Backends;
 
 #[derive(PartialEq, PartialOrd)]
 enum Claim {
@@ -15,22 +14,22 @@ enum Claim {
 
 /// An option is withheld only from the side with less claim to it, so one that neither knows is
 /// still an error.
-pub fn share_out(all: &Backends, choices: &[Choice; 2], is_remote: [bool; 2]) -> [Backends; 2] {
+pub fn share_out(
+    all: &Backends,
+    choices: &[BackendChoice; 2],
+    models: [&ModelFile; 2],
+) -> [Backends; 2] {
+    let is_remote = models.map(|model| model.server().is_some_and(Server::is_for_remote));
     let open = |side: usize| {
         all.options.first()?;
-        let name = match &choices[side] {
-            Choice::Named(name) => name,
-            _ => is_remote[side].then_some(REMOTE)?,
-        };
-        let source = Source::named(name, &Source::discover(&search_path()));
+        let [origin] = &choices[side].origins_for(models[side])[..] else { return None };
         // This skips the probe. A backend that does not open is reported when its side starts.
-        let open = OpenBackend::start_unprobed(&source, all.timeout).ok()?;
-        Some((open.abilities, source.name()))
+        OpenBackend::<Worker>::start_unprobed(origin, &Launch::unscheduled(all.host.timeout)).ok()
     };
     let opened = [open(0), open(1)];
     let claim = |side: usize, option: &BackendOption| match (&opened[side], &option.backend) {
-        (Some((own, file)), Some(name)) if *name == own.name || name == file => Claim::Full,
-        (Some((own, _)), None) if knows_option(&own.option_keys, &option.key) => Claim::Full,
+        (Some(own), Some(name)) if own.answers_to(name) => Claim::Full,
+        (Some(own), None) if own.knows(&option.key) => Claim::Full,
         (Some(_), _) => Claim::None,
         // `auto` chooses its backend by the options.
         (None, None) if !is_remote[1 - side] => Claim::Full,

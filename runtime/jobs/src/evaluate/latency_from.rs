@@ -10,21 +10,23 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 use rldb_env::Spec;
 use rldb_measure::rollout::Delay;
-use rldb_record::{self as record, ModelId, fill};
-use serde_json::Value;
+use rldb_record::{
+    self as record, Benchmark, Latency, ModelId, Record, Warning, WarningCode, fill,
+};
+
+use crate::earlier::Earlier;
 
 /// A histogram is turned into this many samples.
 const HISTOGRAM_SAMPLES: f64 = 100_000.0;
 const MAX_FILE_BYTES: u64 = 200_000_000;
-/// A benchmark with all its samples has about one.
-const MAX_RECORD_BYTES: usize = 16 << 20;
+
 const MAX_BENCHMARKS: usize = 1000;
 
 pub struct Measured {
     latencies: Latencies,
     waking_ms: f64,
     measured_on: String,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 enum Latencies {
@@ -38,76 +40,72 @@ pub fn read(path: &Path, model: Option<&ModelId>) -> Result<Vec<Measured>> {
     let read = || {
         const TOO_LARGE: &str = "it is over the limit of 200 MB; keep fewer records in it";
         let unreadable = |error| anyhow!("{error}; check the path");
-        let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+        let file = File::open(path).map_err(unreadable)?;
         ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, TOO_LARGE);
-        let size = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-        ensure!(size as u64 <= MAX_FILE_BYTES, TOO_LARGE);
-        parse(&bytes, model.and_then(|model| model.sha256.as_deref()))
+        // A pipe has no size to ask for.
+        let mut limited = file.take(MAX_FILE_BYTES + 1);
+        let parsed = parse(&mut limited, model.and_then(|model| model.sha256.as_deref()));
+        ensure!(limited.limit() > 0, TOO_LARGE);
+        parsed
     };
     read().with_context(|| format!("cannot take latencies from {}", path.display()))
 }
 
-fn parse(bytes: &[u8], own_hash: Option<&str>) -> Result<Vec<Measured>> {
-    let (text, mut found) = (String::from_utf8_lossy(bytes), Vec::new());
-    // Files that were joined each bring their own byte order mark.
-    let is_filler = |letter: char| letter.is_whitespace() || letter == '\u{feff}';
-    let mut rest = text.trim_start_matches(is_filler);
-    while !rest.is_empty() {
-        let window = &rest.as_bytes()[..rest.len().min(MAX_RECORD_BYTES)];
-        let mut values = serde_json::Deserializer::from_slice(window).into_iter();
-        let records = match values.next() {
-            Some(Ok(Value::Array(listed))) => listed,
-            Some(Ok(record)) => vec![record],
-            Some(Err(error)) if error.is_eof() && window.len() < rest.len() => {
-                bail!("a record is over the limit of 16 MiB; save them one to a line")
-            }
-            _ => bail!("it is not JSON records in UTF-8; save those of `rldb benchmark`"),
-        };
-        rest = rest[values.byte_offset()..].trim_start_matches(is_filler);
-        for record in records.iter().filter(|record| record["kind"] == "benchmark") {
-            if record["batch_size"].as_u64().is_none_or(|size| size == 1) {
-                let is_own = own_hash.is_some() && record["model"]["sha256"].as_str() == own_hash;
-                found.push((is_own, Measured::of(record, is_own)));
-            }
+fn parse(bytes: impl Read, own_hash: Option<&str>) -> Result<Vec<Measured>> {
+    let mut found = Vec::new();
+    let skipped = rldb_record::read(rldb_console::text(bytes), &mut |record| {
+        if let Earlier::Benchmark(benchmark) = &record.body
+            && benchmark.batch_size <= 1
+            && found.len() <= MAX_BENCHMARKS
+        {
+            let hash = record.model.as_ref().and_then(|model| model.sha256.as_deref());
+            let is_own = own_hash.is_some() && hash == own_hash;
+            found.push((is_own, Measured::of(&record, benchmark, is_own)));
         }
-        ensure!(
-            found.len() <= MAX_BENCHMARKS,
-            "it is over the limit of {MAX_BENCHMARKS} benchmarks; keep fewer records in it"
-        );
-    }
+    });
+    let skipped = skipped.map_err(|error| anyhow!("{error}; check the path"))?;
     ensure!(
-        !found.is_empty(),
-        "it has no benchmark at batch size 1; save one with `rldb benchmark`"
+        found.len() <= MAX_BENCHMARKS,
+        "it is over the limit of {MAX_BENCHMARKS} benchmarks; keep fewer records in it"
     );
+    if found.is_empty() {
+        let cause = skipped.first().map_or(String::new(), |complaint| format!(" ({complaint})"));
+        bail!("it has no benchmark at batch size 1{cause}; save one with `rldb benchmark`");
+    }
     let has_own = found.iter().any(|(is_own, _)| *is_own);
-    found.into_iter().filter(|(is_own, _)| *is_own == has_own).map(|(_, one)| one).collect()
+    let wanted = found.into_iter().filter(|(is_own, _)| *is_own == has_own);
+    let mut all = wanted.map(|(_, one)| one).collect::<Result<Vec<_>>>()?;
+    // What was skipped may have been the very benchmark that was meant.
+    let doubts =
+        skipped.iter().map(|it| WarningCode::Delay.with(format!("among the latencies, {it}")));
+    all.iter_mut().for_each(|measured| measured.warnings.extend(doubts.clone()));
+    Ok(all)
 }
 
 impl Measured {
-    fn of(record: &Value, is_own: bool) -> Result<Measured> {
-        let latencies = Latencies::of(&record["latency"])
+    fn of(record: &Record<Earlier>, benchmark: &Benchmark, is_own: bool) -> Result<Measured> {
+        let latencies = Latencies::of(&benchmark.latency)
             .context("a benchmark has no valid latencies_ms or histogram; measure it again")?;
-        let (deadline, mut warnings) = (&record["deadline"], Vec::new());
+        let deadline = benchmark.deadline.clone().unwrap_or_default();
+        let mut warnings = Vec::new();
         // Waking up is part of the wait. In a loop that fell behind, lateness is its queue.
-        let kept_up =
-            deadline["misses"].as_f64().map(|misses| 2.0 * misses) < deadline["ticks"].as_f64();
-        let waking_ms = deadline["lateness"]["p50_ms"].as_f64().filter(|_| kept_up);
-        let waking_ms = waking_ms.unwrap_or(0.0);
+        let kept_up = deadline.misses.saturating_mul(2) < deadline.ticks;
+        let waking_ms =
+            deadline.lateness.filter(|_| kept_up).map_or(0.0, |lateness| lateness.p50_ms);
         ensure!(is_time(waking_ms), "a benchmark's lateness is no time; measure it again");
-        if deadline["rate_hz"].is_null() {
-            warnings.push(
+        if deadline.rate_hz.is_none() {
+            warnings.push(WarningCode::Delay.with(
                 "the latencies were measured back to back, and a control loop sees longer ones; \
-                 benchmark with --rate"
-                    .to_owned(),
-            );
+                 benchmark with --rate",
+            ));
         }
-        let other = record["model"]["path"].as_str().filter(|_| !is_own);
-        warnings
-            .extend(other.map(|path| format!("the latencies are those of another file, {path}")));
-        let backend = record["backend"]["name"].as_str().unwrap_or("an unknown backend");
-        let machine = ["board", "hostname", "cpu_name"]
-            .iter()
-            .find_map(|key| record["platform"][key].as_str());
+        let other = record.model.as_ref().map(|model| &model.path).filter(|_| !is_own);
+        warnings.extend(other.map(|path| {
+            WarningCode::Delay.with(format!("the latencies are those of another file, {path}"))
+        }));
+        let backend = record.backend.as_ref().map_or("an unknown backend", |backend| &backend.name);
+        let machine =
+            record.platform.clone().and_then(|it| it.board.or(it.hostname).or(it.cpu_name));
         let measured_on =
             machine.map_or(backend.to_owned(), |machine| format!("{backend}, {machine}"));
         Ok(Measured { latencies, waking_ms, measured_on, warnings })
@@ -117,7 +115,7 @@ impl Measured {
         &self,
         spec: &Spec,
         step_ms: Option<f64>,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<(Delay, record::Delay)> {
         warnings.extend(self.warnings.iter().cloned());
         let step_ms = match step_ms.or(spec.step_s.map(|seconds| seconds * 1e3)) {
@@ -126,11 +124,11 @@ impl Measured {
                 let rate = spec.frames_per_s.with_context(|| {
                     format!("{} does not say how long a step is; pass --step-ms", spec.id)
                 })?;
-                warnings.push(format!(
+                warnings.push(WarningCode::Delay.with(format!(
                     "{} has no physical time, so a step is taken to be one of its {rate} frames a \
                      second; --step-ms changes that",
                     spec.id
-                ));
+                )));
                 1e3 / rate
             }
         };
@@ -140,11 +138,11 @@ impl Measured {
         rldb_measure::moments::sort(&mut sorted);
         let (median, longest) = (sorted[sorted.len() / 2], sorted[sorted.len() - 1]);
         if (0.25..1.0).contains(&(median / step_ms)) {
-            warnings.push(format!(
+            warnings.push(WarningCode::Delay.with(format!(
                 "an action takes {:.0}% of a step and counts as on time, since a step cannot be \
                  split; a real system would feel that",
                 100.0 * median / step_ms
-            ));
+            )));
         }
         let described = fill!(record::Delay {
             measured_on: Some(self.measured_on.clone()),
@@ -162,16 +160,17 @@ fn is_time(ms: f64) -> bool {
 }
 
 impl Latencies {
-    fn of(latency: &Value) -> Option<Latencies> {
-        let time = |ms: &Value| ms.as_f64().filter(|&ms| is_time(ms));
-        if let Some(listed) = latency["latencies_ms"].as_array() {
-            let all: Vec<f64> = listed.iter().map(time).collect::<Option<_>>()?;
-            return (!all.is_empty()).then_some(Latencies::InOrder(all));
+    fn of(latency: &Latency) -> Option<Latencies> {
+        if let Some(all) = &latency.latencies_ms {
+            let is_valid = !all.is_empty() && all.iter().all(|&ms| is_time(ms));
+            return is_valid.then(|| Latencies::InOrder(all.clone()));
         }
-        let bucket = |pair: &Value| time(&pair[0]).zip(pair[1].as_u64().map(|count| count as f64));
-        let buckets: Vec<_> =
-            latency["histogram"].as_array()?.iter().map(bucket).collect::<Option<_>>()?;
-        buckets.iter().any(|(_, count)| *count > 0.0).then_some(Latencies::Counted(buckets))
+        let buckets = Vec::from_iter(
+            latency.histogram.as_ref()?.iter().map(|&(ms, count)| (ms, count as f64)),
+        );
+        let is_valid = buckets.iter().all(|&(ms, _)| is_time(ms))
+            && buckets.iter().any(|&(_, count)| count > 0.0);
+        is_valid.then_some(Latencies::Counted(buckets))
     }
 
     /// A histogram has lost its order, and its slowest bucket is kept however rare it is.
@@ -193,17 +192,28 @@ impl Latencies {
 
 #[cfg(test)]
 mod tests {
+    use rldb_record::Body;
+
     use super::*;
 
-    const PACED: &str = r#"{"kind":"benchmark","model":{"sha256":"ab"},"latency":{"latencies_ms":[0.5,60]},
-        "deadline":{"rate_hz":20,"ticks":9,"misses":1,"lateness":{"p50_ms":0.25}}}"#;
-    const COUNTED: &str =
-        r#"[{"kind":"benchmark","batch_size":1,"latency":{"histogram":[[1,9],[70,1]]}}]"#;
+    fn line(latency: Latency, deadline: Option<record::Deadline>) -> String {
+        let benchmark = fill!(Benchmark { batch_size: 1, latency, deadline });
+        let mut record = Record::new(Body::Benchmark(benchmark.into()));
+        record.model = Some(fill!(ModelId { sha256: Some("ab".to_owned()) }));
+        serde_json::to_string(&record).unwrap()
+    }
+
+    fn paced(lateness_ms: f64) -> String {
+        let lateness = Some(fill!(record::Spread { p50_ms: lateness_ms }));
+        let deadline =
+            fill!(record::Deadline { rate_hz: Some(20.0), ticks: 9, misses: 1, lateness });
+        line(fill!(Latency { latencies_ms: Some(vec![0.5, 60.0]) }), Some(deadline))
+    }
 
     #[test]
     fn fuzz_latency_records() {
-        let seeds =
-            [PACED.to_owned(), format!("\u{feff}{COUNTED}\n\u{feff}{PACED}"), COUNTED.into()];
+        let counted = line(fill!(Latency { histogram: Some(vec![(1.0, 9), (70.0, 1)]) }), None);
+        let seeds = [paced(0.25), format!("\u{feff}[{counted}]\n\u{feff}{}", paced(0.25)), counted];
         let tokens: &[&[u8]] = &[b"-", b"1e308", b"null", b"[]", b"\"histogram\":[[0,0]],"];
         let mut histograms = 0;
         rldb_fuzz::Target::new("latency records").tokens(tokens).bytes(&seeds, |bytes| {
@@ -221,6 +231,7 @@ mod tests {
 
     #[test]
     fn a_negative_lateness_cannot_shorten_the_latencies() {
-        assert!(parse(PACED.replace("0.25", "-50").as_bytes(), None).is_err());
+        assert!(parse(paced(0.25).as_bytes(), None).is_ok());
+        assert!(parse(paced(-50.0).as_bytes(), None).is_err());
     }
 }

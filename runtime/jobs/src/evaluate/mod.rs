@@ -9,13 +9,13 @@ use anyhow::{Result, ensure};
 use rldb_measure::returns::summarise;
 use rldb_measure::rollout::{Delay, Schedule};
 use rldb_onnx::metadata;
-use rldb_record::{self as record, Body, Evaluation, Record, fill};
+use rldb_record::{self as record, Body, Evaluation, Record, WarningCode, fill};
 
 use self::latency_from::Measured;
 use self::monitor_log::MonitorLog;
 use crate::Job;
 use crate::agent::{Agent, AgentOptions};
-use crate::closed_loop::{Crew, Goal, Outcome, Player, World};
+use crate::closed_loop::{Actor, Environment, Goal, Outcome, Rollouts};
 use crate::job::options;
 
 /// Each return is in the record.
@@ -48,18 +48,22 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         }
         _ => vec![None],
     };
-    let players = agent.players();
+    let actors = agent.actors();
     ensure!(
-        log.is_none() || players.len() * measured.len() <= 1,
+        log.is_none() || actors.len() * measured.len() <= 1,
         "--reward-log holds one evaluation; name one backend, and one benchmark in --latency-from"
     );
-    for player in players {
+    for actor in actors {
         for measured in &measured {
-            let trial =
-                Trial { settings, world: &agent.world, player, measured: measured.as_ref() };
+            let trial = Trial {
+                settings,
+                environment: &agent.environment,
+                actor,
+                measured: measured.as_ref(),
+            };
             match trial.run(job, log.as_mut()) {
                 Ok(record) => job.emit(&record)?,
-                Err(error) => job.fail(&error, player.backend(), None)?,
+                Err(error) => job.fail(&error, actor.backend(), None)?,
             }
         }
     }
@@ -68,19 +72,23 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 
 pub(crate) struct Trial<'a> {
     pub settings: &'a Settings,
-    pub world: &'a World,
-    pub player: Player<'a>,
+    pub environment: &'a Environment,
+    pub actor: Actor<'a>,
     measured: Option<&'a Measured>,
 }
 
 impl<'a> Trial<'a> {
-    pub fn on_time(settings: &'a Settings, world: &'a World, player: Player<'a>) -> Trial<'a> {
-        Trial { settings, world, player, measured: None }
+    pub fn on_time(
+        settings: &'a Settings,
+        environment: &'a Environment,
+        actor: Actor<'a>,
+    ) -> Trial<'a> {
+        Trial { settings, environment, actor, measured: None }
     }
 
     fn goal(&self) -> Goal {
         match (self.settings.n_episodes, self.settings.n_timesteps) {
-            (None, None) => Goal::episodes(self.world.default_episodes()),
+            (None, None) => Goal::episodes(self.environment.default_episodes()),
             (episodes, steps) => Goal {
                 steps: steps.unwrap_or(u64::MAX),
                 ..Goal::episodes(episodes.unwrap_or(u64::MAX))
@@ -90,28 +98,33 @@ impl<'a> Trial<'a> {
 
     pub fn run(&self, job: &mut Job, mut log: Option<&mut MonitorLog>) -> Result<Record> {
         let (goal, first_seed) = (self.goal(), self.settings.seed);
-        let crew = Crew::start(job, self.world, self.player, goal.episodes.min(goal.steps))?;
+        let rollouts =
+            Rollouts::start(self.environment, self.actor, goal.episodes.min(goal.steps))?;
         let mut warnings = Vec::new();
         let (delay, described) = match (&self.settings.lateness, self.measured) {
             (Lateness::Steps(steps), _) => {
                 (Delay::Steps(*steps), Some(fill!(record::Delay { steps: Some(*steps) })))
             }
             (Lateness::Measured { step_ms, .. }, Some(measured)) => {
-                let (delay, described) = measured.as_delay(&crew.spec, *step_ms, &mut warnings)?;
+                let (delay, described) =
+                    measured.as_delay(&rollouts.spec, *step_ms, &mut warnings)?;
                 (delay, Some(described))
             }
             _ => (Delay::None, None),
         };
-        let (env_id, used) = (crew.env_id.clone(), crew.spec.id.clone());
+        let (env_id, used) = (rollouts.env_id.clone(), rollouts.spec.id.clone());
         let schedule = Schedule { first_seed, delay, ..Schedule::default() };
         let capped = Goal { episodes: goal.episodes.min(MAX_EPISODES), ..goal };
-        let outcome = crew.play_watching(job, &env_id, schedule, capped, &mut |_, played| {
+        let outcome = rollouts.play_watching(&env_id, schedule, capped, |played| {
             log.iter_mut().for_each(|log| log.add(played));
             Ok(())
         })?;
         outcome.check_sound(first_seed)?;
         if goal.episodes > MAX_EPISODES && outcome.episodes.len() as u64 == MAX_EPISODES {
-            warnings.push(format!("it stopped at the limit of {MAX_EPISODES} episodes"));
+            warnings.push(
+                WarningCode::EpisodesCut
+                    .with(format!("it stopped at the limit of {MAX_EPISODES} episodes")),
+            );
         }
         if let Some(log) = log {
             // The evaluation stands even if this fails.
@@ -121,7 +134,7 @@ impl<'a> Trial<'a> {
         }
 
         let mut evaluation =
-            describe(&outcome, first_seed, (self.world, self.player), [env_id, used]);
+            describe(&outcome, first_seed, (self.environment, self.actor), [env_id, used]);
         evaluation.steps_per_s = Some(outcome.steps_per_s);
         evaluation.delay = described.map(|mut delay| {
             let late: u64 = outcome.episodes.iter().map(|played| played.late_steps).sum();
@@ -135,10 +148,11 @@ impl<'a> Trial<'a> {
             ("n_envs", Some(outcome.n_envs.to_string())),
             ("threads", Some(outcome.threads.to_string())),
         ];
-        let mut record = self.player.record(job, Body::Evaluation(evaluation.into()));
-        record.options = options([&own[..], &self.settings.agent.as_options(self.world)].concat());
+        let mut record = self.actor.record(job, Body::Evaluation(evaluation.into()));
+        record.options =
+            options([&own[..], &self.settings.agent.as_options(self.environment)].concat());
         record.seed = Some(first_seed);
-        record.warnings.extend([outcome.warnings, warnings].concat());
+        record.warn([outcome.warnings, warnings].concat());
         Ok(record)
     }
 }
@@ -147,12 +161,12 @@ impl<'a> Trial<'a> {
 pub(crate) fn describe(
     outcome: &Outcome,
     first_seed: u64,
-    (world, player): (&World, Player<'_>),
+    (environment, actor): (&Environment, Actor<'_>),
     [env_id, used]: [String; 2],
 ) -> Evaluation {
     let mut evaluation = summarise(&outcome.episodes, first_seed, outcome.terminates_by_falling);
-    match player {
-        Player::Policy { model, .. } => {
+    match actor {
+        Actor::Policy { model, .. } => {
             evaluation.algo = model.metadata(metadata::ALGO).map(String::from);
             // The zoo states the steps that were planned, which a last rollout overshoots.
             let trained =
@@ -162,6 +176,7 @@ pub(crate) fn describe(
         _ => evaluation.algo = Some("decision_transformer".to_owned()),
     }
     evaluation.env_id_used = Some(used).filter(|used| !env_id.ends_with(used));
-    (evaluation.env_id, evaluation.wrappers) = (env_id, world.setup.wrapper_names());
+    evaluation.env_id = env_id;
+    evaluation.wrappers = environment.setup.wrappers.names();
     evaluation
 }

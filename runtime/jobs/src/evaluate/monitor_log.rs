@@ -5,10 +5,11 @@ use std::path::Path;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use rldb_measure::rollout::Played;
+use rldb_console::{OutputFile, make_folder};
+use rldb_measure::rollout::EpisodeResult;
 use serde_json::json;
 
-use crate::output::{OutputFile, make_folder, ours};
+use crate::ours;
 
 pub struct MonitorLog {
     file: OutputFile,
@@ -20,7 +21,7 @@ pub struct MonitorLog {
 impl MonitorLog {
     pub fn new(path: &Path) -> Result<MonitorLog> {
         let file = if path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("csv")) {
-            OutputFile::new(path.to_owned())?
+            OutputFile::named(path.to_owned())?
         } else {
             make_folder(path)?;
             let remedy = "give --reward-log another folder";
@@ -34,7 +35,7 @@ impl MonitorLog {
     }
 
     /// Readers sort by the time, so each row gets a later one than the last.
-    pub fn add(&mut self, played: &Played) {
+    pub fn add(&mut self, played: &EpisodeResult) {
         let earliest = self.rows.last().map_or(0.0, |row| row.2 + 2e-6);
         let time = self.began.1.elapsed().as_secs_f64().max(earliest);
         self.rows.push((played.reward, played.length, time, played.success));

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use rldb_onnx::facts::Facts;
 use rldb_onnx::signature::{Output, OutputRole};
-
-use crate::model_file::{Graph, ModelFile, Plan};
+use rldb_policy::{Graph, ModelFile, Plan};
 
 pub(super) fn clipped(file: &ModelFile, Graph { model, signature }: &Graph) -> Result<Vec<u8>> {
     // Exporters often leave the length of an output open, though the graph fixes it.

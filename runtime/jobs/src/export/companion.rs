@@ -4,17 +4,17 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use rldb_arrays::Arrays;
+use rldb_console::{OutputFile, progress};
 use rldb_import::{DEFAULT_OPSET, SideFiles};
 use rldb_onnx::{Model, metadata};
 use rldb_python::TorchExport;
+use rldb_record::{Warning, WarningCode};
 use rldb_tensor::Tensor;
 
 use super::{Converted, Settings};
-use crate::Job;
-use crate::output::{OutputFile, ours};
+use crate::ours;
 
 pub(super) fn through_companion(
-    job: &mut Job,
     settings: &Settings,
     source: &Path,
     output: &Path,
@@ -29,7 +29,7 @@ pub(super) fn through_companion(
     golden_beside(output, &mut Vec::new())?;
     let to_torchscript = super::suffix(output) == "pt";
     let options = &settings.model_options.import;
-    job.console.progress("exporting with PyTorch");
+    progress::step("exporting with PyTorch");
     let mut exported = rldb_python::export(&TorchExport {
         source: source.display().to_string(),
         checkpoint: settings.checkpoint.clone(),
@@ -61,7 +61,11 @@ pub(super) fn through_companion(
             .chain(side_files.vecnormalize)
             .chain(settings.checkpoint.clone())
             .collect(),
-        warnings: [side_files.warnings, std::mem::take(&mut exported.warnings)].concat(),
+        warnings: side_files
+            .warnings
+            .into_iter()
+            .chain(exported.warnings.drain(..).map(|it| WarningCode::Conversion.with(it)))
+            .collect(),
         checked: Some(exported),
     })
 }
@@ -74,18 +78,18 @@ fn observation_keys(model: &Model) -> Option<String> {
 }
 
 /// The user may have a golden file of their own under the usual name.
-pub(super) fn golden_beside(model: &Path, warnings: &mut Vec<String>) -> Result<OutputFile> {
+pub(super) fn golden_beside(model: &Path, warnings: &mut Vec<Warning>) -> Result<OutputFile> {
     let usual = model.with_extension("golden.npz");
     let file = |path| OutputFile::unnamed(path, ours::is_golden, "give the export another name");
     if !usual.exists() || ours::is_golden(&usual) {
         return file(usual);
     }
     let other = model.with_extension("export.golden.npz");
-    warnings.push(format!(
+    warnings.push(WarningCode::KeptFile.with(format!(
         "{} is kept, and this export's golden file is {}",
         usual.display(),
         other.display()
-    ));
+    )));
     file(other)
 }
 

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use rldb_engine::{Source, TENSORRT, search_path};
+use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::Batch;
-use rldb_record::Backend;
+use rldb_policy::{BackendOrigin, Delivery, ENGINE_BUILDER, Load, ModelFile, OpenBackend, Plan};
+use rldb_record::{Backend, Warning};
+use rldb_worker::protocol::Compile;
+use rldb_worker::{Launch, Worker};
 
-use crate::model_file::{ModelFile, Plan};
-use crate::open_backend::{Delivery, OpenBackend};
-use crate::runner::OUT_OF_TURN;
-use crate::worker::protocol::Request;
-use crate::{BackendOption, Job};
+use crate::BackendOption;
 
 pub struct EngineSettings {
     /// A name or a path.
@@ -32,13 +30,15 @@ impl EngineSettings {
             || !self.options.is_empty()
     }
 
-    pub(super) fn start_backend(&self, suffix: &str) -> Result<OpenBackend> {
-        let name = self.backend.as_deref().unwrap_or(TENSORRT);
-        let source = Source::named(name, &Source::discover(&search_path()));
-        let open = OpenBackend::start_unprobed(&source, self.timeout)?;
+    pub(super) fn start_backend(&self, suffix: &str) -> Result<OpenBackend<Worker>> {
+        let name = self.backend.as_deref().unwrap_or(ENGINE_BUILDER);
+        let open = OpenBackend::start_unprobed(
+            &BackendOrigin::named(name),
+            &Launch::unscheduled(self.timeout),
+        )?;
         ensure!(
-            open.abilities.can_compile
-                && open.abilities.file_suffixes.iter().any(|own| own == suffix),
+            open.capabilities.can_compile
+                && open.capabilities.file_suffixes.iter().any(|own| own == suffix),
             "{name} does not build .{suffix} files; drop --backend"
         );
         Ok(open)
@@ -65,10 +65,9 @@ impl EngineSettings {
     /// Returns the file's contents, and leaves how it was built in the backend's `id`.
     pub(super) fn build(
         &self,
-        job: &mut Job,
-        backend: &mut OpenBackend,
+        backend: &mut OpenBackend<Worker>,
         model: &ModelFile,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Vec<u8>> {
         let signature = &model.graph().context("it has no graph")?.signature;
         let at_size =
@@ -86,19 +85,22 @@ impl EngineSettings {
             graph = graph.with_open_batch(&axes);
         }
         let options = self.options_for(&backend.id)?;
-        let request = Request::Compile {
+        let load = Load {
             location: model.id.path.clone(),
             batch_size: prepared.batch_size.unwrap_or(1),
-            max_batch_size: self.max_batch_size,
+            threads: 1,
             options: options.clone(),
+            profile: false,
         };
+        let request = Compile { load, max_batch_size: self.max_batch_size };
         let delivery = Delivery { graph: &graph, encoded: &graph.encode(), pinned: &pinned };
-        let (_, mut files) =
-            backend.deliver(&request, &options, Some(delivery), warnings, &mut job.console)?;
+        let mut file = None;
+        backend.deliver(&options, Some(delivery), warnings, |worker, graph| {
+            let (settings, mut attached) = worker.ask_with(request, graph.as_slice())?;
+            file = attached.pop();
+            Ok(settings)
+        })?;
         backend.id.version = backend.id.options.remove("version");
-        match files.pop() {
-            Some(bytes) if !bytes.is_empty() => Ok(bytes),
-            _ => bail!(OUT_OF_TURN),
-        }
+        file.filter(|bytes| !bytes.is_empty()).context("the backend built an empty file")
     }
 }

@@ -7,19 +7,18 @@ mod engine;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use rldb_import::{Format, NeedsCode, SideFiles, Statistics, survey, with_raw_frames};
+use rldb_console::OutputFile;
+use rldb_import::{Format, SideFiles, Statistics, survey, with_raw_frames};
 use rldb_onnx::Model;
-use rldb_record::{self as record, Body, ModelId, fill};
+use rldb_policy::{Description, ENGINE_SUFFIXES, ModelFile, OpenBackend, Plan, code_of, resolve};
+use rldb_record::{self as record, Body, ErrorCode, ModelId, Warning, WarningCode, fill};
+use rldb_worker::Worker;
 use sha2::{Digest, Sha256};
 
 use self::clip::clipped;
 use self::companion::{golden_beside, marked, through_companion};
 pub use self::engine::EngineSettings;
-use crate::label::Label;
-use crate::model_file::{ENGINE_SUFFIXES, ModelFile, resolve};
-use crate::open_backend::OpenBackend;
-use crate::output::{OutputFile, ours};
-use crate::{Job, ModelOptions, inspect};
+use crate::{Job, ModelOptions, inspect, ours};
 
 const TORCH_SUFFIXES: &[&str] = &["pt", "pth", "pt2", "ts", "jit", "torchscript"];
 
@@ -41,7 +40,7 @@ pub struct Settings {
 struct Converted {
     bytes: Vec<u8>,
     inputs: Vec<PathBuf>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     /// The companion's check against PyTorch, less the model.
     checked: Option<rldb_python::Exported>,
 }
@@ -65,7 +64,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     );
     output.refuse_to_replace(&source)?;
     // Before the conversion, which can be slow.
-    to_engine.then(|| label_beside(output.path())).transpose()?;
+    to_engine.then(|| description_beside(output.path())).transpose()?;
     let builder = to_engine.then(|| settings.engine.start_backend(wanted)).transpose()?;
     // This reads the whole file, so it is asked only where the answer changes the route.
     let format = || Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
@@ -77,7 +76,6 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             _ => None,
         };
         through_companion(
-            job,
             settings,
             &source,
             output.path(),
@@ -87,10 +85,12 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         ensure!(settings.checkpoint.is_none(), "--checkpoint goes with module:factory; drop it");
         let may_run_code = settings.allow_code && format() == Some(Format::Sb3);
         match without_python(job, settings, to_torchscript) {
-            Err(error) if may_run_code && (error.is::<NeedsCode>() || to_torchscript) => {
+            Err(error)
+                if may_run_code && (code_of(&error) == ErrorCode::NeedsCode || to_torchscript) =>
+            {
                 let found =
                     survey(&source, &Model::read_bytes(&source)?, &settings.model_options.import)?;
-                through_companion(job, settings, &source, output.path(), found)?
+                through_companion(settings, &source, output.path(), found)?
             }
             converted => converted?,
         }
@@ -109,12 +109,16 @@ fn default_output(source: &str) -> PathBuf {
         .into()
 }
 
-fn label_beside(engine: &Path) -> Result<OutputFile> {
-    OutputFile::unnamed(Label::path_for(engine), ours::is_records, "give the engine another name")
+fn description_beside(engine: &Path) -> Result<OutputFile> {
+    OutputFile::unnamed(
+        Description::path_for(engine),
+        rldb_output::is_records,
+        "give the engine another name",
+    )
 }
 
 fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> Result<Converted> {
-    let file = ModelFile::open(job, &settings.source, &settings.model_options)?;
+    let file = job.open_model(&settings.source, &settings.model_options)?;
     let Some(graph) = file.graph() else {
         bail!(
             "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name \
@@ -126,18 +130,17 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
         "only PyTorch writes TorchScript; end the output in .onnx, or for an SB3 zip add \
          --allow-code"
     );
-    file.check_obs_shapes(&graph.signature)?;
+    file.row_shapes(&graph.signature, &Plan::default())?;
     let mut warnings = file.import_warnings.clone();
     // An importer builds the clip in by itself.
     let needs_clip = settings.model_options.import.has_bounds() && !file.is_imported;
     let bytes = if needs_clip { clipped(&file, graph)? } else { ours::encode_marked(&graph.model) };
     let bytes = match settings.raw_frames {
         Some(size) => {
-            warnings.push(
-                "of its wrappers' steps, leave out grey and resize, which the graph now does; stack \
-                 the RGB frames oldest first"
-                    .to_owned(),
-            );
+            warnings.push(WarningCode::NeedsWrappers.with(
+                "of its wrappers' steps, leave out grey and resize, which the graph now does; \
+                 stack the RGB frames oldest first",
+            ));
             with_raw_frames(&Model::decode(bytes, "".as_ref())?, size)?.encode()
         }
         None => bytes,
@@ -151,26 +154,26 @@ fn write(
     settings: &Settings,
     output: &OutputFile,
     converted: Converted,
-    mut builder: Option<OpenBackend>,
+    mut builder: Option<OpenBackend<Worker>>,
 ) -> Result<()> {
     let Converted { mut bytes, inputs, mut warnings, checked } = converted;
     let golden =
         checked.as_ref().map(|_| golden_beside(output.path(), &mut warnings)).transpose()?;
-    let label = builder.as_ref().map(|_| label_beside(output.path())).transpose()?;
+    let description = builder.as_ref().map(|_| description_beside(output.path())).transpose()?;
     for input in &inputs {
         golden
             .iter()
-            .chain(&label)
+            .chain(&description)
             .chain([output])
             .try_for_each(|file| file.refuse_to_replace(input))?;
     }
     let passed = checked.as_ref().is_none_or(|checked| checked.passed);
     let overrides = settings.model_options.overrides.clone();
-    let mut file = ModelFile::with_roles(output.path(), bytes.clone(), overrides)?;
+    let mut file = ModelFile::of_export(output.path(), bytes.clone(), overrides)?;
     let mut described: record::Model = inspect::describe(&file, &mut warnings);
     if let Some(builder) = builder.as_mut().filter(|_| passed) {
         file.options.import.obs_shapes = settings.model_options.import.obs_shapes.clone();
-        bytes = settings.engine.build(job, builder, &file, &mut warnings)?;
+        bytes = settings.engine.build(builder, &file, &mut warnings)?;
         warnings.extend(file.warnings());
         file.id.sha256 = Some(format!("{:x}", Sha256::digest(&bytes)));
         file.id.size_bytes = Some(bytes.len() as u64);
@@ -181,14 +184,15 @@ fn write(
     }
     described.exported_from = Some(settings.source.clone());
     if let Some((checked, golden)) = checked.zip(golden) {
-        (described.passed, described.built_in) = (Some(passed), checked.built_in);
-        (described.max_abs_diff, described.mean_abs_diff) =
-            (checked.max_abs_diff, checked.mean_abs_diff);
+        described.passed = Some(passed);
+        described.built_in = checked.built_in;
+        described.max_abs_diff = checked.max_abs_diff;
+        described.mean_abs_diff = checked.mean_abs_diff;
         if passed {
             golden.write(&marked(&checked.golden, golden.path())?)?;
             described.golden = Some(golden.path().display().to_string());
         } else {
-            job.console.line(
+            rldb_console::say(
                 "mismatch",
                 "the export does not give PyTorch's actions, so it was not written",
             );
@@ -198,13 +202,13 @@ fn write(
     let mut record = job.record(Body::Model(described.into()));
     let inputs =
         inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
-    record.options =
-        crate::job::map_of((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
-    (record.backend, record.warnings) = (builder.map(|builder| builder.id), warnings);
+    record.options.extend((!inputs.is_empty()).then(|| ("files_read".to_owned(), inputs)));
+    record.backend = builder.map(|builder| builder.id);
+    record.warn(warnings);
     if passed {
-        // The label first: a crash between the two then shows as an engine that does not match it.
-        if let Some(label) = label {
-            label.write(&crate::output::line_of(&record)?)?;
+        // The description goes first, so a crash between the two leaves a mismatch that is noticed.
+        if let Some(description) = description {
+            description.write(&rldb_output::line_of(&record)?)?;
         }
         output.write(&bytes)?;
     }

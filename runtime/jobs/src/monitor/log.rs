@@ -29,7 +29,8 @@ pub fn convert(job: &mut Job, path: &Path) -> Result<()> {
         let Some(lines) = log.read(&mut input).with_context(unreadable)? else { break };
         for TegrastatsLine { time, sample, .. } in lines {
             let mut sample = system::summary(&sample);
-            (sample.line, sample.logged_time) = (Some(log.line), time);
+            sample.line = Some(log.line);
+            sample.logged_time = time;
             let mut record = job.record(Body::Sample(sample.into()));
             // The log is of some other machine.
             record.platform = None;
@@ -42,6 +43,6 @@ pub fn convert(job: &mut Job, path: &Path) -> Result<()> {
         has_sample,
         "{name} has no line from tegrastats; those have a field such as `RAM 936/3964MB`"
     );
-    log.warnings().iter().for_each(|warning| job.console.warn(&format!("{name}: {warning}")));
+    log.warnings().iter().for_each(|warning| rldb_console::warn(&format!("{name}: {warning}")));
     Ok(())
 }

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+pub use rldb_platform::MonitorSource;
 use rldb_platform::Sensors;
-pub use rldb_platform::Source;
-use rldb_record::{Body, Record};
+use rldb_record::{Body, Record, WarningCode};
 
 pub(crate) use self::system::{point, summary, to_mb};
 use crate::Job;
@@ -18,14 +18,18 @@ use crate::job::options;
 /// Which sensors to read, and how often.
 #[derive(Debug, Clone, Copy)]
 pub struct Monitoring {
-    pub source: Source,
+    pub source: MonitorSource,
     pub gpu_index: Option<u32>,
     pub interval: Duration,
 }
 
 impl Default for Monitoring {
     fn default() -> Monitoring {
-        Monitoring { source: Source::Auto, gpu_index: None, interval: Duration::from_millis(100) }
+        Monitoring {
+            source: MonitorSource::Auto,
+            gpu_index: None,
+            interval: Duration::from_millis(100),
+        }
     }
 }
 
@@ -33,7 +37,8 @@ impl Monitoring {
     /// From here on, the job's platform names the source that was found.
     pub(crate) fn open(&mut self, job: &mut Job) -> Result<Sensors> {
         let sensors = Sensors::open(&mut job.machine, self.source, self.gpu_index, self.interval)?;
-        (self.source, job.machine.source) = (sensors.source, sensors.source);
+        self.source = sensors.source;
+        job.machine.source = sensors.source;
         Ok(sensors)
     }
 
@@ -41,7 +46,7 @@ impl Monitoring {
         let gpu_index = self.gpu_index.unwrap_or(0).to_string();
         [
             ("monitor_source", Some(self.source.name().to_owned())),
-            ("gpu_index", Some(gpu_index).filter(|_| self.source == Source::Nvidia)),
+            ("gpu_index", Some(gpu_index).filter(|_| self.source == MonitorSource::Nvidia)),
             ("interval_ms", Some((self.interval.as_millis() as u64).to_string())),
         ]
     }
@@ -72,8 +77,8 @@ fn stream(job: &mut Job, mut monitoring: Monitoring, duration: Option<Duration>)
         let sample = system::point(&sensors.sampler.sample());
         let mut record = job.record(Body::Sample(sample.into()));
         record.options = options(monitoring.as_options().into());
-        record.warnings = sensors.warnings.clone();
-        record.warnings.extend(sensors.sampler.silence_warning());
+        let warnings = sensors.warnings.iter().cloned().chain(sensors.sampler.silence_warning());
+        record.warn(warnings.map(|it| WarningCode::Sensor.with(it)));
         emit(job, &record)?;
     }
     Ok(())

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::same_but_for_ones;
+use rldb_policy::{Rows, convert};
 use rldb_tensor::Tensor;
 
 use super::{Computed, ObservationFile, Results};
-use crate::rows::{Rows, convert};
-use crate::runner::Runner;
+use crate::Runner;
 
 impl ObservationFile {
     /// The tensors of each input in a file that holds calls.
@@ -39,7 +39,7 @@ impl ObservationFile {
     pub(super) fn run_calls(&self, runner: &mut Runner) -> Result<Results> {
         let feeds = self.calls(runner)?;
         let resets = vec![true; feeds[0].1.shape()[0]];
-        let outputs = runner.call(feeds, &resets)?.into_iter().zip(&runner.signature.outputs);
+        let outputs = runner.call(&feeds, &resets)?.into_iter().zip(&runner.signature.outputs);
         let computed = outputs.map(|(values, output)| Computed {
             key: format!("out.{}", output.port.name),
             values,

@@ -3,13 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use rldb_arrays::{Arrays, is_observed};
 use rldb_onnx::signature::InputRole;
+use rldb_policy::{ModelFile, Rows};
 use rldb_tensor::{Tensor, all_finite};
 
 use super::ObservationFile;
 use super::reading::names_of;
-use crate::model_file::ModelFile;
-use crate::rows::Rows;
-use crate::runner::Runner;
+use crate::Runner;
 
 /// An argmax or a clip would hide such a value, and give an action all the same.
 pub fn first_unsound_row(arrays: &Arrays) -> Option<String> {

@@ -11,15 +11,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rldb_arrays::{Arrays, OBSERVATIONS, is_observed};
 pub use rldb_arrays::{MASKS, STARTS};
-use rldb_onnx::signature::{InputRole, Signature};
+use rldb_onnx::signature::Signature;
+use rldb_policy::{ModelFile, Plan, Rows, convert};
+use rldb_record::{Warning, WarningCode};
 use rldb_tensor::{DataType, Tensor};
 
 pub use self::reading::ObservationLog;
 use self::results::keyed;
-use crate::Job;
-use crate::model_file::{ModelFile, Plan};
-use crate::rows::{Rows, convert};
-use crate::runner::Runner;
+use crate::{Job, Runner};
 
 pub struct ObservationFile {
     /// The file itself, without any choice of columns.
@@ -43,8 +42,11 @@ impl ObservationFile {
         ObservationLog::open(job, typed)?.read(model, None)
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.arrays.notes.iter().map(|note| format!("{}: {note}", self.path.display()))
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.arrays
+            .notes
+            .iter()
+            .map(|note| WarningCode::Observations.with(format!("{}: {note}", self.path.display())))
     }
 
     /// Whether it holds whole, independent calls as `in.<name>`, and not rows.
@@ -59,7 +61,7 @@ impl ObservationFile {
     /// The form of the model that these observations need.
     pub fn plan(&self, model: &ModelFile, batch_size: Option<usize>) -> Result<Plan> {
         let mut plan = Plan { batch_size, row_shapes: Vec::new(), all_outputs: self.holds_calls() };
-        model.server().map(|server| server.note_file(&self.arrays)).transpose()?;
+        model.server().map(|server| crate::address::note_file(server, &self.arrays)).transpose()?;
         let Some(graph) = model.graph() else { return Ok(plan) };
         for (index, input) in graph.signature.inputs.iter().enumerate() {
             let Some(stored) = self.in_file(self.stored(&graph.signature, index, ""))? else {
@@ -138,7 +140,10 @@ impl ObservationFile {
         let missing = ObservationFile::missing_inputs(runner, &rows).join("', '");
         if !missing.is_empty() {
             let path = self.path.display();
-            runner.warnings.push(format!("{path} has nothing for '{missing}', which got noise"));
+            runner.warnings.push(
+                WarningCode::Observations
+                    .with(format!("{path} has nothing for '{missing}', which got noise")),
+            );
         }
         runner.warnings.extend(self.warnings());
         Ok(rows)
@@ -156,8 +161,7 @@ impl ObservationFile {
         let starts = self.in_file(self.starts(rows[0].1.shape()[0]))?;
         self.warn_of_one_episode(runner);
         let mut results = keyed(runner.act_on_rows(&rows, &starts, alone)?, runner, "")?;
-        let mask_input =
-            runner.signature.inputs.iter().position(|input| input.role == InputRole::Mask);
+        let mask_input = runner.mask_input();
         if let Some(masks) = self.in_file(self.arrays.get(MASKS))? {
             let index = self
                 .in_file(mask_input.context("it has action_masks, and the model takes no mask"))?;
@@ -200,9 +204,11 @@ impl ObservationFile {
 
     fn warn_of_one_episode(&self, runner: &mut Runner) {
         if runner.signature.is_recurrent() && !self.arrays.keys().any(|key| key == STARTS) {
-            runner
-                .warnings
-                .push(format!("there is no '{STARTS}', so the rows are taken to be one episode"));
+            runner.warnings.push(
+                WarningCode::Observations.with(format!(
+                    "there is no '{STARTS}', so the rows are taken to be one episode"
+                )),
+            );
         }
     }
 

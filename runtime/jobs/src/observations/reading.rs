@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_arrays::{ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS};
 use rldb_onnx::signature::InputRole;
+use rldb_policy::ModelFile;
 
 use super::{ObservationFile, checks};
-use crate::Job;
-use crate::model_file::ModelFile;
-use crate::runner::Runner;
+use crate::{Job, Runner};
 
 /// The keys that name no tensor of the model.
 const PLAIN_KEYS: [&str; 8] = [
@@ -95,14 +94,14 @@ pub(super) fn names_of(model: &ModelFile) -> Names {
             let size = input.fixed_row_shape().and_then(|row| size_of_row(&row));
             inputs.push(NamedInput { name, key, size });
         }
-    } else if let Some(label) = model.label() {
-        let observed = label.inputs_with(InputRole::Observation.name());
+    } else if let Some(description) = model.description() {
+        let observed = description.inputs_with(&InputRole::Observation);
         let is_alone = observed.len() == 1;
         for (name, row) in observed {
             let key = if is_alone { OBSERVATIONS.to_owned() } else { format!("obs.{name}") };
             inputs.push(NamedInput { name, key, size: row.and_then(|row| size_of_row(&row)) });
         }
-        for (name, row) in label.inputs_with(InputRole::Mask.name()) {
+        for (name, row) in description.inputs_with(&InputRole::Mask) {
             let size = row.and_then(|row| size_of_row(&row));
             inputs.push(NamedInput { name, key: MASKS.to_owned(), size });
         }

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use rldb_onnx::signature::OutputRole;
+use rldb_policy::{Rows, join_heads};
 use rldb_tensor::Tensor;
 
 use super::{Computed, Results};
-use crate::rows::{Rows, join_heads};
-use crate::runner::Runner;
+use crate::Runner;
 
 /// An action that comes in several outputs gets a key for each, and then one for them all, joined.
 /// So do its scores.

@@ -4,9 +4,9 @@
 use rldb_onnx::facts::Facts;
 use rldb_onnx::normaliser::Normaliser;
 use rldb_onnx::signature::{InputRole, OutputRole};
+use rldb_policy::{Graph, ModelFile};
 
 use super::ObservationFile;
-use crate::model_file::{Graph, ModelFile};
 
 /// In deviations. A fall takes a few rows this far, and never most of them.
 const FAR: f64 = 10.0;
@@ -21,7 +21,8 @@ impl ObservationFile {
         let Graph { model: graph, signature } = model.graph().filter(|_| !self.holds_calls())?;
         let plan = self.plan(model, None).ok()?;
         let batch_size = signature.batch.only_size().unwrap_or(1);
-        let shapes = model.input_shapes(signature, batch_size, &plan).ok()?;
+        let shapes =
+            signature.input_shapes(batch_size, &model.row_shapes(signature, &plan).ok()?).ok()?;
         let actions = signature.outputs_with(OutputRole::Action).map(|it| it.port.name.as_str());
         let prepared = graph.prepared(&shapes, &Vec::from_iter(actions)).ok()?;
         let facts = Facts::of(&prepared);

@@ -6,7 +6,7 @@ use rldb_record::Quantization;
 use rldb_tensor::Tensor;
 
 use super::samples::{Samples, spread};
-use crate::runner::Runner;
+use crate::Runner;
 
 /// The source's outputs on some samples.
 pub struct Reference {

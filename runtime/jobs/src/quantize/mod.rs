@@ -13,16 +13,16 @@ use std::rc::Rc;
 
 use anyhow::Result;
 pub(crate) use quantizer::{Quantized, Quantizer};
+use rldb_console::OutputFile;
+use rldb_policy::{ModelFile, resolve};
 pub use rldb_quantize::{Mode, Ranges};
-use rldb_record::Body;
+use rldb_record::{Body, Warning, WarningCode};
 pub(crate) use rollouts::{SEED_BLOCK, calibration_in};
 
-use crate::closed_loop::{Crew, EnvOptions};
-use crate::compare::{Contender, Criteria, compare};
-use crate::model_file::{ModelFile, resolve};
+use crate::closed_loop::{EnvOptions, Rollouts};
+use crate::compare::{Criteria, PolicyUnderTest, compare};
 use crate::observations::ObservationFile;
-use crate::output::OutputFile;
-use crate::{Backends, Job, ModelOptions, inspect};
+use crate::{Backends, Job, ModelOptions, inspect, ours};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Recipe {
@@ -52,7 +52,7 @@ pub struct Settings {
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Settings { backends, calibration_samples, criteria, .. } = settings;
     backends.require_one()?;
-    let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
+    let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
     let mut read = |path: &Option<PathBuf>| {
         path.as_deref().map(|path| ObservationFile::read(job, path, &source)).transpose()
@@ -65,11 +65,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let mut warnings = Vec::new();
     let reference = in_environment(job, settings, &source, file, &mut warnings)?;
     let collected = (reference.as_ref().filter(|_| file.is_none()))
-        .map(|reference| calibration_in(job, reference, *calibration_samples, criteria.seed))
+        .map(|reference| calibration_in(reference, *calibration_samples, criteria.seed))
         .transpose()?;
     let calibration = file.or(collected.as_ref());
     let mut quantizer =
-        Quantizer::new(job, &source, backends, calibration, *calibration_samples, criteria.seed)?;
+        Quantizer::new(&source, backends, calibration, *calibration_samples, criteria.seed)?;
     let mut quantized = quantizer.make(&settings.recipe)?;
     output.write(&quantized.bytes)?;
     let fitted_to = (observations.as_ref())
@@ -82,13 +82,13 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let (mut record, result) = describe(job, &source, &output, quantized)?;
     record.backend = Some(quantizer.backend().clone());
     record.seed = file.is_none().then_some(criteria.seed);
-    record.warnings.extend(warnings);
+    record.warn(warnings);
     if let Some(reason) = &not_judged {
         let text = format!("the result is not judged: {reason}");
         // One who gives only a calibration file may mean to compare the result afterwards.
         match own {
             Some(_) => job.tell("note", &text),
-            None => record.warnings.push(text),
+            None => record.warn([WarningCode::NotJudged.with(text)]),
         }
         return job.emit(&record);
     }
@@ -97,13 +97,13 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 
     let reference = match reference {
         Some(reference) => Some(reference),
-        None => Contender::start(job, &source, backends, None, observations.as_ref())?,
+        None => PolicyUnderTest::start(job, &source, backends, None, observations.as_ref())?,
     };
     let Some(mut reference) = reference else { return Ok(()) };
-    let held_out = (fitted_to.filter(|_| reference.world.is_none()))
-        .map(|file| verdict::on_held_out_rows(job, settings, &mut reference, file))
+    let held_out = (fitted_to.filter(|_| reference.environment.is_none()))
+        .map(|file| verdict::on_held_out_rows(settings, &mut reference, file))
         .transpose()?;
-    let candidate = reference.alongside(job, &result.into())?;
+    let candidate = reference.alongside(&result.into())?;
     compare(job, [reference, candidate], observations.as_ref(), criteria, held_out)
 }
 
@@ -114,20 +114,30 @@ fn in_environment(
     settings: &Settings,
     source: &Rc<ModelFile>,
     file: Option<&ObservationFile>,
-    warnings: &mut Vec<String>,
-) -> Result<Option<Contender>> {
+    warnings: &mut Vec<Warning>,
+) -> Result<Option<PolicyUnderTest>> {
     let Some(env) = &settings.env else { return Ok(None) };
     let mut open = || {
-        let Some(world) = env.find(&[source])? else { return Ok(None) };
-        let started = Contender::start(job, source, &settings.backends, Some(world.clone()), file)?;
-        started.as_ref().map(|policy| Crew::start(job, &world, policy.player(), 1)).transpose()?;
+        let Some(environment) = env.find(&[source])? else { return Ok(None) };
+        let started = PolicyUnderTest::start(
+            job,
+            source,
+            &settings.backends,
+            Some(environment.clone()),
+            file,
+        )?;
+        started
+            .as_ref()
+            .map(|policy| Rollouts::start(&environment, policy.actor(), 1))
+            .transpose()?;
         anyhow::Ok(started)
     };
     match open() {
         Err(error) if env.id.is_none() && env.header.is_none() => {
-            warnings.push(format!(
-                "its reward was not checked, as its environment does not run: {error:#}"
-            ));
+            warnings.push(WarningCode::Environment.with(format!(
+                "its reward was not checked, as its environment does not run: {}",
+                job.explain(&error)
+            )));
             Ok(None)
         }
         opened => opened,
@@ -140,7 +150,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
     let usual = format!("{stem}_{precision}{}.onnx", mode.name());
     let logs = [&settings.calibration_file, &settings.observations].map(Option::as_deref);
-    OutputFile::for_model(settings.output.as_deref(), usual.into(), &source.files, &logs)
+    ours::model_file(settings.output.as_deref(), usual.into(), &source.files, &logs)
 }
 
 /// From here on, the job's records are about the result.
@@ -158,6 +168,7 @@ fn describe(
     described.quantization = Some(report);
     job.model = Some(file.id.clone());
     let mut record = job.record(Body::Model(described.into()));
-    (record.options, record.warnings) = (options, warnings);
+    record.options = options;
+    record.warn(warnings);
     Ok((record, file))
 }

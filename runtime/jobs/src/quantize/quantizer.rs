@@ -2,21 +2,19 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use rldb_console::progress;
 use rldb_onnx::Model;
+use rldb_policy::{ModelFile, Plan};
 use rldb_quantize::{Calibrated, Mode, Network, Precision, Ranges};
-use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, fill};
+use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, Warning, WarningCode, fill};
 
 use super::Recipe;
 use super::actions::Reference;
 use super::advice::{lack_of_data, not_worth_it};
 use super::samples::{Samples, spread};
-use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
-use crate::output::Console;
-use crate::runner::Runner;
-use crate::selection::Attempt;
-use crate::{Backends, Job};
+use crate::{Backends, Runner};
 
 const MAX_SAMPLES: usize = 20_000;
 const NOISE_SAMPLES: usize = 256;
@@ -43,20 +41,19 @@ pub struct Quantizer {
     size_before_bytes: u64,
     /// The narrowed layers that have been measured, and how they were narrowed.
     measured: Vec<(Mode, Ranges, QuantizedLayer)>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 /// A model that has loaded and run.
 pub struct Quantized {
     pub bytes: Vec<u8>,
     pub report: Quantization,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Quantizer {
     /// Runs the source on the first of `backends` that takes it. That one checks each result too.
     pub fn new(
-        job: &mut Job,
         source: &ModelFile,
         backends: &Backends,
         calibration: Option<&ObservationFile>,
@@ -72,20 +69,24 @@ impl Quantizer {
         let network = Network::new(&graph.model, &pinned)?;
         let own_size = source.id.size_bytes.filter(|_| source.id.path.ends_with(".onnx"));
         let size_before_bytes = own_size.unwrap_or(network.size_bytes() as u64);
-        let mut runner = start(job, backends, &source.with_graph(network.probe())?, &plan)?;
-        runner.warnings.extend(network.warning());
+        let mut runner = backends
+            .first(&source.with_graph(network.probe())?, &plan)
+            .context("quantizing has to run it")?;
+        runner
+            .warnings
+            .extend(network.warning().map(|it| WarningCode::Conversion.with(it.to_string())));
         let samples = match calibration {
             Some(file) => Samples::of_file(file, &mut runner)?,
             None => Samples::of_noise(&runner, max_samples.unwrap_or(NOISE_SAMPLES), seed)?,
         };
         let wanted = spread(max_samples.unwrap_or(MAX_SAMPLES), samples.len());
-        job.console.progress(&format!("calibrating on {} samples", wanted.len()));
+        progress::step(&format!("calibrating on {} samples", wanted.len()));
         let shapes: Vec<_> = runner.outputs.iter().map(|o| (&*o.name, &*o.shape)).collect();
         let mut calibrated =
             Calibrated::new(network, &shapes, wanted.len(), calibration.is_some())?;
         samples.show(&wanted, &mut runner, &mut calibrated)?;
 
-        runner.reload(source, &plan, false, &mut job.console)?;
+        runner.reload(source, &plan, false)?;
         let checked = Reference::new(&mut runner, samples.subset(&wanted, CHECKED_SAMPLES)?)?;
         let (undefined, count) = checked.undefined_actions(&runner);
         ensure!(
@@ -158,7 +159,9 @@ impl Quantizer {
         report.size_after_bytes = narrowed.bytes.len() as u64;
         report.not_worth_it = not_worth_it(report.size_before_bytes, report.size_after_bytes);
         let mut warnings = self.warnings.clone();
-        warnings.extend(self.calibration.is_none().then(|| lack_of_data(mode).to_owned()));
+        warnings.extend(
+            self.calibration.is_none().then(|| WarningCode::Noise.with(lack_of_data(mode))),
+        );
         Ok(Quantized { bytes: narrowed.bytes, report, warnings })
     }
 
@@ -178,7 +181,7 @@ impl Quantizer {
 
     fn load(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.file = self.file.with_graph(Model::decode(bytes, "".as_ref())?)?;
-        self.runner.reload(&self.file, &self.plan, false, &mut Console::default())
+        self.runner.reload(&self.file, &self.plan, false)
     }
 
     /// A layer's errors do not depend on the other layers, so each is measured once.
@@ -219,17 +222,4 @@ impl Quantizer {
         self.measured.push((mode, ranges, layer.clone()));
         Ok(layer)
     }
-}
-
-fn start(job: &mut Job, backends: &Backends, probe: &ModelFile, plan: &Plan) -> Result<Runner> {
-    let mut reasons = Vec::new();
-    for attempt in backends.attempt(job, probe, &probe.prepare(plan)?)? {
-        match attempt {
-            Attempt::Running(runner) => return Ok(*runner),
-            Attempt::PassedOver(backend, why) | Attempt::Failed(backend, why) => {
-                reasons.push(format!("{}: {why:#}", backend.name));
-            }
-        }
-    }
-    bail!("quantizing has to run it, and no backend can. {}", reasons.join(". "))
 }

@@ -4,9 +4,8 @@ use anyhow::{Context, Result};
 use rldb_abi::TensorInfo;
 use rldb_measure::rollout::Schedule;
 
-use crate::Job;
 use crate::closed_loop::Samples;
-use crate::compare::Contender;
+use crate::compare::PolicyUnderTest;
 use crate::observations::ObservationFile;
 
 /// Seeds this far apart belong to different purposes, so that no verdict sees an episode that a
@@ -19,20 +18,19 @@ const FEWEST_SAMPLES: usize = 500;
 const USUAL_BYTES: usize = 16 << 20;
 
 pub fn calibration_in(
-    job: &mut Job,
-    policy: &Contender,
+    policy: &PolicyUnderTest,
     count: Option<usize>,
     seed: u64,
 ) -> Result<ObservationFile> {
-    let (world, runner) =
-        (policy.world.as_ref().context("there is no environment")?, &policy.runner);
+    let (environment, runner) =
+        (policy.environment.as_ref().context("there is no environment")?, &policy.runner);
     let row_bytes =
         runner.inputs.iter().map(TensorInfo::size_bytes).sum::<usize>() / runner.batch_size;
     let count =
         count.unwrap_or((USUAL_BYTES / row_bytes.max(1)).clamp(FEWEST_SAMPLES, USUAL_SAMPLES));
     let schedule = Schedule { first_seed: seed.wrapping_add(SEED_BLOCK), ..Schedule::default() };
     let is_ordered = runner.signature.is_recurrent();
-    Samples::collect(job, (world, policy.player()), count, is_ordered, schedule)
-        .map_err(|error| world.with_way_out(error))?
+    Samples::collect((environment, policy.actor()), count, is_ordered, schedule)
+        .map_err(|error| environment.with_way_out(error))?
         .as_file_for(runner)
 }

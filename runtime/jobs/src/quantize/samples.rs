@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::signature::InputRole;
+use rldb_policy::Rows;
 use rldb_quantize::Calibrated;
 use rldb_tensor::{DataType, Tensor, all_finite};
 
+use crate::Runner;
 use crate::observations::ObservationFile;
-use crate::rows::Rows;
-use crate::runner::Runner;
 
 /// Made-up episodes are this long.
 const NOISE_EPISODE: usize = 32;
@@ -107,7 +107,7 @@ impl Samples {
     /// Each output's tensors, stacked on a new first axis.
     pub fn run(&self, runner: &mut Runner, calls: &[usize]) -> Result<Vec<Tensor>> {
         let (feeds, resets) = self.at(calls)?;
-        runner.call(feeds, &resets)
+        runner.call(&feeds, &resets)
     }
 
     fn at(&self, calls: &[usize]) -> Result<(Rows, Vec<bool>)> {

@@ -6,12 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 use rldb_measure::judge::Evidence;
 use rldb_onnx::signature::OutputRole;
+use rldb_policy::ModelFile;
 
 use super::{Quantizer, Settings};
-use crate::Job;
-use crate::compare::{Contender, Difference};
+use crate::compare::{Difference, PolicyUnderTest};
 use crate::held_out::quarters;
-use crate::model_file::ModelFile;
 use crate::observations::ObservationFile;
 
 /// A quarter of fewer samples is too little to judge on.
@@ -63,17 +62,16 @@ pub fn repeats(judged: &ObservationFile, calibration: &ObservationFile) -> bool 
 /// The result was fitted to the whole file, and can match its source there while it clips or strays
 /// on any other row. So the same recipe is also fitted to three quarters, and tried on the last.
 pub fn on_held_out_rows(
-    job: &mut Job,
     settings: &Settings,
-    reference: &mut Contender,
+    reference: &mut PolicyUnderTest,
     file: &ObservationFile,
 ) -> Result<Evidence> {
     let Settings { backends, calibration_samples, criteria, recipe, .. } = settings;
     let (source, fitted, unseen) = (&reference.model, quarters(file, 0..3)?, quarters(file, 3..4)?);
     let mut quantizer =
-        Quantizer::new(job, source, backends, Some(&fitted), *calibration_samples, criteria.seed)?;
+        Quantizer::new(source, backends, Some(&fitted), *calibration_samples, criteria.seed)?;
     let copy = source.rewritten(Path::new("copy.onnx"), quantizer.make(recipe)?.bytes)?;
-    let mut copy = reference.alongside(job, &copy.into())?;
+    let mut copy = reference.alongside(&copy.into())?;
     let mut difference =
         Difference::of((reference, &unseen), (&mut copy, &unseen), None, usize::MAX)?;
     difference.error.observations = Some(format!(

@@ -1,17 +1,17 @@
-//! One form of the model on one backend, and the account of how it fared.
+//! One form of the model on one backend, and the record of how it fared.
 
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_measure::Warning;
-use rldb_record::{Backend, Candidate, Energy, System, fill};
+use rldb_measure::warning;
+use rldb_policy::ModelFile;
+use rldb_record::{Backend, Candidate, Energy, System, Warning, WarningCode, fill};
 
 use super::Goal;
+use super::judge::Judgement;
 use super::ranking::Standing;
-use super::referee::Judgement;
-use crate::compare::Contender;
-use crate::model_file::ModelFile;
+use crate::compare::PolicyUnderTest;
 
 /// Runs that take this many times their median were held up by something.
 const DISTURBED: f64 = 1.25;
@@ -43,14 +43,14 @@ pub struct Entry {
     pub form: Rc<Form>,
     pub backend: Option<Backend>,
     /// Until it is out, or chosen.
-    pub contender: Option<Contender>,
+    pub subject: Option<PolicyUnderTest>,
     /// The part of its energy per action that another form could save.
     avoidable_mj: f64,
     /// How far its form's actions were from FP32's in the search.
     pub action_error: f64,
     /// It is still in only because `caution` is allowed, and comes after all that may pass.
     pub is_doubtful: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub result: Candidate,
 }
 
@@ -66,7 +66,7 @@ impl Entry {
         Entry {
             form,
             backend,
-            contender: None,
+            subject: None,
             avoidable_mj: 0.0,
             action_error: 0.0,
             is_doubtful: false,
@@ -76,11 +76,12 @@ impl Entry {
     }
 
     pub fn is_standing(&self) -> bool {
-        self.contender.is_some()
+        self.subject.is_some()
     }
 
     pub fn lose(&mut self, reason: String) {
-        (self.contender, self.result.reason) = (None, reason);
+        self.subject = None;
+        self.result.reason = reason;
     }
 
     pub fn note(&mut self, judgement: &Judgement, keeps_returns: bool) {
@@ -113,14 +114,13 @@ impl Entry {
             false => system.energy_per_action_mj,
         };
         self.avoidable_mj = avoidable_mj.unwrap_or(0.0);
-        self.warnings = Warning::all_for_system(&system).iter().map(Warning::to_string).collect();
+        self.warnings = warning::of_system(&system);
         let p50_ms = self.standing().p50_ms;
         if !is_paced && system.energy.as_ref().is_some_and(|it| was_disturbed(it, p50_ms)) {
-            self.warnings.push(
+            self.warnings.push(WarningCode::UnreliableEnergy.with(
                 "a candidate ran well below its usual speed while its energy was measured, so the \
-                 ranking may be wrong; repeat on a quiet machine"
-                    .to_owned(),
-            );
+                 ranking may be wrong; repeat on a quiet machine",
+            ));
         }
         if let Some(reason) = system.energy.as_ref().and_then(|energy| energy.reason.as_ref()) {
             self.lose(format!("its energy per action is unreliable: {reason}"));

@@ -3,10 +3,10 @@
 //! Each form is searched on one backend, each survivor is timed on every backend, and then the
 //! best is judged on seeds that nothing has been chosen on. If it fails, the next best is.
 
-mod account;
 mod entry;
+mod judge;
 mod ranking;
-mod referee;
+mod records;
 mod search;
 mod timing;
 
@@ -14,20 +14,20 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
+use rldb_console::OutputFile;
+use rldb_policy::{ModelFile, resolve};
 use rldb_record::Verdict;
 
-use self::account::Account;
 use self::entry::{Entry, Form};
+use self::judge::{Judge, Round};
 use self::ranking::Ranking;
-use self::referee::{Referee, Round};
-use crate::benchmark::Watch;
+use self::records::CandidateRecords;
+use crate::benchmark::SensorLog;
 use crate::closed_loop::EnvOptions;
-use crate::compare::{Contender, Criteria};
-use crate::model_file::{ModelFile, resolve};
+use crate::compare::{Criteria, PolicyUnderTest};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationFile;
-use crate::output::{OutputFile, ours};
-use crate::{Backends, Job, ModelOptions, Scheduling, interrupt};
+use crate::{Backends, Job, ModelOptions, Scheduling, ours};
 
 pub struct Settings {
     pub model: String,
@@ -69,35 +69,47 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.scheduling.check()?;
     let monitoring =
         Monitoring { gpu_index: settings.backends.chosen_gpu()?, ..Default::default() };
-    let watch = (settings.goal == Goal::Energy).then(|| Watch::start(job, monitoring));
-    let watch = watch.transpose()?;
+    let sensors = (settings.goal == Goal::Energy).then(|| SensorLog::start(job, monitoring));
+    let sensors = sensors.transpose()?;
     ensure!(
-        watch.as_ref().is_none_or(Watch::has_power_sensor),
+        sensors.as_ref().is_none_or(SensorLog::has_power_sensor),
         "--goal energy needs a power sensor, and rldb reads none here; use latency or size, or \
          run as root, which RAPL and JetPack 4's rails often need"
     );
-    let source = Rc::new(ModelFile::open(job, &settings.model, &settings.model_options)?);
+    let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let file = settings.observations.as_deref();
     let file = file.map(|path| ObservationFile::read(job, path, &source)).transpose()?;
     let Some(graph) = source.graph() else {
         bail!("only ONNX, SB3 zips and .d3 files can be tuned; convert it with `rldb export`");
     };
     let output = output_file(settings, &source)?;
-    let world = settings.env.as_ref().map(|env| env.find(&[&source])).transpose()?.flatten();
-    let Some(reference) = Contender::start(job, &source, &settings.backends, world, file.as_ref())?
+    let environment = settings.env.as_ref().map(|env| env.find(&[&source])).transpose()?.flatten();
+    let Some(reference) =
+        PolicyUnderTest::start(job, &source, &settings.backends, environment, file.as_ref())?
     else {
         return Ok(());
     };
-    let mut referee = Referee::new(job, reference, file, settings.criteria)?;
+    let mut judge = Judge::new(reference, file, settings.criteria)?;
 
     let whole = Form::new(&source, "fp32", ours::encode_marked(&graph.model), Vec::new())?;
-    let account = Account::new(settings, &source);
+    let candidate_records = CandidateRecords::new(settings, &source);
     let mut entries =
-        search::entries(job, &source, whole, &settings.backends, &mut referee, &account)?;
-    timing::time_survivors(job, settings, &mut entries, &referee, watch.as_ref())?;
-    let winner = choose(job, settings, &mut entries, &mut referee, &account)?;
+        search::entries(job, &source, whole, &settings.backends, &mut judge, &candidate_records)?;
+    timing::time_survivors(job, settings, &mut entries, &judge, sensors.as_ref())?;
+    let winner = choose(job, settings, &mut entries, &mut judge, &candidate_records)?;
 
-    let _whole = interrupt::hold();
+    // A model is never written without its records.
+    rldb_console::atomically(|| conclude(job, winner, entries, &output, &judge, &candidate_records))
+}
+
+fn conclude(
+    job: &mut Job,
+    winner: Option<usize>,
+    mut entries: Vec<Entry>,
+    output: &OutputFile,
+    judge: &Judge,
+    candidate_records: &CandidateRecords<'_>,
+) -> Result<()> {
     let mut written = Ok(());
     match winner {
         Some(index) => {
@@ -109,13 +121,13 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             entries[index..].rotate_left(1);
         }
         None => {
-            let faults: String = referee.faults.iter().map(|it| format!(": {it}")).collect();
+            let faults: String = judge.faults.iter().map(|it| format!(": {it}")).collect();
             let nothing = "no candidate passes and meets the deadline, so nothing was written";
-            job.console.line("no result", &format!("{nothing}{faults}"));
+            rldb_console::say("no result", &format!("{nothing}{faults}"));
             job.fail_gate();
         }
     }
-    account.close(job, &referee, &entries)?;
+    candidate_records.close(job, judge, &entries)?;
     written
 }
 
@@ -123,7 +135,7 @@ fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
     let model = resolve(&settings.model);
     let usual = format!("{}_tuned.onnx", model.file_stem().unwrap_or_default().display());
     let (named, log) = (settings.output_model.as_deref(), settings.observations.as_deref());
-    OutputFile::for_model(named, usual.into(), &source.files, &[log])
+    ours::model_file(named, usual.into(), &source.files, &[log])
 }
 
 /// Gives the final verdict to the best that is left, until one passes. Where `caution` is allowed,
@@ -132,11 +144,11 @@ fn choose(
     job: &mut Job,
     settings: &Settings,
     entries: &mut [Entry],
-    referee: &mut Referee,
-    account: &Account<'_>,
+    judge: &mut Judge,
+    candidate_records: &CandidateRecords<'_>,
 ) -> Result<Option<usize>> {
     loop {
-        account.update(job, referee, entries);
+        candidate_records.update(job, judge, entries);
         let may_pass = entries.iter().any(|entry| entry.is_standing() && !entry.is_doubtful);
         let is_ranked = |entry: &Entry| entry.is_standing() && entry.is_doubtful != may_pass;
         let standings: Vec<_> =
@@ -145,15 +157,15 @@ fn choose(
         let Some(best) = ranking.best() else { return Ok(None) };
         let entry = &mut entries[best];
         if entry.result.stage != "final" {
-            referee.prepare(job, Round::Final)?;
-            give_final_verdict(job, entry, referee);
+            judge.prepare(job, Round::Final)?;
+            give_final_verdict(job, entry, judge);
         }
         match entry.result.verdict.filter(|_| entry.is_standing()) {
-            Some(Verdict::Caution) if may_pass && referee.allows_caution() => {
+            Some(Verdict::Caution) if may_pass && judge.allows_caution() => {
                 entry.is_doubtful = true;
             }
             Some(verdict) if settings.criteria.accepts(verdict) => {
-                entry.contender = None;
+                entry.subject = None;
                 entry.win(settings.goal, Some(best) != ranking.leader());
                 let chosen = entry.standing();
                 for other in entries.iter_mut().filter(|other| other.is_standing()) {
@@ -164,22 +176,22 @@ fn choose(
                 }
                 return Ok(Some(best));
             }
-            _ => entry.contender = None,
+            _ => entry.subject = None,
         }
     }
 }
 
-fn give_final_verdict(job: &mut Job, entry: &mut Entry, referee: &mut Referee) {
+fn give_final_verdict(job: &mut Job, entry: &mut Entry, judge: &mut Judge) {
     entry.result.stage = "final".to_owned();
-    let Some(contender) = &mut entry.contender else { return };
+    let Some(subject) = &mut entry.subject else { return };
     let is_reference =
-        entry.form.is_whole() && contender.runner.backend.id.name == referee.backend_name();
+        entry.form.is_whole() && subject.runner.backend.id.name == judge.backend_name();
     let judged = match is_reference {
-        true => Ok(referee.judge_itself(Round::Final)),
-        false => referee.judge(job, contender, Round::Final),
+        true => Ok(judge.judge_itself(Round::Final)),
+        false => judge.judge(job, subject, Round::Final),
     };
     match judged {
         Ok(judgement) => entry.note(&judgement, true),
-        Err(error) => entry.lose(format!("{error:#}")),
+        Err(error) => entry.lose(job.explain(&error)),
     }
 }

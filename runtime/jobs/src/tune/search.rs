@@ -3,15 +3,15 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_record::{Backend, QuantizedLayer, Verdict};
+use rldb_console::progress;
+use rldb_policy::{Attempt, ModelFile, code_of};
+use rldb_record::{Backend, ErrorCode, QuantizedLayer, Verdict};
 
-use super::account::Account;
 use super::entry::{Entry, Form};
-use super::referee::{Judgement, Referee, Round};
-use crate::compare::Contender;
-use crate::model_file::ModelFile;
+use super::judge::{Judge, Judgement, Round};
+use super::records::CandidateRecords;
+use crate::compare::PolicyUnderTest;
 use crate::quantize::{Mode, Quantizer, Recipe};
-use crate::selection::Attempt;
 use crate::{Backends, Job};
 
 const MODES: [Mode; 4] = [Mode::Fp16, Mode::Weights, Mode::Dynamic, Mode::Static];
@@ -24,35 +24,35 @@ pub fn entries(
     source: &Rc<ModelFile>,
     whole: Form,
     backends: &Backends,
-    referee: &mut Referee,
-    account: &Account<'_>,
+    judge: &mut Judge,
+    candidate_records: &CandidateRecords<'_>,
 ) -> Result<Vec<Entry>> {
-    referee.prepare(job, Round::Search)?;
-    let mut entries = on_each_backend(job, &whole.into(), backends, referee)?;
-    let itself = referee.judge_itself(Round::Search);
+    judge.prepare(job, Round::Search)?;
+    let mut entries = on_each_backend(job, &whole.into(), backends, judge)?;
+    let itself = judge.judge_itself(Round::Search);
     if !itself.is_safe {
         for entry in entries.iter_mut().filter(|entry| entry.is_standing()) {
             entry.result.stage = "search".to_owned();
             entry.note(&itself, false);
-            entry.contender = None;
+            entry.subject = None;
         }
         return Ok(entries);
     }
-    note_search(&mut entries, &itself, referee);
-    account.update(job, referee, &entries);
-    let own = backends.same_as(&referee.reference().runner);
+    note_search(&mut entries, &itself, judge);
+    candidate_records.update(job, judge, &entries);
+    let own = backends.same_as(&judge.reference().runner);
     let mut quantizer =
-        Quantizer::new(job, source, &own, referee.calibration.as_ref(), None, referee.seed());
+        Quantizer::new(source, &own, judge.calibration.as_ref(), None, judge.seed());
     for mode in MODES {
         let found = match &mut quantizer {
-            _ if mode != Mode::Fp16 && referee.is_on_noise() => Err(anyhow::anyhow!(NOT_ON_NOISE)),
-            Ok(quantizer) => narrowest(job, source, mode, quantizer, referee),
-            Err(error) => Err(anyhow::anyhow!("{error:#}")),
+            _ if mode != Mode::Fp16 && judge.is_on_noise() => Err(anyhow::anyhow!(NOT_ON_NOISE)),
+            Ok(quantizer) => narrowest(job, source, mode, quantizer, judge),
+            Err(error) => Err(rldb_worker::coded(error).into()),
         };
         match found {
-            Ok((form, _, judgement)) if stays_in(&judgement, referee) => {
-                let mut loaded = on_each_backend(job, &form.into(), backends, referee)?;
-                note_search(&mut loaded, &judgement, referee);
+            Ok((form, _, judgement)) if stays_in(&judgement, judge) => {
+                let mut loaded = on_each_backend(job, &form.into(), backends, judge)?;
+                note_search(&mut loaded, &judgement, judge);
                 entries.extend(loaded);
             }
             Ok((form, backend, judgement)) => {
@@ -74,31 +74,31 @@ pub fn entries(
                     kept: Vec::new(),
                 };
                 // The reference's settings, such as its precision, are not this form's.
-                let mut backend = referee.reference().runner.backend.id.clone();
+                let mut backend = judge.reference().runner.backend.id.clone();
                 backend.options.clear();
                 let mut entry = Entry::new(&none.into(), Some(backend), "load");
-                entry.lose(format!("{error:#}"));
+                entry.lose(job.explain(&error));
                 entries.push(entry);
             }
         }
-        account.update(job, referee, &entries);
+        candidate_records.update(job, judge, &entries);
     }
     Ok(entries)
 }
 
-fn stays_in(judgement: &Judgement, referee: &Referee) -> bool {
-    judgement.is_safe || (referee.allows_caution() && judgement.ruling.verdict != Verdict::Fail)
+fn stays_in(judgement: &Judgement, judge: &Judge) -> bool {
+    judgement.is_safe || (judge.allows_caution() && judgement.ruling.verdict != Verdict::Fail)
 }
 
 /// The other backends get a verdict only if they come to the final.
-fn note_search(entries: &mut [Entry], judgement: &Judgement, referee: &Referee) {
+fn note_search(entries: &mut [Entry], judgement: &Judgement, judge: &Judge) {
     let actions = &judgement.evidence.actions;
     let disagreement = actions.action_agreement.map(|agreement| 1.0 - agreement);
     for entry in entries.iter_mut().filter(|entry| entry.is_standing()) {
         entry.action_error =
             actions.worst_dimension_error.or(disagreement).unwrap_or(f64::INFINITY);
         entry.is_doubtful = !judgement.is_safe;
-        if entry.backend.as_ref().is_some_and(|own| own.name == referee.backend_name()) {
+        if entry.backend.as_ref().is_some_and(|own| own.name == judge.backend_name()) {
             entry.note(judgement, false);
         }
     }
@@ -111,19 +111,19 @@ fn narrowest(
     source: &ModelFile,
     mode: Mode,
     quantizer: &mut Quantizer,
-    referee: &mut Referee,
+    judge: &mut Judge,
 ) -> Result<(Form, Backend, Judgement)> {
     let mut recipe = Recipe { mode, ..Recipe::default() };
     loop {
-        job.console.progress(&format!("quantizing: {}", mode.name()));
+        progress::step(&format!("quantizing: {}", mode.name()));
         let quantized = quantizer.make(&recipe)?;
         let form = Form::new(source, mode.name(), quantized.bytes, recipe.keep.clone())?;
-        let mut contender = referee.reference().alongside(job, &form.model)?;
-        let judgement = referee.judge(job, &mut contender, Round::Search)?;
+        let mut subject = judge.reference().alongside(&form.model)?;
+        let judgement = judge.judge(job, &mut subject, Round::Search)?;
         let mut narrow = quantized.report.layers;
         narrow.retain(|layer| layer.precision != "fp32");
         if judgement.is_safe || narrow.len() < 2 {
-            return Ok((form, contender.runner.backend.id, judgement));
+            return Ok((form, subject.runner.backend.id, judgement));
         }
         // Half as many again each time, so that a deep network takes few tries.
         for _ in 0..(recipe.keep.len() / 2).clamp(1, narrow.len() - 1) {
@@ -143,20 +143,26 @@ fn on_each_backend(
     job: &mut Job,
     form: &Rc<Form>,
     backends: &Backends,
-    referee: &Referee,
+    judge: &Judge,
 ) -> Result<Vec<Entry>> {
-    let prepared = form.model.prepare(&referee.reference().runner.plan)?;
+    let prepared = form.model.prepare(&judge.reference().runner.plan)?;
     let enter = |attempt| match attempt {
         Attempt::Running(runner) => {
             let mut entry = Entry::new(form, Some(runner.backend.id.clone()), "timing");
-            entry.contender = Some(Contender::new(&form.model, *runner, referee.world().cloned()));
+            entry.subject =
+                Some(PolicyUnderTest::new(&form.model, *runner, judge.environment().cloned()));
             entry
         }
         Attempt::PassedOver(backend, why) | Attempt::Failed(backend, why) => {
             let mut entry = Entry::new(form, Some(backend), "load");
-            entry.lose(format!("{why:#}"));
+            entry.lose(job.explain(&why));
             entry
         }
     };
-    Ok(backends.attempt(job, &form.model, &prepared)?.into_iter().map(enter).collect())
+    let mut attempts = job.attempt(backends, &form.model, &prepared)?;
+    // The reference has one warning for all of these.
+    attempts.retain(|attempt| {
+        !matches!(attempt, Attempt::PassedOver(_, why) if code_of(why) == ErrorCode::BackendNotBuilt)
+    });
+    Ok(attempts.into_iter().map(enter).collect())
 }

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use rldb_measure::judge::short;
 use rldb_record::{Benchmark, Deadline, Verdict};
+use rldb_worker::Launch;
 
 use super::Settings;
 use super::entry::Entry;
-use super::referee::Referee;
+use super::judge::Judge;
 use crate::Job;
-use crate::benchmark::{Entrant, Timing, Watch};
+use crate::benchmark::{SensorLog, TimedModel, Timing};
 
 const BACK_TO_BACK_S: f64 = 0.25;
 const PACED_S: f64 = 0.75;
@@ -19,11 +20,11 @@ const WOKEN_LATE: &str =
     ", since the machine wakes it late; try --cpu, --priority and --lock-memory";
 
 pub fn time_survivors(
-    job: &mut Job,
+    job: &Job,
     settings: &Settings,
     entries: &mut [Entry],
-    referee: &Referee,
-    watch: Option<&Watch>,
+    judge: &Judge,
+    sensors: Option<&SensorLog>,
 ) -> Result<()> {
     let usual_s =
         settings.rate_hz.map_or(BACK_TO_BACK_S, |rate_hz| PACED_S.max(MIN_TICKS / rate_hz));
@@ -33,7 +34,7 @@ pub fn time_survivors(
     };
     let mut standing: Vec<&mut Entry> =
         entries.iter_mut().filter(|entry| entry.is_standing()).collect();
-    time(job, settings, duration_s, &mut standing, referee, watch)?;
+    time(job, settings, duration_s, &mut standing, judge, sensors)?;
 
     // In a short run, one stall of the machine can cost a candidate that has time to spare. Its
     // misses still count, among more ticks.
@@ -48,7 +49,7 @@ pub fn time_survivors(
             && deadline.misses * 10 <= deadline.ticks
             && Some(2.0 * latency.p90_ms) < deadline.deadline_ms
     });
-    time(job, settings, SECOND_RUN * duration_s, &mut unlucky, referee, None)?;
+    time(job, settings, SECOND_RUN * duration_s, &mut unlucky, judge, None)?;
 
     let period_ms = settings.rate_hz.map_or(f64::INFINITY, |rate_hz| 1e3 / rate_hz);
     for entry in standing {
@@ -72,12 +73,12 @@ pub fn time_survivors(
 }
 
 fn time(
-    job: &mut Job,
+    job: &Job,
     settings: &Settings,
     duration_s: f64,
     entries: &mut [&mut Entry],
-    referee: &Referee,
-    watch: Option<&Watch>,
+    judge: &Judge,
+    sensors: Option<&SensorLog>,
 ) -> Result<()> {
     let mut timing = Timing {
         rate_hz: settings.rate_hz,
@@ -87,20 +88,17 @@ fn time(
     if timing.rate_hz.is_some() {
         timing.num_runs = None;
     }
-    let mut entrants = Vec::new();
-    for contender in entries.iter().filter_map(|entry| entry.contender.as_ref()) {
-        let (model, runner) = (contender.model.clone(), &contender.runner);
-        let (prepared, scheduling) = (model.prepare(&runner.plan)?, &settings.scheduling);
-        let runner = runner.copy_prepared(
-            &model,
-            &prepared,
-            runner.threads,
-            scheduling,
-            &mut job.console,
-        )?;
-        entrants.push(Entrant { model, runner, observations: referee.calibration.as_ref() });
+    let mut timed_models = Vec::new();
+    for subject in entries.iter().filter_map(|entry| entry.subject.as_ref()) {
+        let (model, runner) = (subject.model.clone(), &subject.runner);
+        let launch = Launch {
+            timeout: runner.backend.host.timeout(),
+            scheduling: settings.scheduling.clone(),
+        };
+        let runner = runner.copy(&model, &model.prepare(&runner.plan)?, runner.threads, &launch)?;
+        timed_models.push(TimedModel { model, runner, observations: judge.calibration.as_ref() });
     }
-    let results = timing.time_and_meter(entrants, watch);
+    let results = timing.time_and_meter(timed_models, sensors);
     for (entry, timed) in entries.iter_mut().filter(|entry| entry.is_standing()).zip(results) {
         match timed {
             Ok(Benchmark { non_finite_runs: Some(runs @ 1..), .. }) => {
@@ -114,7 +112,7 @@ fn time(
                     entry.note_energy(system);
                 }
             }
-            Err(error) => entry.lose(format!("{error:#}")),
+            Err(error) => entry.lose(job.explain(&error)),
         }
     }
     Ok(())
@@ -122,7 +120,8 @@ fn time(
 
 fn pooled(earlier: Option<Deadline>, later: Option<Deadline>) -> Option<Deadline> {
     let (earlier, mut all) = (earlier.unwrap_or_default(), later?);
-    (all.ticks, all.misses) = (all.ticks + earlier.ticks, all.misses + earlier.misses);
+    all.ticks += earlier.ticks;
+    all.misses += earlier.misses;
     if earlier.worst_response_ms > all.worst_response_ms {
         all.worst_response_ms = earlier.worst_response_ms;
     }

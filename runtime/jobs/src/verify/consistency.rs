@@ -3,29 +3,25 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use rldb_engine::{Source, search_path};
 use rldb_measure::{Tolerance, compare};
 use rldb_onnx::signature::{Batch, OutputRole};
-use rldb_record::Check;
+use rldb_policy::{
+    Attempt, BackendChoice, BackendOrigin, Description, ModelFile, Plan, Rows, is_lost,
+};
+use rldb_record::{Check, WarningCode};
 use rldb_tensor::Tensor;
 
 use super::{Settings, check_by_itself, emit, failed, labelled};
-use crate::label::Label;
-use crate::model_file::{ModelFile, Plan};
 use crate::observations::ObservationFile;
-use crate::rows::Rows;
-use crate::runner::Runner;
-use crate::selection::Attempt;
 use crate::self_check::differs;
-use crate::worker::Lost;
-use crate::{Choice, Job};
+use crate::{Job, Runner};
 
 /// Odd and not small, so that it is unlikely to equal another axis, and leaves a remainder in a
 /// blocked kernel.
 const BATCH_SIZE: usize = 7;
 
 /// One backend's outputs by name, from running each row alone.
-struct Subject {
+struct BackendOutputs {
     runner: Runner,
     inputs: Rows,
     outputs: Vec<Output>,
@@ -59,15 +55,15 @@ pub fn run(
     let plan = file.as_ref().map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
     let plan = Plan { row_shapes: plan.row_shapes, ..Plan::default() };
     let mut subjects = Vec::new();
-    for runner in settings.backends.start(job, model, &plan)? {
+    for runner in job.start(&settings.backends, model, &plan)? {
         let backend = runner.backend.id.clone();
         let examine = || {
-            let mut subject = Subject::new(runner, file.as_ref(), samples, seed)?;
+            let mut subject = BackendOutputs::new(runner, file.as_ref(), samples, seed)?;
             subject.check_repeat(settings.tolerance)?;
             let mut actions = subject.outputs.iter().filter(|it| it.role == OutputRole::Action);
             let has_varied = actions.any(|action| differs(&action.rows, action.rows.shape()[0]));
             subject.checks.extend(check_by_itself(&mut subject.runner, model, has_varied)?);
-            subject.check_batch(job, model, &plan, settings)?;
+            subject.check_batch(model, &plan, settings)?;
             Ok(subject)
         };
         match examine() {
@@ -79,8 +75,9 @@ pub fn run(
     let is_all_gpu =
         !subjects.is_empty() && subjects.iter().all(|s| s.runner.backend.runs_on_gpu());
     let witness = if is_all_gpu { start_witness(job, settings, model, &plan)? } else { None };
-    let witness =
-        witness.map(|runner| Subject::new(runner, file.as_ref(), samples, seed)).transpose()?;
+    let witness = witness
+        .map(|runner| BackendOutputs::new(runner, file.as_ref(), samples, seed))
+        .transpose()?;
     for index in 0..subjects.len() {
         let mut subject = subjects.remove(index);
         for other in subjects.iter().chain(&witness) {
@@ -93,9 +90,9 @@ pub fn run(
             } else {
                 "`rldb compare` it with its source"
             };
-            subject.runner.warnings.push(format!(
+            subject.runner.warnings.push(WarningCode::NotJudged.with(format!(
                 "only one backend ran, so it was checked against itself alone; {remedy}, or pass --golden"
-            ));
+            )));
         }
         emit(job, settings, &subject.runner, std::mem::take(&mut subject.checks), Some(seed))?;
         subjects.insert(index, subject);
@@ -111,10 +108,10 @@ fn start_witness(
     plan: &Plan,
 ) -> Result<Option<Runner>> {
     let prepared = model.prepare(plan)?;
-    for source in Source::discover(&search_path()).iter().filter(|_| model.graph().is_some()) {
-        let mut plain = settings.backends.only(Choice::Named(source.name()));
+    for origin in BackendOrigin::discover().iter().filter(|_| model.graph().is_some()) {
+        let mut plain = settings.backends.only(BackendChoice::Named(origin.name()));
         plain.options.clear();
-        if let Some(Attempt::Running(runner)) = plain.attempt(job, model, &prepared)?.pop()
+        if let Some(Attempt::Running(runner)) = job.attempt(&plain, model, &prepared)?.pop()
             && !runner.backend.runs_on_gpu()
         {
             return Ok(Some(*runner));
@@ -123,14 +120,14 @@ fn start_witness(
     Ok(None)
 }
 
-impl Subject {
+impl BackendOutputs {
     /// State is fed like any other input, so that the rows are independent.
     fn new(
         mut runner: Runner,
         file: Option<&ObservationFile>,
         samples: usize,
         seed: u64,
-    ) -> Result<Subject> {
+    ) -> Result<BackendOutputs> {
         let mut inputs = file.map_or(Ok(Rows::new()), |file| file.rows_or_noise(&mut runner))?;
         let count = inputs.first().map_or(samples, |(_, rows)| rows.shape()[0]);
         for index in 0..runner.inputs.len() {
@@ -139,10 +136,12 @@ impl Subject {
             }
         }
         let sampled = runner.signature.outputs.iter().filter(|output| output.is_sampled);
-        runner.warnings.extend(
-            sampled.map(|o| format!("'{}' is sampled at random, and was not checked", o.port.name)),
-        );
-        let mut subject = Subject { runner, inputs, outputs: Vec::new(), checks: Vec::new() };
+        runner.warnings.extend(sampled.map(|o| {
+            WarningCode::NotJudged
+                .with(format!("'{}' is sampled at random, and was not checked", o.port.name))
+        }));
+        let mut subject =
+            BackendOutputs { runner, inputs, outputs: Vec::new(), checks: Vec::new() };
         subject.outputs = subject.act(true)?;
         Ok(subject)
     }
@@ -173,39 +172,31 @@ impl Subject {
         Ok(())
     }
 
-    fn check_batch(
-        &mut self,
-        job: &mut Job,
-        model: &ModelFile,
-        plan: &Plan,
-        settings: &Settings,
-    ) -> Result<()> {
-        let size =
-            match (self.runner.signature.batch, model.label().and_then(Label::max_batch_size)) {
-                (Batch::Dynamic, _) => settings.batch_size.unwrap_or(BATCH_SIZE),
-                (_, Some(most)) => settings.batch_size.unwrap_or(BATCH_SIZE.min(most)),
-                _ => self.runner.batch_size,
-            };
+    fn check_batch(&mut self, model: &ModelFile, plan: &Plan, settings: &Settings) -> Result<()> {
+        let size = match (
+            self.runner.signature.batch,
+            model.description().and_then(Description::max_batch_size),
+        ) {
+            (Batch::Dynamic, _) => settings.batch_size.unwrap_or(BATCH_SIZE),
+            (_, Some(most)) => settings.batch_size.unwrap_or(BATCH_SIZE.min(most)),
+            _ => self.runner.batch_size,
+        };
         if size == 1 {
             return Ok(());
         }
         if model.couples_rows() {
-            self.runner.warnings.push(
+            self.runner.warnings.push(WarningCode::CoupledRows.with(
                 "a batch was not compared with its single rows: dynamic INT8 \
                  (DynamicQuantizeLinear) takes its scale from the whole batch, so they differ by \
-                 design. Run this model one row at a time"
-                    .to_owned(),
-            );
+                 design. Run this model one row at a time",
+            ));
             return Ok(());
         }
         let plan = Plan { batch_size: Some(size), ..plan.clone() };
-        let batched = self
-            .runner
-            .reload(model, &plan, false, &mut job.console)
-            .and_then(|()| self.act(false));
+        let batched = self.runner.reload(model, &plan, false).and_then(|()| self.act(false));
         let checks = match batched {
             Ok(batched) => compare_all(&batched, &self.outputs, settings.tolerance),
-            Err(error) if error.is::<Lost>() => return Err(error),
+            Err(error) if is_lost(&error) => return Err(error),
             Err(error) => vec![failed(format!("{error:#}"))],
         };
         self.add(checks, "batch", &format!("a batch of {size}"));

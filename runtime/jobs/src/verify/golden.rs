@@ -6,15 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_arrays::is_observed;
 use rldb_measure::{Tolerance, argmax_rows, compare};
 use rldb_onnx::signature::{OutputRole, same_but_for_ones};
-use rldb_record::Check;
+use rldb_policy::ModelFile;
+use rldb_record::{Check, Warning, WarningCode};
 use rldb_tensor::Tensor;
 
 use super::{Settings, check_by_itself, emit, failed, labelled};
-use crate::Job;
-use crate::model_file::ModelFile;
 use crate::observations::{Computed, MASKS, ObservationFile, Results};
-use crate::runner::Runner;
 use crate::self_check::differs;
+use crate::{Job, Runner};
 
 /// A file of fewer whole calls may test any graph, such as one that gives only its input's shape.
 const MIN_POLICY_CALLS: usize = 8;
@@ -37,7 +36,7 @@ pub fn run(
         tolerance: settings.tolerance,
     };
     let plan = golden.file.plan(model, settings.batch_size)?;
-    for mut runner in settings.backends.start(job, model, &plan)? {
+    for mut runner in job.start(&settings.backends, model, &plan)? {
         let results = golden.file.run(&mut runner, model);
         let examine = |results: Results| {
             let mut checks = golden.check(&results, &mut runner)?;
@@ -158,7 +157,10 @@ impl Golden {
                 );
             };
             if result.is_sampled {
-                runner.warnings.push(format!("'{ours}' is sampled at random, and was not checked"));
+                runner.warnings.push(
+                    WarningCode::NotJudged
+                        .with(format!("'{ours}' is sampled at random, and was not checked")),
+                );
                 continue;
             }
             let expected = stored(theirs)?.context("the array has gone")?;
@@ -179,7 +181,7 @@ impl Golden {
         actual: &Tensor,
         expected: &Tensor,
         scores: Option<&Tensor>,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Check> {
         let rows = actual.shape()[0];
         // A CSV file's values are all floats.
@@ -189,7 +191,10 @@ impl Golden {
             let expected = expected.clone().reshaped(actual.shape())?;
             Ok(compare(actual, &expected, scores, self.tolerance))
         } else if gives_scores && expected.len() == rows {
-            warnings.push("the model ends at its scores, so their argmax was compared".to_owned());
+            warnings.push(
+                WarningCode::GuessedScores
+                    .with("the model ends at its scores, so their argmax was compared"),
+            );
             let chosen = Tensor::from_values(&[rows], &argmax_rows(actual, rows))?;
             Ok(compare(&chosen, expected, scores, self.tolerance))
         } else {

@@ -8,11 +8,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rldb_measure::Tolerance;
 use rldb_onnx::signature::OutputRole;
+use rldb_policy::ModelFile;
 use rldb_record::{Body, Check, Verification, fill};
 
-use crate::model_file::ModelFile;
-use crate::runner::Runner;
-use crate::{Backends, Job, ModelOptions, self_check};
+use crate::{Backends, Job, ModelOptions, Runner, self_check};
 
 /// The basis of a check that needs no reference.
 const BY_ITSELF: &str = "model";
@@ -34,7 +33,7 @@ pub enum Reference {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let model = ModelFile::open_with_any_roles(job, &settings.model, &settings.model_options)?;
+    let model = job.open_model_with_any_roles(&settings.model, &settings.model_options)?;
     match &settings.reference {
         Reference::Golden { path, actions_key } => {
             golden::run(job, settings, &model, path, actions_key.as_deref())
@@ -47,8 +46,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
 }
 
 fn labelled(mut check: Check, basis: &str, against: &str, output: &str) -> Check {
-    (check.basis, check.against, check.output) =
-        (basis.to_owned(), against.to_owned(), output.to_owned());
+    check.basis = basis.to_owned();
+    check.against = against.to_owned();
+    check.output = output.to_owned();
     check
 }
 
@@ -75,8 +75,8 @@ fn emit(
         let (backend, detail) =
             (&runner.backend.id.name, check.detail.as_deref().unwrap_or_default());
         match check.basis.as_str() {
-            BY_ITSELF => job.console.line("fault", &format!("on {backend}, {detail}")),
-            _ => job.console.line(
+            BY_ITSELF => rldb_console::say("fault", &format!("on {backend}, {detail}")),
+            _ => rldb_console::say(
                 "mismatch",
                 &format!("'{}' on {backend}, against {}: {detail}", check.output, check.against),
             ),
@@ -90,8 +90,7 @@ fn emit(
     let Tolerance { absolute, relative, of_row } = settings.tolerance;
     let options = [("atol", absolute), ("rtol", relative), ("row_tol", of_row)]
         .map(|(key, value)| (key.to_owned(), value.to_string()));
-    let mut record =
-        runner.record(job, Body::Verification(verification.into()), crate::job::map_of(options));
+    let mut record = job.record_of(runner, Body::Verification(verification.into()), options.into());
     record.options.insert("batch_size".to_owned(), runner.batch_size.to_string());
     record.seed = seed;
     job.emit(&record)

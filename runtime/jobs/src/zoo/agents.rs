@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use rldb_console::progress;
 use rldb_python::hub::{self, HubAgent};
 
 use super::Settings;
-use crate::Job;
 
 pub struct ZooAgent {
     pub algo: String,
@@ -25,16 +25,16 @@ impl ZooAgent {
 }
 
 /// Sorted by their folders, so that every shard sees one order, before and after a download.
-pub fn list(job: &mut Job, settings: &Settings) -> Result<Vec<ZooAgent>> {
+pub fn list(settings: &Settings) -> Result<Vec<ZooAgent>> {
     let mut agents = on_disk(&settings.log_dir);
     if settings.uses_hub {
-        job.console.progress("listing the agents on Hugging Face");
+        progress::step("listing the agents on Hugging Face");
         let listed = hub::list(
             settings.agent.env.python.as_deref(),
             settings.agent.env.timeout.as_secs_f64(),
         );
         let listed = listed.unwrap_or_else(|error| {
-            job.console.warn(&format!(
+            rldb_console::warn(&format!(
                 "going on without the hub's agents (--no-hub skips them): {error:#}"
             ));
             Vec::new()
@@ -61,7 +61,7 @@ pub fn list(job: &mut Job, settings: &Settings) -> Result<Vec<ZooAgent>> {
     let count = agents.len();
     agents.retain(|_, agent| settings.with_mujoco || !agent.env_id.starts_with("Fetch"));
     if agents.len() < count {
-        job.console.line(
+        rldb_console::say(
             "skipped",
             &format!("{} Fetch agents; --with-mujoco includes them", count - agents.len()),
         );

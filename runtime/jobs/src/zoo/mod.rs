@@ -10,20 +10,20 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_console::WholeFile;
+use rldb_console::{OutputFile, make_folder, progress};
 use rldb_onnx::metadata;
+use rldb_output::{check_fallback, line_of, write_report};
+use rldb_policy::{ModelFile, Plan};
 use rldb_record::Body;
 
 use self::agents::ZooAgent;
 use self::simulators::Simulators;
 use self::store::Stored;
 use crate::agent::AgentOptions;
-use crate::benchmark::{Entrant, Timing};
-use crate::closed_loop::{Player, World};
+use crate::benchmark::{TimedModel, Timing};
+use crate::closed_loop::{Actor, Environment};
 use crate::evaluate::{self, Lateness, Trial};
-use crate::model_file::{ModelFile, Plan};
-use crate::output::{OutputFile, check_fallback, line_of, make_folder, ours, write_report};
-use crate::{Job, interrupt};
+use crate::{Job, ours};
 
 const TABLE: &str = "benchmark.md";
 const OTHER_FOLDER: &str = "give another --benchmark-dir";
@@ -50,7 +50,7 @@ pub struct Settings {
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.agent.backends.require_one()?;
-    let mut agents = agents::list(job, settings)?;
+    let mut agents = agents::list(settings)?;
     if settings.is_test {
         let needs_little = |agent: &ZooAgent| {
             agent.on_hub.is_none() && rldb_env::built_in::named(&agent.env_id).is_some()
@@ -61,7 +61,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             .or(agents.iter().position(|agent| agent.on_hub.is_none()));
         agents = vec![agents.swap_remove(local.unwrap_or(0))];
     }
-    let tables = tables(job, settings)?;
+    let tables = tables(settings)?;
     for file in agents.iter().map(|agent| Stored::file_of(agent, settings)) {
         // A folder in its place costs only that agent's record, so the work goes on.
         if file.path().is_file() {
@@ -75,7 +75,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         job.model = None;
         let place = format!("{} of {}", number + 1, agents.len());
         if settings.is_verbose || stderr().is_terminal() {
-            job.console.line(&place, &agent.run);
+            rldb_console::say(&place, &agent.run);
         }
         match result_of(job, settings, agent, &simulators) {
             Ok(line) => lines.extend(line),
@@ -89,31 +89,29 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // Whichever shard ends last writes the whole table, so they take turns where a lock works.
     let _turn = File::open(&settings.benchmark_dir).inspect(|folder| drop(folder.lock()));
     for (_, agent) in agents.iter().enumerate().filter(|(number, _)| number % shards != shard) {
-        if let Ok((options, model, world)) = open(job, settings, agent) {
-            let stored = Stored::of(agent, &model, settings, simulators.of(&world, &options.env));
+        if let Ok((options, model, environment)) = open(job, settings, agent) {
+            let stored =
+                Stored::of(agent, &model, settings, simulators.of(&environment, &options.env));
             lines.extend(stored.read().unwrap_or_default());
         }
     }
     job.model = None;
-    tables
-        .iter()
-        .filter(|_| !lines.is_empty())
-        .try_for_each(|table| write_report(table, &lines, &mut job.console))
+    tables.iter().filter(|_| !lines.is_empty()).try_for_each(|table| write_report(table, &lines))
 }
 
 /// The table in the folder of results, and its copy in the current folder.
-fn tables(job: &mut Job, settings: &Settings) -> Result<Vec<OutputFile>> {
+fn tables(settings: &Settings) -> Result<Vec<OutputFile>> {
     make_folder(&settings.benchmark_dir)?;
     let path = settings.benchmark_dir.join(TABLE);
     let mut tables = vec![OutputFile::unnamed(path, ours::is_zoo_table, OTHER_FOLDER)?];
     if !settings.is_test {
-        let copy = WholeFile::unnamed(TABLE.into(), ours::is_zoo_table, "run in another folder");
+        let copy = OutputFile::untried(TABLE.into(), ours::is_zoo_table, "run in another folder");
         if copy.path().is_file() {
             copy.check_replaceable()?;
         }
-        match OutputFile::tried(copy) {
+        match copy.tried() {
             Ok(table) => tables.push(table),
-            Err(_) => job.console.warn(&format!(
+            Err(_) => rldb_console::warn(&format!(
                 "{TABLE} cannot be written in the current folder, so it is in {} alone",
                 settings.benchmark_dir.display()
             )),
@@ -127,17 +125,17 @@ fn open(
     job: &mut Job,
     settings: &Settings,
     agent: &ZooAgent,
-) -> Result<(AgentOptions, Rc<ModelFile>, World)> {
+) -> Result<(AgentOptions, Rc<ModelFile>, Environment)> {
     let mut options = settings.agent.clone();
     options.model = agent.zip(&settings.log_dir).display().to_string();
     let model = options.open_model(job)?;
     if model.metadata(metadata::ENV_ID).is_none() && !agent.env_id.contains(':') {
         options.env.id = Some(agent.env_id.clone());
     }
-    let world = options.env.require(&[&model])?;
+    let environment = options.env.require(&[&model])?;
     // The zoo's own table samples Atari actions, since a greedy agent can stall for ever.
-    options.is_stochastic |= world.setup.gymnasium.atari.is_some();
-    Ok((options, model, world))
+    options.is_stochastic |= environment.setup.wrappers.atari.is_some();
+    Ok((options, model, environment))
 }
 
 /// Emits the agent's record, and returns it as a line. That is empty where its backend failed.
@@ -148,7 +146,7 @@ fn result_of(
     simulators: &Simulators,
 ) -> Result<Vec<u8>> {
     if let Some(remote) = &agent.on_hub {
-        job.console.progress(&format!("downloading {}", remote.repository));
+        progress::step(&format!("downloading {}", remote.repository));
         let (env, folder) = (&settings.agent.env, settings.log_dir.join(&agent.run));
         rldb_python::hub::download(
             env.python.as_deref(),
@@ -157,18 +155,18 @@ fn result_of(
             &folder,
         )?;
     }
-    let (options, model, world) = open(job, settings, agent)?;
-    let stored = Stored::of(agent, &model, settings, simulators.of(&world, &options.env));
+    let (options, model, environment) = open(job, settings, agent)?;
+    let stored = Stored::of(agent, &model, settings, simulators.of(&environment, &options.env));
     if let Some(line) = stored.read() {
-        job.console.line("unchanged", &format!("{} keeps its earlier result", agent.run));
+        rldb_console::say("unchanged", &format!("{} keeps its earlier result", agent.run));
         return job.output.write_line(&line, true).map(|()| line);
     }
-    let Some(mut runner) = options.backends.start(job, &model, &Plan::default())?.pop() else {
+    let Some(mut runner) = job.start(&options.backends, &model, &Plan::default())?.pop() else {
         return Ok(Vec::new());
     };
     runner.drop_wrapper_warning();
-    let player =
-        Player::Policy { model: &model, runner: &runner, is_stochastic: options.is_stochastic };
+    let actor =
+        Actor::Policy { model: &model, runner: &runner, is_stochastic: options.is_stochastic };
     let evaluation = evaluate::Settings {
         agent: options,
         n_episodes: None,
@@ -177,17 +175,19 @@ fn result_of(
         lateness: Lateness::None,
         reward_log: None,
     };
-    let mut record = Trial::on_time(&evaluation, &world, player).run(job, None)?;
-    let entrant = Entrant { model, runner, observations: None };
-    let timed = Timing::brief(LATENCY_S).time(vec![entrant]).swap_remove(0)?;
+    let mut record = Trial::on_time(&evaluation, &environment, actor).run(job, None)?;
+    let timed_model = TimedModel { model, runner, observations: None };
+    let timed = Timing::brief(LATENCY_S).time(vec![timed_model]).swap_remove(0)?;
     if let Body::Evaluation(evaluation) = &mut record.body {
-        (evaluation.algo, evaluation.zoo_run) = (Some(agent.algo.clone()), Some(agent.run.clone()));
+        evaluation.algo = Some(agent.algo.clone());
+        evaluation.zoo_run = Some(agent.run.clone());
         evaluation.latency = Some(timed.latency);
     }
     stored.mark(&mut record);
-    let line = line_of(&record)?;
-    let _whole = interrupt::hold();
-    let written = stored.write(&line);
-    job.emit(&record)?;
-    written.or_else(|error| job.fail(&error, None, None)).map(|()| line)
+    let line = line_of(&job.completed(&record))?;
+    rldb_console::atomically(|| {
+        let written = stored.write(&line);
+        job.emit(&record)?;
+        written.or_else(|error| job.fail(&error, None, None)).map(|()| line)
+    })
 }

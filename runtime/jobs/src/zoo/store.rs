@@ -3,16 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rldb_console::WholeFile;
+use rldb_console::{OutputFile, make_folder};
+use rldb_policy::ModelFile;
 use rldb_record::Record;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::agents::ZooAgent;
 use super::{OTHER_FOLDER, Settings};
-use crate::interrupt;
-use crate::model_file::ModelFile;
-use crate::output::{make_folder, ours};
+use crate::earlier::Earlier;
 
 const FINGERPRINT: &str = "fingerprint";
 const SIMULATORS: &str = "simulators";
@@ -20,15 +18,15 @@ const SIMULATORS: &str = "simulators";
 const MAX_BYTES: u64 = 512 << 20;
 
 pub struct Stored {
-    file: WholeFile,
+    file: OutputFile,
     fingerprint: String,
     simulators: String,
 }
 
 impl Stored {
-    pub fn file_of(agent: &ZooAgent, settings: &Settings) -> WholeFile {
+    pub fn file_of(agent: &ZooAgent, settings: &Settings) -> OutputFile {
         let path = settings.benchmark_dir.join(format!("{}.jsonl", agent.run));
-        WholeFile::unnamed(path, ours::is_records, OTHER_FOLDER)
+        OutputFile::untried(path, rldb_output::is_records, OTHER_FOLDER)
     }
 
     /// The fingerprint covers all that changes a result, and not the folders or the threads.
@@ -64,16 +62,16 @@ impl Stored {
     }
 
     fn is_current(&self, line: &[u8]) -> bool {
-        let Ok(record) = serde_json::from_slice::<Value>(line) else { return false };
-        let options = &record["options"];
+        let mut records: Vec<Record<Earlier>> = Vec::new();
+        let skipped = rldb_record::read(line, &mut |record| records.push(record));
+        let ([record], Ok([])) = (&records[..], skipped.as_deref()) else { return false };
         // A package that has been added since changes nothing. With no Python, none has changed.
         let is_installed =
             |used| self.simulators.is_empty() || self.simulators.split(' ').any(|own| own == used);
-        options[FINGERPRINT].as_str() == Some(&self.fingerprint)
-            && options[SIMULATORS].as_str().is_none_or(|all| all.split(' ').all(is_installed))
+        record.options.get(FINGERPRINT) == Some(&self.fingerprint)
+            && record.options.get(SIMULATORS).is_none_or(|all| all.split(' ').all(is_installed))
             && line.iter().position(|&byte| byte == b'\n') == Some(line.len() - 1)
-            && record["kind"] == "evaluation"
-            && record["mean_reward"].is_number()
+            && matches!(record.body, Earlier::Evaluation {})
     }
 
     /// Notes in the record what it is a result of.
@@ -86,7 +84,7 @@ impl Stored {
 
     pub fn write(&self, line: &[u8]) -> Result<()> {
         let folder = make_folder(self.file.path().parent().unwrap_or(Path::new(".")));
-        let _whole = interrupt::hold();
+
         let written = folder.and_then(|()| self.file.write(line));
         written.context("its result cannot be kept for a later run")
     }
@@ -97,13 +95,13 @@ mod tests {
     use super::*;
 
     fn stored(simulators: &str) -> Stored {
-        let file = WholeFile::named("".into());
+        let file = OutputFile::untried("".into(), |_| true, "");
         Stored { file, fingerprint: "ab".into(), simulators: simulators.into() }
     }
 
     fn line(more_options: &str) -> String {
         let options = format!(r#"{{"fingerprint":"ab"{more_options}}}"#);
-        format!(r#"{{"kind":"evaluation","options":{options},"mean_reward":-1.5}}"#) + "\n"
+        format!(r#"{{"schema":1,"kind":"evaluation","options":{options},"returns":[-1.5]}}"#) + "\n"
     }
 
     #[test]

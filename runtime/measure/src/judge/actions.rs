@@ -74,7 +74,8 @@ pub fn action_error(reference: &Acted, candidate: &Acted, layout: Layout<'_>) ->
     let per_dimension: Vec<f64> = (0..expected[0].len()).map(of_column).collect();
     let relative = if mse == 0.0 { 0.0 } else { mse / deviation(&all_expected).powi(2) };
     error.action_mse = Some(mse);
-    (error.action_mae, error.action_max_error) = (Some(mean(&gaps)), Some(extent(&gaps).1));
+    error.action_mae = Some(mean(&gaps));
+    error.action_max_error = Some(extent(&gaps).1);
     error.action_cosine_similarity = Some(mean(&cosines));
     error.action_relative_error = Some(relative).filter(|relative| relative.is_finite());
     // The distance between two indices means nothing.

@@ -2,8 +2,8 @@
 //! would hide a dead joint among 28 good ones, and would know nothing of their scales.
 
 use super::actions::{column, mean_square_error};
+use crate::difference::best_of;
 use crate::moments::{deviation, mean};
-use crate::rollout::best_of;
 
 /// In a study of 92 damaged and quantized walking policies, none up to this error fell or lost
 /// more than 1.3% of its return.

@@ -1,20 +1,23 @@
 //! Which episodes failed. A late fall costs little of the return, so failures are counted beside it.
 
 use crate::moments::mean;
-use crate::rollout::Played;
+use crate::rollout::EpisodeResult;
 
 /// For each seed, how badly the reference failed and how badly the candidate did: 1 for having no
 /// success, and 1 for a bad ending. So a fall still shows in a task that neither ever solves.
 ///
 /// Most environments do not say whether terminating is a fall or an arrival. So an ending is taken
 /// for a failure when it is unlike the reference's usual one, and earns less.
-pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec<[u8; 2]> {
+pub(super) fn paired_failures(
+    reference: &[EpisodeResult],
+    candidate: &[EpisodeResult],
+) -> Vec<[u8; 2]> {
     let reports_success = reports_success(reference) || reports_success(candidate);
     let usually_terminates =
         2 * reference.iter().filter(|played| played.terminated).count() > reference.len();
     let usual_return = mean_return(reference, usually_terminates);
-    let is_usual = |played: &Played| played.terminated == usually_terminates;
-    let fails = |own: &Played, other: &Played| {
+    let is_usual = |played: &EpisodeResult| played.terminated == usually_terminates;
+    let fails = |own: &EpisodeResult, other: &EpisodeResult| {
         // Where both end alike, the one that earns a little less has failed no more than the other.
         let earns_less = match is_usual(other) {
             true => own.reward < other.reward,
@@ -28,7 +31,7 @@ pub(super) fn paired_failures(reference: &[Played], candidate: &[Played]) -> Vec
 
 /// One policy's failures. With no reference, the worse of its own two endings counts, and where it
 /// has only one ending and the environment says nothing, there is no telling.
-pub fn count_failures(episodes: &[Played], terminates_by_falling: bool) -> Option<u64> {
+pub fn count_failures(episodes: &[EpisodeResult], terminates_by_falling: bool) -> Option<u64> {
     let reports_success = reports_success(episodes);
     let means = mean_return(episodes, true).zip(mean_return(episodes, false));
     let terminating_is_worse = match terminates_by_falling {
@@ -37,23 +40,23 @@ pub fn count_failures(episodes: &[Played], terminates_by_falling: bool) -> Optio
         false if episodes.iter().any(|it| it.terminated && it.success == Some(true)) => None,
         false => means.map(|(terminated, timed_out)| terminated < timed_out),
     };
-    let fails = |played: &&Played| {
+    let fails = |played: &&EpisodeResult| {
         lacks_success(played, reports_success) || terminating_is_worse == Some(played.terminated)
     };
     let can_tell = reports_success || terminating_is_worse.is_some();
     can_tell.then(|| episodes.iter().filter(fails).count() as u64)
 }
 
-fn reports_success(episodes: &[Played]) -> bool {
+fn reports_success(episodes: &[EpisodeResult]) -> bool {
     episodes.iter().any(|played| played.success.is_some())
 }
 
 /// An episode that reports nothing, where others do, has not succeeded.
-fn lacks_success(played: &Played, reports_success: bool) -> bool {
+fn lacks_success(played: &EpisodeResult, reports_success: bool) -> bool {
     reports_success && played.success != Some(true)
 }
 
-fn mean_return(episodes: &[Played], terminated: bool) -> Option<f64> {
+fn mean_return(episodes: &[EpisodeResult], terminated: bool) -> Option<f64> {
     let alike = episodes.iter().filter(|played| played.terminated == terminated);
     let returns: Vec<f64> = alike.map(|played| played.reward).collect();
     (!returns.is_empty()).then(|| mean(&returns))
@@ -63,12 +66,12 @@ fn mean_return(episodes: &[Played], terminated: bool) -> Option<f64> {
 mod tests {
     use super::*;
 
-    fn ended(terminated: bool, reward: f64) -> Played {
-        Played { terminated, reward, ..Played::default() }
+    fn ended(terminated: bool, reward: f64) -> EpisodeResult {
+        EpisodeResult { terminated, reward, ..EpisodeResult::default() }
     }
 
     /// The failures on one seed, after three on which both have the `usual` episode.
-    fn after(usual: Played, reference: Played, candidate: Played) -> [u8; 2] {
+    fn after(usual: EpisodeResult, reference: EpisodeResult, candidate: EpisodeResult) -> [u8; 2] {
         let all = |last| vec![usual.clone(), usual.clone(), usual.clone(), last];
         paired_failures(&all(reference), &all(candidate))[3]
     }
@@ -90,13 +93,13 @@ mod tests {
 
     #[test]
     fn no_success_and_a_bad_ending_each_count() {
-        let told = |success, played| Played { success: Some(success), ..played };
+        let told = |success, played| EpisodeResult { success: Some(success), ..played };
         let usual = told(true, ended(false, 5.0));
         assert_eq!(after(usual.clone(), usual.clone(), told(false, ended(false, 6.0))), [0, 1]);
         assert_eq!(after(usual.clone(), usual, told(true, ended(true, 4.0))), [0, 1]);
         let unsolved = told(false, ended(false, 5.0));
         assert_eq!(after(unsolved.clone(), unsolved, told(false, ended(true, 4.0))), [1, 2]);
-        let fall = Played { fell: true, ..ended(true, 20.0) };
+        let fall = EpisodeResult { fell: true, ..ended(true, 20.0) };
         assert_eq!(after(fall.clone(), ended(false, 500.0), fall), [0, 1]);
     }
 

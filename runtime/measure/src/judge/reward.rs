@@ -6,7 +6,7 @@ use rldb_record::{RewardComparison, fill};
 
 use super::failures::paired_failures;
 use crate::moments::{deviation, mean, mean_interval};
-use crate::rollout::Played;
+use crate::rollout::EpisodeResult;
 
 /// An excess of failures or collapses is shown at this p-value, and likely at the next.
 const SHOWN: f64 = 0.01;
@@ -40,8 +40,8 @@ impl fmt::Display for RewardTolerance {
 
 /// Both have one episode for each seed, and at least one.
 pub fn compare_episodes(
-    reference: &[Played],
-    candidate: &[Played],
+    reference: &[EpisodeResult],
+    candidate: &[EpisodeResult],
     tolerance: RewardTolerance,
 ) -> RewardComparison {
     let mut failures = paired_failures(reference, candidate);
@@ -191,8 +191,8 @@ mod tests {
 
     /// Against a reference that always returns 500.
     fn against_500(losses: impl Iterator<Item = f64>) -> RewardComparison {
-        let played = |loss: f64| Played { reward: 500.0 - loss, ..Played::default() };
-        let candidate: Vec<Played> = losses.map(played).collect();
+        let played = |loss: f64| EpisodeResult { reward: 500.0 - loss, ..EpisodeResult::default() };
+        let candidate: Vec<EpisodeResult> = losses.map(played).collect();
         compare_episodes(&vec![played(0.0); candidate.len()], &candidate, USUAL)
     }
 
@@ -212,7 +212,7 @@ mod tests {
                     episodes.resize_with(count as usize, || {
                         let terminated = random.random::<f64>() < rate;
                         let reward = if terminated { 480.0 } else { 500.0 };
-                        Played { terminated, reward, ..Played::default() }
+                        EpisodeResult { terminated, reward, ..EpisodeResult::default() }
                     });
                 }
                 let reward = compare_episodes(&sides[0], &sides[1], USUAL);

@@ -304,7 +304,7 @@ mod tests {
     use crate::judge::{
         Acted, Layout, RewardTolerance, action_error, compare_episodes, export_fault,
     };
-    use crate::rollout::Played;
+    use crate::rollout::EpisodeResult;
 
     const PASS: (Verdict, Option<Caution>) = (Verdict::Pass, None);
     const FAIL: (Verdict, Option<Caution>) = (Verdict::Fail, None);
@@ -339,7 +339,7 @@ mod tests {
     }
 
     fn with_equal_reward(evidence: Evidence) -> Evidence {
-        let episodes = vec![Played { reward: 10.0, ..Played::default() }; 100];
+        let episodes = vec![EpisodeResult { reward: 10.0, ..EpisodeResult::default() }; 100];
         let reward = compare_episodes(&episodes, &episodes, RewardTolerance::Percent(5.0));
         Evidence { reward: Some(reward), ..evidence }
     }

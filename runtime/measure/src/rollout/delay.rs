@@ -64,7 +64,8 @@ impl Lateness {
         self.pending.extend(arrival.map(|arrival| (step, arrival, action.clone())));
         let mut is_late = true;
         while let Some((observed, _, arrived)) = self.pending.pop_front_if(|next| next.1 <= step) {
-            (self.held, is_late) = (arrived, observed != step);
+            self.held = arrived;
+            is_late = observed != step;
         }
         action.clone_from(&self.held);
         is_late

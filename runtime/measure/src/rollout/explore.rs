@@ -1,4 +1,4 @@
-//! Actions that are drawn at random, or from a policy's scores.
+//! Actions that are drawn at random.
 
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -33,31 +33,11 @@ pub fn random_action(
     }));
 }
 
-/// The index of the first maximum, or NaN if the scores hold one.
-pub fn best_of(scores: &[f64]) -> f64 {
-    let best =
-        (0..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
-    if scores.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }
-}
-
-/// An index with the chance that a softmax gives it, by Gumbel's noise. It spoils the logits.
-pub fn draw_from(logits: &mut [f64], random: &mut Pcg64) -> f64 {
-    logits.iter_mut().for_each(|logit| *logit -= (-random.random::<f64>().ln()).ln());
-    best_of(logits)
-}
-
 #[cfg(test)]
 mod tests {
     use rand::SeedableRng;
 
     use super::*;
-
-    #[test]
-    fn a_draw_follows_the_softmax() {
-        let mut random = Pcg64::seed_from_u64(1);
-        let ones: f64 = (0..20_000).map(|_| draw_from(&mut [0.0, 3f64.ln()], &mut random)).sum();
-        assert!((ones / 20_000.0 - 0.75).abs() < 0.01, "{ones}");
-    }
 
     #[test]
     fn a_random_action_is_one_that_the_mask_allows() {

@@ -7,7 +7,7 @@ use rldb_env::{Environments, Order, Slot, Wrapped};
 
 use super::delay::Lateness;
 use super::explore::random_action;
-use super::{Keep, Played, Schedule};
+use super::{EpisodeResult, Keep, Schedule};
 use crate::judge::is_outside;
 
 /// Each use of chance has a stream of its own, so that none disturbs another.
@@ -34,7 +34,7 @@ enum Phase {
 
 pub struct Lane {
     phase: Phase,
-    played: Played,
+    played: EpisodeResult,
     bounds: Vec<(f64, f64)>,
     is_discrete: bool,
     terminates_by_falling: bool,
@@ -48,7 +48,7 @@ impl Lane {
         let space = &environments.spec().action;
         Lane {
             phase: Phase::Waiting,
-            played: Played { index: first_episode, ..Played::default() },
+            played: EpisodeResult { index: first_episode, ..EpisodeResult::default() },
             bounds: space.bounds().collect(),
             is_discrete: space.is_discrete,
             terminates_by_falling: environments.spec().terminates_by_falling,
@@ -113,7 +113,9 @@ impl Lane {
             random_action(&self.bounds, self.is_discrete, slot, &mut self.exploring);
         }
         if !slot.action.iter().all(|value| value.is_finite()) {
-            (slot.order, self.phase, self.played.is_broken) = (Order::Rest, Phase::Over, true);
+            slot.order = Order::Rest;
+            self.phase = Phase::Over;
+            self.played.is_broken = true;
             return Ok(());
         }
         let fits = |(value, (low, high)): (&f64, &(f64, f64))| match self.is_discrete {
@@ -165,12 +167,13 @@ impl Lane {
         Ok(())
     }
 
-    pub fn take_if_over(&mut self, schedule: &Schedule) -> Option<Played> {
+    pub fn take_if_over(&mut self, schedule: &Schedule) -> Option<EpisodeResult> {
         if self.phase != Phase::Over {
             return None;
         }
         self.phase = Phase::Waiting;
-        let next = Played { index: self.played.index + schedule.lanes, ..Played::default() };
+        let next =
+            EpisodeResult { index: self.played.index + schedule.lanes, ..EpisodeResult::default() };
         Some(std::mem::replace(&mut self.played, next))
     }
 }

@@ -9,9 +9,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub use binding::{Binding, BoundPolicy, Choice, Feed, Place, Source};
+pub use binding::{Binding, Feed, InputSource, PolicyController};
 pub use delay::Delay;
-pub(crate) use explore::best_of;
 use rldb_env::{Environments, Order, Slot, Wrapped};
 use serde::{Deserialize, Serialize};
 
@@ -67,7 +66,7 @@ pub enum Keep {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Played {
+pub struct EpisodeResult {
     pub index: u64,
     pub reward: f64,
     pub length: u64,
@@ -87,7 +86,6 @@ pub struct Played {
     /// It ended at an action that held NaN or infinity.
     pub is_broken: bool,
     /// The rows that [`Keep`] asks for, end to end.
-    #[serde(skip)]
     pub kept: Vec<f64>,
 }
 
@@ -114,14 +112,15 @@ impl Rollout {
         }
     }
 
-    /// Plays the episodes below `end` for about `slice_ns`, and adds the finished ones to
-    /// `played`. Returns whether any are left. `end` may fall from one call to the next.
+    /// Plays for about `slice_ns`, and adds the episodes that finish to `played`. Only those whose
+    /// index is below `end` are played, and it may fall from one call to the next. Returns whether
+    /// any of them are left.
     pub fn play(
         &mut self,
         mut controller: Option<&mut dyn Controller>,
         end: u64,
         (clock, slice_ns): (&impl Clock, u64),
-        played: &mut Vec<Played>,
+        played: &mut Vec<EpisodeResult>,
     ) -> Result<bool> {
         let began = clock.now_ns();
         while self.give_orders(&mut controller, end)? {

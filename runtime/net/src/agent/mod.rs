@@ -1,23 +1,25 @@
 //! `rldb-net agent`: the agent library in an environment.
 
-mod crew;
+mod first_model;
 mod player;
+mod pool;
 mod progress;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use rldb_agent::{Exploration, Model, Options};
-use rldb_jobs::stage::Stage;
-use rldb_jobs::{AgentOptions, Backends, Choice, Job};
+use rldb_jobs::{AgentOptions, BackendChoice, Job};
 use rldb_wire::{Address, Token};
 
-use self::crew::Crew;
-use self::progress::above_progress;
-use crate::{listen, stop, values};
+use self::first_model::FirstModel;
+use self::pool::AgentPool;
+use crate::flags::{configure_agent, in_process};
+use crate::{listen, values};
 
-rldb_commands::env_command! {
+rldb_program::env_command! {
     /// Act in an environment, upload each episode to a trainer, and take its new models as they
     /// come. --n-envs runs that many agents, each on a thread of its own (default 1).
     #[argh(subcommand, name = "agent", help_triggers("-h", "--help"))]
@@ -96,33 +98,29 @@ impl Agent {
             (false, None, Some(deviation)) => Exploration::Noise(deviation),
             _ => bail!("give only one of --stochastic, --epsilon and --action-noise"),
         };
-        let staging = AgentOptions {
+        let asked = AgentOptions {
             model: self.model.clone().unwrap_or_default(),
             model_options: self.model_options(),
-            backends: self.backends(Choice::Auto),
+            backends: self.backends(BackendChoice::Auto),
             env: self.env_options()?,
             is_stochastic: self.stochastic,
             target_return: None,
         };
         let address = self.trainer.clone().unwrap_or_else(listen::usual_address);
         let mut options = self.options(&address)?;
-        use_backend(&mut options, &staging.backends);
+        configure_agent(&mut options, &in_process(&asked.backends)?, &asked.model_options);
 
         // The model says which environment it wants, so the trainer's has to be read first.
-        let (stage, version) = if self.model.is_some() {
-            (Stage::open(job, &staging)?, 0)
-        } else {
-            job.progress(&format!("waiting for a model from {address}"));
-            let first = Model::fetch(&options, self.wait)?;
-            // A signal waits until the model's file is gone.
-            stop::catch();
-            let stage = stage_fetched(job, staging, &first);
-            stop::release();
-            (stage?, first.version)
+        let fetch = || {
+            rldb_console::progress::step(&format!("waiting for a model from {address}"));
+            Model::fetch(&options, self.wait)
         };
+        let fetched = self.model.is_none().then(fetch).transpose()?;
+        let version = fetched.as_ref().map_or(0, |model| model.version);
+        let first = FirstModel::open(job, asked, fetched)?;
         listen::allow_many_sockets();
         options.exploration = exploration;
-        let crew = Crew {
+        let pool = AgentPool {
             options,
             transport: address.protocol.scheme(),
             version,
@@ -131,38 +129,23 @@ impl Agent {
             duration: self.duration.map(Duration::from_secs_f64),
             period: self.rate.map(|hz| Duration::from_secs_f64(1.0 / hz)),
         };
-        crew.play(job, stage)
+        pool.play(job, first)
     }
 
     fn options(&self, address: &Address) -> Result<Options> {
         let mut options = Options::new(address.to_string());
         let token = Token::find(self.token_file.as_deref())?;
         options.token = token.map(|token| token.secret().to_owned());
-        (options.timeout, options.seed) = (self.wait, self.seed);
-        options.on_event = above_progress(options.on_event);
+        options.timeout = self.wait;
+        options.seed = self.seed;
+        let print = options.on_event;
+        options.on_event = Arc::new(move |event| {
+            // An event would otherwise be printed after the progress, on its line.
+            rldb_console::progress::clear();
+            print(event);
+        });
         options.queue_bytes = self.queue_mb << 20;
-        options.input_name = self.input_name.clone();
-        options.action_heads = self.action_output.clone();
-        options.scores_outputs = self.scores_output.clone();
-        options.episode_start_input = self.episode_start_input.clone();
-        (options.states, options.obs_shapes) = (self.state.clone(), self.obs_shape.clone());
+
         Ok(options)
     }
-}
-
-fn stage_fetched(job: &mut Job, mut staging: AgentOptions, model: &Model) -> Result<Stage> {
-    let unwritable = "cannot write the trainer's model in the temporary folder; set TMPDIR";
-    let scratch = tempfile::tempdir().context(unwritable)?;
-    let path = scratch.path().join(format!("model-{}.onnx", model.version));
-    std::fs::write(&path, &model.onnx).context(unwritable)?;
-    staging.model = path.display().to_string();
-    Stage::open(job, &staging)
-}
-
-fn use_backend(options: &mut Options, backends: &Backends) {
-    if let [Choice::Named(name)] = &backends.choices[..] {
-        options.backend = Some(name.clone());
-    }
-    let pairs = backends.options.iter().map(|option| (option.key.clone(), option.value.clone()));
-    (options.backend_options, options.threads) = (pairs.collect(), backends.threads);
 }

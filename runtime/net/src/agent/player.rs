@@ -7,13 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
-use rldb_agent::{Agent, Ending, Model, Status};
-use rldb_env::{Environments, Order, Setup, Slot, Spec, Wrapped};
-use rldb_jobs::stage::Fit;
+use rldb_agent::{Agent, Ending, Status};
+use rldb_console::signals;
+use rldb_env::{Environments, Order, Slot, Spec, Wrapped};
 use rldb_record::{Episode, fill};
+use rldb_worker::Setup;
 
-use super::crew::Crew;
-use crate::stop;
+use super::first_model::Fit;
+use super::pool::AgentPool;
 
 /// With no rate to keep, an agent lets the trainer catch up once this many episodes wait.
 const MOST_AHEAD: u64 = 4;
@@ -22,10 +23,9 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 /// After a signal, a trainer that is away has this long to come back.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
-pub struct Plan {
-    pub crew: Crew,
+pub struct Assignment {
+    pub pool: AgentPool,
     pub fit: Fit,
-    pub model: Model,
 }
 
 pub enum Report {
@@ -41,8 +41,8 @@ pub enum Report {
     Failed(Error),
 }
 
-struct Player<'a> {
-    plan: &'a Plan,
+struct AgentLoop<'a> {
+    plan: &'a Assignment,
     must_stop: &'a AtomicBool,
     agent: Agent,
     environment: Wrapped,
@@ -56,7 +56,7 @@ struct Player<'a> {
 pub fn play(
     index: usize,
     setup: &Setup,
-    plan: &OnceLock<Option<Plan>>,
+    plan: &OnceLock<Option<Assignment>>,
     must_stop: &AtomicBool,
     reporter: &SyncSender<Report>,
 ) -> Result<()> {
@@ -64,14 +64,23 @@ pub fn play(
     let environment = setup.open(1)?;
     report(Report::Opened(environment.spec().clone().into()));
     let Some(plan) = plan.wait() else { return Ok(()) };
-    let mut options = plan.crew.options.clone();
+    let mut options = plan.pool.options.clone();
     options.seed = options.seed.wrapping_add(index as u64);
-    let agent = Agent::start(&plan.model, &options)?;
-    let (began, (slot, observation)) = (Instant::now(), Default::default());
-    let mut player =
-        Player { plan, must_stop, agent, environment, slot, observation, began, next_step: began };
+    let agent = Agent::start(&plan.fit.model, &options)?;
+    let began = Instant::now();
+    let (slot, observation) = Default::default();
+    let mut player = AgentLoop {
+        plan,
+        must_stop,
+        agent,
+        environment,
+        slot,
+        observation,
+        began,
+        next_step: began,
+    };
     let mut play_all = || {
-        for episode in (index as u64..plan.crew.episodes).step_by(plan.crew.agents) {
+        for episode in (index as u64..plan.pool.episodes).step_by(plan.pool.agents) {
             let played = player.episode(episode).with_context(|| format!("episode {episode}"))?;
             let Some(played) = played else { break };
             report(Report::Played(played.into()));
@@ -89,7 +98,7 @@ pub fn play(
 fn finish(agent: Agent, timeout: Duration) -> Status {
     let (began, mut hoped) = (Instant::now(), Instant::now());
     while !agent.flush(LONGEST_SLEEP) {
-        if !(stop::is_asked() && agent.status().is_stalled) {
+        if !(signals::is_caught() && agent.status().is_stalled) {
             hoped = Instant::now();
         }
         if began.elapsed() >= timeout || hoped.elapsed() >= LAST_CHANCE {
@@ -99,13 +108,13 @@ fn finish(agent: Agent, timeout: Duration) -> Status {
     agent.close(timeout)
 }
 
-impl Player<'_> {
+impl AgentLoop<'_> {
     /// Nothing, if it had to stop. The steps so far are then uploaded as a truncated episode.
     fn episode(&mut self, index: u64) -> Result<Option<Episode>> {
-        if self.plan.crew.period.is_none() && self.agent.status().waiting >= MOST_AHEAD {
+        if self.plan.pool.period.is_none() && self.agent.status().waiting >= MOST_AHEAD {
             self.let_trainer_catch_up();
         }
-        self.advance(Order::Reset { seed: self.plan.crew.options.seed.wrapping_add(index) })?;
+        self.advance(Order::Reset { seed: self.plan.pool.options.seed.wrapping_add(index) })?;
         let mut played = fill!(Episode { env_id: self.plan.fit.env_id.clone(), index });
         let mut is_over = false;
         while !is_over && self.wait_for_step() {
@@ -116,15 +125,16 @@ impl Player<'_> {
             let mask = Some(&slot.mask[..]).filter(|mask| !mask.is_empty());
             self.agent.act(&self.observation, mask, slot.reward)?.clone_into(&mut slot.action);
             self.advance(Order::Step)?;
-            (played.reward, played.length) =
-                (played.reward + self.slot[0].reward, played.length + 1);
+            played.reward += self.slot[0].reward;
+            played.length += 1;
             is_over = self.slot[0].is_over() || played.length >= self.plan.fit.max_steps;
         }
         let [slot] = &self.slot;
         let ending = if slot.terminated { Ending::Terminated } else { Ending::Truncated };
         played.model_version = Some(self.agent.model_version());
         self.agent.end_episode(&self.observation, slot.reward, ending)?;
-        (played.success, played.agent) = (slot.success, Some(self.agent.id().to_owned()));
+        played.success = slot.success;
+        played.agent = Some(self.agent.id().to_owned());
         Ok(is_over.then_some(played))
     }
 
@@ -149,11 +159,11 @@ impl Player<'_> {
 
     /// Whether to go on.
     fn wait_for_step(&mut self) -> bool {
-        let Crew { duration, period, .. } = self.plan.crew;
+        let AgentPool { duration, period, .. } = self.plan.pool;
         loop {
             let now = Instant::now();
             let is_late = duration.is_some_and(|duration| now - self.began >= duration);
-            if is_late || stop::is_asked() || self.must_stop.load(Ordering::Relaxed) {
+            if is_late || signals::is_caught() || self.must_stop.load(Ordering::Relaxed) {
                 return false;
             }
             if now >= self.next_step {

@@ -8,9 +8,9 @@ use rldb_agent::Agent;
 use rldb_measure::Distribution;
 use rldb_record::{Network, fill};
 
-use super::policy::Runner;
+use super::policy::FixedInputAgent;
 use super::server::Server;
-use super::{Rig, go_on};
+use super::{Testbed, go_on};
 use crate::folder_watch::FolderWatch;
 use crate::trainer::file_name;
 
@@ -39,23 +39,24 @@ pub fn sample(
 }
 
 /// From nothing to the first action, on a model that has to be fetched, loaded and checked.
-pub fn connect(rig: Rig<'_>) -> Result<Network> {
-    let server = Server::trainer(rig, rig.samples)?;
-    let mut options = server.options();
+pub fn connect(testbed: Testbed<'_>) -> Result<Network> {
+    let server = Server::trainer(testbed, testbed.samples)?;
+    let mut options = server.options.clone();
     // Agents that have been dropped may outlive the server by a moment.
     options.on_event = std::sync::Arc::new(|_| {});
-    sample("connect", rig.samples, |_| {
+    sample("connect", testbed.samples, |_| {
         let began = Instant::now();
-        let mut runner = Runner::new(Agent::connect(&options, rig.patience)?, rig.patience);
+        let mut runner =
+            FixedInputAgent::new(Agent::connect(&options, testbed.patience)?, testbed.patience);
         runner.step().map(|()| began.elapsed())
     })
 }
 
 /// From the end of an episode until the agent knows that it is on the trainer's disk.
-pub fn upload(rig: Rig<'_>, steps: usize) -> Result<Network> {
-    let server = Server::trainer(rig, 1)?;
+pub fn upload(testbed: Testbed<'_>, steps: usize) -> Result<Network> {
+    let server = Server::trainer(testbed, 1)?;
     let (mut runner, mut bytes) = (server.runner()?, 0);
-    let mut network = sample("upload", rig.samples, |_| {
+    let mut network = sample("upload", testbed.samples, |_| {
         runner.steps(steps)?;
         let (before, began) = (runner.agent.status().acknowledged_bytes, Instant::now());
         let taken = runner.end_episode().and_then(|()| runner.flush()).map(|()| began.elapsed());
@@ -69,26 +70,27 @@ pub fn upload(rig: Rig<'_>, steps: usize) -> Result<Network> {
 
 /// From the end of an episode to the next model's first action. A stand-in for the learner reads
 /// the trajectory and writes that model at once, so no training is in the figure.
-pub fn update(rig: Rig<'_>, steps: usize) -> Result<Network> {
-    let server = Server::trainer(rig, 1)?;
+pub fn update(testbed: Testbed<'_>, steps: usize) -> Result<Network> {
+    let server = Server::trainer(testbed, 1)?;
     let (mut runner, folder) = (server.runner()?, server.trajectories());
     let watch = FolderWatch::new(&folder);
-    let mut network = sample("update", rig.samples, |number| {
-        let next = rig.policy.edition(number + 1);
+    let mut network = sample("update", testbed.samples, |number| {
+        let next = testbed.policy.edition(number + 1);
         let file = folder.join(file_name(runner.agent.id(), runner.episodes));
         runner.steps(steps)?;
         let taken = thread::scope(|scope| {
             let learner = thread::Builder::new().spawn_scoped(scope, || {
                 let began = Instant::now();
                 while std::fs::read(&file).is_err() {
-                    ensure!(began.elapsed() < rig.patience, "no trajectory was stored");
+                    ensure!(began.elapsed() < testbed.patience, "no trajectory was stored");
                     watch.wait(Duration::from_millis(10));
                 }
                 server.write_model(&next)
             })?;
             let began = Instant::now();
             runner.end_episode()?;
-            let swapped = until_swapped(rig, &mut runner, QUICK_STEP, &mut Distribution::default());
+            let swapped =
+                until_swapped(testbed, &mut runner, QUICK_STEP, &mut Distribution::default());
             learner.join().map_err(|_| anyhow!("the learner panicked"))??;
             swapped.map(|at| at - began)
         })?;
@@ -99,26 +101,26 @@ pub fn update(rig: Rig<'_>, steps: usize) -> Result<Network> {
 }
 
 /// Each step from a model's being written to its first action, and steps with no swap under way.
-pub fn swap(rig: Rig<'_>) -> Result<Vec<Network>> {
-    let server = Server::trainer(rig, 1)?;
+pub fn swap(testbed: Testbed<'_>) -> Result<Vec<Network>> {
+    let server = Server::trainer(testbed, 1)?;
     let mut runner = server.runner()?;
     let (mut steady, mut swapping) = Default::default();
-    for number in 1..=rig.samples {
+    for number in 1..=testbed.samples {
         go_on()?;
-        let next = rig.policy.edition(number);
+        let next = testbed.policy.edition(number);
         for _ in 0..STEADY_STEPS {
             thread::sleep(SWAP_STEP);
             timed_step(&mut runner, &mut steady)?;
         }
         server.write_model(&next)?;
-        until_swapped(rig, &mut runner, SWAP_STEP, &mut swapping)?;
+        until_swapped(testbed, &mut runner, SWAP_STEP, &mut swapping)?;
     }
     let mut during = describe("swap_step", &swapping);
     during.counts.insert("swaps".to_owned(), runner.agent.status().swaps);
     Ok(vec![describe("steady_step", &steady), during])
 }
 
-fn timed_step(runner: &mut Runner, times: &mut Distribution) -> Result<Instant> {
+fn timed_step(runner: &mut FixedInputAgent, times: &mut Distribution) -> Result<Instant> {
     let began = Instant::now();
     runner.step()?;
     let ended = Instant::now();
@@ -128,21 +130,21 @@ fn timed_step(runner: &mut Runner, times: &mut Distribution) -> Result<Instant> 
 
 /// Steps until a new model acts, and returns when it did.
 fn until_swapped(
-    rig: Rig<'_>,
-    runner: &mut Runner,
+    testbed: Testbed<'_>,
+    runner: &mut FixedInputAgent,
     pause: Duration,
     times: &mut Distribution,
 ) -> Result<Instant> {
     let (old, began) = (runner.agent.model_version(), Instant::now());
     loop {
-        if rig.policy.is_recurrent {
+        if testbed.policy.is_recurrent {
             runner.agent.reset_state()?;
         }
         let acted = timed_step(runner, times)?;
         if runner.agent.model_version() != old {
             return Ok(acted);
         }
-        ensure!(acted - began < rig.patience, "the next model never came");
+        ensure!(acted - began < testbed.patience, "the next model never came");
         thread::sleep(pause);
     }
 }

@@ -11,15 +11,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rldb_jobs::{Choice, Job};
-use rldb_record::Body;
+use rldb_console::{progress, signals};
+use rldb_jobs::{BackendChoice, Job};
+use rldb_record::{Body, WarningCode};
 use rldb_wire::Protocol;
 
-use self::policy::Policy;
+use self::policy::TestPolicy;
 use self::throughput::Load;
 use self::trial::Trial;
-use crate::flags::local_settings;
-use crate::{listen, stop, values};
+use crate::flags::in_process;
+use crate::{listen, values};
 
 const TRANSPORTS: [Protocol; 2] = [Protocol::Grpc, Protocol::Zmq];
 const MEASURES: [&str; 6] = ["connect", "remote_action", "upload", "update", "swap", "throughput"];
@@ -27,7 +28,7 @@ const STEPS: [usize; 6] = [10, 50, 100, 250, 500, 1000];
 const PERIODS_MS: [usize; 9] = [1000, 750, 500, 333, 250, 100, 50, 25, 0];
 const AGENTS: [usize; 4] = [1, 4, 16, 64];
 
-rldb_commands::model_command! {
+rldb_program::model_command! {
     /// Time connecting, remote actions, uploads, model updates and swaps over each transport,
     /// and measure throughput.
     #[argh(subcommand, name = "bench", help_triggers("-h", "--help"))]
@@ -99,8 +100,8 @@ fn periods(text: &str) -> Result<values::Numbers, String> {
 
 /// What every measurement starts from.
 #[derive(Clone, Copy)]
-struct Rig<'a> {
-    policy: &'a Policy,
+struct Testbed<'a> {
+    policy: &'a TestPolicy,
     protocol: Protocol,
     scratch: &'a Path,
     samples: usize,
@@ -110,57 +111,57 @@ struct Rig<'a> {
 
 /// Ends a measurement after Ctrl-C, so that its servers and files are cleared away.
 fn go_on() -> Result<()> {
-    ensure!(!stop::is_asked(), "interrupted");
+    ensure!(!signals::is_caught(), "interrupted");
     Ok(())
 }
 
 impl Bench {
     pub fn run(self, job: &mut Job) -> Result<()> {
         job.keep_records_in(self.output.clone())?;
-        let settings = local_settings(self.backends(Choice::Auto), self.model_options())?;
-        let policy = Policy::open(job, self.model.as_deref(), &self.model_options(), settings)?;
+        let backends = in_process(&self.backends(BackendChoice::Auto))?;
+        let policy = TestPolicy::open(job, self.model.as_deref(), self.model_options(), &backends)?;
         listen::allow_many_sockets();
         // A signal waits until the servers and their files are gone.
-        stop::catch();
+        signals::catch_as_server();
         let swept = self.sweep(job, &policy);
-        stop::release();
+        signals::end_if_caught();
         swept
     }
 
-    fn sweep(&self, job: &mut Job, policy: &Policy) -> Result<()> {
+    fn sweep(&self, job: &mut Job, policy: &TestPolicy) -> Result<()> {
         let place = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = tempfile::Builder::new().prefix("rldb-bench-").tempdir_in(&place);
         let scratch = scratch.with_context(|| {
             format!("cannot write in {}; name another folder with --scratch", place.display())
         })?;
-        let mut warnings = vec![
+        let mut warnings = vec![WarningCode::Network.with(
             "agents and servers shared this machine's cores and its loopback; a real network adds \
-             its own delay"
-                .to_owned(),
-        ];
-        warnings.extend(server::is_in_memory(scratch.path()).then(|| {
-            format!(
-                "{} is in memory, where storing costs less; name a disk with --scratch",
-                place.display()
-            )
-        }));
+             its own delay",
+        )];
+        if server::is_in_memory(scratch.path()) {
+            let place = place.display();
+            let message = format!(
+                "{place} is in memory, where storing costs less; name a disk with --scratch"
+            );
+            warnings.push(WarningCode::Network.with(message));
+        }
         warnings.extend_from_slice(&policy.warnings);
         let trials = self.trials();
         for (done, (trial, protocol)) in trials.iter().enumerate() {
             let name = format!("{trial} over {}", protocol.scheme());
-            job.progress(&format!("{} of {}: {name}", done + 1, trials.len()));
+            progress::step(&format!("{} of {}: {name}", done + 1, trials.len()));
             let (scratch, samples, patience) = (scratch.path(), self.samples, self.timeout);
-            let rig = Rig { policy, protocol: *protocol, scratch, samples, patience };
-            for mut network in go_on().and_then(|()| trial.run(rig)).context(name)? {
+            let testbed = Testbed { policy, protocol: *protocol, scratch, samples, patience };
+            for mut network in go_on().and_then(|()| trial.run(testbed)).context(name)? {
                 network.transport = Some(protocol.scheme().to_owned());
                 let mut record = job.record(Body::Network(network.into()));
-                (record.model, record.backend) =
-                    (Some(policy.id.clone()), Some(policy.backend.clone()));
+                record.model = Some(policy.id.clone());
+                record.backend = Some(policy.backend.clone());
                 record.options.insert("scratch".to_owned(), place.display().to_string());
-                record.warnings = warnings.clone();
+                record.warn(warnings.clone());
                 job.emit(&record)?;
             }
-            if job.is_unread() {
+            if job.output.is_unread() {
                 break;
             }
         }

@@ -1,62 +1,65 @@
 //! The policy that is measured. It acts on one fixed observation, so no environment is timed.
 
-use std::path::{self, Path};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rldb_abi::TensorInfo;
 use rldb_agent::{Agent, Ending};
-use rldb_jobs::{Job, ModelFile, ModelOptions};
-use rldb_local::{LocalPolicy, Origin, Settings};
+use rldb_jobs::Job;
 use rldb_onnx::Model;
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_onnx::signature::InputRole;
-use rldb_record::{Backend, ModelId, fill};
+use rldb_policy::{Backends, ModelFile, ModelOptions, Plan};
+use rldb_record::{Backend, ModelId, Warning};
 use rldb_tensor::{DataType, Tensor};
 
 /// Every value of the observation. Each type holds it, and zeros make NaN in some models.
 pub const OBSERVED: f64 = 1.0;
 
-pub struct Policy {
+pub struct TestPolicy {
     pub id: ModelId,
     pub backend: Backend,
     /// They name the backend that was chosen.
-    pub settings: Settings,
-    pub warnings: Vec<String>,
+    pub backends: Backends,
+    pub options: ModelOptions,
+    pub warnings: Vec<Warning>,
     pub is_recurrent: bool,
     /// The inputs that take the observation.
     pub observed: Vec<TensorInfo>,
     graph: Model,
 }
 
-impl Policy {
+impl TestPolicy {
     pub fn open(
         job: &mut Job,
         location: Option<&str>,
-        options: &ModelOptions,
-        mut settings: Settings,
-    ) -> Result<Policy> {
+        options: ModelOptions,
+        backends: &Backends,
+    ) -> Result<TestPolicy> {
         let file = match location {
-            Some(location) => ModelFile::open(job, location, options)?,
-            None => ModelFile::of_export(Path::new("(built in)"), small_network()?)?,
+            Some(location) => job.open_model(location, &options)?,
+            None => ModelFile::of_export(
+                Path::new("(built in)"),
+                small_network()?,
+                options.overrides.clone(),
+            )?,
         };
         let graph =
             file.graph().context("it is no ONNX graph; give the model that it was made from")?;
         let graph = graph.model.clone();
-        let loaded = LocalPolicy::load(Origin::Graph(&graph), &settings)?;
-        let (name, version) = (loaded.backend_name(), loaded.backend_version());
-        // The servers run in other folders.
-        let plugin = loaded.backend_path().map(path::absolute).transpose()?;
-        settings.backend = Some(plugin.map_or(name.to_owned(), |path| path.display().to_string()));
-        let mut backend =
-            fill!(Backend { name: name.to_owned(), version: Some(version.to_owned()) });
-        backend.options.extend(loaded.backend_settings()?);
-        let inputs = loaded.inputs().iter().zip(&loaded.signature().inputs);
-        let observed = inputs.filter(|(_, input)| input.role == InputRole::Observation);
-        let observed = observed.map(|(info, _)| info.clone()).collect();
-        let (id, warnings) = (file.id.clone(), file.warnings());
-        let is_recurrent = loaded.signature().is_recurrent();
-        Ok(Policy { id, backend, settings, warnings, is_recurrent, observed, graph })
+        let loaded = backends.load(&file, &Plan::default())?;
+        let inputs = loaded.signature.input_indices(&InputRole::Observation).into_iter();
+        Ok(TestPolicy {
+            id: file.id,
+            backends: backends.same_as(&loaded),
+            options,
+            is_recurrent: loaded.signature.is_recurrent(),
+            observed: inputs.map(|index| loaded.inputs[index].clone()).collect(),
+            backend: loaded.backend.id,
+            warnings: loaded.warnings,
+            graph,
+        })
     }
 
     /// The same network, in a file that a trainer takes for a new one.
@@ -86,7 +89,7 @@ fn small_network() -> Result<Vec<u8>> {
     Ok(graph.encode())
 }
 
-pub struct Runner {
+pub struct FixedInputAgent {
     pub agent: Agent,
     observation: Vec<f32>,
     patience: Duration,
@@ -94,9 +97,9 @@ pub struct Runner {
     pub episodes: u64,
 }
 
-impl Runner {
-    pub fn new(agent: Agent, patience: Duration) -> Runner {
-        Runner {
+impl FixedInputAgent {
+    pub fn new(agent: Agent, patience: Duration) -> FixedInputAgent {
+        FixedInputAgent {
             observation: vec![OBSERVED as f32; agent.observation_len()],
             agent,
             patience,

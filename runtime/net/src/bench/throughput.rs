@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use rldb_record::{Network, fill};
 
-use super::policy::Runner;
+use super::policy::FixedInputAgent;
 use super::server::Server;
-use super::{Rig, go_on};
+use super::{Testbed, go_on};
 
 const EPISODE_STEPS: u64 = 100;
 /// Paced agents start this far apart, as real ones do not end their episodes together.
@@ -31,8 +31,12 @@ struct Share {
 }
 
 /// Each period has a trainer and agents of its own. A period of 0 is no pacing.
-pub fn side_by_side(rig: Rig<'_>, load: Load, periods_ms: &[usize]) -> Result<Vec<Network>> {
-    let servers = periods_ms.iter().map(|_| Server::trainer(rig, load.agents));
+pub fn side_by_side(
+    testbed: Testbed<'_>,
+    load: Load,
+    periods_ms: &[usize],
+) -> Result<Vec<Network>> {
+    let servers = periods_ms.iter().map(|_| Server::trainer(testbed, load.agents));
     let servers = servers.collect::<Result<Vec<_>>>()?;
     let mut runners = Vec::new();
     for _ in 0..load.agents {
@@ -62,7 +66,12 @@ pub fn side_by_side(rig: Rig<'_>, load: Load, periods_ms: &[usize]) -> Result<Ve
     Ok(periods_ms.iter().enumerate().map(describe).collect())
 }
 
-fn play(runner: &mut Runner, start: Instant, period: Duration, length: Duration) -> Result<Share> {
+fn play(
+    runner: &mut FixedInputAgent,
+    start: Instant,
+    period: Duration,
+    length: Duration,
+) -> Result<Share> {
     let (mut steps, mut due) = (0, start);
     wait_until(start)?;
     // A step lasts its whole period.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rldb_record::Network;
 
 use super::throughput::{self, Load};
-use super::{Rig, latency, remote};
+use super::{Testbed, latency, remote};
 
 pub enum Trial {
     Connect,
@@ -20,14 +20,14 @@ pub enum Trial {
 }
 
 impl Trial {
-    pub fn run(&self, rig: Rig<'_>) -> Result<Vec<Network>> {
+    pub fn run(&self, testbed: Testbed<'_>) -> Result<Vec<Network>> {
         Ok(match self {
-            Trial::Connect => vec![latency::connect(rig)?],
-            Trial::RemoteAction => vec![remote::action(rig)?],
-            Trial::Upload(steps) => vec![latency::upload(rig, *steps)?],
-            Trial::Update(steps) => vec![latency::update(rig, *steps)?],
-            Trial::Swap => latency::swap(rig)?,
-            Trial::Throughput(load, periods) => throughput::side_by_side(rig, *load, periods)?,
+            Trial::Connect => vec![latency::connect(testbed)?],
+            Trial::RemoteAction => vec![remote::action(testbed)?],
+            Trial::Upload(steps) => vec![latency::upload(testbed, *steps)?],
+            Trial::Update(steps) => vec![latency::update(testbed, *steps)?],
+            Trial::Swap => latency::swap(testbed)?,
+            Trial::Throughput(load, periods) => throughput::side_by_side(testbed, *load, periods)?,
         })
     }
 }

@@ -1,9 +1,8 @@
 //! What the server tells our plugin of its model: JSON in the form of a `model` record.
 
-use rldb_jobs::ModelFile;
-use rldb_local::LocalPolicy;
 use rldb_onnx::metadata::*;
-use serde_json::{Map, Value, json};
+use rldb_policy::{ModelFile, Policy, describe_tensors};
+use rldb_record::{Backend, Body, Model, ModelId, Record, fill};
 
 const METADATA_KEYS: &[&str] = &[
     SOURCE,
@@ -25,44 +24,26 @@ const METADATA_KEYS: &[&str] = &[
 ];
 
 /// It names no path of this machine.
-pub fn as_record(
-    file: &ModelFile,
-    policy: &LocalPolicy,
-    is_dynamic: bool,
-    warnings: &[String],
-) -> String {
-    let signature = policy.signature();
-    let inputs = signature.inputs.iter().zip(policy.inputs()).map(|(input, info)| {
-        let mut shape: Vec<Option<usize>> = info.shape.iter().copied().map(Some).collect();
-        input.batch_axis.filter(|_| is_dynamic).inspect(|&axis| shape[axis] = None);
-        json!({
-            "name": info.name,
-            "dtype": info.data_type.name(),
-            "shape": shape,
-            "role": input.role.name(),
-            "batch_axis": input.batch_axis,
-            "fed_from": input.role.fed_from(),
-        })
-    });
-    let outputs = signature.outputs.iter().map(|output| {
-        json!({
-            "name": output.port.name,
-            "dtype": output.port.data_type.name(),
-            "role": output.role.name(),
-            "action_part": signature.action_part(output),
-            "holds_scores": output.is_scores_in_place_of_action().then_some(true),
-        })
-    });
-    let entry = |&key: &&str| Some((key.to_owned(), file.metadata(key)?.into()));
-    let record = json!({
-        "kind": "model",
-        "model": { "sha256": file.id.sha256 },
-        "backend": { "name": policy.backend_name(), "version": policy.backend_version() },
-        "batch": if is_dynamic { "dynamic" } else { "fixed" },
-        "inputs": inputs.collect::<Value>(),
-        "outputs": outputs.collect::<Value>(),
-        "metadata": METADATA_KEYS.iter().filter_map(entry).collect::<Map<_, _>>(),
-        "warnings": warnings,
-    });
-    record.to_string()
+pub fn as_record(file: &ModelFile, policy: &Policy, is_dynamic: bool) -> String {
+    let mut model = Model::default();
+    describe_tensors(&mut model, &policy.signature);
+    model.batch = Some(if is_dynamic { "dynamic" } else { "fixed" }.to_owned());
+    // A client must send what the backend takes, which leaves only the batch open.
+    for (input, info) in model.inputs.iter_mut().zip(&policy.inputs) {
+        let open_axis = input.batch_axis.filter(|_| is_dynamic);
+        let lengths = info.shape.iter().enumerate();
+        input.shape = Some(
+            lengths.map(|(axis, &length)| (Some(axis) != open_axis).then_some(length)).collect(),
+        );
+        input.shape_text = None;
+        input.dtype = info.data_type.to_string();
+    }
+    let entry = |&key: &&str| Some((key.to_owned(), file.metadata(key)?.to_owned()));
+    model.metadata = METADATA_KEYS.iter().filter_map(entry).collect();
+    let Backend { name, version, .. } = policy.backend.id.clone();
+    let mut record = Record::new(Body::Model(model.into()));
+    record.model = Some(fill!(ModelId { sha256: file.id.sha256.clone() }));
+    record.backend = Some(fill!(Backend { name, version }));
+    record.warn(policy.warnings.clone());
+    serde_json::json!(record).to_string()
 }

@@ -28,9 +28,13 @@ fn server() -> Server {
     graph.node("Where", &["action_masks", "sum_out", &flat], &["action"], &[]);
     graph.output("action", F32, dims("batch,6"));
     graph.output("sum_out", F32, dims("batch,6"));
-    let file = ModelFile::of_export(Path::new("fuzz.onnx"), graph.encode()).unwrap();
-    let settings = rldb_local::Settings { backend: Some("native".into()), ..Default::default() };
-    let mut policy = Served::load(file, settings, 4).unwrap();
+    let file = rldb_policy::ModelFile::of_export(
+        Path::new("fuzz.onnx"),
+        graph.encode(),
+        Default::default(),
+    )
+    .unwrap();
+    let mut policy = Served::load(file, &Default::default(), 4).unwrap();
     policy.signature.inputs[0].is_image = true;
     let guard = Guard::new(None, None, true).unwrap();
     Server { policy, name: "fuzz".into(), guard, max_bytes: 1 << 20, timeout: Duration::ZERO }

@@ -18,14 +18,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rldb_jobs::{Choice, Job, ModelFile, Status};
+use rldb_console::signals;
+use rldb_jobs::{BackendChoice, Job, Status};
 use rldb_wire::{Address, Protocol, limits};
 
 use self::policy::Served;
-use crate::flags::{local_settings, server_command};
+use crate::flags::{in_process, server_command};
 use crate::guard::Guard;
-use crate::listen::{self, Ports};
-use crate::{stop, values};
+use crate::listen::Ports;
+use crate::values;
 
 /// How long the runs and loads that are under way at a signal have to finish.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ const ERROR_TIME: Duration = Duration::from_secs(5);
 const STILL_BUSY: &str = "the backend is still busy, and the server ends without it";
 
 server_command! {
-    rldb_commands::model_command;
+    rldb_program::model_command;
     /// Serve a policy over gRPC (the Open Inference Protocol), ZeroMQ and openpi's WebSocket.
     #[argh(subcommand, name = "serve", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} policy.onnx --listen grpc://:8001 --listen ws://:8000")]
@@ -80,7 +81,7 @@ impl Server {
     /// Returns at a signal. A run cannot be stopped, so one that hangs is an error, which ends the
     /// server for a supervisor to restart.
     fn watch_backend(&self) -> Result<()> {
-        while !stop::is_asked() {
+        while !signals::is_caught() {
             ensure!(
                 self.policy.pool.longest_run() < self.timeout,
                 "the backend was silent for {:?}; choose another --backend, or raise --timeout",
@@ -98,20 +99,24 @@ impl Serve {
         // A slow load should not end in a port that is taken.
         let ports = Ports::bind(&guard, &self.listen)?;
         ensure!(!self.model.contains("://"), "the model must be a file; addresses go in --listen");
-        let file = ModelFile::open(job, &self.model, &self.model_options())?;
+        let file = job.open_model(&self.model, &self.model_options())?;
         let stem = Path::new(&self.model).file_stem().unwrap_or_default().to_string_lossy();
-        let settings = local_settings(self.backends(Choice::Auto), self.model_options())?;
+        let backends = in_process(&self.backends(BackendChoice::Auto))?;
         let server = Arc::new(Server {
-            policy: Served::load(file, settings, self.max_batch_size)?,
+            policy: Served::load(file, &backends, self.max_batch_size)?,
             name: self.name.unwrap_or(stem.into_owned()),
             guard,
             max_bytes: (self.max_message_mb)
                 .map_or(limits::MESSAGE_BYTES, |size| size.saturating_mul(1 << 20)),
             timeout: self.timeout,
         });
-        server.policy.warnings.iter().for_each(|warning| listen::warn(warning));
+        server
+            .policy
+            .warnings
+            .iter()
+            .for_each(|warning| rldb_console::warn(&job.explain_warning(warning)));
 
-        stop::catch();
+        signals::catch_as_server();
         let shared = server.clone();
         ports.open(self.max_clients, move |protocol, stream| match protocol {
             Protocol::Grpc => oip::talk(&shared, stream),
@@ -119,11 +124,25 @@ impl Serve {
             Protocol::WebSocket => websocket::talk(&shared, stream),
         })?;
         if let Err(hang) = server.watch_backend() {
-            stop::exit_after(ERROR_TIME, Status::Error as i32, STILL_BUSY)?;
+            exit_after(ERROR_TIME, Status::Error)?;
             return Err(hang);
         }
-        stop::exit_after(CLOSING_TIME, Status::Done as i32, STILL_BUSY)?;
+        exit_after(CLOSING_TIME, Status::Done)?;
         server.policy.pool.close();
         Ok(())
     }
+}
+
+/// Ends the process after `wait`, with a warning, unless it has ended by then.
+///
+/// A backend that hangs cannot be stopped. It may also hold a lock that its exit handlers want, so
+/// those are left out.
+fn exit_after(wait: Duration, status: Status) -> std::io::Result<()> {
+    let exit = move || {
+        thread::sleep(wait);
+        rldb_console::warn(STILL_BUSY);
+        // SAFETY: it takes no pointer.
+        unsafe { libc::_exit(status as i32) }
+    };
+    thread::Builder::new().spawn(exit).map(drop)
 }

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
-use rldb_jobs::ModelFile;
-use rldb_local::{Settings, State};
 use rldb_onnx::signature::{Batch, Signature};
+use rldb_policy::{Backends, ModelFile, Plan, State};
+use rldb_record::{Warning, WarningCode};
 use rldb_tensor::Tensor;
 
 use super::describe;
 use super::fit::Request;
-use super::pool::{self, Pool, lock};
+use super::pool::{Pool, lock};
 
 pub struct Served {
     pub signature: Signature,
@@ -21,7 +21,7 @@ pub struct Served {
     pub max_batch_size: usize,
     /// For our own plugin.
     pub description: String,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub pool: Pool,
 }
 
@@ -40,33 +40,31 @@ impl Memory {
 }
 
 impl Served {
-    pub fn load(file: ModelFile, settings: Settings, max_batch_size: usize) -> Result<Served> {
-        let settings = Settings { all_outputs: true, ..settings };
-        let first = pool::load(&file, &settings)?;
+    pub fn load(file: ModelFile, backends: &Backends, max_batch_size: usize) -> Result<Served> {
+        let mut first = backends.load(&file, &Plan { all_outputs: true, ..Plan::default() })?;
         ensure!(
-            !first.hides_state(),
+            !first.bound().session.hides_state(),
             "{} keeps state to itself, which all clients would share; choose another --backend",
-            first.backend_name()
+            first.backend.id.name
         );
-        let mut warnings = file.warnings();
-        warnings.extend(first.warnings()?);
         if file.couples_rows() {
             let warning = "its quantization makes each action depend on the rest of its batch, so \
                            judge it one observation at a time";
-            warnings.push(warning.to_owned());
+            first.warnings.push(WarningCode::CoupledRows.with(warning));
         }
-        let is_dynamic = first.signature().batch == Batch::Dynamic
-            || file.label().is_some_and(|label| label.max_batch_size().is_some());
+        let is_dynamic = first.signature.batch == Batch::Dynamic
+            || file.description().is_some_and(|engine| engine.max_batch_size().is_some());
         Ok(Served {
-            signature: first.signature().clone(),
-            inputs: first.inputs().to_vec(),
-            outputs: first.outputs().to_vec(),
-            first_size: first.batch_size(),
+            signature: first.signature.clone(),
+            inputs: first.inputs.clone(),
+            outputs: first.outputs.clone(),
+            first_size: first.batch_size,
             is_dynamic,
             max_batch_size,
-            description: describe::as_record(&file, &first, is_dynamic, &warnings),
-            warnings,
-            pool: Pool::new(file, settings, first),
+            description: describe::as_record(&file, &first, is_dynamic),
+            warnings: first.warnings.clone(),
+            // Another size must not go to another backend.
+            pool: Pool::new(file, backends.same_as(&first), first),
         })
     }
 
@@ -83,17 +81,20 @@ impl Served {
         }
         let instance = self.pool.get(request.batch_size)?;
         let mut policy = lock(&instance);
-        policy.allow_every_action();
-        policy.clear_unused_inputs();
-        memory.as_ref().map(|memory| policy.restore_state(&memory.state)).transpose()?;
+        let model = policy.bound_mut();
+        model.clear_optional_inputs();
+        memory
+            .as_ref()
+            .map(|memory| model.restore_state(model.all_rows(), &memory.state))
+            .transpose()?;
         for (index, array) in &request.arrays {
-            let input = policy.input_mut(*index);
+            let input = model.session.input_mut(*index);
             ensure!(input.len() == array.bytes().len(), "the backend changed an input's size");
             input.copy_from_slice(array.bytes());
         }
-        self.pool.run(&mut policy)?;
+        self.pool.run(model)?;
         if let Some(memory) = memory {
-            policy.save_state(&mut memory.state);
+            model.save_state(model.all_rows(), &mut memory.state);
             memory.batch_size = request.batch_size;
         }
         let output = |(index, info): (usize, &TensorInfo)| {
@@ -101,9 +102,9 @@ impl Served {
             if let Some(axis) = self.output_axis(index).filter(|_| !request.has_batch_axis) {
                 shape.remove(axis);
             }
-            Tensor::from_bytes(info.data_type, shape, policy.output(index).to_vec())
+            Tensor::from_bytes(info.data_type, shape, policy.bound().session.output(index).to_vec())
         };
-        policy.outputs().iter().enumerate().map(output).collect()
+        policy.outputs.iter().enumerate().map(output).collect()
     }
 
     /// Where an output's batch axis is.

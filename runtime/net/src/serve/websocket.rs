@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use rldb_jobs::join_heads;
 use rldb_onnx::signature::OutputRole;
+use rldb_policy::join_heads;
 use rldb_tensor::Tensor;
 use rldb_wire::client::DESCRIPTION_KEY;
 use rldb_wire::msgpack::{self, Arrays, Value};
@@ -75,8 +75,8 @@ pub fn answer(policy: &Served, message: &[u8], memory: &mut Memory) -> Result<Va
 
 #[cfg(test)]
 mod tests {
-    use rldb_jobs::ModelFile;
     use rldb_onnx::build::{Builder, dims};
+    use rldb_policy::ModelFile;
     use rldb_tensor::DataType::F32;
 
     use super::*;
@@ -92,8 +92,9 @@ mod tests {
         graph.output("leg_actions", F32, dims("batch,2"));
         graph.output("arm_actions", F32, dims("batch,2"));
         graph.output("last_time", F32, dims("batch,1"));
-        let file = ModelFile::of_export("heads.onnx".as_ref(), graph.encode()).unwrap();
-        let policy = Served::load(file, rldb_local::Settings::default(), 4).unwrap();
+        let file = ModelFile::of_export("heads.onnx".as_ref(), graph.encode(), Default::default())
+            .unwrap();
+        let policy = Served::load(file, &Default::default(), 4).unwrap();
         let ask = |arrays: &[(&str, &[f32])], key: &str| {
             let entries = arrays.iter().map(|&(name, values)| {
                 let array = Tensor::from_values(&[values.len()], values).unwrap();

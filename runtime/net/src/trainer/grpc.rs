@@ -15,7 +15,7 @@ pub fn talk(stream: Stream, service: &Arc<Service>) -> Result<()> {
     let admit = |header: Option<&[u8]>| service.guard.admit_call(header);
     let service = service.clone();
     grpc::serve(stream, limits::MESSAGE_BYTES, admit, move |path, request| {
-        let poll = |query| service.board.wait_for_news(&query, longest_wait(&query));
+        let poll = |query| service.latest_model.wait_for_another(&query, longest_wait(&query));
         let answer = match path {
             _ if path == UPLOAD.path => service.upload(request).map(|r| r.encode_to_vec()),
             _ if path == REJECT.path => service.reject(request).map(|r| r.encode_to_vec()),

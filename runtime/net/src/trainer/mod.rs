@@ -1,7 +1,7 @@
 //! `rldb-net trainer`: stores agents' trajectories, and publishes the models that a learner writes.
 
-mod board;
 mod grpc;
+mod latest_model;
 mod marks;
 mod service;
 mod store;
@@ -15,19 +15,19 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rldb_console::signals;
 use rldb_jobs::Job;
 use rldb_record::{Body, ModelId, Network, fill};
 use rldb_wire::training::ModelQuery;
 use rldb_wire::{Address, Protocol};
 pub use store::file_name;
 
-use self::board::Board;
-use self::service::{News, Service};
+use self::latest_model::LatestModel;
+use self::service::{Notice, Service};
 use self::store::Store;
 use self::watcher::Watcher;
 use crate::flags::server_command;
 use crate::listen::Ports;
-use crate::stop;
 
 /// A ZeroMQ connection that says nothing, or reads nothing, for this long is closed.
 const IDLE: Duration = Duration::from_secs(300);
@@ -74,14 +74,15 @@ impl Trainer {
         let guard = self.guard()?;
         let ports = Ports::bind(&guard, &self.listen)?;
         let store = Store::open(&self.trajectories)?;
-        let (teller, news) = mpsc::sync_channel(1024);
+        let (notifier, notices) = mpsc::sync_channel(1024);
         // With no --watch there is no path to mistype, and the folder's last model is the latest.
         let is_absent = !self.watched().exists();
-        let board = Board::open(&self.trajectories, is_absent && self.watch.is_none())?;
-        let resumed = board.latest().version;
-        let service = Arc::new(Service::new(guard, store, board, teller));
+        let latest_model =
+            LatestModel::open(&self.trajectories, is_absent && self.watch.is_none())?;
+        let resumed = latest_model.latest().version;
+        let service = Arc::new(Service::new(guard, store, latest_model, notifier));
 
-        stop::catch();
+        signals::catch_as_server();
         let import = rldb_import::Options { stochastic: self.stochastic, ..Default::default() };
         let mut watcher = Watcher::new(self.watched().to_owned(), import, service.clone());
         watcher.look();
@@ -93,12 +94,12 @@ impl Trainer {
         })?;
         if resumed > 0 {
             let folder = self.trajectories.display();
-            job.warn(&format!(
+            rldb_console::warn(&format!(
                 "there is no {watched} yet, so agents get model {resumed}, which an earlier run \
                  kept in {folder}"
             ));
         } else if is_absent {
-            job.warn(&format!(
+            rldb_console::warn(&format!(
                 "there is no {watched} yet, and agents get no model until it appears; check \
                  --watch if it should be there"
             ));
@@ -106,18 +107,20 @@ impl Trainer {
 
         // The disk that is full may hold the log too, and the agents need their trainer still.
         let mut reported = Ok(());
-        let mut report = |news| {
-            if let (Err(error), Ok(())) = (self.report(job, news), &reported) {
-                job.warn(&format!("{error:#}; the trainer goes on, and records may be missing"));
+        let mut report = |notice| {
+            if let (Err(error), Ok(())) = (self.report(job, notice), &reported) {
+                rldb_console::warn(&format!(
+                    "{error:#}; the trainer goes on, and records may be missing"
+                ));
                 reported = Err(error);
             }
         };
-        while !stop::is_asked() {
-            news.recv_timeout(Duration::from_millis(50)).into_iter().for_each(&mut report);
+        while !signals::is_caught() {
+            notices.recv_timeout(Duration::from_millis(50)).into_iter().for_each(&mut report);
         }
         service.close();
-        news.try_iter().take(1024).for_each(report);
-        let model_version = Some(service.board.latest().version);
+        notices.try_iter().take(1024).for_each(report);
+        let model_version = Some(service.latest_model.latest().version);
         let summary =
             fill!(Network { what: "trainer".into(), model_version, counts: service.counts() });
         job.emit_live(&job.record(Body::Network(summary.into())), &|| {
@@ -127,41 +130,43 @@ impl Trainer {
         reported
     }
 
-    fn report(&self, job: &mut Job, news: News) -> Result<()> {
+    fn report(&self, job: &mut Job, notice: Notice) -> Result<()> {
         let path = self.watched().display().to_string();
         let (mut network, mut model) = (Network::default(), None);
-        let (what, line) = match news {
-            News::Published { version, sha256, size_bytes } => {
+        let (what, line) = match notice {
+            Notice::Published { version, sha256, size_bytes } => {
                 let line = format!("published {path} as model {version}");
                 let (sha256, size_bytes) = (Some(sha256), Some(size_bytes));
                 model = Some(fill!(ModelId { path, sha256, size_bytes }));
                 network.model_version = Some(version);
                 ("published", line)
             }
-            News::Rejected(rejection) => {
+            Notice::Rejected(rejection) => {
                 let (agent, version, reason) =
                     (rejection.agent, rejection.version, rejection.reason);
                 let line = format!("agent {agent} rejected model {version}: {reason}");
-                (network.agent, network.model_version) = (Some(agent), Some(version));
+                network.agent = Some(agent);
+                network.model_version = Some(version);
                 ("rejected", line)
             }
-            News::Withheld(reason) => {
+            Notice::Withheld(reason) => {
                 ("withheld", format!("{path} was rejected, and not published: {reason}"))
             }
-            News::Doubt(doubt) => {
-                job.warn(&format!("{path}: {doubt}"));
+            Notice::Warning(doubt) => {
+                rldb_console::warn(&format!("{path}: {doubt}"));
                 return Ok(());
             }
-            News::CannotStore(reason) => {
+            Notice::CannotStore(reason) => {
                 let folder = self.trajectories.display();
                 ("refusing", format!("cannot store in {folder}, so uploads wait: {reason}"))
             }
         };
         let is_trouble = model.is_none();
         if is_trouble {
-            job.warn(&line);
+            rldb_console::warn(&line);
         }
-        (network.what, network.reason) = (what.to_owned(), is_trouble.then(|| line.clone()));
+        network.what = what.to_owned();
+        network.reason = is_trouble.then(|| line.clone());
         let mut record = job.record(Body::Network(network.into()));
         record.model = model;
         job.emit_live(&record, &|| if is_trouble { what.to_owned() } else { line.clone() })

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use prost::Message;
 use rldb_wire::training::{Outcome, Receipt, Rejection, Trajectory};
 
-use super::board::Board;
+use super::latest_model::LatestModel;
 use super::store::{AgentId, Put, Store};
 use super::upload::npz;
 use crate::guard::Guard;
@@ -19,7 +19,7 @@ use crate::guard::Guard;
 const BAD_ID: &str = "an agent's id is 1 to 64 of a-z, 0-9 and _";
 
 /// What the user is told.
-pub enum News {
+pub enum Notice {
     Published {
         version: u64,
         sha256: String,
@@ -30,14 +30,14 @@ pub enum News {
     Rejected(Rejection),
     CannotStore(String),
     /// About the watched file.
-    Doubt(String),
+    Warning(String),
 }
 
 pub struct Service {
     pub guard: Guard,
-    pub board: Board,
+    pub latest_model: LatestModel,
     store: Store,
-    news: SyncSender<News>,
+    notices: SyncSender<Notice>,
     /// Held for reading by whoever writes to the disk.
     at_work: RwLock<()>,
     is_failing: AtomicBool,
@@ -48,20 +48,39 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(guard: Guard, store: Store, board: Board, news: SyncSender<News>) -> Service {
+    pub fn new(
+        guard: Guard,
+        store: Store,
+        latest_model: LatestModel,
+        notices: SyncSender<Notice>,
+    ) -> Service {
         let (at_work, is_failing, outcomes, rejections, untold) = Default::default();
-        Service { guard, board, store, news, at_work, is_failing, outcomes, rejections, untold }
+        Service {
+            guard,
+            latest_model,
+            store,
+            notices,
+            at_work,
+            is_failing,
+            outcomes,
+            rejections,
+            untold,
+        }
     }
 
     /// Output that nobody reads must not hold up an agent.
-    pub fn tell(&self, news: News) {
-        self.untold.fetch_add(self.news.try_send(news).is_err().into(), Relaxed);
+    pub fn tell(&self, notice: Notice) {
+        self.untold.fetch_add(self.notices.try_send(notice).is_err().into(), Relaxed);
     }
 
     pub fn publish(&self, onnx: Vec<u8>) -> Result<()> {
         let (_at_work, size_bytes) = (self.at_work.read(), onnx.len() as u64);
-        if let Some(model) = self.board.publish(onnx)? {
-            self.tell(News::Published { version: model.version, sha256: model.sha256, size_bytes });
+        if let Some(model) = self.latest_model.publish(onnx)? {
+            self.tell(Notice::Published {
+                version: model.version,
+                sha256: model.sha256,
+                size_bytes,
+            });
         }
         Ok(())
     }
@@ -88,7 +107,7 @@ impl Service {
         };
         let is_failing = outcome == Outcome::TryLater;
         if !self.is_failing.swap(is_failing, Relaxed) && is_failing {
-            self.tell(News::CannotStore(reason.clone()));
+            self.tell(Notice::CannotStore(reason.clone()));
         }
         self.outcomes[outcome as usize].fetch_add(1, Relaxed);
         Ok(Receipt { sequence, outcome: outcome.into(), reason })
@@ -100,7 +119,7 @@ impl Service {
         rejection.reason = rejection.reason.chars().take(1000).collect();
         let sequence = rejection.version;
         self.rejections.fetch_add(1, Relaxed);
-        self.tell(News::Rejected(rejection));
+        self.tell(Notice::Rejected(rejection));
         Ok(Receipt { sequence, outcome: Outcome::Stored.into(), reason: String::new() })
     }
 

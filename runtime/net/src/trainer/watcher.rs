@@ -10,11 +10,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use rldb_import::{Format, Imported};
-use rldb_onnx::Model;
+use rldb_record::Warning;
 use rldb_wire::limits::PAYLOAD_BYTES;
 
-use super::service::{News, Service};
+use super::service::{Notice, Service};
 use crate::folder_watch::{FolderWatch, file_system};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -46,7 +45,7 @@ pub struct Watcher {
     is_dealt_with: bool,
     has_warned: bool,
     /// Those of the last import, which the next would only repeat.
-    doubts: Vec<String>,
+    doubts: Vec<Warning>,
 }
 
 impl Watcher {
@@ -81,7 +80,7 @@ impl Watcher {
             Ok(None) => {
                 if age >= LEFT_OPEN && !std::mem::replace(&mut self.has_warned, true) {
                     let doubt = "it is open for writing, and is published only once it is closed";
-                    self.service.tell(News::Doubt(doubt.to_owned()));
+                    self.service.tell(Notice::Warning(doubt.to_owned()));
                 }
                 return LOOK_EVERY;
             }
@@ -95,7 +94,7 @@ impl Watcher {
             Err(_) if age < SETTLED => {}
             Err(error) => {
                 if !std::mem::replace(&mut self.has_warned, true) {
-                    self.service.tell(News::Withheld(format!("{error:#}")));
+                    self.service.tell(Notice::Withheld(format!("{error:#}")));
                 }
                 // A full disk may pass.
                 self.is_dealt_with = is_unusable;
@@ -107,21 +106,12 @@ impl Watcher {
 
     /// One self-contained file. Whether it is a good policy is for each agent to say.
     fn convert(&mut self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let convert = || match Format::of(&self.path, &bytes) {
-            Some(format) => {
-                let Imported { model, warnings, .. } =
-                    format.import(&self.path, &bytes, &self.import)?;
-                let new = warnings.iter().filter(|doubt| !self.doubts.contains(doubt));
-                new.for_each(|doubt| self.service.tell(News::Doubt(doubt.clone())));
-                self.doubts = warnings;
-                Ok(model.encode())
-            }
-            None => Model::decode(bytes.clone(), &self.path).map(|model| {
-                if model.external_files().is_empty() { bytes } else { model.encode() }
-            }),
-        };
-        let onnx = catch_unwind(AssertUnwindSafe(convert));
-        let onnx = onnx.unwrap_or_else(|_| bail!("reading it panicked"))?;
+        let convert = || rldb_policy::self_contained(&self.path, bytes, &self.import);
+        let converted = catch_unwind(AssertUnwindSafe(convert));
+        let (onnx, warnings) = converted.unwrap_or_else(|_| bail!("reading it panicked"))?;
+        let new = warnings.iter().filter(|doubt| !self.doubts.contains(doubt));
+        new.for_each(|doubt| self.service.tell(Notice::Warning(doubt.to_string())));
+        self.doubts = warnings;
         ensure!(onnx.len() <= PAYLOAD_BYTES, TOO_LARGE);
         Ok(onnx)
     }

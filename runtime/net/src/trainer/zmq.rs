@@ -65,7 +65,9 @@ fn push(
     send: &mut dyn FnMut(Result<Vec<u8>>) -> Result<()>,
 ) -> Result<()> {
     loop {
-        let model = service.board.wait_for_news(&query, longest_wait(&query).max(SHORTEST_SILENCE));
+        let model = service
+            .latest_model
+            .wait_for_another(&query, longest_wait(&query).max(SHORTEST_SILENCE));
         send(Ok(model.encode_to_vec()))?;
         if model.version > 0 {
             (query.version, query.sha256) = (model.version, model.sha256);

@@ -8,17 +8,17 @@ use rldb_record::{Body, Record, Verdict};
 
 use super::finding::{Finding, Status, counts};
 use super::latency::Part;
-use super::noise::Risk;
+use super::noise::SignificanceLevel;
 use super::subject::{Facts, Identity, Readings, Subject, gather, identity};
-use super::verdicts::{self, Ruling};
-use super::{Check, failures, latency, misses, pairing, reward};
+use super::verdicts::{self, StatedVerdict};
+use super::{Check, latency, misses, pairing, reward};
 use crate::lists::distinct;
 
 const VERDICT: &str = "verdict";
 
 #[derive(Debug, Default)]
 pub struct Outcome {
-    pub rulings: Vec<Ruling>,
+    pub verdicts: Vec<StatedVerdict>,
     pub allows_caution: bool,
     pub pairs: Vec<Pair>,
     pub missing: Vec<Identity>,
@@ -41,8 +41,8 @@ impl Outcome {
         findings.filter(|finding| finding.status == status).count()
     }
 
-    pub fn count_rulings(&self, verdict: Verdict) -> usize {
-        self.rulings.iter().filter(|ruling| ruling.verdict == verdict).count()
+    pub fn count_verdicts(&self, verdict: Verdict) -> usize {
+        self.verdicts.iter().filter(|stated| stated.verdict == verdict).count()
     }
 
     pub fn has_doubts(&self) -> bool {
@@ -54,7 +54,7 @@ impl Outcome {
     }
 
     fn is_refused(&self) -> bool {
-        self.rulings.iter().any(|ruling| !is_accepted(ruling.verdict, self.allows_caution))
+        self.verdicts.iter().any(|stated| !is_accepted(stated.verdict, self.allows_caution))
     }
 
     fn warn(&mut self, warning: String) {
@@ -63,7 +63,7 @@ impl Outcome {
 
     /// A run that fails often leaves a result out, as a tuning does its winner. The answer is then
     /// known, so the gap does not make the check incomplete.
-    fn lack(&mut self, what: &str, remedy: &str, check: &Check) {
+    fn note_missing(&mut self, what: &str, remedy: &str, check: &Check) {
         match check.allow_missing || self.is_refused() {
             true => self.warn(what.to_owned()),
             false => self.errors.push(format!("{what}; {remedy}, or give --allow-missing")),
@@ -82,8 +82,8 @@ fn is_accepted(verdict: Verdict, allows_caution: bool) -> bool {
 
 /// `old` is empty where there is no baseline.
 pub fn judge(old: &[Record], new: &[Record], check: &Check) -> Outcome {
-    let (rulings, allows_caution) = (verdicts::of(new), check.allow_caution);
-    let mut outcome = Outcome { rulings, allows_caution, ..Outcome::default() };
+    let allows_caution = check.allow_caution;
+    let mut outcome = Outcome { verdicts: verdicts::of(new), allows_caution, ..Outcome::default() };
     if old.is_empty() {
         judge_alone(&mut outcome, new, check);
     } else if let Err(error) = judge_against(&mut outcome, old, new, check) {
@@ -99,12 +99,12 @@ pub fn judge(old: &[Record], new: &[Record], check: &Check) -> Outcome {
 }
 
 fn judge_alone(outcome: &mut Outcome, records: &[Record], check: &Check) {
-    outcome.rulings.extend(records.iter().filter_map(verdicts::of_non_finite_runs));
+    outcome.verdicts.extend(records.iter().filter_map(verdicts::of_non_finite_runs));
     // A baseline that could not be read has an error of its own.
     if !check.baseline.is_empty() {
         return;
     }
-    if outcome.rulings.is_empty() {
+    if outcome.verdicts.is_empty() {
         let remedy = "name the records to compare with: --baseline old.jsonl";
         let fault = format!("the new input has no verdict of compare, tune or verify; {remedy}");
         return outcome.errors.push(fault);
@@ -120,23 +120,25 @@ fn judge_against(
     new_records: &[Record],
     check: &Check,
 ) -> Result<()> {
-    let (old, new) = (gather(old_records, "the baseline")?, gather(new_records, "the new input")?);
+    let old = gather(old_records, "the baseline")?;
+    let new = gather(new_records, "the new input")?;
     let partners = pairing::pair(&old, &new, &check.rename);
     let paired = old.iter().zip(&partners).filter(|(_, partner)| partner.is_some());
-    let risk = Risk::among(paired.map(|(old, _)| measures(&old.readings).len()).sum());
+    let alpha =
+        SignificanceLevel::among(paired.map(|(old, _)| measures(&old.readings).len()).sum());
     let taken: BTreeSet<usize> = partners.iter().flatten().copied().collect();
     let spare: Vec<_> =
         (0..new.len()).filter(|at| !taken.contains(at)).map(|at| &new[at]).collect();
     let spare_ids: BTreeSet<_> = spare.iter().map(|new| &new.id).collect();
     let is_spare = |record: &&Record| identity(record).is_some_and(|id| spare_ids.contains(&id));
     outcome
-        .rulings
+        .verdicts
         .extend(new_records.iter().filter(is_spare).filter_map(verdicts::of_non_finite_runs));
     let spare_tasks: BTreeSet<_> = spare.iter().map(|new| &new.id.task).collect();
     let namesakes: BTreeMap<_, _> = new.iter().rev().map(|new| (new.id.name(), &new.id)).collect();
     for (old, partner) in old.iter().zip(partners) {
         if let Some(at) = partner {
-            judge_pair(outcome, old, &new[at], check, risk);
+            judge_pair(outcome, old, &new[at], check, alpha);
             continue;
         }
         let name = old.id.name();
@@ -145,8 +147,8 @@ fn judge_against(
             false => "run it again",
         };
         let aside =
-            namesakes.get(&name).and_then(|new| unlikeness(&old.id, new)).unwrap_or_default();
-        outcome.lack(&format!("{name} has no new result{aside}"), remedy, check);
+            namesakes.get(&name).and_then(|new| why_unpaired(&old.id, new)).unwrap_or_default();
+        outcome.note_missing(&format!("{name} has no new result{aside}"), remedy, check);
         outcome.missing.push(old.id.clone());
     }
     for subject in spare.iter().filter(|subject| measures(&subject.readings) != [VERDICT]) {
@@ -164,7 +166,7 @@ fn judge_pair(
     old: &Subject<'_>,
     new: &Subject<'_>,
     check: &Check,
-    risk: Risk,
+    alpha: SignificanceLevel,
 ) {
     let name = old.id.name();
     let [(old_env, old_rest), (new_env, new_rest)] = [old, new].map(|it| it.id.split_settings());
@@ -181,7 +183,11 @@ fn judge_pair(
         outcome.errors.push(format!("{name} has none of the baseline's figures; run it again"));
     } else {
         for measure in had.iter().filter(|measure| !has.contains(measure)) {
-            outcome.lack(&format!("{name} no longer has its {measure}"), "run it again", check);
+            outcome.note_missing(
+                &format!("{name} no longer has its {measure}"),
+                "run it again",
+                check,
+            );
         }
     }
     if let Some(changes) = differences(&old.id.machine, &new.id.machine) {
@@ -190,7 +196,7 @@ fn judge_pair(
     if let Some(changes) = differences(&old_rest, &new_rest) {
         outcome.warn(format!("the settings of {name} differ: {changes}"));
     }
-    let findings = findings(&old.readings, &new.readings, check, risk);
+    let findings = findings(&old.readings, &new.readings, check, alpha);
     if findings.iter().any(|finding| finding.status == Status::Untestable) {
         outcome.errors.push(format!(
             "{name} is worse by more than the tolerance, and too little was measured to tell that \
@@ -200,8 +206,8 @@ fn judge_pair(
     outcome.pairs.push(Pair { old: old.id.clone(), new: new.id.clone(), findings });
 }
 
-/// Why a new result of the same name did not serve: it was another's partner, or one of several.
-fn unlikeness(old: &Identity, new: &Identity) -> Option<String> {
+/// Says how a new result of the same name differs, since that is why it was not paired with `old`.
+fn why_unpaired(old: &Identity, new: &Identity) -> Option<String> {
     let changes = differences(&old.machine, &new.machine)
         .or_else(|| differences(&old.settings, &new.settings))?;
     Some(format!(" of its own ({changes})"))
@@ -214,16 +220,21 @@ fn measures(readings: &Readings<'_>) -> Vec<&'static str> {
     names.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(name, _)| name).collect()
 }
 
-fn findings(old: &Readings<'_>, new: &Readings<'_>, check: &Check, risk: Risk) -> Vec<Finding> {
+fn findings(
+    old: &Readings<'_>,
+    new: &Readings<'_>,
+    check: &Check,
+    alpha: SignificanceLevel,
+) -> Vec<Finding> {
     fn both<'a, T>(old: &'a [T], new: &'a [T]) -> Option<[&'a [T]; 2]> {
         (!old.is_empty() && !new.is_empty()).then_some([old, new])
     }
     let latencies = both(&old.latencies, &new.latencies);
     let findings = [
-        latencies.map(|runs| latency::judge(Part::Median, runs, check.latency_tolerance, risk)),
-        latencies.map(|runs| latency::judge(Part::Tail, runs, check.tail_tolerance, risk)),
-        both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, risk)),
-        both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, risk)),
+        latencies.map(|runs| latency::judge(Part::Median, runs, check.latency_tolerance, alpha)),
+        latencies.map(|runs| latency::judge(Part::Tail, runs, check.tail_tolerance, alpha)),
+        both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, alpha)),
+        both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, alpha)),
         both(&old.verdicts, &new.verdicts).map(|runs| verdict(runs, check.allow_caution)),
         (new.non_finite_runs > 0).then(|| non_finite(old, new)),
     ];
@@ -268,8 +279,8 @@ fn differences(old: &Facts, new: &Facts) -> Option<String> {
 
 /// What fails now and did not before is an error, which `--allow-missing` does not excuse.
 fn account_for_failures(outcome: &mut Outcome, old: &[Record], new: &[Record]) {
-    let known: BTreeSet<_> = failures::of(old).into_iter().map(|(attempt, _)| attempt).collect();
-    for (attempt, message) in failures::of(new) {
+    let known: BTreeSet<_> = failures(old).into_iter().map(|(attempt, _)| attempt).collect();
+    for (attempt, message) in failures(new) {
         if known.contains(&attempt) {
             outcome.unjudged += 1;
             outcome.warn(format!("this failed in the baseline too: {message}"));
@@ -277,4 +288,16 @@ fn account_for_failures(outcome: &mut Outcome, old: &[Record], new: &[Record]) {
             outcome.errors.push(format!("the new input holds an error: {message}"));
         }
     }
+}
+
+/// The different errors among the records, each after what was being tried when it occurred.
+fn failures(records: &[Record]) -> Vec<([Option<String>; 5], &str)> {
+    distinct(records.iter().filter_map(|record| {
+        let Body::Error(error) = &record.body else { return None };
+        let model = record.model.as_ref().map(|model| pairing::file_name(&model.path).to_owned());
+        let backend = record.backend.as_ref().map(|backend| backend.name.clone());
+        let batch = error.batch_size.map(|size| size.to_string());
+        let attempt = [model, record.device.clone(), error.tried.clone(), backend, batch];
+        Some((attempt, error.message.as_str()))
+    }))
 }

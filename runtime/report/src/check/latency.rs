@@ -3,7 +3,7 @@
 use rldb_record::Latency;
 
 use super::finding::{Change, Finding, counts};
-use super::noise::Risk;
+use super::noise::SignificanceLevel;
 use crate::statistics::{mean, median, squares};
 use crate::units;
 
@@ -24,7 +24,12 @@ pub enum Part {
 }
 
 /// Each side has a run, and every time is above zero.
-pub fn judge(part: Part, sides: [&[&Latency]; 2], tolerance: f64, risk: Risk) -> Finding {
+pub fn judge(
+    part: Part,
+    sides: [&[&Latency]; 2],
+    tolerance: f64,
+    alpha: SignificanceLevel,
+) -> Finding {
     type OfRun = fn(&Latency) -> f64;
     let (measure, time, variance): (_, OfRun, OfRun) = match part {
         Part::Median => ("median", |run| run.p50_ms, variance_of_median),
@@ -40,7 +45,7 @@ pub fn judge(part: Part, sides: [&[&Latency]; 2], tolerance: f64, risk: Risk) ->
     // A change that is smaller than a reading of the clock may be the clock's own.
     let clock_ms = runs.iter().filter_map(|run| run.clock_overhead_ms).fold(0.0, f64::max);
     let [old_ms, new_ms] = [mean(&old).exp(), mean(&new).exp()];
-    let chance = risk.student((ROUNDS - 1) as f64 + repeats) * error;
+    let chance = alpha.student((ROUNDS - 1) as f64 + repeats) * error;
     let leap = match part {
         Part::Median => 0.0,
         Part::Tail => leap_of_tail(sides[0]),

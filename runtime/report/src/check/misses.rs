@@ -3,7 +3,7 @@
 use rldb_record::Deadline;
 
 use super::finding::{Change, Finding, Status, counts};
-use super::noise::Risk;
+use super::noise::SignificanceLevel;
 use crate::units;
 
 /// A loop that never catches up is one long burst, which must not pass for one unlucky stall.
@@ -11,7 +11,7 @@ const MIN_BURSTS_IN_A_RUN: f64 = 20.0;
 
 /// The score test of two binomials, with Yates's correction. Its variance is scaled up, since
 /// misses come in bursts. Each side has a run, and each run has ticks.
-pub fn judge(sides: [&[&Deadline]; 2], tolerance: f64, risk: Risk) -> Finding {
+pub fn judge(sides: [&[&Deadline]; 2], tolerance: f64, alpha: SignificanceLevel) -> Finding {
     let runs = sides.concat();
     let [old, new] = sides.map(share);
     let both = share(&runs);
@@ -20,7 +20,7 @@ pub fn judge(sides: [&[&Deadline]; 2], tolerance: f64, risk: Risk) -> Finding {
     let between_runs = sides.map(pearson).iter().sum::<f64>() / (runs.len() - 2).max(1) as f64;
     let per_tick = 1.0 / old_ticks + 1.0 / new_ticks;
     let error = (both * (1.0 - both) * per_tick * burst.max(between_runs)).sqrt();
-    let noise = risk.normal() * error + per_tick / 2.0;
+    let noise = alpha.normal() * error + per_tick / 2.0;
     let status = match (Change { worsening: new - old, noise, tolerance }).status() {
         Status::TooNoisy if new == 0.0 => Status::Within,
         status => status,

@@ -1,6 +1,5 @@
 //! `rldb-report check`: the regression gate.
 
-mod failures;
 mod finding;
 #[cfg(test)]
 mod fuzz;
@@ -21,15 +20,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use argh::FromArgs;
+use rldb_console::arguments::PAIR_JOINT;
+use rldb_console::warn;
 use rldb_record::Record;
 
 use self::reward::Tolerance;
-use crate::arguments::PAIR_JOINT;
-use crate::console::{self, warn};
 use crate::form::Form;
+use crate::read;
 use crate::render::Format;
-use crate::write::OutputFile;
-use crate::{read, write};
 
 /// Fail when a verdict in the records is not a pass, or when latency, deadline misses or reward are
 /// worse than in a baseline, by more than both a tolerance and the noise.
@@ -96,7 +94,7 @@ pub struct Check {
 pub fn run(check: Check) -> Result<ExitCode> {
     ensure!(!check.files.is_empty(), "name a file of new records, or - for standard input");
     let inputs = [&check.baseline[..], &check.files].concat();
-    let output = check.output.as_deref().map(|path| output_file(path, &inputs)).transpose()?;
+    let output = check.output.as_deref().map(|path| report_file(path, &inputs)).transpose()?;
     let mut errors = Vec::new();
     let real = |path: &PathBuf| path.canonicalize().ok();
     for file in check.baseline.iter().filter_map(real) {
@@ -113,7 +111,7 @@ pub fn run(check: Check) -> Result<ExitCode> {
     let has_failed = outcome.has_failed(check.strict);
     let mut document = summary::document(&outcome, has_failed, errors.len());
     let format = if check.markdown { Format::Markdown } else { Format::Terminal };
-    errors.extend(write::to_stdout(format.render(&document)).err().map(|it| format!("{it:#}")));
+    errors.extend(rldb_console::print(format.render(&document)).err().map(|it| format!("{it:#}")));
     outcome.warnings.iter().for_each(|warning| warn(warning));
     // It is written whatever happened, so that an earlier check's pass does not stay in its place.
     if let Some((file, format)) = output {
@@ -125,15 +123,15 @@ pub fn run(check: Check) -> Result<ExitCode> {
     Ok(if errors.is_empty() {
         ExitCode::from(u8::from(has_failed))
     } else {
-        console::finish(&errors)
+        crate::finish(&errors)
     })
 }
 
-fn output_file(path: &Path, inputs: &[PathBuf]) -> Result<(OutputFile, Format)> {
+fn report_file(path: &Path, inputs: &[PathBuf]) -> Result<(rldb_console::OutputFile, Format)> {
     let Ok(Form::Tables(format)) = Form::for_file(Some(path)) else {
         bail!("the format of {} is not known; use .md, .html or .txt", path.display())
     };
-    Ok((OutputFile::new(path, inputs)?, format))
+    Ok((crate::output_file(path, inputs)?, format))
 }
 
 fn records(files: &[PathBuf], side: &str, errors: &mut Vec<String>) -> Vec<Record> {

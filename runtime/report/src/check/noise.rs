@@ -6,15 +6,15 @@ use crate::statistics::student;
 
 /// The chance of a false alarm that one measure may take.
 #[derive(Debug, Clone, Copy)]
-pub struct Risk(f64);
+pub struct SignificanceLevel(f64);
 
-impl Risk {
+impl SignificanceLevel {
     /// Any one alarm fails the gate, so the measures share 5% between them (Bonferroni).
-    pub fn among(measures: usize) -> Risk {
-        Risk(0.05 / measures.max(1) as f64)
+    pub fn among(measures: usize) -> SignificanceLevel {
+        SignificanceLevel(0.05 / measures.max(1) as f64)
     }
 
-    /// How many standard errors chance may give, when they were estimated with this freedom.
+    /// How many standard errors chance may give, if they have these degrees of freedom.
     pub fn student(self, freedom: f64) -> f64 {
         student(1.0 - self.0, freedom)
     }

@@ -56,7 +56,8 @@ pub fn pair(
             }
             for [olds, news] in alike.values() {
                 if let (&[old], &[new]) = (&olds[..], &news[..]) {
-                    (partners[old], is_taken[new]) = (Some(new), true);
+                    partners[old] = Some(new);
+                    is_taken[new] = true;
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Change, Finding, Status, counts};
-use super::noise::Risk;
+use super::noise::SignificanceLevel;
 use crate::statistics::{mean, variance_of_mean, welch};
 use crate::units;
 
@@ -22,7 +22,11 @@ pub struct Returns<'a> {
 }
 
 /// Each side has an episode.
-pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Finding {
+pub fn judge(
+    sides: [&[Returns<'_>]; 2],
+    tolerance: Tolerance,
+    alpha: SignificanceLevel,
+) -> Finding {
     let [(old_seeded, old), (new_seeded, new)] = sides.map(episodes);
     let shared = old_seeded.iter().filter_map(|(seed, old)| Some((*old, *new_seeded.get(seed)?)));
     // Without seeds, two lists of one length are paired by place. If their episodes have nothing
@@ -32,13 +36,13 @@ pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Fi
         if is_by_place { (old.clone(), new.clone()) } else { shared.unzip() };
     let evidence = counts(old.len() as u64, new.len() as u64, "episode");
     let noise =
-        welch(&old, &new).map_or(f64::INFINITY, |(error, freedom)| risk.student(freedom) * error);
+        welch(&old, &new).map_or(f64::INFINITY, |(error, freedom)| alpha.student(freedom) * error);
     let unpaired = finding(&old, &new, noise, tolerance, evidence);
     if old_shared.len() < 2 {
         return unpaired;
     }
     let losses: Vec<f64> = old_shared.iter().zip(&new_shared).map(|(old, new)| old - new).collect();
-    let noise = risk.student(losses.len() as f64 - 1.0) * variance_of_mean(&losses).sqrt();
+    let noise = alpha.student(losses.len() as f64 - 1.0) * variance_of_mean(&losses).sqrt();
     let noun = if is_by_place { "paired episode" } else { "paired seed" };
     let evidence = counts(losses.len() as u64, losses.len() as u64, noun);
     let paired = finding(&old_shared, &new_shared, noise, tolerance, evidence);
@@ -50,7 +54,8 @@ pub fn judge(sides: [&[Returns<'_>]; 2], tolerance: Tolerance, risk: Risk) -> Fi
 
 /// The return of each seed, and all the returns. A seed that was run again is still one episode.
 fn episodes(runs: &[Returns<'_>]) -> (BTreeMap<u64, f64>, Vec<f64>) {
-    let (mut repeats, mut all) = (BTreeMap::<u64, Vec<f64>>::new(), Vec::new());
+    let mut repeats = BTreeMap::<u64, Vec<f64>>::new();
+    let mut all = Vec::new();
     for run in runs {
         for (index, &value) in (0..).zip(run.values) {
             match run.first_seed {

@@ -35,7 +35,7 @@ pub struct Readings<'a> {
     pub deadlines: Vec<&'a Deadline>,
     pub returns: Vec<Returns<'a>>,
     pub verdicts: Vec<Verdict>,
-    /// Of all repeats together.
+    /// The sum over all repeats.
     pub non_finite_runs: u64,
 }
 
@@ -46,9 +46,10 @@ pub struct Subject<'a> {
     pub readings: Readings<'a>,
 }
 
-/// In the order of the file.
+/// Returns the subjects in the order of the file. `side` names that file in an error.
 pub fn gather<'a>(records: &'a [Record], side: &str) -> Result<Vec<Subject<'a>>> {
-    let (mut subjects, mut places) = (Vec::new(), BTreeMap::new());
+    let mut subjects = Vec::new();
+    let mut places = BTreeMap::new();
     for record in records {
         let Some(id) = identity(record) else { continue };
         let hash = record.model.as_ref().and_then(|model| model.sha256.as_deref());
@@ -88,9 +89,10 @@ impl Identity {
     }
 }
 
-/// For a record that is no subject.
+/// Names a record that is no subject, in the way that subjects are named.
 pub fn name_of(record: &Record, task: &str) -> String {
-    let (task, settings) = (vec![task.to_owned()], Facts::new());
+    let task = vec![task.to_owned()];
+    let settings = Facts::new();
     Identity { task, model: model_path(record), machine: machine(record), settings }.name()
 }
 
@@ -221,7 +223,7 @@ fn normalise(value: &mut Value) {
     }
 }
 
-/// Without the hostname, which is new for each job of a CI service.
+/// Describes the machine without its hostname, which is new for each job of a CI service.
 fn machine(record: &Record) -> Facts {
     let platform = record.platform.clone().unwrap_or_default();
     let clocks = platform.clocks_pinned.map(|is| if is { "pinned" } else { "free" }.to_owned());

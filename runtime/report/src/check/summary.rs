@@ -7,15 +7,15 @@ use rldb_record::Verdict;
 use super::finding::{Finding, Status};
 use super::gate::{Outcome, Pair};
 use super::subject::Identity;
-use super::verdicts::Ruling;
+use super::verdicts::StatedVerdict;
 use crate::document::{Document, TableOf};
 use crate::lists::distinct;
 
 pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document {
     let mut document = Document::default();
-    let sharers = sharers(outcome);
+    let fact_counts = fact_counts(outcome);
     for pair in outcome.pairs.iter().filter(|pair| !pair.findings.is_empty()) {
-        document.heading(heading(pair, &sharers));
+        document.heading(heading(pair, &fact_counts));
         let amount = |at: usize| move |row: &Finding| Some(row.amounts.as_ref()?[at].clone());
         document.table(
             TableOf::new(&pair.findings)
@@ -42,37 +42,38 @@ pub fn document(outcome: &Outcome, has_failed: bool, errors: usize) -> Document 
             worse.map(|row| format!("{} from {} to {}", row.measure, row.old, row.new)).collect();
         (!worse.is_empty()).then(|| format!("{}: {}", pair.new.name(), worse.join(", ")))
     });
-    let objections = outcome.rulings.iter().filter(|ruling| ruling.verdict != Verdict::Pass);
-    document.list(distinct(objections.map(objection)).into_iter().chain(regressions));
+    let complaints = outcome.verdicts.iter().filter(|stated| stated.verdict != Verdict::Pass);
+    document.list(distinct(complaints.map(complaint)).into_iter().chain(regressions));
     document
 }
 
-fn objection(Ruling { name, verdict, reason }: &Ruling) -> String {
+fn complaint(StatedVerdict { name, verdict, reason }: &StatedVerdict) -> String {
     let joint = if reason.is_empty() { "" } else { ": " };
     format!("{name} got {}{joint}{reason}", verdict.name())
 }
 
 /// How many results have a name, and how many of those have each fact.
-type Sharers<'a> = BTreeMap<(String, Option<(&'a String, &'a String)>), usize>;
+type FactCounts<'a> = BTreeMap<(String, Option<(&'a String, &'a String)>), usize>;
 
-fn sharers(outcome: &Outcome) -> Sharers<'_> {
-    let mut sharers = Sharers::new();
+fn fact_counts(outcome: &Outcome) -> FactCounts<'_> {
+    let mut fact_counts = FactCounts::new();
     for Pair { new, .. } in &outcome.pairs {
         let name = new.name();
         for fact in new.machine.iter().chain(&new.settings).map(Some).chain([None]) {
-            *sharers.entry((name.clone(), fact)).or_default() += 1;
+            *fact_counts.entry((name.clone(), fact)).or_default() += 1;
         }
     }
-    sharers
+    fact_counts
 }
 
-/// With whatever tells it from the other results of the same name.
-fn heading(pair: &Pair, sharers: &Sharers<'_>) -> String {
+/// The result's name, with whatever tells it from the other results of the same name.
+fn heading(pair: &Pair, fact_counts: &FactCounts<'_>) -> String {
     let Pair { old, new, .. } = pair;
     let name = new.name();
-    let (mut heading, namesakes) = (name.clone(), sharers[&(name.clone(), None)]);
+    let mut heading = name.clone();
+    let namesakes = fact_counts[&(name.clone(), None)];
     for fact @ (key, value) in new.machine.iter().chain(&new.settings) {
-        if sharers[&(name.clone(), Some(fact))] < namesakes {
+        if fact_counts[&(name.clone(), Some(fact))] < namesakes {
             heading += &format!(", {key} {value}");
         }
     }
@@ -92,7 +93,7 @@ fn word(status: Status) -> &'static str {
 }
 
 fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
-    let cautions = outcome.count_rulings(Verdict::Caution);
+    let cautions = outcome.count_verdicts(Verdict::Caution);
     let verdict = match (errors, has_failed) {
         (0, false) if outcome.has_doubts() || cautions > 0 => "Passed, with doubts",
         (0, false) => "Passed",
@@ -108,16 +109,16 @@ fn answer(outcome: &Outcome, has_failed: bool, errors: usize) -> String {
     ];
     let tally = tally.map(|(status, words)| (outcome.count(status), words));
     let unjudged = (outcome.unjudged, "without a result in the baseline, or a verdict");
-    let rulings = [
-        (outcome.count_rulings(Verdict::Fail), "with the verdict fail"),
+    let verdicts = [
+        (outcome.count_verdicts(Verdict::Fail), "with the verdict fail"),
         (cautions, "with the verdict caution"),
         // Beside a baseline, a pass is counted by its row.
         (
-            if outcome.pairs.is_empty() { outcome.count_rulings(Verdict::Pass) } else { 0 },
+            if outcome.pairs.is_empty() { outcome.count_verdicts(Verdict::Pass) } else { 0 },
             "with the verdict pass",
         ),
     ];
-    let tally = rulings.iter().chain(&tally).chain([&unjudged]).filter(|(count, _)| *count > 0);
+    let tally = verdicts.iter().chain(&tally).chain([&unjudged]).filter(|(count, _)| *count > 0);
     let tally: Vec<String> = tally.map(|(count, words)| format!("{count} {words}")).collect();
     let tally = if tally.is_empty() { "nothing was compared".to_owned() } else { tally.join(", ") };
     let advice = match outcome.count(Status::TooNoisy) {

@@ -8,18 +8,18 @@ use super::subject::{identity, name_of};
 
 /// The verdict of one run.
 #[derive(Debug)]
-pub struct Ruling {
+pub struct StatedVerdict {
     pub name: String,
     pub verdict: Verdict,
     /// In the record's own words, where it has any.
     pub reason: String,
 }
 
-pub fn of(records: &[Record]) -> Vec<Ruling> {
-    records.iter().filter_map(stated).chain(fruitless_tunings(records)).collect()
+pub fn of(records: &[Record]) -> Vec<StatedVerdict> {
+    records.iter().filter_map(stated).chain(tunings_without_a_choice(records)).collect()
 }
 
-fn stated(record: &Record) -> Option<Ruling> {
+fn stated(record: &Record) -> Option<StatedVerdict> {
     let of_check = |passed| if passed { Verdict::Pass } else { Verdict::Fail };
     let (verdict, reason) = match &record.body {
         Body::Comparison(comparison) => (comparison.verdict, comparison.recommendation.clone()),
@@ -32,20 +32,19 @@ fn stated(record: &Record) -> Option<Ruling> {
             (of_check(verification.passed), detail.unwrap_or_default())
         }
         Body::Model(model) => {
-            let (name, verdict) = (name_of(record, "export"), of_check(model.passed?));
-            return Some(Ruling {
-                name,
-                verdict,
+            return Some(StatedVerdict {
+                name: name_of(record, "export"),
+                verdict: of_check(model.passed?),
                 reason: "it was held to PyTorch's actions".into(),
             });
         }
         _ => return None,
     };
-    Some(Ruling { name: identity(record)?.name(), verdict, reason })
+    Some(StatedVerdict { name: identity(record)?.name(), verdict, reason })
 }
 
 /// A tuning writes no record of its own, so it is known by its command, its device and its model.
-fn fruitless_tunings(records: &[Record]) -> Vec<Ruling> {
+fn tunings_without_a_choice(records: &[Record]) -> Vec<StatedVerdict> {
     let mut tunings = BTreeMap::<_, Vec<(&Record, &Candidate)>>::new();
     for record in records {
         if let Body::Candidate(candidate) = &record.body {
@@ -54,16 +53,16 @@ fn fruitless_tunings(records: &[Record]) -> Vec<Ruling> {
             tunings.entry(key).or_default().push((record, candidate));
         }
     }
-    let fruitless = tunings.values().filter(|candidates| {
+    let undecided = tunings.values().filter(|candidates| {
         let winners = candidates.iter().filter(|(_, candidate)| candidate.chosen).count();
         winners < repeats(candidates)
     });
-    let ruling = |candidates: &Vec<(&Record, _)>| Ruling {
+    let stated = |candidates: &Vec<(&Record, _)>| StatedVerdict {
         name: name_of(candidates[0].0, "tune"),
         verdict: Verdict::Fail,
         reason: "it chose no form of the model to deploy".to_owned(),
     };
-    fruitless.map(ruling).collect()
+    undecided.map(stated).collect()
 }
 
 /// How often one command was run. Each run tries FP32 once on each backend.
@@ -90,10 +89,11 @@ pub fn unjudged_models(records: &[Record]) -> Vec<String> {
     records.iter().filter_map(warning).collect()
 }
 
-/// For a benchmark that has no baseline to say how many such runs are usual.
-pub fn of_non_finite_runs(record: &Record) -> Option<Ruling> {
+/// Fails a benchmark that gave NaN or infinite actions. It is for one that has no baseline to say
+/// how many such runs are usual.
+pub fn of_non_finite_runs(record: &Record) -> Option<StatedVerdict> {
     let Body::Benchmark(benchmark) = &record.body else { return None };
     let runs = benchmark.non_finite_runs.filter(|&runs| runs > 0)?;
     let reason = format!("{runs} of its runs gave NaN or infinite actions");
-    Some(Ruling { name: identity(record)?.name(), verdict: Verdict::Fail, reason })
+    Some(StatedVerdict { name: identity(record)?.name(), verdict: Verdict::Fail, reason })
 }

@@ -8,9 +8,9 @@ use rldb_fuzz::{Random, Target};
 use rldb_record::{Body, Record};
 
 use self::values::{Seed, lines};
-use crate::picture::{Film, braille, gif};
+use crate::picture::{Animation, braille, gif};
 use crate::render::{Format, csv, html};
-use crate::{read, view};
+use crate::view;
 
 /// In one format. The dearer ones get fewer of the inputs.
 fn show(records: Vec<Record>, random: &mut Random) {
@@ -35,9 +35,10 @@ fn any_text_is_read_as_records_or_refused() {
     ];
     let tokens: [&[u8]; 9] =
         [b"{", b"}", b"[", b"]", b",", b"\n", b"null", b"\xef\xbb\xbf", b"\xff\xfe"];
-    Target::new("records: JSON text").tokens(&tokens).bytes(&seeds, |bytes| {
+    Target::new("records: JSON text").cap_mb(16).tokens(&tokens).bytes(&seeds, |bytes| {
         let mut records = Vec::new();
-        let faults = read::stream(bytes, &read::LIMITS, &mut |it| records.push(it)).unwrap();
+        let faults =
+            rldb_record::read(rldb_console::text(bytes), &mut |it| records.push(it)).unwrap();
         view::document(None, &records, &faults);
         faults.is_empty()
     });
@@ -79,11 +80,11 @@ fn any_trace_is_drawn_or_refused() {
     Target::new("records: episode pictures").usual_runs(1000).cases(|random| {
         let Some(record) = seeds.choose(random).unwrap().mutated(random) else { return false };
         let Body::Episode(episode) = &record.body else { unreachable!() };
-        let Ok(film) = Film::of(episode) else { return false };
-        film.caption(film.steps() - 1);
+        let Ok(animation) = Animation::of(episode) else { return false };
+        animation.caption(animation.steps() - 1);
         match random.random_range(0..200) {
             0 => drop(gif::render(std::slice::from_ref(&record)).unwrap()),
-            1..40 => drop(braille::lines(&film, 0, 40, random.random_range(0..8))),
+            1..40 => drop(braille::lines(&animation, 0, 40, random.random_range(0..8))),
             _ => {}
         }
         true

@@ -28,7 +28,7 @@ impl Seed {
         let mut places = Vec::new();
         add_places(&json, "", &mut places);
         places.retain(|place| !matches!(&**place, "/schema" | "/kind"));
-        Seed { record: crate::read::from_json(json.clone()).unwrap(), json, places }
+        Seed { record: read(&json).unwrap(), json, places }
     }
 
     /// `None` if the reader refuses it.
@@ -39,8 +39,14 @@ impl Seed {
                 change(value, random);
             }
         }
-        crate::read::from_json(json).ok()
+        read(&json)
     }
+}
+
+fn read(json: &Value) -> Option<Record> {
+    let mut record = None;
+    rldb_record::read(json.to_string().as_bytes(), &mut |it| record = Some(it)).unwrap();
+    record
 }
 
 fn add_places(value: &Value, place: &str, places: &mut Vec<String>) {

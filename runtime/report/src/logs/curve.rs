@@ -1,10 +1,11 @@
 //! One metric of a log: its figures, and its points.
 
 use anyhow::{Result, ensure};
+use rldb_console::printable;
+use statrs::statistics::Statistics;
 
 use super::log::{Cells, Log};
-use crate::console::warn;
-use crate::render::printable;
+use super::warn;
 use crate::statistics::standard_deviation;
 
 pub struct Curve<'a> {
@@ -20,14 +21,15 @@ impl<'a> Curve<'a> {
         let odd = cells.iter().flatten().filter(|value| !value.is_finite()).count();
         for (count, fault) in [(empty, "empty, and left out"), (odd, "NaN or infinite")] {
             if count > 0 {
-                let (file, rows) = (&log.name, cells.len());
+                let file = &log.name;
+                let rows = cells.len();
                 warn(&format!("{file}: in {count} of {rows} rows, {name} is {fault}"));
             }
         }
         Curve { log, name, cells }
     }
 
-    /// With the letters of `monitor.csv` spelled out.
+    /// The metric's name, with the letters of `monitor.csv` spelled out.
     pub fn title(&self) -> &'a str {
         match self.name {
             "r" => "return (r)",
@@ -45,6 +47,7 @@ impl<'a> Curve<'a> {
         let last = |cells: &Cells| cells.iter().flatten().next_back().map(f64::to_string);
         let all: Vec<f64> = self.values().collect();
         let finite: Vec<f64> = self.values().filter(|value| value.is_finite()).collect();
+        // As in NumPy, one NaN makes each figure NaN, so that of the finite values is given too.
         let figure = |of: fn(&[f64]) -> f64| match finite.len() {
             count if count == 0 || count == all.len() => Some(exact(of(&all))),
             _ => Some(format!("{} ({} of the finite values)", exact(of(&all)), exact(of(&finite)))),
@@ -55,8 +58,8 @@ impl<'a> Curve<'a> {
             ("column", Some(self.name.to_owned())),
             (if is_episodes { "last episode" } else { "last epoch" }, last(&self.log.epochs)),
             ("total steps", last(&self.log.steps)),
-            ("maximum", figure(|values| extreme(values, f64::max))),
-            ("minimum", figure(|values| extreme(values, f64::min))),
+            ("maximum", figure(|values| Statistics::max(values))),
+            ("minimum", figure(|values| Statistics::min(values))),
             ("standard deviation", figure(standard_deviation)),
         ];
         let line = |(title, value): (&str, Option<String>)| {
@@ -84,19 +87,14 @@ fn exact(value: f64) -> String {
     format!("{value:?}").to_lowercase()
 }
 
-/// As in NumPy, one NaN makes it NaN.
-fn extreme(values: &[f64], pick: fn(f64, f64) -> f64) -> f64 {
-    let pick = |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { pick(a, b) };
-    values.iter().copied().reduce(pick).unwrap_or(f64::NAN)
-}
-
 /// The mean of each value and up to `window` before it.
 ///
 /// A running sum would never recover from a NaN or a huge loss, so nothing is subtracted: a span is
 /// the end of one block of its length and the start of the next.
 fn trailing_means(values: &[f64], window: usize) -> Vec<f64> {
     let span = window.min(values.len()) + 1;
-    let (mut means, mut endings) = (Vec::with_capacity(values.len()), vec![0.0; span + 1]);
+    let mut means = Vec::with_capacity(values.len());
+    let mut endings = vec![0.0; span + 1];
     for block in values.chunks(span) {
         let mut start = 0.0;
         for (at, value) in block.iter().enumerate() {

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use argh::FromArgs;
+use rldb_console::arguments::PAIR_JOINT;
 
 use super::number::Decimal;
-use crate::arguments::PAIR_JOINT;
 
 /// Print a training log's last epoch, total steps, maximum, minimum and standard deviation.
 #[derive(FromArgs)]

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use rldb_console::printable;
 use serde_json::Value;
 
 use super::curve::Curve;
 use super::log::Log;
 use super::number::Decimal;
+use super::warn;
 use crate::chart::Chart;
-use crate::console::warn;
 use crate::read;
-use crate::render::printable;
 
 const PARAMETERS_MB: u64 = 1;
 /// The columns of d3rlpy's `_grad` files, which share a chart.
@@ -23,7 +23,7 @@ pub struct Run {
     pub parameters: String,
     pub charts: Vec<Chart>,
     pub files: Vec<PathBuf>,
-    /// Of the files that could not be read. The rest are still drawn.
+    /// Why some files could not be read. The rest are still drawn.
     pub errors: Vec<Error>,
 }
 
@@ -48,7 +48,7 @@ pub fn read(path: &Path, decimal: Option<Decimal>) -> Result<Run> {
     Ok(run)
 }
 
-/// By name, with the many gradients last.
+/// Lists the logs by name, with the many logs of gradients last.
 fn logs_in(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -101,7 +101,7 @@ pub fn charts(log: &Log, is_alone: bool) -> Result<Vec<Chart>> {
 
 pub fn parameters(file: &Path, bytes: &[u8]) -> Result<String> {
     let shown = file.display();
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = std::io::read_to_string(rldb_console::text(bytes))?;
     match serde_json::from_str(&text) {
         Ok(Value::Object(all)) => {
             Ok(all.iter().map(|(key, value)| lines(key, value)).collect::<String>() + "\n")

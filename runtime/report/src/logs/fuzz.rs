@@ -23,7 +23,7 @@ fn any_log_is_summed_up_and_drawn_or_refused() {
     let tokens =
         [",", ";", "\t", "\n", "\r", "\"", "inf", "-1.7e308", "5e-324", "step", "r,l", "−"];
     Target::new("training logs: CSV").tokens(&tokens.map(str::as_bytes)).bytes(&LOGS, |bytes| {
-        let Ok(log) = Log::parse("a.csv".into(), &String::from_utf8_lossy(bytes), None) else {
+        let Ok(log) = Log::parse("a.csv".into(), bytes, None) else {
             return false;
         };
         let Ok(metric) = log.metric(None) else { return false };

@@ -46,13 +46,12 @@ impl Log {
         let name = read::name_of(path);
         ensure!(!path.is_dir(), "{name} is a folder; name a CSV file in it, or use plot-all");
         let bytes = read::whole(path, MOST_MB, "name a training log, or keep fewer of its rows")?;
-        // It follows a byte order mark, and so reads UTF-16 too.
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Log::parse(name.clone(), &text, decimal).context(name)
+        Log::parse(name.clone(), &bytes, decimal).context(name)
     }
 
-    pub fn parse(name: String, text: &str, decimal: Option<Decimal>) -> Result<Log> {
-        let mut sheet = Sheet::split(text, is_known)?;
+    pub fn parse(name: String, bytes: &[u8], decimal: Option<Decimal>) -> Result<Log> {
+        let text = std::io::read_to_string(rldb_console::text(bytes))?;
+        let mut sheet = Sheet::split(&text, is_known)?;
         let decimal = decimal.map_or_else(|| sheet.decimal(), Ok)?;
         let mut warnings = std::mem::take(&mut sheet.warnings);
         let names = match &sheet.names[..] {
@@ -64,7 +63,8 @@ impl Log {
             let cells = sheet.numbers(column, decimal)?;
             let odd = cells.iter().position(|cell| cell.is_some_and(|count| count.fract() != 0.0));
             odd.map_or(Ok(cells), |row| {
-                let (line, name) = (sheet.line(row), &names[column]);
+                let line = sheet.lines[row];
+                let name = &names[column];
                 Err(anyhow!("the {name} in line {line} is no whole number; mend or delete it"))
             })
         };
@@ -76,7 +76,7 @@ impl Log {
         if let (None, None) = (epoch, step) {
             let lengths = counter(find("l").context("it has no column l, epoch or step")?)?;
             if let Some(row) = lengths.iter().position(Option::is_none) {
-                let line = sheet.line(row);
+                let line = sheet.lines[row];
                 warnings.push(format!("line {line} has no length, so steps are counted up to it"));
             }
             let add = |sum: &mut Option<f64>, length: &Option<f64>| {
@@ -92,7 +92,7 @@ impl Log {
         steps.resize(rows, None);
         let goes_back = |pair: &[Option<f64>]| pair[1].is_some() && pair[1] < pair[0];
         if let Some(row) = steps.windows(2).position(goes_back) {
-            warnings.push(format!("the steps go back in line {}", sheet.line(row + 1)));
+            warnings.push(format!("the steps go back in line {}", sheet.lines[row + 1]));
         }
         let is_metric = |&at: &usize| {
             Some(at) != step && epoch.is_none_or(|(epoch, _)| at != epoch) && !names[at].is_empty()
@@ -143,7 +143,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<(Vec<f64>, String)> {
-        let log = Log::parse("x.csv".to_owned(), text, None)?;
+        let log = Log::parse("x.csv".to_owned(), text.as_bytes(), None)?;
         Ok((log.metric(None)?.1.iter().flatten().copied().collect(), log.warnings.concat()))
     }
 
@@ -170,6 +170,8 @@ mod tests {
             "1;1000;0,5\r\n2;2000;-1234,25\r\n",
             "sep=;\nRun 7, 2024;;\n;;\n1;1.000;0,5;\n\n2;2.000;-1.234,25;\n;;\n",
             "1,\"1,000\",0.5\r2,\"2,000\",\"-1,234.25\"\r",
+            "1;1 000 000;0,5\n2;2 000 000;-1 234,25\n",
+            "# epoch step value\n1 1000 0.5\n2 2000 -1234.25\n",
             "1,1000,\"0,5\"\n2,2000,\"-1234,25\"\n",
             "2024\n1\t1 000\t5E-01\n2\t2 000\t−1234.25\n3\t3 000\t\n",
             "epoch;step;min;max;mean;std\n1;1000;0;1;0,5;0\n2;2000;0;1;-1234,25;0\n",

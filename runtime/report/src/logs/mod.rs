@@ -21,13 +21,11 @@ use self::flags::{Plot, PlotAll, Stats};
 use self::log::Log;
 use self::number::Decimal;
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit};
-use crate::console::warn;
-use crate::write::OutputFile;
-use crate::{console, units, write};
+use crate::units;
 
 pub fn stats(flags: Stats) -> Result<ExitCode> {
     let log = open(&flags.path, flags.decimal)?;
-    write::to_stdout(Curve::new(&log, log.metric(flags.column.as_deref())?).stats())?;
+    rldb_console::print(Curve::new(&log, log.metric(flags.column.as_deref())?).stats())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -55,7 +53,7 @@ pub fn plot(flags: Plot) -> Result<ExitCode> {
     if flags.window > 0 {
         chart.note(format!("Each point is a mean with up to {} before it.", flags.window));
     }
-    write::to_stdout(curves.iter().map(|curve| curve.stats() + "\n").collect::<String>())?;
+    rldb_console::print(curves.iter().map(|curve| curve.stats() + "\n").collect::<String>())?;
     let figure = Figure { title: flags.title, charts: vec![chart] };
     put(&medium.render(figure)?, save.as_deref(), &flags.paths)?;
     Ok(ExitCode::SUCCESS)
@@ -66,12 +64,19 @@ pub fn plot_all(flags: PlotAll) -> Result<ExitCode> {
     let medium = Medium::of(save.as_deref())?;
     let folder::Run { parameters, charts, files, mut errors } =
         folder::read(&flags.path, flags.decimal)?;
-    write::to_stdout(parameters)?;
+    rldb_console::print(parameters)?;
     if !charts.is_empty() {
         let drawn = medium.render(Figure { title: flags.title, charts });
         errors.extend(drawn.and_then(|drawn| put(&drawn, save.as_deref(), &files)).err());
     }
-    Ok(console::finish(&Vec::from_iter(errors.iter().map(|error| format!("{error:#}")))))
+    Ok(crate::finish(&Vec::from_iter(errors.iter().map(|error| format!("{error:#}")))))
+}
+
+/// Warns on standard error, except in unit tests, where the fuzzers would fill the screen.
+fn warn(text: &str) {
+    if !cfg!(test) {
+        rldb_console::warn(text);
+    }
 }
 
 fn save_path(save: Option<PathBuf>, output: Option<PathBuf>) -> Result<Option<PathBuf>> {
@@ -81,8 +86,8 @@ fn save_path(save: Option<PathBuf>, output: Option<PathBuf>) -> Result<Option<Pa
 
 fn put(drawn: &[u8], save: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
     match save {
-        Some(path) => OutputFile::new(path, inputs)?.write(drawn),
-        None => write::to_stdout(drawn),
+        Some(path) => crate::output_file(path, inputs)?.write(drawn),
+        None => rldb_console::print(drawn),
     }
 }
 

@@ -1,20 +1,21 @@
-//! Splits the text of a CSV file into columns, whichever program saved it.
+//! Gathers the rows of a training log into named columns.
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::{Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
+use rldb_arrays::table::{self, Decimal, Row, is_number};
 
-use super::number::{Decimal, is_blank, is_number, looks_whole};
+use super::number::{is_blank, looks_whole};
 use crate::units::count;
 
-pub struct Sheet<'a> {
-    text: &'a str,
+#[derive(Default)]
+pub struct Sheet {
     separator: u8,
     /// Empty for a file without a header.
     pub names: Vec<String>,
     /// The cells of each column.
     columns: Vec<StringRecord>,
-    /// Where in the text each row ends.
-    ends: Vec<usize>,
+    /// The line in the file of each row of numbers.
+    pub lines: Vec<u64>,
     pub warnings: Vec<String>,
 }
 
@@ -23,59 +24,57 @@ const COLUMNS_WITHOUT_HEADER: usize = 3;
 const MOST_COLUMNS: usize = 2000;
 const MOST_CELLS: usize = 20_000_000;
 
-impl<'a> Sheet<'a> {
+impl Sheet {
     /// A header is a row with a name that `is_known`. Whatever is above it is a title.
-    pub fn split(text: &'a str, is_known: fn(&str) -> bool) -> Result<Sheet<'a>> {
+    pub fn split(text: &str, is_known: fn(&str) -> bool) -> Result<Sheet> {
         ensure!(!text.contains('\0'), "it is not text; name a CSV file, saved as UTF-8");
-        // A row is split before its cells can be counted.
-        check_cells(
-            text.bytes().filter(|byte| matches!(byte, b'|' | b'\t' | b';' | b',')).count(),
-        )?;
-        let separators = [b'|', b'\t', b';', b','].into_iter();
-        let separator = separators.max_by_key(|&by| count_numbers(text, by)).unwrap_or(b',');
-        let (names, columns, ends, warnings) = Default::default();
-        let mut sheet = Sheet { text, separator, names, columns, ends, warnings };
-        let (mut reader, mut row) = (reader(text, separator), StringRecord::new());
-        let (mut width_above, mut full_width, mut wordy_ends) = (0, None, Vec::new());
-        while reader.read_record(&mut row)? {
-            let end = reader.position().byte() as usize;
-            let filled = || row.iter().map(str::trim).filter(|cell| !cell.is_empty());
+        // Counting the separators refuses a huge table before any of it is stored.
+        check_cells(text.matches(['|', '\t', ';', ',']).count())?;
+        let mut rows = table::rows(text.as_bytes())?;
+        let mut sheet = Sheet { separator: rows.separator(), ..Sheet::default() };
+        let mut title_width = 0;
+        let mut previous_width = None;
+        let mut text_lines = Vec::new();
+        while let Some(row) = rows.next_row()? {
+            let line = row.line;
+            let filled = || row.cells.iter().copied().filter(|cell| !cell.is_empty());
             let is_header = || filled().count() > 1 && filled().any(is_known);
-            let is_comment = |cell: &str| cell.starts_with("#{") || cell.starts_with("# ");
             let starts_with_text = filled().next().is_none_or(|cell| !is_number(cell));
             if starts_with_text && is_header() && !filled().any(is_number) {
-                sheet.take_header(&row, end)?;
-            } else if filled().next().is_none_or(is_comment) {
+                sheet.take_header(&row)?;
+            } else if row.is_comment || row.cells.is_empty() {
                 continue;
             } else if sheet.columns.is_empty() && (starts_with_text || filled().count() < 2) {
-                width_above = filled().count();
+                title_width = filled().count();
                 let is_damaged = filled().skip(1).filter(|cell| is_number(cell)).count() == 2;
-                ensure!(!is_damaged, "line {} has no epoch; mend or delete it", sheet.line_at(end));
-            } else if sheet.ends.is_empty() && !filled().any(is_number) {
-                wordy_ends.push(end);
+                ensure!(!is_damaged, "line {line} has no epoch; mend or delete it");
+            } else if sheet.lines.is_empty() && !filled().any(is_number) {
+                text_lines.push(line);
             } else {
                 if sheet.columns.is_empty() {
                     ensure!(
-                        width_above < COLUMNS_WITHOUT_HEADER || filled().count() < width_above,
-                        "the header above line {} has none of the columns of d3rlpy or SB3; name \
-                         the column to count by epoch or step",
-                        sheet.line_at(end)
+                        title_width < COLUMNS_WITHOUT_HEADER || filled().count() < title_width,
+                        "the header above line {line} has none of the columns of d3rlpy or SB3; \
+                         name the column to count by epoch or step"
                     );
                     sheet.columns.resize(COLUMNS_WITHOUT_HEADER, StringRecord::new());
                 }
-                let has_no_end = end == text.len() && !text.ends_with(['\n', '\r']);
-                if !has_no_end || sheet.is_whole(&row, full_width, end) {
-                    sheet.take_row(&row, end)?;
+                ensure!(
+                    !row.cells.iter().any(|cell| cell.contains('\n')),
+                    "a quotation mark after line {} is not closed; delete it",
+                    sheet.lines.last().unwrap_or(&0)
+                );
+                if row.has_line_end || sheet.is_whole(&row, previous_width) {
+                    sheet.take_row(&row)?;
                 }
-                full_width = Some(row.len());
+                previous_width = Some(row.written);
             }
         }
-        ensure!(!sheet.ends.is_empty(), "it has no whole row of numbers; name a training log");
-        let warning = match wordy_ends[..] {
+        ensure!(!sheet.lines.is_empty(), "it has no whole row of numbers; name a training log");
+        let warning = match text_lines[..] {
             [] => return Ok(sheet),
-            [only] => format!("line {} has no number, and is left out", sheet.line_at(only)),
+            [only] => format!("line {only} has no number, and is left out"),
             [first, .., last] => {
-                let [first, last] = [first, last].map(|end| sheet.line_at(end));
                 format!("lines {first} to {last} have no number, and are left out")
             }
         };
@@ -83,55 +82,50 @@ impl<'a> Sheet<'a> {
         Ok(sheet)
     }
 
-    fn take_header(&mut self, row: &StringRecord, end: usize) -> Result<()> {
-        let mut names: Vec<String> = row.iter().map(|name| name.trim().to_owned()).collect();
-        while names.pop_if(|name| name.is_empty()).is_some() {}
+    fn take_header(&mut self, row: &Row<'_>) -> Result<()> {
+        let names: Vec<String> = row.cells.iter().map(|&name| name.to_owned()).collect();
         ensure!(
             names.len() <= MOST_COLUMNS,
             "it has more than {} columns; keep those that you need",
             count(MOST_COLUMNS as u64)
         );
-        if self.ends.is_empty() {
+        if self.lines.is_empty() {
             self.columns = vec![StringRecord::new(); names.len()];
             self.names = names;
         } else {
-            let line = self.line_at(end);
+            let line = row.line;
             ensure!(names == self.names, "line {line} starts another table; give it its own file");
         }
         Ok(())
     }
 
-    fn take_row(&mut self, row: &StringRecord, end: usize) -> Result<()> {
+    fn take_row(&mut self, row: &Row<'_>) -> Result<()> {
         let width = self.columns.len();
-        check_cells(width * (self.ends.len() + 1))?;
+        check_cells(width * (self.lines.len() + 1))?;
         ensure!(
-            row.iter().skip(width).all(|cell| cell.trim().is_empty()),
+            row.cells.len() <= width,
             "line {} has more than {width} cells; if it has decimal commas or commas between \
              thousands, save the file with semicolons between the cells",
-            self.line_at(end)
-        );
-        ensure!(
-            !row.as_slice().contains('\n'),
-            "a quotation mark after line {} is not closed; delete it",
-            self.ends.last().map_or(0, |&end| self.line_at(end))
+            row.line
         );
         for (at, column) in self.columns.iter_mut().enumerate() {
-            column.push_field(row.get(at).unwrap_or_default().trim());
+            column.push_field(row.cells.get(at).unwrap_or(&""));
         }
-        self.ends.push(end);
+        self.lines.push(row.line);
         Ok(())
     }
 
-    /// Of a last line without a line end, which may have been cut anywhere. Since a cut number is
-    /// still a number, it is held against the shape of those above it, and the user is told.
-    fn is_whole(&mut self, row: &StringRecord, full_width: Option<usize>, end: usize) -> bool {
-        let cell = row.iter().next_back().unwrap_or_default().trim();
-        let cells = self.columns.get(row.len() - 1).into_iter().flat_map(|all| all.iter().rev());
+    /// Judges a last line that has no line end, and so may have been cut anywhere. A cut number is
+    /// still a number, so it is compared with the shape of those above it, and the user is told.
+    fn is_whole(&mut self, row: &Row<'_>, previous_width: Option<usize>) -> bool {
+        let last = row.written - 1;
+        let cell = *row.cells.get(last).unwrap_or(&"");
+        let cells = self.columns.get(last).into_iter().flat_map(|all| all.iter().rev());
         let above: Vec<&str> = cells.take(100).filter(|cell| !is_blank(cell)).collect();
-        let may_be_empty = row.len() > self.columns.len() || above.len() < self.ends.len().min(100);
-        let is_whole = row.len() >= full_width.unwrap_or(self.columns.len())
+        let may_be_empty = last >= self.columns.len() || above.len() < self.lines.len().min(100);
+        let is_whole = row.written >= previous_width.unwrap_or(self.columns.len())
             && if cell.is_empty() { may_be_empty } else { looks_whole(cell, &above) };
-        let line = self.line_at(end);
+        let line = row.line;
         self.warnings.push(match is_whole {
             true => format!("line {line} has no line end, so its last number may be cut short"),
             false => format!("line {line} looks cut short, and is left out; end it to keep it"),
@@ -159,7 +153,7 @@ impl<'a> Sheet<'a> {
         bail!(
             "{cell} in line {} may hold thousands or a fraction; give --decimal point or --decimal \
              comma",
-            self.line(row)
+            self.lines[row]
         )
     }
 
@@ -171,21 +165,11 @@ impl<'a> Sheet<'a> {
                     true => "whose decimal mark is not that of the others",
                     false => "which is not a number",
                 };
-                format!("line {} has \"{cell:.40}\", {cause}; mend or delete it", self.line(row))
+                format!("line {} has \"{cell:.40}\", {cause}; mend or delete it", self.lines[row])
             };
             (!is_blank(cell)).then(|| decimal.parse(cell).with_context(fault)).transpose()
         };
         self.columns[column].iter().enumerate().map(number).collect()
-    }
-
-    pub fn line(&self, row: usize) -> usize {
-        self.line_at(self.ends[row])
-    }
-
-    fn line_at(&self, end: usize) -> usize {
-        let before = self.text.as_bytes()[..end].trim_ascii_end();
-        let count = |ending| before.iter().filter(|&&byte| byte == ending).count();
-        1 + count(b'\n').max(count(b'\r'))
     }
 }
 
@@ -196,15 +180,4 @@ fn check_cells(cells: usize) -> Result<()> {
         count(MOST_CELLS as u64)
     );
     Ok(())
-}
-
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
-}
-
-/// The true separator cuts the most numbers out of the first rows.
-fn count_numbers(text: &str, separator: u8) -> usize {
-    let rows = reader(text, separator).into_records().take(200).flatten();
-    rows.map(|row| row.iter().filter(|cell| is_number(cell.trim())).count()).sum()
 }

@@ -2,7 +2,7 @@
 
 use tiny_skia::Pixmap;
 
-use super::Film;
+use super::Animation;
 use super::shapes::{Ink, Window};
 
 const MAX_COLUMNS: usize = 120;
@@ -10,28 +10,31 @@ const MAX_COLUMNS: usize = 120;
 pub const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
 
 /// As large as fits. With no room at all, there are no lines.
-pub fn lines(film: &Film<'_>, step: usize, columns: usize, rows: usize) -> Vec<String> {
+pub fn lines(animation: &Animation<'_>, step: usize, columns: usize, rows: usize) -> Vec<String> {
     let columns_per_row = (2.0 * Window::ASPECT) as usize;
     let rows = rows.min(columns.min(MAX_COLUMNS) / columns_per_row);
     let width = 2 * columns_per_row * rows;
     let Some(mut dots) = Pixmap::new(width as u32, 4 * rows as u32) else { return Vec::new() };
-    let mut shapes = (film.scene.backdrop)();
+    let mut shapes = (animation.scene.backdrop)();
     // Dots cannot be pale, and a solid ground would hide what stands on it.
     shapes.retain(|shape| shape.ink != Ink::Ground);
-    shapes.extend(film.actors(step));
-    film.scene.window.paint(&mut dots, &shapes, false);
+    shapes.extend(animation.moving_parts(step));
+    animation.scene.window.paint(&mut dots, &shapes, false);
     dots.data().as_chunks::<4>().0.chunks(4 * width).map(|band| line(band, width)).collect()
 }
 
 fn line(band: &[[u8; 4]], width: usize) -> String {
-    let (mut text, mut color) = (String::new(), ansi(Ink::Line));
+    let mut text = String::new();
+    let mut color = ansi(Ink::Line);
     for left in (0..width).step_by(2) {
-        let (mut bits, mut top_ink) = (0, Ink::Paper);
+        let mut bits = 0;
+        let mut top_ink = Ink::Paper;
         for (row, pair) in DOTS.iter().enumerate() {
             for (pixel, bit) in band[row * width + left..].iter().zip(pair) {
                 if pixel[3] > 0 {
                     let ink = Ink::ALL.into_iter().find(|ink| ink.rgb() == pixel[..3]);
-                    (bits, top_ink) = (bits | bit, top_ink.max(ink.unwrap_or(Ink::Line)));
+                    bits |= bit;
+                    top_ink = top_ink.max(ink.unwrap_or(Ink::Line));
                 }
             }
         }

@@ -7,7 +7,7 @@ use rldb_console::marks::VIDEO_COMMENT;
 use rldb_record::{Body, Record};
 use tiny_skia::Pixmap;
 
-use super::Film;
+use super::Animation;
 use super::shapes::Ink;
 
 const WIDTH: usize = 480;
@@ -28,7 +28,7 @@ pub fn render(records: &[Record]) -> Result<Vec<u8>> {
         }
     }
     match episodes[..] {
-        [only] => encode(&Film::of(only)?),
+        [only] => encode(&Animation::of(only)?),
         [] => bail!(
             "the input holds no episode with a trace; `rldb play` gives those for the built-in \
              environments"
@@ -40,24 +40,24 @@ pub fn render(records: &[Record]) -> Result<Vec<u8>> {
     }
 }
 
-fn encode(film: &Film<'_>) -> Result<Vec<u8>> {
+fn encode(animation: &Animation<'_>) -> Result<Vec<u8>> {
     let mut backdrop = Pixmap::new(WIDTH as u32, HEIGHT as u32).context("no room to draw")?;
     backdrop.fill(Ink::Paper.color());
-    film.scene.window.paint(&mut backdrop, &(film.scene.backdrop)(), true);
+    animation.scene.window.paint(&mut backdrop, &(animation.scene.backdrop)(), true);
     let mut palette = Palette::new();
     let mut encoder =
         Encoder::new(Vec::new(), WIDTH as u16, HEIGHT as u16, palette.colors.as_flattened())?;
     encoder.set_repeat(Repeat::Infinite)?;
     encoder.write_raw_extension(Extension::Comment.into(), &[VIDEO_COMMENT.as_bytes()])?;
     // A delay is whole hundredths of a second, so each makes up for the rounding before it.
-    let frames_per_s = film.trace.frames_per_s.min(MAX_FRAMES_PER_S);
+    let frames_per_s = animation.trace.frames_per_s.min(MAX_FRAMES_PER_S);
     let begins = |step: usize| (step as f64 * 100.0 / frames_per_s).round();
     let (mut shown, mut next) = (backdrop.clone(), backdrop.clone());
     shown.data_mut().fill(0);
-    for step in 0..film.steps() {
+    for step in 0..animation.steps() {
         next.data_mut().copy_from_slice(backdrop.data());
-        film.scene.window.paint(&mut next, &film.actors(step), true);
-        write(&mut next, &film.caption(step));
+        animation.scene.window.paint(&mut next, &animation.moving_parts(step), true);
+        write(&mut next, &animation.caption(step));
         let delay = (begins(step + 1) - begins(step)) as u16;
         encoder.write_frame(&Frame { delay, ..changes(&shown, &next, &mut palette) })?;
         std::mem::swap(&mut shown, &mut next);

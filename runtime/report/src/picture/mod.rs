@@ -18,20 +18,21 @@ const MOST_STEPS: usize = 100_000;
 const RECORD_AGAIN: &str = "record the episode again";
 
 /// An episode whose trace is known to be whole.
-pub struct Film<'a> {
+pub struct Animation<'a> {
     scene: &'static Scene,
     trace: &'a Trace,
     /// Up to and including each step.
     returns: Vec<f64>,
 }
 
-impl<'a> Film<'a> {
-    pub fn of(episode: &'a Episode) -> Result<Film<'a>> {
+impl<'a> Animation<'a> {
+    pub fn of(episode: &'a Episode) -> Result<Animation<'a>> {
         let Episode { index, env_id, .. } = episode;
-        Film::checked(episode).with_context(|| format!("cannot draw episode {index} of {env_id}"))
+        Animation::checked(episode)
+            .with_context(|| format!("cannot draw episode {index} of {env_id}"))
     }
 
-    fn checked(episode: &'a Episode) -> Result<Film<'a>> {
+    fn checked(episode: &'a Episode) -> Result<Animation<'a>> {
         let scene = SCENES.iter().find(|scene| scene.env_id == episode.env_id);
         let scene = scene.with_context(|| {
             let known: Vec<&str> = SCENES.iter().map(|scene| scene.env_id).collect();
@@ -75,7 +76,7 @@ impl<'a> Film<'a> {
             *sum += f64::from(reward);
             Some(*sum)
         });
-        Ok(Film { scene, trace, returns: running.collect() })
+        Ok(Animation { scene, trace, returns: running.collect() })
     }
 
     pub fn steps(&self) -> usize {
@@ -83,9 +84,9 @@ impl<'a> Film<'a> {
     }
 
     /// What moves, after a step that counts from 0.
-    fn actors(&self, step: usize) -> Vec<Shape> {
+    fn moving_parts(&self, step: usize) -> Vec<Shape> {
         let effort = self.scene.control.effort(self.trace.actions[step][0]);
-        (self.scene.actors)(&self.trace.observations[step], effort)
+        (self.scene.moving_parts)(&self.trace.observations[step], effort)
     }
 
     /// In ASCII, and padded so that its words stay in place.

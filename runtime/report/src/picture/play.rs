@@ -5,15 +5,17 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rldb_console::signals;
 use rldb_record::{Body, Episode, Record};
 use terminal_size::{Height, Width, terminal_size};
 
-use super::{Film, braille};
+use super::{Animation, braille};
+use crate::read;
 use crate::units::reward;
-use crate::{read, write};
 
 const LAST_FRAME: Duration = Duration::from_millis(300);
 const HIDE_CURSOR: &str = "\x1b[?25l";
@@ -21,14 +23,17 @@ const SHOW_CURSOR: &str = "\x1b[?25h";
 const CLEAR_RIGHT: &str = "\x1b[K";
 const CLEAR_BELOW: &str = "\x1b[J";
 
+static IS_PLAYING: AtomicBool = AtomicBool::new(false);
+
 /// Plays each episode as its record arrives. Returns what was wrong with those that it could not.
 pub fn run(files: &[PathBuf]) -> Result<Vec<String>> {
     ensure!(
         std::io::stdout().is_terminal(),
         "--format play needs a terminal as standard output; use --output FILE.gif for a file"
     );
-    tidy_up_on_signals();
-    let (mut episodes, mut failures) = (0, Vec::new());
+    IS_PLAYING.store(true, Ordering::Relaxed);
+    let mut episodes = 0;
+    let mut failures = Vec::new();
     let mut take = |record: Record| match record.body {
         Body::Episode(episode) => {
             episodes += 1;
@@ -47,39 +52,41 @@ pub fn run(files: &[PathBuf]) -> Result<Vec<String>> {
 }
 
 fn play(episode: &Episode, seed: Option<u64>) -> Result<()> {
-    let film = Film::of(episode)?;
-    let (began, frames_per_s) = (Instant::now(), film.trace.frames_per_s);
-    let (mut step, mut lines_shown) = (0, 0);
+    let animation = Animation::of(episode)?;
+    let began = Instant::now();
+    let frames_per_s = animation.trace.frames_per_s;
+    let mut step = 0;
+    let mut lines_shown = 0;
     loop {
-        replace(&mut lines_shown, &frame(&film, step))?;
-        if step + 1 == film.steps() {
+        replace(&mut lines_shown, &frame(&animation, step))?;
+        if step + 1 == animation.steps() {
             break;
         }
         let due = Duration::from_secs_f64((step + 1) as f64 / frames_per_s);
         std::thread::sleep(due.saturating_sub(began.elapsed()));
         // A slow terminal sees fewer frames, not a slower episode.
         let now = (began.elapsed().as_secs_f64() * frames_per_s) as usize;
-        step = now.clamp(step + 1, film.steps() - 1);
+        step = now.clamp(step + 1, animation.steps() - 1);
     }
     std::thread::sleep(LAST_FRAME);
     let summary = format!(
         "{} episode {}{}: return {} in {} steps",
-        film.scene.env_id,
+        animation.scene.env_id,
         episode.index,
         seed.map_or(String::new(), |seed| format!(" (seed {seed})")),
         reward(episode.reward),
-        film.steps()
+        animation.steps()
     );
     replace(&mut lines_shown, &[summary])
 }
 
 /// It asks for the size each time, so that the picture follows the window.
-fn frame(film: &Film<'_>, step: usize) -> Vec<String> {
+fn frame(animation: &Animation<'_>, step: usize) -> Vec<String> {
     let (Width(columns), Height(rows)) = terminal_size().unwrap_or((Width(80), Height(24)));
     // Writing in the last column wraps on some terminals. The caption and the cursor take a row each.
     let (columns, rows) = (usize::from(columns).saturating_sub(1), rows.saturating_sub(2).into());
-    let mut lines = braille::lines(film, step, columns, rows);
-    lines.push(film.caption(step).chars().take(columns).collect());
+    let mut lines = braille::lines(animation, step, columns, rows);
+    lines.push(animation.caption(step).chars().take(columns).collect());
     lines
 }
 
@@ -87,22 +94,13 @@ fn replace(lines_shown: &mut usize, lines: &[String]) -> Result<()> {
     let up = if *lines_shown > 0 { format!("\x1b[{lines_shown}A") } else { String::new() };
     *lines_shown = lines.len();
     let lines = lines.join(&format!("{CLEAR_RIGHT}\n"));
-    write::to_stdout(format!("{HIDE_CURSOR}{up}\r{lines}{CLEAR_BELOW}\n{SHOW_CURSOR}"))
+    let _whole = signals::hold();
+    rldb_console::print(format!("{HIDE_CURSOR}{up}\r{lines}{CLEAR_BELOW}\n{SHOW_CURSOR}"))
 }
 
 /// Ctrl-C can cut a frame short, since the terminal then drops the output that it still holds.
-fn tidy_up_on_signals() {
-    extern "C" fn tidy_up(signal: libc::c_int) {
-        const PLAIN: &str = "\x1b[0m\x1b[J\x1b[?25h\n";
-        // SAFETY: these three are async-signal-safe, and the text is static.
-        unsafe {
-            libc::write(libc::STDOUT_FILENO, PLAIN.as_ptr().cast(), PLAIN.len());
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        }
-    }
-    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-        // SAFETY: the handler has the signature that `signal` asks for, and touches no state.
-        unsafe { libc::signal(signal, tidy_up as *const () as libc::sighandler_t) };
+pub fn restore_terminal() {
+    if IS_PLAYING.load(Ordering::Relaxed) && signals::stdout_is_free() {
+        let _ = rldb_console::print(format!("\x1b[0m{CLEAR_BELOW}{SHOW_CURSOR}\n"));
     }
 }

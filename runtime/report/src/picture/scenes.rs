@@ -11,7 +11,7 @@ pub struct Scene {
     pub window: Window,
     pub backdrop: fn() -> Vec<Shape>,
     /// From an observation, and the effort that led to it.
-    pub actors: fn(&[f32], f32) -> Vec<Shape>,
+    pub moving_parts: fn(&[f32], f32) -> Vec<Shape>,
 }
 
 pub enum Control {
@@ -48,7 +48,7 @@ pub static SCENES: [Scene; 5] = [
         control: Control::Choice(&["left", "right"]),
         window: Window { left: -2.7, bottom: -1.1, width: 5.4 },
         backdrop: track,
-        actors: cart,
+        moving_parts: cart,
     },
     Scene {
         env_id: "Pendulum-v1",
@@ -56,7 +56,7 @@ pub static SCENES: [Scene; 5] = [
         control: Control::UpTo(2.0),
         window: Window { left: -2.1, bottom: -1.4, width: 4.2 },
         backdrop: || vec![line(Ink::Goal, 0.025, [(0.0, 1.18), (0.0, 1.32)])],
-        actors: pendulum,
+        moving_parts: pendulum,
     },
     Scene {
         env_id: "MountainCar-v0",
@@ -64,7 +64,7 @@ pub static SCENES: [Scene; 5] = [
         control: Control::Choice(&["left", "coast", "right"]),
         window: HILLS,
         backdrop: || hills(0.5),
-        actors: car,
+        moving_parts: car,
     },
     Scene {
         env_id: "MountainCarContinuous-v0",
@@ -72,7 +72,7 @@ pub static SCENES: [Scene; 5] = [
         control: Control::UpTo(1.0),
         window: HILLS,
         backdrop: || hills(0.45),
-        actors: car,
+        moving_parts: car,
     },
     Scene {
         env_id: "Acrobot-v1",
@@ -80,7 +80,7 @@ pub static SCENES: [Scene; 5] = [
         control: Control::Choice(&["(-1)", "(0)", "(+1)"]),
         window: Window { left: -3.3, bottom: -2.2, width: 6.6 },
         backdrop: || vec![line(Ink::Goal, 0.025, [(-2.2, 1.0), (2.2, 1.0)])],
-        actors: acrobot,
+        moving_parts: acrobot,
     },
 ];
 

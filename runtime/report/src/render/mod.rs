@@ -5,6 +5,7 @@ pub mod html;
 mod markdown;
 mod terminal;
 
+use rldb_console::printable;
 use unicode_width::UnicodeWidthStr;
 
 use crate::document::{Answer, Block, Document, Table};
@@ -28,14 +29,6 @@ impl Format {
             Format::Html => html::render(document),
         }
     }
-}
-
-/// Without the characters that would steer a terminal, break a line or turn the text around.
-pub fn printable(text: &str) -> String {
-    text.replace(
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'),
-        " ",
-    )
 }
 
 fn joined(blocks: impl Iterator<Item = String>) -> String {

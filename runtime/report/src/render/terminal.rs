@@ -35,7 +35,8 @@ fn underlined(text: &str, line: &str) -> String {
 }
 
 fn wrapped(text: &str, first_indent: &str, indent: &str) -> String {
-    let (mut lines, mut width) = (first_indent.to_owned(), 0);
+    let mut lines = first_indent.to_owned();
+    let mut width = 0;
     for word in printable(text).split_whitespace() {
         if width > 0 && indent.len() + width + word.width() > TEXT_WIDTH {
             lines.extend(["\n", indent]);

@@ -3,8 +3,7 @@
 use rldb_record::{Calibration, Delay, Episode, Evaluation};
 
 use super::labels::{Row, table_of};
-use super::model::add_warnings as add_own_warnings;
-use super::{add_warnings, grouped};
+use super::{grouped, warnings};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
 use crate::settings::is_stochastic;
@@ -37,7 +36,7 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
             details if rows.len() == 1 => Some(details),
             details => Some(format!("{}: {details}", row.name)),
         }));
-        add_warnings(document, &rows);
+        warnings::add(document, &rows);
         document.charts([returns(&rows)]);
     }
 }
@@ -127,11 +126,11 @@ pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
                 .text("video", |row| row.body.video.clone()),
         );
         document.charts([super::network::learning_curve(&rows)]);
-        add_warnings(document, &rows);
+        warnings::add(document, &rows);
     }
 }
 
-pub fn add_calibration(document: &mut Document, calibration: &Calibration, warnings: &[String]) {
+pub fn add_calibration(document: &mut Document, calibration: &Calibration) {
     document.heading(format!("Calibration data in {}", calibration.output));
     document.paragraph(format!(
         "{} observations from {} episodes of {}. Strategy: {}.",
@@ -140,7 +139,6 @@ pub fn add_calibration(document: &mut Document, calibration: &Calibration, warni
         calibration.env_name,
         calibration.strategy
     ));
-    add_own_warnings(document, warnings);
     for array in &calibration.arrays {
         let is_pooled = array.mean.len() == 1 && array.row_shape.iter().any(|&length| length > 1);
         let shown: Vec<usize> = (0..array.mean.len().min(STATISTICS_ROWS)).collect();

@@ -25,29 +25,11 @@ pub fn add(document: &mut Document, records: &[Record]) {
     );
 }
 
-/// A record that gets a section of its own has no column to name its device in.
-pub fn introduce(document: &mut Document, record: &Record) {
-    let stands_alone = matches!(
-        record.body,
-        Body::Platform(_)
-            | Body::Installation(_)
-            | Body::Model(_)
-            | Body::Inference(_)
-            | Body::Calibration(_)
-            | Body::Comparison(_)
-    );
-    if let Some(device) = record.device.as_ref().filter(|_| stands_alone) {
-        document.heading(format!("On {device}"));
-    }
-}
-
+/// An error's message, after the name of its device. The errors of `cross/deploy.sh`, which have no
+/// version of rldb, begin with that name already.
 pub fn on_device(record: &Record, message: &str) -> String {
-    match &record.device {
-        Some(device) if !message.starts_with(&format!("{device}: ")) => {
-            format!("{device}: {message}")
-        }
-        _ => message.to_owned(),
-    }
+    let device = record.device.as_ref().filter(|_| record.rldb_version.is_some());
+    device.map_or(message.to_owned(), |device| format!("{device}: {message}"))
 }
 
 fn platform<'a>(records: &[&'a Record]) -> Option<&'a Platform> {

@@ -14,13 +14,13 @@ pub struct Row<'a, T> {
     pub record: &'a Record,
     pub body: &'a T,
     pub label: Option<String>,
-    /// Only where the records come from several.
+    /// Present only if the records come from several machines.
     pub host: Option<String>,
     pub model: Option<String>,
     pub backend: Option<String>,
-    /// The same for rows of the same name, counted from 0.
+    /// A number, counted from 0, that rows of the same name share.
     pub place: usize,
-    /// For use in a sentence.
+    /// What a sentence calls the row.
     pub name: String,
 }
 
@@ -100,7 +100,7 @@ pub fn host(record: &Record) -> Option<&str> {
     record.device.as_deref().or_else(|| record.platform.as_ref()?.hostname.as_deref())
 }
 
-/// Without its folder. An address, or a name with no suffix, means little without its start.
+/// Drops the folder, except from an address or a name with no suffix, which mean little without it.
 pub fn file_name(path: &str) -> &str {
     let last = path.rsplit('/').next().filter(|name| name.contains('.') && !path.contains("://"));
     last.unwrap_or(path)
@@ -108,8 +108,8 @@ pub fn file_name(path: &str) -> &str {
 
 /// The file's name; its path where names clash; and its hash where a file changed between runs.
 fn model_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<Option<String>> {
-    let (mut paths, mut hashes) =
-        (HashMap::<_, HashSet<_>>::new(), HashMap::<_, HashSet<_>>::new());
+    let mut paths = HashMap::<_, HashSet<_>>::new();
+    let mut hashes = HashMap::<_, HashSet<_>>::new();
     for model in records.clone().filter_map(|record| record.model.as_ref()) {
         paths.entry(file_name(&model.path)).or_default().insert(&model.path);
         hashes.entry(&model.path).or_default().insert(&model.sha256);
@@ -138,7 +138,8 @@ fn backend_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<O
         all.extend(backend.version.as_deref().map(|version| ("version", version)));
         Some((&backend.name, all))
     };
-    let (mut rows, mut sharers) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    let mut rows = HashMap::<_, usize>::new();
+    let mut sharers = HashMap::<_, usize>::new();
     for (name, all) in records.clone().filter_map(settings) {
         *rows.entry(name).or_default() += 1;
         all.into_iter().for_each(|setting| *sharers.entry((name, setting)).or_default() += 1);

@@ -14,13 +14,14 @@ mod repeat;
 mod sample;
 mod sensors;
 mod verification;
+mod warnings;
 mod zoo;
 
 use std::collections::HashSet;
 
 use rldb_record::{Body, Record};
 
-use self::labels::{Row, label};
+use self::labels::label;
 use crate::document::{Answer, Block, Document};
 use crate::lists::{distinct, grouped};
 
@@ -38,7 +39,7 @@ macro_rules! of_kind {
 
 /// `unread` says what was wrong with the input, for a reader who did not see it being read.
 pub fn document(title: Option<String>, records: &[Record], unread: &[String]) -> Document {
-    let mut document = Document { title, blocks: Vec::new() };
+    let mut document = Document { title, ..Document::default() };
     let errors = of_kind!(records, Error);
     let mut answers = add_sections(&mut document, records, errors.len());
     let mut gaps = Vec::from_iter(unread.iter().map(|text| format!("Left out: {text}")));
@@ -56,12 +57,19 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
     repeat::add(&mut document, records);
     // Bad news comes first.
     answers.sort_by_key(|answer| answer.tone);
-    let gaps = (!gaps.is_empty()).then_some(Block::Warnings(gaps));
-    document.blocks.splice(..0, answers.into_iter().map(Block::Answer).chain(gaps));
+    let shared_warnings = warnings::place(&mut document, &mut answers, records);
+    let sections = std::mem::take(&mut document.blocks);
+    document.blocks.extend(answers.into_iter().map(Block::Answer));
+    document.warnings(gaps);
+    if !shared_warnings.is_empty() {
+        document.heading("Warnings");
+        document.warnings(shared_warnings);
+    }
+    document.blocks.extend(sections);
     document
 }
 
-/// In the report's order. Returns their answers.
+/// Adds the sections in the report's order, and returns their answers.
 fn add_sections(document: &mut Document, records: &[Record], errors: usize) -> Vec<Answer> {
     fleet::add(document, records);
     let mut answers = Vec::from_iter(records.iter().filter_map(|it| add_alone(document, it)));
@@ -84,53 +92,36 @@ fn add_sections(document: &mut Document, records: &[Record], errors: usize) -> V
     answers
 }
 
-/// For the kinds that share no table with other records.
+/// Adds a record of a kind that shares no table with other records, and skips any other.
 fn add_alone(document: &mut Document, record: &Record) -> Option<Answer> {
-    fleet::introduce(document, record);
-    let warnings = &record.warnings;
+    let start = document.blocks.len();
+    let mut answer = None;
     match &record.body {
-        Body::Platform(info) => platform::add(document, info, warnings),
+        Body::Platform(info) => platform::add(document, info),
         Body::Installation(installation) => platform::add_installation(document, installation),
-        Body::Model(described) => model::add(document, described, warnings),
-        Body::Inference(inference) => model::add_inference(document, inference, warnings),
-        Body::Calibration(data) => evaluation::add_calibration(document, data, warnings),
-        Body::Comparison(compared) => return Some(comparison::add(document, record, compared)),
+        Body::Model(described) => model::add(document, described),
+        Body::Inference(inference) => model::add_inference(document, inference),
+        Body::Calibration(data) => evaluation::add_calibration(document, data),
+        Body::Comparison(compared) => answer = Some(comparison::add(document, record, compared)),
         Body::Listening(server) => {
-            document.paragraph(format!("A server listened on {}.", server.addresses.join(" and ")))
+            document.paragraph(format!("A server listened on {}.", server.addresses.join(" and ")));
+            return None;
         }
-        _ => {}
+        _ => return None,
     }
-    None
+    // Such a section has no column to name its device in.
+    if let Some(device) = &record.device {
+        document.blocks.insert(start, Block::Heading(format!("On {device}")));
+    }
+    warnings::add_for_section(document, &[record]);
+    answer
 }
 
 fn without_result(errors: usize) -> String {
     format!("Runs that gave no result: {errors}. Their errors are listed below.")
 }
 
-fn add_warnings<T>(document: &mut Document, rows: &[Row<'_, T>]) {
-    add_warnings_if(document, rows, &|_| true);
-}
-
-/// Each warning once, with the rows that it concerns unless that is all of them.
-fn add_warnings_if<T>(document: &mut Document, rows: &[Row<'_, T>], wanted: &dyn Fn(&str) -> bool) {
-    let warnings =
-        rows.iter().flat_map(|row| row.record.warnings.iter().map(move |text| (text, row)));
-    let groups = grouped(warnings.filter(|(text, _)| wanted(text)), |(text, _)| *text);
-    document.warnings(groups.into_iter().map(|group| {
-        let names = listed(group.iter().map(|(_, row)| row.name.clone()));
-        let subject = names.filter(|_| group.len() != rows.len()).map(|it| format!(" ({it})"));
-        format!("Warning{}: {}", subject.unwrap_or_default(), group[0].0)
-    }));
-}
-
-/// For an answer: each warning's symptom. Its cause and its remedy are under the table.
-fn brief_warnings<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
-    let symptom = |text: &'a String| text.split("; ").flat_map(|part| part.split(". ")).next();
-    let symptoms = records.flat_map(|record| &record.warnings).filter_map(symptom);
-    distinct(symptoms).iter().map(|symptom| format!("Warning: {symptom}.")).collect()
-}
-
-/// The first few names, each once, and how many follow.
+/// Lists the first few different names, and says how many more there are.
 fn listed(names: impl Iterator<Item = String>) -> Option<String> {
     let all = distinct(names);
     let first: Vec<&str> = all.iter().take(LISTED_NAMES).map(String::as_str).collect();

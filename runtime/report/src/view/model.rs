@@ -9,7 +9,7 @@ use crate::units::{bytes, count};
 const METADATA_WIDTH: usize = 70;
 const VALUE_ROWS: usize = 10;
 
-pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
+pub fn add(document: &mut Document, model: &Model) {
     document.heading(&model.path);
     let facts = [
         model.size_bytes.map(bytes),
@@ -36,7 +36,6 @@ pub fn add(document: &mut Document, model: &Model, warnings: &[String]) {
     let table = TableOf::new(&metadata).text("metadata", |(key, _)| shortened(key));
     document.table(table.text("value", |(_, value)| shortened(value)));
     add_backends(document, &model.backends, "runs it");
-    add_warnings(document, warnings);
 }
 
 fn add_export(document: &mut Document, model: &Model) {
@@ -60,7 +59,7 @@ fn add_export(document: &mut Document, model: &Model) {
         .list(facts.into_iter().filter_map(|(label, value)| Some(format!("{label}: {}", value?))));
 }
 
-pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &[String]) {
+pub fn add_inference(document: &mut Document, inference: &Inference) {
     let destination =
         inference.output.as_ref().map_or(String::new(), |output| format!(", written to {output}"));
     document.heading(format!("Results for {}{destination}", inference.observations));
@@ -81,11 +80,6 @@ pub fn add_inference(document: &mut Document, inference: &Inference, warnings: &
             ));
         }
     }
-    add_warnings(document, warnings);
-}
-
-pub fn add_warnings(document: &mut Document, warnings: &[String]) {
-    document.warnings(warnings.iter().map(|warning| format!("Warning: {warning}")));
 }
 
 fn tensors<'a>(title: &str, tensors: &'a [Tensor]) -> TableOf<'a, Tensor> {

@@ -5,7 +5,7 @@ use rldb_record::{BackendStatus, Info, Installation, Platform, Record};
 use crate::document::{Document, TableOf};
 use crate::units::significant;
 
-pub fn add(document: &mut Document, info: &Info, warnings: &[String]) {
+pub fn add(document: &mut Document, info: &Info) {
     document.heading("Platform");
     document.paragraph(format!(
         "{}. Monitor: {}.",
@@ -13,8 +13,8 @@ pub fn add(document: &mut Document, info: &Info, warnings: &[String]) {
         info.platform.monitor
     ));
     let gpus = info.platform.gpus.iter().flatten();
-    let gpus = gpus.filter_map(|gpu| Some(format!("GPU {}: {}", gpu.index, gpu.name.as_ref()?)));
-    document.list(gpus.chain(warnings.iter().map(|warning| format!("Warning: {warning}"))));
+    document
+        .list(gpus.filter_map(|gpu| Some(format!("GPU {}: {}", gpu.index, gpu.name.as_ref()?))));
     add_backends(document, &info.backends, "available");
 }
 

@@ -2,20 +2,39 @@
 
 use rldb_record::{Body, Record};
 
-use super::{distinct, grouped, platform};
+use super::{distinct, grouped, listed, platform, warnings};
 use crate::document::{Block, Document};
 
 pub fn add(document: &mut Document, records: &[Record]) {
+    add_machines(document, records);
+    add_commands(document, records);
+}
+
+/// Lists the machines, and the backends that were not built on them.
+fn add_machines(document: &mut Document, records: &[Record]) {
     // The other kinds name their machine themselves, or do not depend on it.
     let is_timed = |record: &&Record| {
-        matches!(record.body, Body::Benchmark(_) | Body::Comparison(_) | Body::Candidate(_))
-            || matches!(record.body, Body::Network(_))
+        matches!(
+            record.body,
+            Body::Benchmark(_) | Body::Comparison(_) | Body::Candidate(_) | Body::Network(_)
+        )
     };
-    let machines = distinct(records.iter().filter(is_timed).filter_map(platform::origin));
-    if !machines.is_empty() {
-        document.heading("Measured on");
-        document.list(machines);
+    let mut lines = distinct(records.iter().filter(is_timed).filter_map(platform::origin));
+    let not_built = records.iter().flat_map(|record| {
+        let warnings = record.coded_warnings().filter(warnings::is_about_the_build);
+        warnings.map(|warning| (warning.message, &record.device))
+    });
+    for same in grouped(not_built, |(message, _)| message.clone()) {
+        let devices = listed(same.iter().filter_map(|&(_, device)| device.clone()));
+        lines.push(devices.map(|names| names + ": ").unwrap_or_default() + &same[0].0);
     }
+    if !lines.is_empty() {
+        document.heading("Measured on");
+        document.list(lines);
+    }
+}
+
+fn add_commands(document: &mut Document, records: &[Record]) {
     let mut lines = Vec::new();
     // A trainer's models are its results, and there may be thousands.
     let is_published =
@@ -45,7 +64,7 @@ pub fn add(document: &mut Document, records: &[Record]) {
     document.blocks.extend((!lines.is_empty()).then_some(Block::Commands(lines)));
 }
 
-/// One word to a shell, whatever it holds.
+/// Quotes a word so that a shell takes it literally.
 fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,+%@".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rldb_record::{Record, System};
 
 use super::labels::{given, labelled};
-use super::{distinct, grouped, platform, sensors};
+use super::{grouped, platform, sensors, warnings};
 use crate::chart::{Series, Style};
 use crate::document::{Document, TableOf};
 use crate::units::{count, figure, time};
@@ -35,9 +35,8 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &System)>) {
         let throttled = grouped(causes, |cause| *cause).into_iter().map(|same| {
             format!("Throttled in {} of {} samples: {}", same.len(), run.len(), same[0])
         });
-        let warnings = distinct(run.iter().flat_map(|(record, _)| &record.warnings));
-        let warnings = warnings.iter().map(|text| format!("Warning: {text}"));
-        document.warnings(throttled.chain(warnings));
+        document.warnings(throttled);
+        warnings::add_for_section(document, &Vec::from_iter(run.iter().map(|(record, _)| *record)));
         let samples = run.iter().map(|(_, sample)| *sample).collect();
         document.charts(sensors::charts(&[(Series::new("", Style::Line, []), samples)]));
     }

@@ -3,7 +3,7 @@
 use rldb_record::Verification;
 
 use super::labels::{Row, table_of};
-use super::{add_warnings, distinct, listed};
+use super::{distinct, listed, warnings};
 use crate::document::{Answer, Document, Tone};
 use crate::units::count;
 
@@ -47,7 +47,7 @@ pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) -> Option<An
             }
         })
     }));
-    add_warnings(document, rows);
+    warnings::add(document, rows);
     let failed = listed(rows.iter().filter(|row| !row.body.passed).map(|row| row.name.clone()))?;
     let mut checks = rows.iter().flat_map(|row| &row.body.checks);
     let fault = checks.find(|check| check.basis == "model" && !check.passed);

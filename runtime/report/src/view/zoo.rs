@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rldb_record::{Evaluation, Record};
 
 use super::labels::{Row, given, label, labelled};
-use super::{add_warnings, distinct, grouped, listed, platform, without_result};
+use super::{distinct, grouped, listed, platform, warnings, without_result};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::document::{Answer, Block, Document, MISSING, TableOf};
 use crate::units::{reward, time};
@@ -53,7 +53,7 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Evaluation)>, errors: us
             .text("host", |row| row.host.clone())
             .text("label", |row| row.label.clone()),
     );
-    add_warnings(document, &rows);
+    warnings::add(document, &rows);
     let origins = rows.iter().filter(|row| row.body.latency.is_some()).filter_map(|row| {
         Some(format!("{} on {}", row.record.backend.as_ref()?.name, platform::origin(row.record)?))
     });

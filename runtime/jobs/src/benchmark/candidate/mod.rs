@@ -6,19 +6,17 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use rldb_console::progress;
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick};
-use rldb_onnx::signature::OutputRole;
+use rldb_policy::{ModelFile, Rows};
+use rldb_worker::protocol::{Supply, Time, Timed, WarmUp};
 
-use super::watch::{Metered, Watch};
+use super::sensors::{Metered, SensorLog};
 use super::{Timing, supply};
-use crate::model_file::ModelFile;
+use crate::Runner;
 use crate::observations::ObservationFile;
-use crate::output::progress;
-use crate::rows::Rows;
-use crate::runner::{OUT_OF_TURN, Runner};
-use crate::worker::protocol::{Reply, Request, numbers};
 
 const REWARM_RUNS: u64 = 10;
 
@@ -61,19 +59,15 @@ impl Candidate {
 
     /// Returns the time of the first run.
     fn supply_and_run(&mut self, runs: u64) -> Result<u64> {
-        let scores = self.runner.output_indices(OutputRole::Scores);
-        let worker = &mut self.runner.backend.worker;
+        let worker = &mut self.runner.backend.host;
         let (fed, values): (_, Vec<_>) =
             self.supply.iter().map(|(index, all)| (*index, all.bytes())).unzip();
-        worker.ask(&Request::Supply { fed, scores }, &values)?;
-        let (Reply::Done { ns }, _) = worker.ask(&Request::WarmUp { runs }, &[])? else {
-            bail!(OUT_OF_TURN)
-        };
-        Ok(ns)
+        worker.ask_with(Supply { fed }, &values)?;
+        worker.ask(WarmUp { runs })
     }
 
     pub fn pid(&self) -> u32 {
-        self.runner.backend.worker.pid()
+        self.runner.backend.host.pid()
     }
 
     pub fn label(&self) -> String {
@@ -88,14 +82,10 @@ impl Candidate {
                 "round {round} of {ROUNDS}, {} runs: {label}",
                 self.done.runs
             ));
-            let Length { runs, ns } = goal.left_after(self.done);
-            let request =
-                Request::Time { rewarm_runs: self.timing.num_warmup.min(REWARM_RUNS), runs, ns };
-            let (Reply::Done { ns }, samples) = self.runner.backend.worker.ask(&request, &[])?
-            else {
-                bail!(OUT_OF_TURN)
-            };
-            for compute_ns in numbers(&samples) {
+            let rewarm_runs = self.timing.num_warmup.min(REWARM_RUNS);
+            let request = Time { rewarm_runs, wanted: goal.left_after(self.done) };
+            let Timed { samples_ns, ns } = self.runner.backend.host.ask(request)?;
+            for compute_ns in samples_ns {
                 self.samples.add(compute_ns);
                 self.deadlines
                     .iter_mut()
@@ -112,34 +102,25 @@ impl Candidate {
         let last = self.samples.count() + pace.ticks;
         let show = |done| progress::timing(&format!("tick {done} of {last}: {label}"));
         show(self.samples.count());
-        let worker = &mut self.runner.backend.worker;
+        let worker = &mut self.runner.backend.host;
         let patience = worker.timeout() + Duration::from_secs_f64(1.0 / pace.rate_hz);
         let mut last_tick = Instant::now();
-        let Pace { rate_hz, ticks, give_up_after_ns } = pace;
-        worker.ask_watching(
-            &Request::Pace { rate_hz, ticks, give_up_after_ns },
-            &[],
-            |_, attached| {
-                let mut numbers = numbers(attached);
-                while let Some((lateness_ns, compute_ns)) = numbers.next().zip(numbers.next()) {
-                    self.samples.add(compute_ns);
-                    self.deadlines
-                        .iter_mut()
-                        .for_each(|all| all.add(Tick { lateness_ns, compute_ns }));
-                    if self.samples.count().is_multiple_of(ticks.div_ceil(ROUNDS)) {
-                        self.samples.end_round();
-                    }
-                    last_tick = Instant::now();
+        worker.pace(pace, |ticks| {
+            for tick in ticks {
+                self.samples.add(tick.compute_ns);
+                self.deadlines.iter_mut().for_each(|all| all.add(tick));
+                if self.samples.count().is_multiple_of(pace.ticks.div_ceil(ROUNDS)) {
+                    self.samples.end_round();
                 }
-                show(self.samples.count());
-                last_tick.elapsed() < patience
-            },
-        )?;
-        Ok(())
+                last_tick = Instant::now();
+            }
+            show(self.samples.count());
+            last_tick.elapsed() < patience
+        })
     }
 
-    pub fn run_paced_metered(&mut self, pace: Pace, watch: &Watch) -> Result<()> {
-        let metered = watch.meter(self.pid(), &mut || {
+    pub fn run_paced_metered(&mut self, pace: Pace, sensors: &SensorLog) -> Result<()> {
+        let metered = sensors.meter(self.pid(), &mut || {
             self.run_paced(pace)?;
             Ok(self.samples.count() * self.runner.batch_size as u64)
         })?;
@@ -148,20 +129,20 @@ impl Candidate {
     }
 
     /// Turns are too short for a power sensor, so it gets runs of its own, after [`Self::summarise`].
-    pub fn run_for_energy(&mut self, watch: &Watch) -> Result<()> {
-        if self.metered.is_some() || !watch.has_power_sensor() {
+    pub fn run_for_energy(&mut self, sensors: &SensorLog) -> Result<()> {
+        if self.metered.is_some() || !sensors.has_power_sensor() {
             return Ok(());
         }
         progress::timing(&format!("measuring energy: {}", self.label()));
         let timing = Timing { num_runs: Some(1), duration_s: Some(STRETCH_S), ..self.timing };
         if let Some(pace) = (Timing { num_runs: None, ..timing }).pace() {
-            return self.run_paced_metered(pace, watch);
+            return self.run_paced_metered(pace, sensors);
         }
-        let metered = watch.meter(self.pid(), &mut || {
+        let metered = sensors.meter(self.pid(), &mut || {
             let (began, mut runs) = (Instant::now(), 0);
             while let Some(ns) = timing.length().ns.checked_sub(began.elapsed().as_nanos() as u64) {
-                let request = Request::Time { rewarm_runs: 0, runs: 1, ns };
-                runs += numbers(&self.runner.backend.worker.ask(&request, &[])?.1).count();
+                let request = Time { rewarm_runs: 0, wanted: Length { runs: 1, ns } };
+                runs += self.runner.backend.host.ask(request)?.samples_ns.len();
             }
             Ok((runs * self.runner.batch_size) as u64)
         })?;

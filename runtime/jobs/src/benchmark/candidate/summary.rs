@@ -2,24 +2,23 @@
 
 use std::path::Path;
 
-use anyhow::{Error, Result, bail};
-use rldb_measure::{Warning, to_ms};
+use anyhow::{Error, Result};
+use rldb_console::progress;
+use rldb_measure::{to_ms, warning};
 use rldb_platform::peak_rss_bytes;
-use rldb_record::{Benchmark, Body, OperatorTime, System, fill};
+use rldb_record::{Benchmark, Body, OperatorTime, System, WarningCode, fill};
+use rldb_worker::protocol::{Count, Counts, Profile};
 
 use super::Candidate;
 use crate::Job;
-use crate::benchmark::{Settings, Watch};
+use crate::benchmark::{SensorLog, Settings};
 use crate::monitor::to_mb;
-use crate::output::Console;
-use crate::runner::OUT_OF_TURN;
-use crate::worker::protocol::{Reply, Request};
 
 const MAX_PROFILE_RUNS: u64 = 500;
 
 impl Candidate {
-    pub fn system(&mut self, watch: &Watch) -> System {
-        let (system, warnings) = watch.report(self.pid(), self.metered.take());
+    pub fn system(&mut self, sensors: &SensorLog) -> System {
+        let (system, warnings) = sensors.report(self.pid(), self.metered.take());
         self.runner.warnings.extend(warnings);
         system
     }
@@ -33,29 +32,28 @@ impl Candidate {
         mut self,
         job: &mut Job,
         settings: &Settings,
-        watch: Option<&Watch>,
+        sensors: Option<&SensorLog>,
     ) -> Result<()> {
         let mut benchmark = match self.summarise() {
             Ok(benchmark) => benchmark,
             Err(error) => return self.fail(job, &error),
         };
-        if let Some(watch) = watch {
+        if let Some(sensors) = sensors {
             // The timings stand even if this fails.
-            if let Err(error) = self.run_for_energy(watch) {
+            if let Err(error) = self.run_for_energy(sensors) {
                 self.fail(job, &error.context("measuring energy failed"))?;
             }
-            benchmark.system = Some(self.system(watch));
+            benchmark.system = Some(self.system(sensors));
         }
         job.model = Some(self.model.id.clone());
         let mut record =
-            self.runner.record(job, Body::Unknown, settings.as_options(self.timing, watch));
-        if settings.profile && !self.runner.backend.abilities.can_profile {
-            record
-                .warnings
-                .push(format!("{} cannot time its operators", self.runner.backend.id.name));
+            job.record_of(&self.runner, Body::Unknown, settings.as_options(self.timing, sensors));
+        if settings.profile && !self.runner.backend.capabilities.can_profile {
+            let lack = format!("{} cannot time its operators", self.runner.backend.id.name);
+            record.warn([WarningCode::Backend.with(lack)]);
         } else if settings.profile {
             // The timings stand even if this fails.
-            match self.profile(benchmark.latency.runs.unwrap_or(0), &mut job.console) {
+            match self.profile(benchmark.latency.runs.unwrap_or(0)) {
                 Ok(times) => benchmark.profile = Some(times),
                 Err(error) => self.fail(job, &error.context("profiling failed"))?,
             }
@@ -67,10 +65,8 @@ impl Candidate {
 
     pub fn summarise(&mut self) -> Result<Benchmark> {
         let peak_rss_mb = peak_rss_bytes(Path::new("/"), self.pid()).map(to_mb);
-        let (reply, _) = self.runner.backend.worker.ask(&Request::Counts, &[])?;
-        let Reply::Counts { non_finite_runs, phases_ns, clock_overhead_ns } = reply else {
-            bail!(OUT_OF_TURN)
-        };
+        let Counts { non_finite_runs, phases_ns, clock_overhead_ns } =
+            self.runner.backend.host.ask(Count)?;
         let mut latency = std::mem::take(&mut self.samples).finish(self.runner.batch_size);
         latency.clock_overhead_ms = Some(to_ms(clock_overhead_ns));
         let load = self.runner.load_parts.clone();
@@ -91,22 +87,18 @@ impl Candidate {
             computed_outputs: Some(
                 self.runner.outputs.iter().map(|output| output.name.clone()).collect()
             ),
-            phases_ms: (!phases_ns.is_empty()).then(|| crate::job::map_of(phases_ms)),
+            phases_ms: (!phases_ns.is_empty()).then(|| phases_ms.collect()),
         });
-        self.runner.warnings.extend(Warning::all_for(&benchmark).iter().map(Warning::to_string));
+        self.runner.warnings.extend(warning::of_benchmark(&benchmark));
         Ok(benchmark)
     }
 
     /// On a second load, since timing each operator slows a model down.
-    fn profile(&mut self, timed_runs: u64, console: &mut Console) -> Result<Vec<OperatorTime>> {
-        console.progress(&format!("profiling {}", self.label()));
-        self.runner.reload(&self.model, &self.runner.plan.clone(), true, console)?;
+    fn profile(&mut self, timed_runs: u64) -> Result<Vec<OperatorTime>> {
+        progress::step(&format!("profiling {}", self.label()));
+        self.runner.reload(&self.model, &self.runner.plan.clone(), true)?;
         self.supply_and_run(timed_runs.min(MAX_PROFILE_RUNS) + 1)?;
-        let (Reply::Profile(mut times), _) =
-            self.runner.backend.worker.ask(&Request::Profile, &[])?
-        else {
-            bail!(OUT_OF_TURN)
-        };
+        let mut times = self.runner.backend.host.ask(Profile)?;
         times.sort_unstable_by(|a, b| b.mean_ms.total_cmp(&a.mean_ms));
         Ok(times)
     }

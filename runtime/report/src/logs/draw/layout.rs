@@ -1,4 +1,7 @@
 //! Places a figure's lines and text, once for PNG and SVG alike.
+//!
+//! `plotters` is not used, since it draws a point beyond the limits as if it lay on them, and its
+//! lines of more than one pixel are jagged.
 
 use super::scale::{Share, View, levels};
 use super::{Figure, font, has_legend, shortened};
@@ -8,7 +11,7 @@ pub type Colour = [u8; 3];
 /// In pixels from the top left.
 pub type Point = (f32, f32);
 
-/// For each time that the colours come round.
+/// The lines take the next pattern of dashes each time that the palette is used up.
 const DASHES: [&[f32]; 4] = [&[], &[6.0, 4.0], &[1.0, 3.5], &[9.0, 4.0, 1.0, 4.0]];
 const INK: Colour = [33, 37, 43];
 const SOFT_INK: Colour = [92, 99, 110];
@@ -25,7 +28,7 @@ pub struct Pen {
 }
 
 pub enum Item {
-    /// With round ends, so that one of no length is a dot.
+    /// A line has round ends, so that one of no length is a dot.
     Line {
         pen: Pen,
         points: Vec<Point>,
@@ -37,7 +40,7 @@ pub struct Text {
     pub text: String,
     pub size: f32,
     pub colour: Colour,
-    /// On the baseline.
+    /// A point on the text's baseline.
     pub at: Point,
     /// The share of the text that comes before `at`.
     pub anchor: f32,
@@ -70,7 +73,8 @@ pub fn arrange(figure: &Figure) -> Drawing {
         drawing.height += 34.0;
     }
     for row in figure.charts.chunks(columns) {
-        let (top, mut bottom) = (drawing.height, 0f32);
+        let top = drawing.height;
+        let mut bottom = 0f32;
         for (column, chart) in row.iter().enumerate() {
             let left = MARGIN + column as f32 * cell.0;
             let area = Area { left, top, right: left + cell.0 - MARGIN, bottom: top + cell.1 };
@@ -103,7 +107,8 @@ impl Drawing {
 
     /// The legend and the notes go below the area, where they hide nothing. Returns their bottom.
     fn chart(&mut self, chart: &Chart, area: Area, size: f32) -> f32 {
-        let (view, room) = (View::of(chart), area.right - area.left);
+        let view = View::of(chart);
+        let room = area.right - area.left;
         let tick = |(share, text): (f64, String)| (share, Text::new(&text, size, SOFT_INK, room));
         let most = ((area.bottom - area.top) / size / 3.5) as usize;
         let y_ticks: Vec<_> = view.y.ticks(most).into_iter().map(tick).collect();
@@ -169,8 +174,10 @@ impl Drawing {
     }
 
     fn footer(&mut self, legend: &[(Pen, &str)], notes: &[String], area: Area, size: f32) -> f32 {
-        let (sample, room) = (2.4 * size, area.right - area.left);
-        let (mut left, mut bottom) = (f32::INFINITY, area.top);
+        let sample = 2.4 * size;
+        let room = area.right - area.left;
+        let mut left = f32::INFINITY;
+        let mut bottom = area.top;
         for &(pen, name) in legend {
             let text = Text::new(name, size, INK, room - sample);
             let width = sample + text.width();

@@ -12,19 +12,19 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use self::scale::View;
+use super::warn;
 use crate::chart::{Chart, Style, thinned};
-use crate::console::warn;
 use crate::document::Document;
 use crate::render::Format;
 
-/// More than a picture has pixels for, and few enough for a browser.
+/// A line is thinned to this many points, which is more than a picture has pixels for.
 const MOST_POINTS: usize = 6000;
-/// More than any figure has room for.
+/// No figure has room for a longer text.
 const MOST_LETTERS: usize = 1000;
 
 pub struct Figure {
     pub title: Option<String>,
-    /// One without a title is the whole figure. Those with titles make a grid.
+    /// A chart without a title is the whole figure. Charts with titles make a grid.
     pub charts: Vec<Chart>,
 }
 
@@ -105,9 +105,9 @@ fn has_legend(chart: &Chart) -> bool {
     chart.title.is_empty() || chart.series.len() > 1
 }
 
-/// With an ellipsis in its middle, if it does not fit: logs' names differ at either end.
+/// Cuts the middle out of a text that does not fit, since the names of logs differ at either end.
 fn shortened(text: &str, fits: impl Fn(&str) -> bool) -> String {
-    let text = crate::render::printable(text).replace(['\u{fffe}', '\u{ffff}'], " ");
+    let text = rldb_console::printable(text).replace(['\u{fffe}', '\u{ffff}'], " ");
     let letters: Vec<char> = text.chars().collect();
     let cut = |keep: usize| -> String {
         let (start, end) = (&letters[..keep.div_ceil(2)], &letters[letters.len() - keep / 2..]);

@@ -7,11 +7,11 @@ use tiny_skia::{
 
 use super::font;
 use super::layout::{Colour, Drawing, Item, Pen, Point, Text};
-use crate::console::warn;
+use crate::logs::warn;
 
-/// Twice the drawing's size stays sharp on a dense screen. A large grid gets less.
+/// A picture has twice the drawing's size, to stay sharp on a dense screen, up to this many pixels.
 const MOST_PIXELS: f32 = 16e6;
-/// About 500 charts.
+/// A larger picture, which would hold over about 500 charts, is refused.
 const PIXEL_LIMIT: f32 = 60e6;
 /// A line that crosses itself is slow to fill, so it is stroked in pieces.
 const PIECE: usize = 64;

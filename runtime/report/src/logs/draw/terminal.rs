@@ -22,8 +22,8 @@ pub fn render(figure: &Figure) -> String {
     let is_terminal = std::io::stdout().is_terminal();
     let size = terminal_size::terminal_size().filter(|_| is_terminal);
     let (width, height) =
-        size.map_or((100, 32), |(width, height)| (width.0.into(), height.0.into()));
-    let (width, height): (usize, usize) = (usize::clamp(width, 30, 200), height);
+        size.map_or((100, 32), |(width, height)| (width.0.into(), usize::from(height.0)));
+    let width = usize::clamp(width, 30, 200);
     let has_colour = is_terminal
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
@@ -89,7 +89,8 @@ fn chart(chart: &Chart, width: usize, rows: usize, has_colour: bool) -> Vec<Line
         lines.push((format!("{label:>0$} {edge}{cells}", margin - 2), margin + columns));
     }
     let widest = view.x.ticks(10).iter().map(|tick| tick.1.len()).fold(0, usize::max);
-    let (mut axis, mut labels) = (vec!['─'; columns], String::new());
+    let mut axis = vec!['─'; columns];
+    let mut labels = String::new();
     for (share, label) in view.x.ticks((columns / (widest + 3)).min(11)) {
         let column = canvas.dot((share, 0.0)).0 / 2;
         let left = (margin + column).saturating_sub(label.len() / 2);
@@ -112,7 +113,8 @@ fn chart(chart: &Chart, width: usize, rows: usize, has_colour: bool) -> Vec<Line
         let (name, length) = indented(name, 1, columns - 2);
         match lines[first..].last_mut() {
             Some((line, used)) if *used + 4 + length <= width => {
-                (*line, *used) = (format!("{line}  {sample}{name}"), *used + 4 + length);
+                *line += &format!("  {sample}{name}");
+                *used += 4 + length;
             }
             _ => lines.push((format!("{:margin$}{sample}{name}", ""), margin + 2 + length)),
         }

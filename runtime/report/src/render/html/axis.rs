@@ -55,7 +55,8 @@ impl<'a> Drawn<'a> {
         let [low, high] = self.extent;
         match self.axis.unit {
             Unit::Time => {
-                (layout["tickformat"], layout["hoverformat"]) = (json!("~s"), json!(".3s"))
+                layout["tickformat"] = json!("~s");
+                layout["hoverformat"] = json!(".3s");
             }
             Unit::Count if high - low <= 8.0 => layout["dtick"] = json!(1),
             _ => {}
@@ -89,7 +90,8 @@ impl<'a> Drawn<'a> {
             Scale::Rows(names) => {
                 layout["range"] = json!([names.len() as f64 - 0.6, -0.75]);
                 layout["tickvals"] = (0..names.len()).collect();
-                (layout["showticklabels"], layout["zeroline"]) = (json!(false), json!(false));
+                layout["showticklabels"] = json!(false);
+                layout["zeroline"] = json!(false);
                 layout["fixedrange"] = json!(true);
             }
         }

@@ -60,7 +60,8 @@ fn trace(series: &Series, at: usize, x: &Drawn<'_>, y: &Drawn<'_>) -> Value {
     if series.style == Style::Bars {
         trace["type"] = json!("bar");
         if in_rows {
-            (trace["orientation"], trace["width"]) = (json!("h"), json!(0.36));
+            trace["orientation"] = json!("h");
+            trace["width"] = json!(0.36);
         }
     } else {
         // A reading with no neighbour makes no line.

@@ -60,7 +60,8 @@ fn scripts() -> String {
 /// as maps and 3D scenes. Those take a third of the time that a page needs to load.
 fn without_unused_traces(library: &str) -> Option<[&str; 2]> {
     let list = library.rfind(".register([")?;
-    let (second, end) = (library[list..].find(',')?, library[list..].find("])")?);
+    let second = library[list..].find(',')?;
+    let end = library[list..].find("])")?;
     (second < end).then(|| [&library[..list + second], &library[list + end..]])
 }
 

@@ -16,17 +16,17 @@ const SEPARATE_ANSWERS: usize = 3;
 const UNCHECKED: &str = "Reward was not checked: a benchmark measures only speed.";
 
 /// The setups of one policy on one machine at one pace, the best first.
-struct Contest<'a>(Vec<Setup<'a>>);
+struct Ranking<'a>(Vec<Setup<'a>>);
 
 /// Returns the answers. Where there would be too many, their table goes into `document`.
 pub fn of(document: &mut Document, rows: &[Row<'_>], records: &[Record]) -> Vec<Answer> {
-    let contests = contests(rows, records);
-    if contests.len() <= SEPARATE_ANSWERS {
-        return contests.iter().map(Contest::answer).collect();
+    let rankings = rankings(rows, records);
+    if rankings.len() <= SEPARATE_ANSWERS {
+        return rankings.iter().map(Ranking::answer).collect();
     }
     document.heading("Best for each policy and device");
     document.table(
-        TableOf::new(&contests)
+        TableOf::new(&rankings)
             .text("host", |it| it.best().row().host.clone())
             .text("model", |it| it.best().row().model.clone())
             .text("run", |it| pace(it.best().row()))
@@ -39,8 +39,8 @@ pub fn of(document: &mut Document, rows: &[Row<'_>], records: &[Record]) -> Vec<
                 Some(it.best().warnings().len()).filter(|&n| n > 0).map(|n| n.to_string())
             }),
     );
-    let failures = contests.iter().filter(|it| it.result().0 == Tone::Bad).count() as u64;
-    let cases = count(contests.len() as u64);
+    let failures = rankings.iter().filter(|it| it.result().0 == Tone::Bad).count() as u64;
+    let cases = count(rankings.len() as u64);
     vec![Answer {
         tone: if failures > 0 { Tone::Bad } else { Tone::Neutral },
         headline: match failures {
@@ -58,13 +58,13 @@ pub fn of(document: &mut Document, rows: &[Row<'_>], records: &[Record]) -> Vec<
     }]
 }
 
-fn contests<'a>(rows: &'a [Row<'a>], records: &'a [Record]) -> Vec<Contest<'a>> {
+fn rankings<'a>(rows: &'a [Row<'a>], records: &'a [Record]) -> Vec<Ranking<'a>> {
     let failures = Failures::among(records);
     let setup = |runs: Vec<&'a Row<'a>>| Setup {
         is_wrong: runs.iter().any(|row| failures.rule_out(row)),
         runs,
     };
-    let mut contests = Vec::new();
+    let mut rankings = Vec::new();
     for mut rows in grouped(rows, |row| (machine(row.record), policy(row.record))) {
         // A deadline decides where there is one, and otherwise the smallest batch does.
         let has_deadline = rows.iter().any(|row| row.body.deadline.is_some());
@@ -80,10 +80,10 @@ fn contests<'a>(rows: &'a [Row<'a>], records: &'a [Record]) -> Vec<Contest<'a>> 
                 let by_misses = a.miss_share().total_cmp(&b.miss_share());
                 a.is_wrong.cmp(&b.is_wrong).then(by_misses).then(a.p50_ms().total_cmp(&b.p50_ms()))
             });
-            contests.push(Contest(setups));
+            rankings.push(Ranking(setups));
         }
     }
-    contests
+    rankings
 }
 
 fn deadline_ms(run: &Benchmark) -> Option<f64> {
@@ -91,7 +91,7 @@ fn deadline_ms(run: &Benchmark) -> Option<f64> {
     deadline.deadline_ms.or(deadline.rate_hz.map(|hz| 1e3 / hz))
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Ranking<'a> {
     fn best(&self) -> &Setup<'a> {
         &self.0[0]
     }
@@ -106,8 +106,10 @@ impl<'a> Contest<'a> {
     }
 
     fn answer(&self) -> Answer {
-        let (best, row) = (self.best(), self.best().row());
-        let (name, p50) = (best.name(), time(best.p50_ms()));
+        let best = self.best();
+        let row = best.row();
+        let name = best.name();
+        let p50 = time(best.p50_ms());
         let model = row.model.as_deref().unwrap_or("the policy");
         let subject = row
             .host
@@ -159,7 +161,8 @@ impl<'a> Contest<'a> {
     }
 
     fn facts(&self) -> Vec<String> {
-        let (best, others) = (self.best(), &self.0[1..]);
+        let best = self.best();
+        let others = &self.0[1..];
         let next =
             others.iter().find(|it| !it.is_wrong && it.miss_share() == 0.0).and_then(|next| {
                 let ratio = Ratio::of(&next.row().body.latency, &best.row().body.latency)?;

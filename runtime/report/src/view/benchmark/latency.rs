@@ -2,7 +2,7 @@
 
 use rldb_record::Latency;
 
-use super::{Row, Shown};
+use super::{ChartRows, Row};
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::units::{share, time};
 use crate::view::listed;
@@ -14,7 +14,7 @@ const MARKED_DEADLINES: usize = 4;
 /// Each value with how often it occurred, the slowest first.
 type Samples = Vec<(f64, u64)>;
 
-pub fn charts(shown: &Shown<'_>) -> Vec<Chart> {
+pub fn charts(shown: &ChartRows<'_>) -> Vec<Chart> {
     let samples: Vec<Samples> = shown.rows.iter().map(|row| samples(&row.body.latency)).collect();
     vec![
         with_deadlines(with_late(distribution(shown, &samples), shown), Place::X, shown),
@@ -23,7 +23,7 @@ pub fn charts(shown: &Shown<'_>) -> Vec<Chart> {
     ]
 }
 
-fn with_deadlines(mut chart: Chart, place: fn(f64) -> Place, shown: &Shown<'_>) -> Chart {
+fn with_deadlines(mut chart: Chart, place: fn(f64) -> Place, shown: &ChartRows<'_>) -> Chart {
     let deadlines = shown.rows.iter().filter_map(|row| row.body.deadline.as_ref()?.deadline_ms);
     let mut deadlines: Vec<f64> = deadlines.collect();
     deadlines.sort_by(f64::total_cmp);
@@ -34,8 +34,8 @@ fn with_deadlines(mut chart: Chart, place: fn(f64) -> Place, shown: &Shown<'_>) 
     chart
 }
 
-/// Runs that all lie under the line must not pass for a deadline that was met.
-fn with_late(mut chart: Chart, shown: &Shown<'_>) -> Chart {
+/// Notes who missed deadlines. Their runs may all lie under the line, since waits are not drawn.
+fn with_late(mut chart: Chart, shown: &ChartRows<'_>) -> Chart {
     let late = shown.rows.iter().zip(&shown.names).filter(|(row, _)| {
         row.body.deadline.as_ref().is_some_and(|it| it.rate_hz.is_some() && it.misses > 0)
     });
@@ -68,7 +68,7 @@ fn latency_axis() -> Axis {
     Axis::new("latency", Unit::Time, Scale::Log)
 }
 
-fn distribution(shown: &Shown<'_>, all: &[Samples]) -> Chart {
+fn distribution(shown: &ChartRows<'_>, all: &[Samples]) -> Chart {
     let y = Axis::new("share of runs", Unit::Suffix("%"), Scale::FromZero);
     let mut chart = Chart::new("Latency distribution", latency_axis(), y);
     let low = all.iter().filter_map(|it| Some(it.last()?.0)).fold(f64::MAX, f64::min).ln();
@@ -77,7 +77,8 @@ fn distribution(shown: &Shown<'_>, all: &[Samples]) -> Chart {
     let width = ((high - low) / BINS as f64).max(1e-3);
     for (at, samples) in all.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
         // An empty bin at each end brings the line down to zero.
-        let (mut shares, total) = ([0.0; BINS + 2], total(samples));
+        let mut shares = [0.0; BINS + 2];
+        let total = total(samples);
         for &(ms, times) in samples {
             shares[1 + (((ms.ln() - low) / width) as usize).min(BINS - 1)] +=
                 100.0 * times as f64 / total;
@@ -94,7 +95,7 @@ fn distribution(shown: &Shown<'_>, all: &[Samples]) -> Chart {
 }
 
 /// Along x go the nines of a percentile: 1 is p90, 2 is p99.
-fn tail(shown: &Shown<'_>, all: &[Samples]) -> Chart {
+fn tail(shown: &ChartRows<'_>, all: &[Samples]) -> Chart {
     let names = ["p90", "p99", "p99.9", "p99.99", "p99.999", "p99.9999"];
     let ticks = (1..).map(f64::from).zip(names).chain([(2f64.log10(), "p50")]);
     let ticks = Scale::Ticks(ticks.map(|(at, name)| (at, name.to_owned())).collect());
@@ -133,7 +134,9 @@ fn described(mut series: Series) -> Series {
 /// The k-th slowest of n stands at n / k. The ranks thin out towards the median, never the tail.
 fn slowest_half(samples: &Samples) -> Vec<(f64, f64)> {
     let total = total(samples);
-    let (mut points, mut rank, mut passed) = (Vec::new(), 1.0, 0.0);
+    let mut points = Vec::new();
+    let mut rank = 1.0;
+    let mut passed = 0.0;
     let median = (total / 2.0).ceil();
     for &(ms, times) in samples {
         passed += times as f64;
@@ -146,7 +149,7 @@ fn slowest_half(samples: &Samples) -> Vec<(f64, f64)> {
     points
 }
 
-/// Of a record without samples.
+/// The tail of a record that has no samples, from its percentiles.
 fn percentiles(it: &Latency) -> Vec<(f64, f64)> {
     let known = [
         (2.0, it.p50_ms),
@@ -171,7 +174,7 @@ fn ending_with(known: &[(f64, f64)], runs: f64, slowest: f64) -> Vec<(f64, f64)>
     supported.chain([(runs, slowest)]).map(|(one_in, ms)| (one_in.log10(), ms)).collect()
 }
 
-fn in_order(shown: &Shown<'_>) -> Chart {
+fn in_order(shown: &ChartRows<'_>) -> Chart {
     let x = Axis::new("run", Unit::Count, Scale::Linear);
     let mut chart = Chart::new("Latency over time", x, latency_axis());
     let mut is_thinned = false;

@@ -8,11 +8,11 @@ mod scaling;
 mod setup;
 mod shown;
 
-use rldb_record::{Benchmark, Deadline, Record, System};
+use rldb_record::{Benchmark, Deadline, Record, System, WarningCode};
 
-use self::shown::Shown;
+use self::shown::ChartRows;
 use super::labels::{self, table_of};
-use super::{add_warnings_if, grouped, sensors};
+use super::{grouped, sensors, warnings};
 use crate::chart::{Chart, Style};
 use crate::document::{Answer, Document};
 use crate::ratio::Ratio;
@@ -48,20 +48,26 @@ fn pace(row: &Row<'_>) -> String {
     format!("{pace}, batch {}", row.body.batch_size)
 }
 
+fn is_about_deadlines(code: WarningCode) -> bool {
+    matches!(code, WarningCode::MissedDeadlines | WarningCode::TooSlow)
+}
+
+fn is_about_energy(code: WarningCode) -> bool {
+    code == WarningCode::UnreliableEnergy
+}
+
 /// Each warning comes under the table that it concerns.
 fn add_section(document: &mut Document, rows: &[Row<'_>]) {
-    let of_energy = |text: &str| text.contains("energy");
-    let of_deadlines = |text: &str| text.contains("deadline") && !of_energy(text);
-    let shown = Shown::of(rows);
+    let shown = ChartRows::of(rows);
     document.heading(pace(&rows[0]));
     add_latency(document, rows);
-    add_warnings_if(document, rows, &|text| !of_energy(text) && !of_deadlines(text));
+    warnings::add_if(document, rows, |code| !is_about_deadlines(code) && !is_about_energy(code));
     add_deadlines(document, rows);
-    add_warnings_if(document, rows, &of_deadlines);
+    warnings::add_if(document, rows, is_about_deadlines);
     document.charts(latency::charts(&shown).into_iter().map(|chart| shown.noted(chart)));
     add_costs(document, rows);
     add_power(document, rows);
-    add_warnings_if(document, rows, &of_energy);
+    warnings::add_if(document, rows, is_about_energy);
     document.charts(sensor_charts(rows).into_iter().chain([parts::phases(rows)]));
     parts::add_profiles(document, rows);
 }
@@ -71,7 +77,7 @@ fn sensor_charts(rows: &[Row<'_>]) -> Vec<Chart> {
         row.body.system.as_ref().and_then(|it| it.series.as_deref()).unwrap_or_default()
     }
     let has_readings = |row: &&Row<'_>| samples(row).iter().any(sensors::has_reading);
-    let shown = Shown::of(rows.iter().filter(has_readings));
+    let shown = ChartRows::of(rows.iter().filter(has_readings));
     let all = shown.rows.iter().enumerate().map(|(at, row)| {
         (shown.series(at, Style::Line, []), samples(row).iter().collect::<Vec<_>>())
     });

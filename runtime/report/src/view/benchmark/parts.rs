@@ -2,7 +2,7 @@
 
 use rldb_record::{Benchmark, OperatorTime};
 
-use super::{Row, Shown};
+use super::{ChartRows, Row};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::document::{Document, TableOf};
 use crate::units::{percent, time};
@@ -26,7 +26,7 @@ pub fn add_profiles(document: &mut Document, rows: &[Row<'_>]) {
     });
     chart.note("These runs are slower, since each operator is timed.");
     document.charts([chart]);
-    let shown = Shown::of(rows.iter().filter(|row| row.body.profile.is_some()));
+    let shown = ChartRows::of(rows.iter().filter(|row| row.body.profile.is_some()));
     shown.note.iter().for_each(|note| document.paragraph(format!("Profiles: {note}")));
     for (row, name) in shown.rows.iter().zip(&shown.names) {
         add_profile(document, name, row.body.profile.as_deref().unwrap_or_default());
@@ -35,7 +35,7 @@ pub fn add_profiles(document: &mut Document, rows: &[Row<'_>]) {
 
 /// A bar for each row, of its parts summed by name.
 fn stacked(title: &str, rows: &[Row<'_>], parts: Parts) -> Chart {
-    let shown = Shown::of(rows.iter().filter(|row| parts(row.body).is_some()));
+    let shown = ChartRows::of(rows.iter().filter(|row| parts(row.body).is_some()));
     let x = Axis::new("mean time in a run", Unit::Time, Scale::FromZero);
     let mut chart = Chart::new(title, x, Axis::rows(shown.names.clone()));
     let all = shown.rows.iter().enumerate().flat_map(|(at, row)| {

@@ -4,7 +4,7 @@ use rldb_record::{Benchmark, Deadline};
 
 use super::Row;
 use crate::units::count;
-use crate::view::brief_warnings;
+use crate::view::warnings;
 
 /// Every run of one setup. Each figure is the worst of them.
 pub struct Setup<'a> {
@@ -48,6 +48,6 @@ impl<'a> Setup<'a> {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        brief_warnings(self.runs.iter().map(|row| row.record))
+        warnings::messages(self.runs.iter().map(|row| row.record))
     }
 }

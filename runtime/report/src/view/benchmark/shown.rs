@@ -9,7 +9,7 @@ const FASTEST: usize = 6;
 const WORST: usize = 2;
 pub const MOST: usize = FASTEST + WORST;
 
-pub struct Shown<'a> {
+pub struct ChartRows<'a> {
     pub rows: Vec<&'a Row<'a>>,
     pub names: Vec<String>,
     /// What was left out.
@@ -17,8 +17,8 @@ pub struct Shown<'a> {
     has_repeats: bool,
 }
 
-impl<'a> Shown<'a> {
-    pub fn of(all: impl IntoIterator<Item = &'a Row<'a>>) -> Shown<'a> {
+impl<'a> ChartRows<'a> {
+    pub fn of(all: impl IntoIterator<Item = &'a Row<'a>>) -> ChartRows<'a> {
         let mut rows: Vec<&Row<'_>> = all.into_iter().collect();
         let note = (rows.len() > MOST).then(|| {
             let total = count(rows.len() as u64);
@@ -40,7 +40,7 @@ impl<'a> Shown<'a> {
         };
         let names = rows.iter().enumerate().map(name).collect();
         let has_repeats = grouped(&rows, |row| row.place % MOST).len() < rows.len();
-        Shown { rows, names, note, has_repeats }
+        ChartRows { rows, names, note, has_repeats }
     }
 
     /// A setup keeps its colour from chart to chart, wherever no other then has the same.

@@ -8,7 +8,7 @@ use rldb_record::{Candidate, Record};
 
 use super::comparison::{failures, reward_finding, tone, verdict};
 use super::labels::{Row, given, host, label, labelled};
-use super::{add_warnings, brief_warnings, grouped};
+use super::{grouped, warnings};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, energy, figure, interval, share, time};
 
@@ -32,7 +32,7 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) -> Vec<Answ
         answers.push(answer(&rows, &subject));
         document.heading(labelled(first, format!("Candidates{subject}")));
         add_table(document, &rows);
-        add_warnings(document, &rows);
+        warnings::add(document, &rows);
 
         let others = grouped(&rows[usize::from(rows[0].body.chosen)..], |row| &row.body.reason);
         document.list(others.iter().map(|same| {
@@ -49,7 +49,8 @@ fn repeats<'a>(all: Vec<(&'a Record, &'a Candidate)>) -> Vec<Vec<(&'a Record, &'
     let tried = |(record, it): (&'a Record, &'a Candidate)| {
         (record.backend.as_ref().map(|own| (&own.name, &own.path)), &it.mode, &it.kept_layers)
     };
-    let (mut runs, mut seen) = (vec![Vec::new()], HashSet::new());
+    let mut runs = vec![Vec::new()];
+    let mut seen = HashSet::new();
     for item in all {
         if !seen.insert(tried(item)) {
             seen = HashSet::from([tried(item)]);
@@ -69,7 +70,7 @@ fn form(candidate: &Candidate) -> String {
 }
 
 fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
-    let (record, chosen) = (rows[0].record, rows[0].body);
+    let Row { record, body: chosen, .. } = rows[0];
     if !chosen.chosen {
         return Answer {
             tone: Tone::Bad,
@@ -107,7 +108,7 @@ fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
         reason: format!("Why: {}", chosen.reason),
         figures: figures.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
         facts: facts.into_iter().flatten().collect(),
-        warnings: brief_warnings([record].into_iter()),
+        warnings: warnings::messages([record]),
     }
 }
 

@@ -20,7 +20,8 @@ fn episodes(earned: &RewardComparison, chart: &mut Chart) -> Vec<(usize, usize, 
     all.sort_by(|(_, a), (_, b)| (a.1 - a.0).total_cmp(&(b.1 - b.0)));
     let step = if all.len() > EPISODES { all.len().div_ceil(EPISODES / 2) } else { 1 };
     if step > 1 {
-        let (total, worst) = (count(all.len() as u64), count(EPISODES as u64 / 2));
+        let total = count(all.len() as u64);
+        let worst = count(EPISODES as u64 / 2);
         chart.note(format!(
             "Of {total} episodes, this shows the worst {worst} and 1 in {step} of the others."
         ));

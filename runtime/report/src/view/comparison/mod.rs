@@ -5,10 +5,10 @@ pub mod charts;
 use rldb_record::{ActionError, Comparison, Record, RewardComparison, Side, Verdict};
 
 use super::labels::{self, labelled};
+use super::warnings;
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, figure, interval, reward, share, significant, time};
 
-const UNCHECKED: &str = "Reward was not checked";
 const DIMENSION_ROWS: usize = 64;
 
 pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) -> Answer {
@@ -54,13 +54,16 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     let Comparison { actions, basis, candidate, recommendation, .. } = comparison;
     let earned = comparison.reward.as_ref();
     let device = record.device.as_ref().map_or(String::new(), |device| format!(", on {device}"));
+    // A diagnosis that the recommendation quotes is not repeated.
     let diagnosis = actions.diagnosis.as_ref().filter(|text| !recommendation.contains(*text));
+    // The recommendation of such a pass says itself that reward was not checked.
+    let passed_on_actions = basis == "actions" && comparison.verdict == Verdict::Pass;
     let facts = [
         Some(format!("Compared: {subject}{device}.")),
         diagnosis.map(|text| format!("Diagnosis: {text}")),
         earned
             .map(reward_finding)
-            .or_else(|| (!recommendation.contains(UNCHECKED)).then(|| format!("{UNCHECKED}."))),
+            .or_else(|| (!passed_on_actions).then(|| "Reward was not checked.".to_owned())),
         speed(comparison),
         comparison.size_ratio.map(size),
     ];
@@ -79,11 +82,11 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
         reason: recommendation.clone(),
         figures: figures.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
         facts: facts.into_iter().flatten().collect(),
-        warnings: record.warnings.iter().map(|warning| format!("Warning: {warning}")).collect(),
+        warnings: warnings::messages([record]),
     }
 }
 
-/// Only reward earns a tick.
+/// A pass is shown as good news only if it rests on reward.
 pub fn tone(verdict: Verdict, earned: Option<&RewardComparison>) -> Tone {
     match verdict {
         Verdict::Pass if earned.is_some() => Tone::Good,

@@ -6,7 +6,7 @@ use super::{Rows, capitalised, run_names, wait_name};
 use crate::document::Answer;
 use crate::units::{count, rate, time};
 use crate::view::labels::Row;
-use crate::view::{brief_warnings, grouped, listed};
+use crate::view::{grouped, listed, warnings};
 
 /// The waits that may lead, the one that a control loop feels most first, and their short names.
 const LEADS: [(&str, &str); 4] = [
@@ -55,7 +55,7 @@ pub fn of(waits: &Rows<'_>, rates: &Rows<'_>) -> Option<Answer> {
         reason: "Times are medians, and a range spans the transports and runs.".to_owned(),
         figures,
         facts: kinds.iter().filter_map(of_wait).chain(of_rates).collect(),
-        warnings: brief_warnings(waits.iter().chain(rates).map(|row| row.record)),
+        warnings: warnings::messages(waits.iter().chain(rates).map(|row| row.record)),
         ..Answer::default()
     })
 }

@@ -5,7 +5,7 @@ mod answer;
 use rldb_record::{Episode, Latency, Network};
 
 use super::labels::{Row, labelled, table_of};
-use super::{add_warnings, distinct, grouped};
+use super::{distinct, grouped, warnings};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
 use crate::document::{Answer, Document, TableOf};
 use crate::units::{bytes, count, rate, time};
@@ -94,7 +94,7 @@ fn add_waits(document: &mut Document, rows: &Rows<'_>) {
             "The next model is written as soon as the episode is stored. Add your learner's time.",
         );
     }
-    add_warnings(document, rows);
+    warnings::add(document, rows);
 
     let run_name = run_names(rows);
     let (swept, single): (Vec<_>, Vec<_>) =
@@ -158,7 +158,7 @@ fn add_rates(document: &mut Document, rows: &Rows<'_>) {
         note += " The paced periods ran side by side, each with a trainer of its own.";
     }
     document.paragraph(note);
-    add_warnings(document, rows);
+    warnings::add(document, rows);
     let run_name = run_names(rows);
     document.charts(grouped(rows, |row| run_name(row)).into_iter().map(|run| {
         let ticks = distinct(run.iter().filter_map(|row| row.body.agents));

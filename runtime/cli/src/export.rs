@@ -1,0 +1,151 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use rldb_jobs::{BackendOption, ImportOptions, Job, ModelOptions, Statistics, export};
+use rldb_program::role_command;
+
+use crate::values;
+
+role_command! {
+    /// Write a trained policy as one ONNX file or TensorRT engine, from raw observation to final
+    /// action.
+    #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
+    #[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
+    #[argh(example = "{command_name} policy.pt --obs-shape 48")]
+    #[argh(example = "{command_name} model.onnx --output model.engine --precision fp16")]
+    pub struct Export {
+        /// an SB3 zip, a d3rlpy .d3 file, a TorchScript, torch.export or ONNX file, or
+        /// module:factory
+        #[argh(positional)]
+        file: String,
+
+        /// the same as --output
+        #[argh(positional)]
+        out: Option<PathBuf>,
+
+        /// the file to write: .onnx, .engine for TensorRT, or .pt for TorchScript (default: the
+        /// source's name with .onnx)
+        #[argh(option, short = 'o', arg_name = "file")]
+        output: Option<PathBuf>,
+
+        /// the algorithm, which is detected; another is an error
+        #[argh(option, short = 'a', arg_name = "name")]
+        algo: Option<String>,
+
+        /// the ONNX opset (default 17)
+        #[argh(option, arg_name = "n")]
+        opset: Option<i64>,
+
+        /// an SB3 agent's normalisation statistics, or none (default: found beside it)
+        #[argh(
+            option,
+            arg_name = "file",
+            default = "Statistics::Search",
+            from_str_fn(values::statistics)
+        )]
+        vecnormalize: Statistics,
+
+        /// the shape of one observation, or INPUT=SHAPE; for an image, 84,84,3 asks for
+        /// channels last
+        #[argh(option, arg_name = "shape", from_str_fn(values::obs_shape))]
+        obs_shape: Vec<values::ObsShape>,
+
+        /// clip actions from below: one value, or one for each
+        #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
+        action_low: Option<values::Bounds>,
+
+        /// clip actions from above: one value, or one for each
+        #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
+        action_high: Option<values::Bounds>,
+
+        /// take an Atari agent's frames as RGB of this size, and grey and resize them in the graph
+        #[argh(option, arg_name = "h,w", from_str_fn(frame_size))]
+        raw_frames: Option<[usize; 2]>,
+
+        /// the weights for module:factory
+        #[argh(option, arg_name = "file")]
+        checkpoint: Option<PathBuf>,
+
+        /// let Python execute the code in the file; only for a file that you trust
+        #[argh(switch)]
+        allow_code: bool,
+
+        /// the interpreter that has PyTorch (default: RLDB_PYTHON, else rldb's own, else python3)
+        #[argh(option, arg_name = "path")]
+        python: Option<PathBuf>,
+
+        /// an engine's precision: fp32, fp16, or int8 for a statically quantized model (default:
+        /// the model's own)
+        #[argh(option, arg_name = "name")]
+        precision: Option<String>,
+
+        /// the batch size that an engine is built for (default 1)
+        #[argh(option, arg_name = "n", from_str_fn(values::size))]
+        batch_size: Option<usize>,
+
+        /// let the engine also take any other batch size up to this
+        #[argh(option, arg_name = "n", from_str_fn(values::size))]
+        max_batch_size: Option<usize>,
+
+        /// the name or path of the backend that builds an engine (default tensorrt)
+        #[argh(option, arg_name = "name")]
+        backend: Option<String>,
+
+        /// an option for that backend, such as workspace_mb=256 or dla_core=0; repeatable
+        #[argh(option, arg_name = "key=value", from_str_fn(values::backend_option))]
+        backend_option: Vec<BackendOption>,
+
+        /// seconds that the backend may stay silent before it is stopped (default 120)
+        #[argh(
+            option,
+            arg_name = "s",
+            default = "values::DEFAULT_TIMEOUT",
+            from_str_fn(values::timeout)
+        )]
+        timeout: Duration,
+    }
+}
+
+fn frame_size(text: &str) -> Result<[usize; 2], String> {
+    let size = values::obs_shape(text).ok().filter(|(input, _)| input.is_none());
+    size.and_then(|(_, size)| size.try_into().ok())
+        .ok_or_else(|| "expected a height and a width, such as 210,160".to_owned())
+}
+
+impl Export {
+    pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
+        ensure!(
+            self.out.is_none() || self.output.is_none(),
+            "the output is named twice; drop --output"
+        );
+        let overrides = self.overrides();
+        let import = ImportOptions {
+            algo: self.algo,
+            opset: self.opset,
+            vecnormalize: self.vecnormalize,
+            obs_shapes: self.obs_shape,
+            action_low: self.action_low,
+            action_high: self.action_high,
+            stochastic: false,
+        };
+        let settings = export::Settings {
+            source: self.file,
+            output: self.output.or(self.out),
+            model_options: ModelOptions { overrides, import },
+            raw_frames: self.raw_frames,
+            checkpoint: self.checkpoint,
+            allow_code: self.allow_code,
+            python: self.python,
+            engine: export::EngineSettings {
+                backend: self.backend,
+                options: self.backend_option,
+                precision: self.precision,
+                batch_size: self.batch_size,
+                max_batch_size: self.max_batch_size,
+                timeout: self.timeout,
+            },
+        };
+        export::run(job, &settings)
+    }
+}

@@ -1,0 +1,55 @@
+//! One side of a comparison: a model on a backend, in its environment.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use rldb_policy::{ModelFile, Plan};
+use rldb_worker::Launch;
+
+use crate::closed_loop::{Actor, Environment};
+use crate::observations::ObservationFile;
+use crate::{Backends, Job, Runner};
+
+pub struct PolicyUnderTest {
+    pub model: Rc<ModelFile>,
+    pub runner: Runner,
+    pub environment: Option<Environment>,
+}
+
+impl PolicyUnderTest {
+    /// On the first backend that runs the model. If none does, that has been reported.
+    pub fn start(
+        job: &mut Job,
+        model: &Rc<ModelFile>,
+        backends: &Backends,
+        environment: Option<Environment>,
+        file: Option<&ObservationFile>,
+    ) -> Result<Option<PolicyUnderTest>> {
+        let plan = file.map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
+        let runner = job.start(backends, model, &plan)?.into_iter().next();
+        Ok(runner.map(|runner| PolicyUnderTest::new(model, runner, environment)))
+    }
+
+    pub fn new(
+        model: &Rc<ModelFile>,
+        mut runner: Runner,
+        environment: Option<Environment>,
+    ) -> PolicyUnderTest {
+        if environment.is_some() {
+            runner.drop_wrapper_warning();
+        }
+        PolicyUnderTest { model: Rc::clone(model), runner, environment }
+    }
+
+    /// Another form of this model, on the same backend and in the same environment.
+    pub fn alongside(&self, model: &Rc<ModelFile>) -> Result<PolicyUnderTest> {
+        let Runner { plan, threads, .. } = &self.runner;
+        let launch = Launch::unscheduled(self.runner.backend.host.timeout());
+        let runner = self.runner.copy(model, &model.prepare(plan)?, *threads, &launch)?;
+        Ok(PolicyUnderTest::new(model, runner, self.environment.clone()))
+    }
+
+    pub fn actor(&self) -> Actor<'_> {
+        Actor::Policy { model: &self.model, runner: &self.runner, is_stochastic: false }
+    }
+}

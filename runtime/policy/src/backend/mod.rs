@@ -1,0 +1,18 @@
+//! Finding backends, opening them, and choosing those that run a model.
+
+mod host;
+mod open;
+mod origin;
+mod request;
+mod search;
+mod tensorrt;
+
+pub use host::{Host, InProcess, Load, Loaded, Opened};
+pub use open::{Delivery, OpenBackend};
+pub use origin::BackendOrigin;
+pub use request::{BackendChoice, BackendOption, Backends};
+pub use search::{Attempt, no_backend};
+pub use tensorrt::{ENGINE_SUFFIXES, TENSORRT as ENGINE_BUILDER, compile_script};
+
+/// A backend's options or settings, as keys and values. The last value of a key counts.
+pub type Pairs = Vec<(String, String)>;

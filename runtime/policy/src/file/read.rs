@@ -1,0 +1,149 @@
+//! From a path or an address to a model, with its hash.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rldb_import::{Format, Imported};
+use rldb_onnx::signature::{Overrides, Signature};
+use rldb_onnx::{Model, NotOnnx};
+use rldb_record::{ErrorCode, Warning};
+use sha2::{Digest, Sha256};
+
+use super::{Content, Description, Graph, ModelFile, ModelOptions, Server, timed};
+
+/// Stable Baselines3 lets a path leave out `.zip`. In the zoo, a folder has that shorter name.
+pub fn resolve(location: &str) -> PathBuf {
+    let zipped = PathBuf::from(format!("{}.zip", location.trim_end_matches('/')));
+    if !Path::new(location).is_file() && zipped.is_file() { zipped } else { location.into() }
+}
+
+impl ModelFile {
+    /// A path or an address. Work on whole calls gives every output whether or not the action can
+    /// be told. Any other work must [`check_roles`](Self::check_roles) first.
+    pub fn read(location: &str, options: &ModelOptions) -> Result<ModelFile> {
+        let path = resolve(location);
+        if let Some((scheme, _)) = location.split_once("://").filter(|_| !path.exists()) {
+            return Ok(ModelFile::new(
+                location,
+                Content::Address(Server::new(scheme).into()),
+                options,
+            ));
+        }
+        let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
+        let mut file = ModelFile::from_bytes(&path, bytes?, options)?;
+        if let Content::File { description, .. } = &mut file.content {
+            *description = Description::read(&path, &file.id)?.map(Box::new);
+            file.files.extend(description.is_some().then(|| Description::path_for(&path)));
+        }
+        Ok(ModelFile { read_ns: file.read_ns + read_ns, ..file })
+    }
+
+    /// A graph that has no file, such as one that came over the network.
+    pub fn of_graph(name: &str, model: Model, options: &ModelOptions) -> Result<ModelFile> {
+        check_none_is_for_import(&options.import)?;
+        let signature = Signature::of(&model, &options.overrides)?;
+        Ok(ModelFile::new(name, Content::Onnx(Graph { model, signature }.into()), options))
+    }
+
+    pub fn check_roles(&self) -> Result<()> {
+        self.graph().map_or(Ok(()), |graph| graph.signature.check_unambiguous())
+    }
+
+    /// A model that is about to be written to `path`, with the user's word on its tensors.
+    pub fn of_export(path: &Path, bytes: Vec<u8>, overrides: Overrides) -> Result<ModelFile> {
+        let options = ModelOptions { overrides, ..ModelOptions::default() };
+        let file = ModelFile::from_bytes(path, bytes, &options)?;
+        file.check_roles().map(|()| file)
+    }
+
+    /// An edited form of this model that is about to be written to `path`. The user's word on its
+    /// tensors still holds.
+    pub fn rewritten(&self, path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
+        let mut file = ModelFile::of_export(path, bytes, self.options.overrides.clone())?;
+        file.options.import.obs_shapes = self.options.import.obs_shapes.clone();
+        Ok(file)
+    }
+
+    fn from_bytes(path: &Path, bytes: Vec<u8>, options: &ModelOptions) -> Result<ModelFile> {
+        let mut size = bytes.len();
+        let mut hash = Sha256::new_with_prefix(&bytes);
+        let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_imported = Format::of(path, &bytes).is_some();
+        let (decoded, read_ns) = timed(|| decode(path, bytes, &options.import));
+        let mut file = ModelFile::new(
+            &path.display().to_string(),
+            Content::File { suffix: suffix.clone(), description: None },
+            options,
+        );
+        file.files = vec![path.to_owned()];
+        file.is_imported = is_imported;
+        file.read_ns = read_ns;
+        match decoded {
+            Ok(Imported { model, warnings, weight_files, settings_files }) => {
+                for part in &weight_files {
+                    let bytes = Model::read_bytes(part)?;
+                    size += bytes.len();
+                    hash.update(bytes);
+                }
+                let signature = Signature::first_reading(&model, &options.overrides)?;
+                file.content = Content::Onnx(Graph { model, signature }.into());
+                file.import_warnings = warnings;
+                file.files.extend(weight_files.into_iter().chain(settings_files));
+            }
+            // ONNX goes by other names too, so the contents decide whether it is an engine file.
+            Err(error) if error.is::<NotOnnx>() && !matches!(&*suffix, "onnx" | "") => {}
+            Err(error) => return Err(error),
+        }
+        file.id.sha256 = Some(format!("{:x}", hash.finalize()));
+        file.id.size_bytes = Some(size as u64);
+        Ok(file)
+    }
+}
+
+/// The file at `path` as ONNX that needs no other file, and what its importer had to say. One that
+/// is such a file already keeps its bytes.
+pub fn self_contained(
+    path: &Path,
+    bytes: Vec<u8>,
+    options: &rldb_import::Options,
+) -> Result<(Vec<u8>, Vec<Warning>)> {
+    let Imported { model, warnings, weight_files, .. } = decode(path, bytes.clone(), options)?;
+    let is_whole = weight_files.is_empty() && Format::of(path, &bytes).is_none();
+    Ok((if is_whole { bytes } else { model.encode() }, warnings))
+}
+
+fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result<Imported> {
+    if let Some(format) = Format::of(path, &bytes) {
+        return format.import(path, &bytes, options);
+    }
+    let model = Model::decode(bytes, path)?;
+    check_none_is_for_import(options)?;
+    let weight_files = model.external_files().to_vec();
+    Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })
+}
+
+/// To pass over such an option would leave the user believing that it had been applied.
+fn check_none_is_for_import(options: &rldb_import::Options) -> Result<()> {
+    ensure!(
+        !options.needs_the_trained_policy(),
+        ErrorCode::AlreadyOnnx.with(
+            "it is ONNX already, so its algorithm, its opset and its statistics cannot be chosen; \
+             leave them out, or export it again from the trained policy"
+        )
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statistics_are_refused_for_a_graph_that_has_no_file_too() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/pendulum.onnx");
+        let mut options = ModelOptions::default();
+        options.import.vecnormalize = rldb_import::Statistics::File("a.pkl".into());
+        let refused = ModelFile::of_graph("model 1", Model::read(path.as_ref()).unwrap(), &options);
+        assert_eq!(crate::code_of(&refused.err().unwrap()), ErrorCode::AlreadyOnnx);
+    }
+}

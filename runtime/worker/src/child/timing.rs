@@ -1,0 +1,85 @@
+//! The timed loops as a worker runs them. Its memory does not grow with their length.
+
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use anyhow::{Result, ensure};
+use heapless::spsc::Queue;
+use rldb_measure::{Length, Monotonic, Pace, Tick, TimedPolicy, Warming, back_to_back, paced};
+use rldb_platform::Unscheduled;
+use rldb_record::ErrorCode;
+
+use super::{HEARTBEAT, tell};
+use crate::protocol::{Answer, Time, Timed};
+
+const SAMPLES_PER_REPLY: usize = 16_384;
+const SLICE_NS: u64 = 250_000_000;
+const REWARM_LIMIT_NS: u64 = 20_000_000;
+/// Three heartbeats at the highest rate.
+const QUEUED_TICKS: usize = 32_768;
+
+/// Returns the time of the first run.
+pub fn warm_up(policy: &mut TimedPolicy, runs: u64, socket: &UnixStream) -> Result<u64> {
+    let mut samples_ns = Vec::with_capacity(SAMPLES_PER_REPLY);
+    let mut first_ns = None;
+    let mut left = Length { runs, ns: 0 };
+    while left.runs > 0 {
+        samples_ns.clear();
+        let done = back_to_back(&Monotonic, &mut Warming(policy), left, SLICE_NS, &mut samples_ns)?;
+        first_ns = first_ns.or(samples_ns.first().copied());
+        left = left.left_after(done);
+        tell(socket, Answer::Working(None))?;
+    }
+    Ok(first_ns.unwrap_or(0))
+}
+
+pub fn time(policy: &mut TimedPolicy, Time { rewarm_runs, wanted }: Time) -> Result<Timed> {
+    let mut samples_ns = Vec::with_capacity(SAMPLES_PER_REPLY);
+    let rewarm = Length { runs: rewarm_runs, ns: 0 };
+    back_to_back(&Monotonic, &mut Warming(policy), rewarm, REWARM_LIMIT_NS, &mut samples_ns)?;
+    samples_ns.clear();
+    let done = back_to_back(&Monotonic, policy, wanted, SLICE_NS, &mut samples_ns)?;
+    Ok(Timed { samples_ns, ns: done.ns })
+}
+
+/// The loop only queues its ticks. Another thread sends them, so that it never waits on a write.
+pub fn pace(
+    policy: &mut TimedPolicy,
+    pace: Pace,
+    socket: &UnixStream,
+    unscheduled: Unscheduled,
+) -> Result<()> {
+    let mut queue = Queue::<Tick, QUEUED_TICKS>::new();
+    let (mut producer, mut consumer) = queue.split();
+    let is_over = AtomicBool::new(false);
+    let mut is_complete = true;
+    let send_ticks = || {
+        unscheduled.restore_this_thread();
+        loop {
+            thread::park_timeout(HEARTBEAT);
+            let was_over = is_over.load(Ordering::Acquire);
+            let ticks = std::iter::from_fn(|| consumer.dequeue());
+            let sent = tell(socket, Answer::Ticks(ticks.collect()));
+            if was_over || sent.is_err() {
+                return;
+            }
+        }
+    };
+    thread::scope(|scope| {
+        // Small, because locked memory makes all of it resident.
+        let sender =
+            thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, send_ticks)?;
+        let ended =
+            paced(&Monotonic, policy, pace, |tick| is_complete &= producer.enqueue(tick).is_ok());
+        is_over.store(true, Ordering::Release);
+        sender.thread().unpark();
+        anyhow::Ok(ended?)
+    })?;
+    ensure!(
+        is_complete,
+        ErrorCode::TickRate
+            .with("ticks came faster than they could be stored; free a CPU, or lower the rate")
+    );
+    Ok(())
+}
