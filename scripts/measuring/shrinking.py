@@ -60,8 +60,13 @@ def quantizers(job: Job) -> Iterator[Table]:
         )
         paths = [*by_onnx_runtime(source, states), *by_rldb(source, states)]
         records = [rldb("compare", source, path, "--n-episodes", episodes)[0] for path in paths]
-        cells = [f"{it['reward']['candidate_mean']:.1f}{MARKS[it['verdict']]}" for it in records]
-        table.add(name, f"{records[0]['reward']['reference_mean']:.1f}", *cells)
+        # An unclear comparison plays more episodes, and every cell is to be of the same ones.
+        means = [np.mean(it["reward"]["candidate_returns"][:episodes]) for it in records]
+        cells = [
+            f"{mean:.1f}{MARKS[it['verdict']]}" for mean, it in zip(means, records, strict=True)
+        ]
+        whole = np.mean(records[0]["reward"]["reference_returns"][:episodes])
+        table.add(name, f"{whole:.1f}", *cells)
     yield table
 
 
