@@ -59,7 +59,8 @@ fn a_wrong_obs_shape_is_an_error_and_an_open_one_is_asked_for() {
     with("pendulum.onnx --obs-shape 3").exits(0);
     with("pendulum.onnx --obs-shape 3,84,84").exits(2).says(&[
         "pendulum.onnx",
-        "--obs-shape 3,84,84",
+        "[3, 84, 84]",
+        "--obs-shape",
         "[3]",
     ]);
     sandbox.model("open.onnx", &models::linear("batch,steps,"));

@@ -108,7 +108,7 @@ fn the_warnings_of_an_engines_description_end_when_they_are_settled() {
     description["warnings"] = json!(warnings);
     sandbox.write("a.fake.json", description.to_string());
     sandbox.run("mv fake.engine a.fake; rldb inspect a.fake").exits(0).says(&warnings);
-    let line = "rldb evaluate a.fake --n-episodes 1 --action-output action";
+    let line = "rldb evaluate a.fake --n-episodes 1 --action-output action --backend fake";
     assert_eq!(sandbox.run(line).exits(0).only("evaluation")["warnings"], json!([]));
 }
 

@@ -77,7 +77,7 @@ impl SeededEpisodes {
         Ok(())
     }
 
-    /// Plays the candidate on the seeds of this season, which is the reference's. Both play more
+    /// Plays the candidate on the seeds of these episodes, the reference's. Both play more
     /// while an excess of failures may be chance.
     pub fn play_candidate(
         &mut self,

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rldb_python::Refusal;
 use rldb_python::gymnasium::{Gymnasium, Request};
 
 use crate::{assert_says, fake, finish, header, named, started};
@@ -51,7 +52,9 @@ fn what_cannot_be_made_is_refused_with_a_remedy() {
     let hidden = "sys.modules['Box2D'] = None; env = gym.make('BipedalWalker-v3')";
     assert_says(open(header(hidden)), &["Box2D", "`rldb install box2d`"]);
     let python = Some("/no/such/python".into());
-    assert_says(open(Request { python, ..named("X-v0") }), &["/no/such/python", "--python"]);
+    let absent = open(Request { python, ..named("X-v0") });
+    assert!(matches!(refusal(&absent), Some(Refusal::Interpreter(_))));
+    assert_says(absent, &["/no/such/python", "name another Python"]);
     let python = Some("false".into());
     assert_says(open(Request { python, ..named("X-v0") }), &["false ended with exit status: 1"]);
 }
@@ -78,7 +81,9 @@ fn a_hang_is_stopped_and_leaves_no_process() {
     let folder = tempfile::tempdir().unwrap();
     let pids = folder.path().join("pids");
     let request = Request { timeout_s: 1.5, ..fake("Hangs", &format!("pids={pids:?}")) };
-    assert_says(play(&request), &["no answer in 1.5 s", "--timeout"]);
+    let hung = play(&request);
+    assert!(matches!(refusal(&hung), Some(Refusal::Timeout(_))));
+    assert_says(hung, &["no answer in 1.5 s", "allow it longer"]);
     assert_eq!(survivors(&pids), [""; 0]);
 }
 
@@ -102,4 +107,8 @@ fn killing_rldb_during_a_hang_leaves_no_process() {
     victim.kill().unwrap();
     victim.wait().unwrap();
     wait_until("every process ended", || survivors(&pids).is_empty());
+}
+
+fn refusal<T>(result: &anyhow::Result<T>) -> Option<&Refusal> {
+    result.as_ref().err()?.downcast_ref()
 }
