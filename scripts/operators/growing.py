@@ -49,6 +49,14 @@ def is_coarse(array: Array) -> bool:
     return array.dtype.kind != "f" or bool(np.all((scaled % 1 == 0) & (abs(array) <= most)))
 
 
+def is_clamped(array: Array) -> bool:
+    """ONNX does not say what a sum beyond its type gives. ONNX Runtime clamps it; others wrap."""
+    if array.dtype not in (np.int32, np.int64):
+        return False
+    limits = np.iinfo(array.dtype)
+    return bool(np.isin(array, (limits.min, limits.max)).any())
+
+
 class Graph:
     def __init__(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)
@@ -117,6 +125,7 @@ class Graph:
             need(0 < value.array.size <= 20_000 and len(value.shape) <= 6)
             need(value.array.dtype.kind != "f" or np.all(abs(value.array) < 1000))
             need(value.array.dtype != np.float16 or value.is_exact)
+            need(not (op.startswith("Reduce") and is_clamped(value.array)))
         self.nodes.append(node)
         self.values += made
         return made[self.between(0, outputs - 1)]
