@@ -161,6 +161,19 @@ fn the_optimiser_keeps_the_meaning_of_a_pair() {
 }
 
 #[test]
+fn each_group_of_a_convolution_keeps_its_own_channels() {
+    let channels_first_and_doubled = |model: &mut Builder| {
+        let kernel = model.weight(&floats(&[2, 2, 1], &[1.0, 10.0, 100.0, 1000.0]));
+        let sums = model.op("Conv", &["x", &kernel], &[("group", Value::Int(2))]);
+        let moved = model.op("Transpose", &[&sums], &[("perm", Value::Ints(vec![1, 0, 2]))]);
+        let two = model.weight(&floats(&[1, 1], &[2.0]));
+        model.op("Mul", &[&moved, &two], &[])
+    };
+    let x = floats(&[1, 4, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]);
+    gives(run(x, channels_first_and_doubled), &[62.0, 84.0, 15000.0, 17200.0]);
+}
+
+#[test]
 fn a_draw_follows_logits_of_any_size() {
     let draw = |m: &mut Builder| m.op("Multinomial", &["x"], &[("sample_size", Value::Int(4000))]);
     for offset in [-1000.0, 0.0, 1000.0] {

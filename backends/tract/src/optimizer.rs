@@ -11,6 +11,7 @@ use tract_onnx::tract_core::ops::cast::Cast;
 use tract_onnx::tract_core::ops::einsum::einsum_matmul::merge_consecutive_same_role_axes;
 use tract_onnx::tract_core::ops::gru_seq::GruSeq;
 use tract_onnx::tract_core::ops::identity::Identity;
+use tract_onnx::tract_core::ops::matmul::optimized::OptMatMul;
 use tract_onnx::tract_core::ops::scan::Scan;
 use tract_onnx::tract_core::optim::change_axes::ChangeAxes;
 use tract_onnx::tract_core::optim::{Optimizer, OptimizerSession, TypedPass};
@@ -25,7 +26,7 @@ pub fn optimized(mut model: TypedModel) -> TractResult<TypedModel> {
     compile.passes.extend([
         EachNode::pass(|_, model, node| node.op.codegen(model, node)),
         EachNode::pass(declutter),
-        EachNode::pass(|_, model, node| node.op.fuse(model, node)),
+        EachNode::pass(fuse),
     ]);
     model.optimize_with_session(&mut compile.session())?;
     Ok(model)
@@ -65,6 +66,22 @@ fn declutter(
     } else {
         Ok(None)
     }
+}
+
+/// When tract folds the removal of an axis into a stack of matrix products, such as a grouped
+/// convolution, it goes on counting along that axis, and asks for a matrix that is not there.
+fn fuse(
+    _: &mut OptimizerSession,
+    model: &TypedModel,
+    node: &TypedNode,
+) -> TractResult<Option<TypedModelPatch>> {
+    let is_stack = |op: &OptMatMul| op.c_fact.shape.volume() != op.m().clone() * op.n();
+    let removes_axis =
+        |next: &InletId| matches!(model.node(next.node).op_as(), Some(AxisOp::Rm(_)));
+    if node.op_as().is_some_and(is_stack) && node.outputs[0].successors.iter().any(removes_axis) {
+        return Ok(None);
+    }
+    node.op.fuse(model, node)
 }
 
 type Rewrite =
