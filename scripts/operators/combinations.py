@@ -202,14 +202,14 @@ def quantized(g: Graph, x: Value) -> Value:
     # ONNX Runtime's sums of mixed signs saturate, unless the weights keep to seven bits.
     weight_kind = g.one_of(np.uint8, np.int8)
 
-    def weights(*shape: int) -> Value:
-        low, high = (0, 256) if weight_kind == np.uint8 else (-64, 64)
+    def weights(*shape: int, most: int = 255) -> Value:
+        low, high = (0, most + 1) if weight_kind == np.uint8 else (-64, 64)
         return g.constant(np.asarray(g.random.integers(low, high, shape), weight_kind))
 
     zero, width = g.operand(zero.array), g.length()
     if len(x.shape) > 2 and g.chance():
         kernel, with_ = window(g, x)
-        filters = weights(width, x.shape[1], *kernel)
+        filters = weights(width, x.shape[1], *kernel, most=127 if kind == np.int8 else 255)
         return g.add("ConvInteger", levels, filters, zero, weights(), **with_)
     zeros = weights(*g.one_of((), (width,)))
     return g.add("MatMulInteger", levels, weights(x.shape[-1], width), zero, zeros)
