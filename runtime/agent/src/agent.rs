@@ -13,7 +13,7 @@ use crate::exchange::Exchange;
 use crate::models::Receiver;
 use crate::recorder::Piece;
 use crate::uploads::Uploads;
-use crate::{Event, Model, Options, Status};
+use crate::{Model, Options, Status};
 
 /// Why an episode ended, in Gymnasium's words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -194,9 +194,7 @@ impl Agent {
         let began = Instant::now();
         self.flush(timeout);
         self.trainer.close();
-        for (version, error) in self.exchange.take_late_rejections() {
-            self.trainer.say(Event::ModelRejected { version, reason: format!("{error:#}") });
-        }
+        self.exchange.take_late_rejections(|event| self.trainer.say(event));
         self.exchange.clear(timeout.saturating_sub(began.elapsed()));
         self.status()
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 
+use crate::Event;
 use crate::actor::{Actor, Seen};
 
 /// How many of the last observations a new model is tried on.
@@ -55,9 +56,15 @@ impl Exchange {
         let _ = self.late_sender.send((version, error));
     }
 
-    /// Each is given out once.
-    pub fn take_late_rejections(&self) -> Vec<(u64, Error)> {
-        lock(&self.late_rejections).try_iter().collect()
+    /// Each is given out once. Its event is said under the lock, so that an agent that is closing
+    /// cannot end while the other thread holds a rejection that nobody has heard of.
+    pub fn take_late_rejections(&self, say: impl Fn(Event)) -> Vec<(u64, Error)> {
+        let receiver = lock(&self.late_rejections);
+        let rejections = Vec::from_iter(receiver.try_iter());
+        for (version, error) in &rejections {
+            say(Event::ModelRejected { version: *version, reason: format!("{error:#}") });
+        }
+        rejections
     }
 
     pub fn remember(&self, seen: &Seen) {

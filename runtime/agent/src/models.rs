@@ -104,7 +104,8 @@ impl Receiver {
                         .transpose()
                 });
                 offered.unwrap_or_else(|error| self.reject(&error));
-                for (version, error) in self.exchange.take_late_rejections() {
+                let late = self.exchange.take_late_rejections(|event| self.trainer.say(event));
+                for (version, error) in late {
                     self.report(version, &error);
                 }
             }
@@ -139,10 +140,12 @@ impl Receiver {
     /// The model that was sent last.
     fn reject(&mut self, error: &Error) {
         self.exchange.rejected.fetch_add(1, Ordering::Relaxed);
-        self.report(self.last_sent.version, error);
+        let event = self.report(self.last_sent.version, error);
+        self.trainer.say(event);
     }
 
-    fn report(&mut self, version: u64, error: &Error) {
+    /// Tells the trainer, and returns the event for the agent's own program.
+    fn report(&mut self, version: u64, error: &Error) -> Event {
         let reason: String = format!("{error:#}").chars().take(1000).collect();
         let agent = self.trainer.agent.clone();
         self.untold = Some(Rejection { agent, version, reason: reason.clone() });
@@ -150,7 +153,7 @@ impl Receiver {
         let _ = self.tell();
         let event = Event::ModelRejected { version, reason };
         self.obstacle = event.to_string();
-        self.trainer.say(event);
+        event
     }
 
     fn tell(&mut self) -> Result<()> {
