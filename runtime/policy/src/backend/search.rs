@@ -31,8 +31,9 @@ pub fn no_backend(mut reasons: Vec<(Backend, Error)>) -> Error {
         Some(code_of(reason))
             .filter(|code| ![ErrorCode::Other, ErrorCode::BackendNotBuilt].contains(code))
     };
-    let at = reasons.iter().position(|(_, reason)| mendable(reason).is_some());
-    at.inspect(|&at| reasons[at..].rotate_left(1));
+    if let Some(at) = reasons.iter().position(|(_, reason)| mendable(reason).is_some()) {
+        reasons[at..].rotate_left(1);
+    }
     let code = reasons.last().and_then(|(_, reason)| mendable(reason));
     let each =
         Vec::from_iter(reasons.iter().map(|(backend, why)| format!("{}: {why:#}", backend.name)));

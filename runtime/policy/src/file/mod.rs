@@ -131,7 +131,9 @@ impl ModelFile {
     /// The roles of the tensors that a backend describes, where the graph does not give them.
     pub(crate) fn signature_of(&self, inputs: &[Port], outputs: &[Port]) -> Result<Signature> {
         let mut overrides = self.options.overrides.clone();
-        self.description().inspect(|it| it.add_roles(&mut overrides));
+        if let Some(description) = self.description() {
+            description.add_roles(&mut overrides);
+        }
         Signature::of_ports(inputs, outputs, &|key| self.metadata(key), &overrides)
     }
 

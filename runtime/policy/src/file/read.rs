@@ -68,8 +68,10 @@ impl ModelFile {
         let mut size = bytes.len();
         let mut hash = Sha256::new_with_prefix(&bytes);
         let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_imported = Format::of(path, &bytes).is_some();
-        let (decoded, read_ns) = timed(|| decode(path, bytes, &options.import));
+        let ((is_imported, decoded), read_ns) = timed(|| {
+            let format = Format::of(path, &bytes);
+            (format.is_some(), decode(format, path, bytes, &options.import))
+        });
         let mut file = ModelFile::new(
             &path.display().to_string(),
             Content::File { suffix: suffix.clone(), description: None },
@@ -107,13 +109,21 @@ pub fn self_contained(
     bytes: Vec<u8>,
     options: &rldb_import::Options,
 ) -> Result<(Vec<u8>, Vec<Warning>)> {
-    let Imported { model, warnings, weight_files, .. } = decode(path, bytes.clone(), options)?;
-    let is_whole = weight_files.is_empty() && Format::of(path, &bytes).is_none();
+    let format = Format::of(path, &bytes);
+    let Imported { model, warnings, weight_files, .. } =
+        decode(format, path, bytes.clone(), options)?;
+    let is_whole = weight_files.is_empty() && format.is_none();
     Ok((if is_whole { bytes } else { model.encode() }, warnings))
 }
 
-fn decode(path: &Path, bytes: Vec<u8>, options: &rldb_import::Options) -> Result<Imported> {
-    if let Some(format) = Format::of(path, &bytes) {
+/// Bytes of no importer's `format` are taken for ONNX.
+fn decode(
+    format: Option<Format>,
+    path: &Path,
+    bytes: Vec<u8>,
+    options: &rldb_import::Options,
+) -> Result<Imported> {
+    if let Some(format) = format {
         return format.import(path, &bytes, options);
     }
     let model = Model::decode(bytes, path)?;
