@@ -23,7 +23,7 @@ mod tegrastats_log;
 mod usage;
 
 pub use files::override_warnings;
-pub use home::private_venv;
+pub use home::{MUJOCO_VERSION, mujoco_file_name, private_mujoco, private_venv};
 pub use jetson::Jetson;
 pub use machine::Machine;
 pub use monitor::Monitor;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Backend, Deadline, Latency, ModelId};
+use crate::{Backend, Deadline, Delay, Latency, Locomotion, ModelId};
 
 /// From best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,6 +59,9 @@ pub struct Comparison {
     pub actions: ActionError,
     /// Where there was an environment.
     pub reward: Option<RewardComparison>,
+    /// With `--delay-ms`: how late the candidate's actions were. So were the reference's, unless the
+    /// two are one model on one backend.
+    pub delay: Option<Delay>,
 }
 
 /// One of the two policies of a comparison.
@@ -165,6 +168,13 @@ pub struct RewardComparison {
     pub candidate_collapses: u64,
     /// Of the one-sided sign test that the candidate collapses more often.
     pub collapse_p_value: f64,
+    /// In a robot task.
+    pub reference_locomotion: Option<Locomotion>,
+    /// In a robot task.
+    pub candidate_locomotion: Option<Locomotion>,
+    /// In metres a second, where the pushes were harder than the task's own, as in `tune`'s final
+    /// verdict.
+    pub push_speed: Option<f64>,
     /// In the order of their seeds.
     pub reference_returns: Vec<f64>,
     /// In the order of their seeds.

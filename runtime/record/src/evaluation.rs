@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::Latency;
+use crate::{Latency, Locomotion, Scene};
 
 /// Kind `evaluation`. Episode `i` was reset with the record's `seed` plus `i`.
 #[skip_serializing_none]
@@ -39,6 +39,10 @@ pub struct Evaluation {
     /// The episodes that fell, had no success, or had the worse of two endings. It is absent where
     /// nothing tells a good ending from a bad one.
     pub failures: Option<u64>,
+    /// In a robot task.
+    pub locomotion: Option<Locomotion>,
+    /// With `--worst-episode`, in a robot task: the first of `worst_episodes`, for `rldb-report` to draw.
+    pub worst_scene: Option<Scene>,
     /// The steps that the policy was trained for.
     pub n_timesteps: Option<u64>,
     /// The steps of all the episodes.
@@ -47,7 +51,7 @@ pub struct Evaluation {
     pub eval_episodes: u64,
     /// Of the whole closed loop on all threads, without loading.
     pub steps_per_s: Option<f64>,
-    /// With `--delay-steps` or `--latency-from`.
+    /// With `--delay-ms`, `--delay-steps` or `--latency-from`.
     pub delay: Option<Delay>,
     /// From `zoo`: the agent's folder under the zoo's, such as `ppo/CartPole-v1_1`.
     pub zoo_run: Option<String>,
@@ -73,6 +77,10 @@ pub struct SeededReturn {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Delay {
+    /// From `--delay-ms`.
+    pub ms: Option<f64>,
+    /// That delay, rounded up to whole physics steps, or else to whole steps of the environment.
+    pub applied_ms: Option<f64>,
     /// From `--delay-steps`.
     pub steps: Option<u64>,
     /// From `--latency-from`: the backend and machine whose samples were replayed.
@@ -108,6 +116,8 @@ pub struct Episode {
     pub video: Option<String>,
     /// For a built-in environment, which `rldb-report` draws from it.
     pub trace: Option<Trace>,
+    /// For a robot task, which `rldb-report` draws from it.
+    pub scene: Option<Scene>,
     /// From an agent: its id.
     pub agent: Option<String>,
     /// From an agent: the model that gave the last action.

@@ -18,6 +18,7 @@ mod network;
 mod platform;
 mod quantization;
 mod read;
+mod robot;
 #[cfg(feature = "schema")]
 mod schema;
 mod verification;
@@ -36,6 +37,7 @@ pub use network::Network;
 pub use platform::{BackendStatus, Gpu, Info, Platform};
 pub use quantization::{KeptNode, Quantization, QuantizedLayer};
 pub use read::{Kinds, read};
+pub use robot::{Locomotion, Margin, MarginTrial, Scene, Shape};
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
 use serde::{Deserialize, Serialize};
@@ -156,6 +158,7 @@ pub enum Body {
     Calibration(Box<Calibration>),
     Comparison(Box<Comparison>),
     Candidate(Box<Candidate>),
+    Margin(Box<Margin>),
     Sample(Box<System>),
     Network(Box<Network>),
     Installation(Box<Installation>),

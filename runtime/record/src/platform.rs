@@ -74,6 +74,9 @@ pub struct Info {
     /// Each one that rldb knows or found.
     #[serde(default)]
     pub backends: Vec<BackendStatus>,
+    /// MuJoCo, which runs robot tasks. Its `name` is `mujoco`, and its `path` the library's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub simulator: Option<BackendStatus>,
 }
 
 /// Whether a backend works here or, in a `model` record, runs that model.

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use crate::{Record, SCHEMA};
 
 /// A name carries its unit. The first ending that fits counts.
-const UNITS: [(&str, &str); 14] = [
+const UNITS: [(&str, &str); 16] = [
+    ("_m_per_s", "metres a second"),
+    ("_rad_per_s", "radians a second"),
     ("bytes_per_s", "bytes a second"),
     ("steps_per_s", "steps a second"),
     ("frames_per_s", "frames a second"),

@@ -83,7 +83,7 @@ impl SideFiles {
         else {
             return Ok(Settings::new());
         };
-        let settings = yaml::read_text(&path).and_then(|text| yaml::settings(&text));
+        let settings = rldb_yaml::read_text(&path).and_then(|text| yaml::settings(&text));
         let settings = settings.with_context(|| {
             format!("cannot read {} (mend it, or move it away)", path.display())
         })?;
@@ -107,8 +107,10 @@ fn settings_folder(agent: &Path, stem: &str) -> Option<PathBuf> {
     }
     // Any project may have a config.yml of its own.
     let is_zoos = |folder: &PathBuf| {
-        let is_tagged =
-            || yaml::read_text(&folder.join("config.yml")).is_ok_and(|text| text.contains(ZOO_TAG));
+        let is_tagged = || {
+            rldb_yaml::read_text(&folder.join("config.yml"))
+                .is_ok_and(|text| text.contains(ZOO_TAG))
+        };
         has(folder, "config.yml") && (has(folder, "args.yml") || is_tagged())
     };
     if stem == "best_model" || stem.ends_with("_steps") {
