@@ -34,6 +34,11 @@ install_gymnasium_if_missing() {
         rldb install gymnasium >/dev/null
 }
 
+# It downloads nothing if the library is there, and undamaged.
+install_mujoco_if_missing() {
+    rldb install mujoco-core >/dev/null
+}
+
 # RLDB_TEST_BUILD names programs that are built already.
 build_unless_given() {
     [[ -n ${RLDB_TEST_BUILD:-} ]] || scripts/build

@@ -104,3 +104,72 @@ fn a_garbage_length_from_python_takes_no_memory() {
     let line = "chmod +x garbled; rldb evaluate pendulum.onnx --env Mine-v0 --python ./garbled";
     sandbox.run_capped(line).exits(2).says(&["./garbled ended"]);
 }
+
+const LIBRARY: &str = "home/mujoco/libmujoco.so.4.2.0";
+const OFFLINE: &str = "PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1 PIP_FIND_LINKS=wheels";
+
+/// With the library that `scripts/test` installed, and its licences.
+fn sandbox_with_mujoco() -> Sandbox {
+    let sandbox = sandbox();
+    let home = std::env::var("RLDB_HOME").expect("RLDB_HOME is not set; run scripts/test");
+    for file in std::fs::read_dir(home + "/mujoco").expect("MuJoCo is missing; run scripts/test") {
+        let file = file.unwrap();
+        sandbox.copy(&file.path(), &format!("home/mujoco/{}", file.file_name().display()));
+    }
+    sandbox
+}
+
+/// A Python that fetches the library for real, and installs packages as the fake does.
+fn half_fake(sandbox: &Sandbox) -> String {
+    let script = "#!/bin/sh\n[ \"$2\" = -c ] && exec python3 \"$@\"\nexec ./python \"$@\"\n";
+    sandbox.write("half", script);
+    format!("chmod +x half; export {OFFLINE}; rldb install mujoco --python ./half")
+}
+
+#[test]
+fn a_whole_mujoco_library_needs_no_network_and_a_damaged_one_is_fetched_again() {
+    let sandbox = sandbox_with_mujoco();
+    let install = format!("{OFFLINE} rldb install mujoco-core");
+    let record = sandbox.run(&install).exits(0).only("installation");
+    assert_eq!(record["packages"], serde_json::json!({"mujoco-core": "4.2.0"}));
+    assert!(record["library"].as_str().unwrap().ends_with(LIBRARY));
+    assert!(sandbox.text("home/mujoco/MUJOCO-LICENSE").contains("Apache License"));
+    assert!(!sandbox.path("home/venv").exists());
+
+    sandbox.write(LIBRARY, &sandbox.read(LIBRARY)[..1000]);
+    sandbox.run(&install).exits(2).prints(&["pip found no mujoco-core 4.2.0", "PIP_FIND_LINKS"]);
+}
+
+#[test]
+fn another_wheel_under_mujocos_name_is_refused() {
+    let sandbox = sandbox();
+    let description = "mujoco_core-4.2.0.dist-info";
+    sandbox.write("mujoco/libmujoco.so.4.2.0", "another library");
+    sandbox.write(
+        &format!("{description}/METADATA"),
+        "Metadata-Version: 2.1\nName: mujoco-core\nVersion: 4.2.0\n",
+    );
+    sandbox.write(&format!("{description}/WHEEL"), "Wheel-Version: 1.0\n");
+    let wheel = "wheels/mujoco_core-4.2.0-cp311-cp311-manylinux_2_27_$(uname -m).whl";
+    sandbox
+        .run(&format!("mkdir wheels; python3 -m zipfile -c {wheel} mujoco {description}"))
+        .exits(0);
+    let run = sandbox.run(&format!("{OFFLINE} rldb install mujoco-core")).exits(2);
+    run.prints(&["not the one that MuJoCo published"]).says(&["SHA-256"]);
+    assert_eq!(sandbox.path("home/mujoco").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn either_half_of_mujoco_is_installed_though_the_other_fails() {
+    let sandbox = sandbox_with_mujoco();
+    let install = half_fake(&sandbox);
+    let run = sandbox.run(&format!("export FAKE_PIP='exit 1'; {install}")).exits(2);
+    run.prints(&["robot tasks are ready, but Gymnasium's are not"]);
+    let record = sandbox.run(&install).exits(0).only("installation");
+    assert_eq!(record["packages"]["mujoco"], "1.0");
+    assert_eq!(record["packages"]["mujoco-core"], "4.2.0");
+
+    let run = sandbox.run(&format!("rm -r home; {install}")).exits(2);
+    run.prints(&["Gymnasium's tasks are ready, but robot tasks are not", "pip found no"]);
+    assert_eq!(packages(&sandbox), "gymnasium gymnasium.dist-info pip");
+}

@@ -3,16 +3,17 @@ use std::path::PathBuf;
 use argh::FromArgs;
 use rldb_jobs::{Job, install};
 
-/// Install an optional part with pip, into rldb's own virtual environment, or compile the
-/// TensorRT plugin.
+/// Install an optional part with pip, into rldb's own folder, or compile the TensorRT
+/// plugin.
 #[derive(FromArgs)]
 #[argh(subcommand, name = "install", help_triggers("-h", "--help"), example = "{command_name} ort")]
 pub struct Install {
-    /// what to install: ort, gymnasium, box2d, mujoco, atari, torch, d3rlpy, minari or tensorrt
+    /// what to install: ort, gymnasium, box2d, mujoco (for robot tasks and for Gymnasium),
+    /// mujoco-core (for robot tasks alone), atari, torch, d3rlpy, minari or tensorrt
     #[argh(positional)]
     name: String,
 
-    /// the interpreter that makes the environment (default python3)
+    /// the interpreter that runs pip (default python3)
     #[argh(option, arg_name = "path", default = "\"python3\".into()")]
     python: PathBuf,
 }

@@ -1,4 +1,4 @@
-//! `rldb install`: sets up an optional part, in the private virtual environment or as a plugin.
+//! `rldb install`: sets up an optional part, in rldb's own folder or as a plugin.
 
 use std::io::{IsTerminal, stderr};
 use std::path::Path;
@@ -16,13 +16,14 @@ pub fn run(job: &mut Job, name: &str, python: &Path) -> Result<()> {
     if stderr().is_terminal() {
         rldb_console::say("installing", name);
     }
-    let (path, packages) = if let Some(script) = rldb_policy::compile_script(name) {
+    let (path, packages, library) = if let Some(script) = rldb_policy::compile_script(name) {
         let plugin = rldb_worker::run_script(&script?).context("the plugin was not compiled")?;
-        (plugin, Default::default())
+        (plugin, Default::default(), None)
     } else {
         let installed = rldb_python::install(name, python)?;
-        (installed.venv.display().to_string(), installed.versions)
+        let library = installed.library.map(|file| file.display().to_string());
+        (installed.path.display().to_string(), installed.versions, library)
     };
-    let installation = fill!(Installation { name: name.to_owned(), path, packages });
+    let installation = fill!(Installation { name: name.to_owned(), path, packages, library });
     job.emit(&job.record(Body::Installation(installation.into())))
 }

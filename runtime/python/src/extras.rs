@@ -83,7 +83,7 @@ pub fn named(name: &str) -> Result<&'static Extra> {
     EXTRAS.iter().find(|extra| extra.name == name).with_context(|| {
         let names: Vec<&str> = EXTRAS.iter().map(|extra| extra.name).collect();
         format!(
-            "there is nothing named '{name}' to install; choose from {}, tensorrt",
+            "there is nothing named '{name}' to install; choose from {}, mujoco-core, tensorrt",
             names.join(", ")
         )
     })

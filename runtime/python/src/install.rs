@@ -1,41 +1,51 @@
 //! Fills the private virtual environment with pip.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::extras::{self, D3RLPY, Extra, TORCH};
-use crate::venv;
+use crate::pip::{isolated, run};
+use crate::{mujoco, venv};
 
 const TORCH_CPU_INDEX: &str = "https://download.pytorch.org/whl/cpu";
 
-const NO_ROOM: &str = "the disk is full; free some space, or set RLDB_HOME and TMPDIR to another";
-const NO_WRITING: &str = "a folder cannot be written to; set RLDB_HOME to one that can";
-const NO_NETWORK: &str = "the package index cannot be reached; check the network, or name a mirror \
-    in PIP_INDEX_URL, or a folder of wheels in PIP_FIND_LINKS with PIP_NO_INDEX=1";
-const NO_WHEEL: &str = "the index has no version for this Python and machine; delete the \
-    environment, and name another Python";
-/// What Python and pip say, and what it means. Each cause can lead to the later ones.
-const SYMPTOMS: &[(&str, &str)] = &[
-    ("No space left on device", NO_ROOM),
-    ("Disk quota exceeded", NO_ROOM),
-    ("Read-only file system", NO_WRITING),
-    ("Permission denied", NO_WRITING),
-    ("connection broken by", NO_NETWORK),
-    ("ConnectionPool(", NO_NETWORK),
-    ("No matching distribution", NO_WHEEL),
-];
-
 pub struct Installed {
-    pub venv: PathBuf,
+    /// The virtual environment, or the library's folder if that is all.
+    pub path: PathBuf,
     pub versions: BTreeMap<String, String>,
+    /// MuJoCo's, for robot tasks.
+    pub library: Option<PathBuf>,
 }
 
-/// Makes the environment with `python` if there is none, and installs an extra into it with pip.
+/// `python` makes the virtual environment if there is none, and fetches MuJoCo's library.
 pub fn install(name: &str, python: &Path) -> Result<Installed> {
+    let (library, mut installed) = match name {
+        mujoco::PACKAGE => {
+            let library = mujoco::install(python)?;
+            let path = library.parent().unwrap_or(&library).to_owned();
+            (library, Installed { path, versions: BTreeMap::new(), library: None })
+        }
+        // Robot tasks need only the one part and Gymnasium only the other, so both are tried.
+        "mujoco" => match (mujoco::install(python), install_extra(name, python)) {
+            (Ok(library), Ok(installed)) => (library, installed),
+            (Ok(_), Err(error)) => {
+                return Err(error.context("robot tasks are ready, but Gymnasium's are not"));
+            }
+            (Err(error), Ok(_)) => {
+                return Err(error.context("Gymnasium's tasks are ready, but robot tasks are not"));
+            }
+            (Err(error), Err(_)) => return Err(error),
+        },
+        _ => return install_extra(name, python),
+    };
+    installed.versions.insert(mujoco::PACKAGE.into(), rldb_platform::MUJOCO_VERSION.into());
+    Ok(Installed { library: Some(library), ..installed })
+}
+
+fn install_extra(name: &str, python: &Path) -> Result<Installed> {
     let extra = extras::named(name)?;
     let venv = rldb_platform::private_venv().context("there is no home folder; set RLDB_HOME")?;
     let inside = venv.join("bin/python");
@@ -53,7 +63,7 @@ pub fn install(name: &str, python: &Path) -> Result<Installed> {
     venv::finish_install(&venv).with_context(failed)?;
     let versions =
         extra.packages.iter().map(|&(name, _)| Ok((name.to_owned(), version(&inside, name)?)));
-    Ok(Installed { versions: versions.collect::<Result<_>>()?, venv })
+    Ok(Installed { versions: versions.collect::<Result<_>>()?, path: venv, library: None })
 }
 
 /// An environment has none if it was cut short, or if the system's Python has been upgraded since.
@@ -114,41 +124,6 @@ fn pip_install(python: &Path) -> Command {
     let mut pip = isolated(python);
     pip.args(["-m", "pip", "install", "--disable-pip-version-check", "--prefer-binary"]);
     pip
-}
-
-/// `-I` keeps the current folder and the user's packages off the import path.
-fn isolated(python: &Path) -> Command {
-    let mut command = Command::new(python);
-    command.arg("-I").stdin(Stdio::null());
-    command
-}
-
-/// Standard output is for records, so the command's goes to standard error. `remedy` is for a
-/// failure that shows none of the symptoms.
-fn run(command: &mut Command, remedy: &str) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let mut child = match command.stdout(std::io::stderr()).stderr(Stdio::piped()).spawn() {
-        Ok(child) => child,
-        Err(error) => bail!(crate::Refusal::Interpreter(format!(
-            "{program} does not start ({error}); {remedy}"
-        ))),
-    };
-    let mut said = BufReader::new(child.stderr.take().expect("it is piped"));
-    let (mut line, mut earliest) = (Vec::new(), SYMPTOMS.len());
-    while said.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
-        let _ = std::io::stderr().write_all(&line);
-        let text = String::from_utf8_lossy(&line);
-        let shown = SYMPTOMS[..earliest].iter().position(|(symptom, _)| text.contains(symptom));
-        earliest = shown.unwrap_or(earliest);
-        line.clear();
-    }
-    let status = child.wait()?;
-    match SYMPTOMS.get(earliest) {
-        _ if status.success() => Ok(()),
-        Some(&(_, NO_WHEEL)) => bail!(crate::Refusal::Interpreter(NO_WHEEL.to_owned())),
-        Some((_, cause)) => bail!(*cause),
-        None => bail!("{program} ended with {status}; {remedy}"),
-    }
 }
 
 fn version(python: &Path, package: &str) -> Result<String> {

@@ -1,5 +1,5 @@
-//! All that runs in Python: the private virtual environment, the PyTorch companion, and the bridge
-//! to Gymnasium.
+//! All that runs in Python: the private virtual environment, the PyTorch companion, the bridge to
+//! Gymnasium, and the download of MuJoCo's library.
 //!
 //! Internal to rldb.
 
@@ -11,6 +11,8 @@ pub mod hub;
 mod install;
 mod interpreter;
 pub mod minari;
+mod mujoco;
+mod pip;
 mod refusal;
 mod session;
 mod transformer;

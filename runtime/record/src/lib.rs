@@ -208,10 +208,13 @@ pub struct Backend {
 pub struct Installation {
     /// What was asked for, such as `ort`.
     pub name: String,
-    /// The virtual environment, or the plugin that was compiled.
+    /// The virtual environment, the plugin that was compiled, or the folder of `library`.
     pub path: String,
     /// The version of each Python package that was asked for.
     pub packages: BTreeMap<String, String>,
+    /// MuJoCo's library for robot tasks, which is all that is kept of the package `mujoco-core`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
 }
 
 /// Kind `listening`: a server of `rldb-net` is ready.

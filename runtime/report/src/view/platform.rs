@@ -41,6 +41,9 @@ pub fn add_installation(document: &mut Document, installation: &Installation) {
     let packages: Vec<String> =
         installation.packages.iter().map(|(name, version)| format!("{name} {version}")).collect();
     document.paragraph(format!("Installed {} in {}.", packages.join(", "), installation.path));
+    if let Some(library) = &installation.library {
+        document.paragraph(format!("The library for robot tasks is {library}."));
+    }
 }
 
 /// Where a record was made.
