@@ -12,6 +12,7 @@ mod infer;
 mod info;
 mod inspect;
 mod install;
+mod margin;
 mod monitor;
 mod play;
 mod quantize;
@@ -46,6 +47,7 @@ program! {
         Calibrate(calibrate::Calibrate),
         Compare(compare::Compare),
         Tune(tune::Tune),
+        Margin(margin::Margin),
         Zoo(zoo::Zoo),
         Play(play::Play),
         Record(record::Record),

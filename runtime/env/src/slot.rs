@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::Spec;
+use crate::robot::Gait;
 
 /// What one environment does next.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub enum Order {
     Step,
 }
 
-/// One environment's place in a batch. The caller fills the first four fields.
+/// One environment's place in a batch. The caller fills the fields before `observation`.
 ///
 /// Every value is an `f64`, which holds each element type of a space exactly.
 #[derive(Debug, Clone, Default)]
@@ -25,6 +26,12 @@ pub struct Slot {
     pub order: Order,
     /// For a step: flat, and as the environment takes it.
     pub action: Vec<f64>,
+    /// For a step under a delay: the policy's newest action, which `action` may be older than.
+    pub own_action: Vec<f64>,
+    /// For a robot's step: the physics steps that pass before `action` reaches the motors.
+    pub physics_delay: u64,
+    /// For a robot's step: the policy was busy and never saw the observation, so there is no action.
+    pub is_missed: bool,
     /// For a reset: the file for this episode's pictures, one after each step. It appears whole
     /// when the episode ends. Only Gymnasium draws.
     pub video: Option<PathBuf>,
@@ -42,6 +49,10 @@ pub struct Slot {
     pub success: Option<bool>,
     /// The actions that are allowed now. It is empty unless masks were asked for and exist.
     pub mask: Vec<bool>,
+    /// For a robot.
+    pub gait: Option<Gait>,
+    /// For a robot that is drawn: each body's position and quaternion, and then the step's command.
+    pub poses: Vec<f64>,
 }
 
 impl Slot {

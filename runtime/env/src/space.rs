@@ -3,8 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::robot::RobotSpec;
+
 /// A 4K colour frame has 25 million.
 const MAX_OBSERVED_VALUES: usize = 1 << 25;
+/// A part with more is taken for a picture.
+const MAX_VECTOR_VALUES: usize = 1 << 14;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
@@ -22,6 +26,12 @@ pub struct Spec {
     /// Whether an episode is known to terminate only when the robot falls.
     #[serde(default)]
     pub terminates_by_falling: bool,
+    /// For a robot task.
+    #[serde(default)]
+    pub robot: Option<RobotSpec>,
+    /// The places in the observation, before any wrapper, that are not part of a picture.
+    #[serde(default)]
+    pub bare_vectors: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
@@ -71,6 +81,23 @@ impl Spec {
 
     pub fn observation_len(&self) -> usize {
         self.observation.iter().map(Part::element_count).sum()
+    }
+
+    pub(crate) fn vectors(&self) -> Vec<usize> {
+        let (mut places, mut start) = (Vec::new(), 0);
+        for part in &self.observation {
+            let count = part.element_count();
+            if part.dtype != "uint8" && count <= MAX_VECTOR_VALUES {
+                places.extend(start..start + count);
+            }
+            start += count;
+        }
+        places
+    }
+
+    /// How finely a step can be split for a delay.
+    pub fn physics_steps(&self) -> u64 {
+        self.robot.as_ref().map_or(1, |robot| robot.decimation.into())
     }
 }
 

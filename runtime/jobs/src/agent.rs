@@ -10,8 +10,9 @@ use rldb_record::{Backend, Body, ModelId, Record, fill};
 use sha2::{Digest, Sha256};
 
 use crate::address::ask_server;
+use crate::benchmark::TimedModel;
 use crate::closed_loop::{Actor, EnvOptions, Environment};
-use crate::{Backends, Job, ModelOptions, Runner};
+use crate::{Backends, Job, Launch, ModelOptions, Runner};
 
 #[derive(Clone)]
 pub struct AgentOptions {
@@ -65,6 +66,15 @@ impl Agent {
 
     pub fn model(&self) -> Option<&ModelFile> {
         if let Kind::Policy { model, .. } = &self.kind { Some(model) } else { None }
+    }
+
+    /// The model in a worker of its own, on the first backend that runs it.
+    pub fn copy_for_timing(&self) -> Result<Option<TimedModel<'static>>> {
+        let Kind::Policy { model, runners, .. } = &self.kind else { return Ok(None) };
+        let Some(first) = runners.first() else { return Ok(None) };
+        let launch = Launch::unscheduled(first.backend.host.timeout());
+        let runner = first.copy(model, &model.prepare(&first.plan)?, first.threads, &launch)?;
+        Ok(Some(TimedModel { model: Rc::clone(model), runner, observations: None }))
     }
 
     /// One for each backend that runs it.

@@ -1,10 +1,11 @@
-//! `rldb info`: the platform, and each backend's version or why it is unavailable.
+//! `rldb info`: the platform, and the version of each backend and of MuJoCo, or why it is unavailable.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use rldb_policy::{BackendOrigin, OpenBackend};
 use rldb_record::{Backend, BackendStatus, Body, Info, WarningCode, fill};
+use rldb_worker::protocol::FindMujoco;
 use rldb_worker::{Launch, Worker};
 
 use crate::Job;
@@ -28,11 +29,23 @@ pub fn run(job: &mut Job, named: &[String], timeout: Duration) -> Result<()> {
         }
     };
     let backends = origins.iter().map(status).collect();
+    let simulator = named.is_empty().then(|| simulator_status(job, timeout));
     let warning = job.machine.confirm_gpus();
-    let info = fill!(Info { platform: job.platform(), backends });
+    let info = fill!(Info { platform: job.platform(), backends, simulator });
     let mut record = job.record(Body::Platform(info.into()));
     record.warn(warning.map(|it| WarningCode::Sensor.with(it)));
     job.emit(&record)
+}
+
+fn simulator_status(job: &Job, timeout: Duration) -> BackendStatus {
+    let mut simulator = fill!(Backend { name: "mujoco".to_owned() });
+    let found = Worker::start(timeout).and_then(|mut worker| {
+        worker.send(FindMujoco)?;
+        worker.receive::<FindMujoco>()
+    });
+    simulator.path = found.as_ref().ok().map(|path| path.display().to_string());
+    simulator.version = found.is_ok().then(|| rldb_platform::MUJOCO_VERSION.to_owned());
+    backend_status(&simulator, found.err().map(|error| job.explain(&error)))
 }
 
 pub(crate) fn backend_status(backend: &Backend, obstacle: Option<String>) -> BackendStatus {

@@ -12,6 +12,7 @@ pub mod infer;
 pub mod info;
 pub mod inspect;
 pub mod install;
+pub mod margin;
 pub mod monitor;
 pub mod quantize;
 pub mod tune;

@@ -1,5 +1,5 @@
 //! `rldb play` and `rldb record`: episodes to look at. `rldb-report` draws the built-in
-//! environments, and Gymnasium the others.
+//! environments and robots, and Gymnasium the others.
 
 use std::io::{IsTerminal, stderr, stdout};
 use std::path::{Path, PathBuf};
@@ -14,8 +14,8 @@ use rldb_record::{Body, Episode, Record, Trace, Warning, WarningCode, fill};
 use rldb_worker::Simulator;
 
 use crate::agent::{Agent, AgentOptions};
-use crate::closed_loop::{Goal, Rollouts};
-use crate::evaluate::describe;
+use crate::closed_loop::{Goal, Rollouts, scene};
+use crate::evaluate::{describe, doubt_about_walking};
 use crate::job::options;
 use crate::{Job, ours};
 
@@ -43,7 +43,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     );
     let agent = Agent::open(job, &settings.agent)?;
     let Some(actor) = agent.actors().pop() else { return Ok(()) };
-    let mut environment = agent.environment.clone().alone();
+    let mut environment = agent.environment.with_robot(|robot| robot.is_drawn = true).alone();
     let is_drawable = environment.setup.traits().is_drawable;
     let mut warnings = Vec::new();
     let painter = painter(settings, is_drawable, &mut warnings)?;
@@ -55,8 +55,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let rollouts = Rollouts::start(&environment, actor, 1)?;
     let (env_id, spec, first_seed) =
         (rollouts.env_id.clone(), rollouts.spec.clone(), settings.seed);
+    // A task is known by its file's name, without its folders.
+    let task = environment.robot().and_then(|robot| robot.path.file_stem());
+    let name = task.map_or(env_id.clone(), |stem| stem.display().to_string());
     let videos =
-        settings.videos.as_ref().map(|videos| videos.paths(&env_id, settings)).transpose()?;
+        settings.videos.as_ref().map(|videos| videos.paths(&name, settings)).transpose()?;
     let videos = videos.unwrap_or_default();
     let schedule = Schedule {
         first_seed,
@@ -69,6 +72,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             return Ok(());
         }
         let video = videos.get(played.index as usize).map(PathBuf::as_path);
+        let scene = scene(played, &spec);
+        let kept = std::mem::take(&mut played.kept);
         let episode = fill!(Episode {
             env_id: spec.id.clone(),
             index: played.index,
@@ -76,11 +81,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             length: played.length,
             success: played.success,
             video: video.map(|path| path.display().to_string()),
-            trace: is_drawable.then(|| trace(
-                &std::mem::take(&mut played.kept),
-                played.length,
-                &spec
-            )),
+            trace: (is_drawable && scene.is_none()).then(|| trace(&kept, played.length, &spec)),
+            scene,
         });
         let mut record = actor.record(job, Body::Episode(episode.into()));
         let seed = first_seed.wrapping_add(played.index);
@@ -102,6 +104,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let outcome = rollouts.play_watching(&env_id, schedule, goal, show)?;
     outcome.check_sound(first_seed)?;
     let evaluation = describe(&outcome, first_seed, (&environment, actor), [env_id, spec.id]);
+    warnings.extend(doubt_about_walking(&evaluation));
     let mut record = actor.record(job, Body::Evaluation(evaluation.into()));
     record.seed = Some(first_seed);
     record.options = options(settings.agent.as_options(&environment));
@@ -109,7 +112,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     job.emit(&record)
 }
 
-/// The program that draws a built-in environment. A warning means that nothing can be shown.
+/// The program that draws a built-in environment or a robot. A warning means that nothing can be shown.
 fn painter(
     settings: &Settings,
     is_drawable: bool,
@@ -122,7 +125,7 @@ fn painter(
         Some(Videos { suffix, .. }) => {
             ensure!(
                 !is_drawable || suffix == "gif",
-                "a built-in environment is saved as GIF; drop --format"
+                "a built-in environment or a robot task is saved as GIF; drop --format"
             );
             None
         }
@@ -149,9 +152,9 @@ fn paint(program: &Path, episode: &Record, video: Option<&Path>) -> Result<()> {
 }
 
 impl Videos {
-    fn paths(&self, env_id: &str, settings: &Settings) -> Result<Vec<PathBuf>> {
+    fn paths(&self, name: &str, settings: &Settings) -> Result<Vec<PathBuf>> {
         make_folder(&self.folder)?;
-        let name = env_id.replace(|c: char| !(c.is_alphanumeric() || c == '-'), "_");
+        let name = name.replace(|c: char| !(c.is_alphanumeric() || c == '-'), "_");
         let seeds = (0..settings.n_episodes).map(|index| settings.seed.wrapping_add(index));
         let path_of = |seed| {
             let path = self.folder.join(format!("{name}-seed-{seed}.{}", self.suffix));

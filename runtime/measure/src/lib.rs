@@ -9,6 +9,7 @@ mod distribution;
 pub mod energy;
 pub mod judge;
 mod length;
+pub mod locomotion;
 mod loops;
 pub mod moments;
 pub mod returns;

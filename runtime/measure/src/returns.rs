@@ -3,6 +3,7 @@
 use rldb_record::{Evaluation, SeededReturn, fill};
 
 use crate::judge::count_failures;
+use crate::locomotion;
 use crate::moments::{deviation, mean, mean_interval};
 use crate::rollout::EpisodeResult;
 
@@ -34,6 +35,7 @@ pub fn summarise(
         worst_episodes: ranked.iter().take(WORST_SHOWN).map(seeded).collect(),
         success_rate: reports_success.then(|| successes as f64 / episodes.len() as f64),
         failures: count_failures(episodes, terminates_by_falling),
+        locomotion: locomotion::summarise(episodes),
         eval_timesteps: lengths.iter().sum(),
         eval_episodes: episodes.len() as u64,
         returns,

@@ -11,8 +11,8 @@ macro_rules! episodes_command {
             pub struct $name {
                 $($fields)*
 
-                /// environments at once (default: 32 a thread if built in, 1 if your own, else 8 a
-                /// thread)
+                /// environments at once (default: 32 a thread if built in, 8 in Gymnasium, 1 for a
+                /// robot, and 1 in all if your own)
                 #[argh(option, arg_name = "n", from_str_fn(crate::values::environments))]
                 n_envs: Option<usize>,
 
@@ -61,7 +61,8 @@ macro_rules! env_command {
             pub struct $name {
                 $($fields)*
 
-                /// a Gymnasium id, or module:id for your own (default: the model's)
+                /// a robot's task.yaml, a Gymnasium id, or module:id for your own (default: the
+                /// model's)
                 #[argh(option, arg_name = "id")]
                 env: Option<String>,
 

@@ -11,6 +11,7 @@ use rldb_jobs::{BackendChoice, BackendOption, RewardTolerance, Statistics};
 type Parsed<T> = Result<T, String>;
 
 pub type ObsShape = (Option<String>, Vec<usize>);
+pub type Times = Vec<f64>;
 pub type Bounds = Vec<f64>;
 pub type Numbers = Vec<usize>;
 
@@ -58,6 +59,12 @@ pub fn environments(text: &str) -> Parsed<usize> {
 
 pub fn delay(text: &str) -> Parsed<u64> {
     within(text, 0, 1_000_000)
+}
+
+pub fn delays_ms(text: &str) -> Parsed<Times> {
+    let all: Parsed<Times> = text.split(',').map(|item| within(item, 0.0, 1_000_000.0)).collect();
+    let all = all.ok().filter(|all| all.len() <= 1000);
+    all.ok_or("expected up to 1000 times from 0 to 1000000 ms, such as 20 or 0,20,40".to_owned())
 }
 
 pub fn percent(text: &str) -> Parsed<f64> {

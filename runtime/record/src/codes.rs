@@ -44,6 +44,8 @@ pub enum WarningCode {
     EpisodesCut,
     OutOfBounds,
     Delay,
+    NotWalking,
+    BlewUp,
     NotJudged,
     WeakEvidence,
     LostMetadata,

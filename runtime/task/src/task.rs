@@ -69,6 +69,7 @@ pub struct Bounds {
 
 impl Bounds {
     pub const NONE: Bounds = Bounds { low: f64::NEG_INFINITY, high: f64::INFINITY };
+    pub const ZERO: Bounds = Bounds { low: 0.0, high: 0.0 };
 
     /// NaN stays NaN, so that a clip never hides it.
     pub fn clip(self, value: f64) -> f64 {

@@ -54,6 +54,7 @@ requests! {
     Pace -> (), "running the model";
     Count -> Counts, "running the model";
     Profile -> Vec<OperatorTime>, "running the model";
+    FindMujoco -> PathBuf, "loading MuJoCo";
     OpenEnvironments -> Spec, "opening the environments";
     Begin -> (), "running the model";
     Play -> Progress, "running the model";
@@ -133,6 +134,10 @@ pub struct Counts {
 
 #[derive(Serialize, Deserialize)]
 pub struct Profile;
+
+/// Loads the library. The reply is its file.
+#[derive(Serialize, Deserialize)]
+pub struct FindMujoco;
 
 /// It needs no backend.
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! Which environment to open, and behind which wrappers.
 
 use anyhow::{Context, Result};
-use rldb_env::{Wrapped, Wrapper, Wrappers, built_in};
+use rldb_env::robot::{self, Robots};
+use rldb_env::{Echo, Environments, OwnEchoes, Wrapped, Wrapper, Wrappers, built_in};
 use rldb_python::gymnasium::{Gymnasium, Request};
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct Setup {
     pub simulator: Simulator,
     pub wrappers: Wrappers,
+    /// Where the environment observes its own actions, for episodes with a delay.
+    pub echoes: Vec<Echo>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -16,6 +19,7 @@ pub enum Simulator {
     /// By its id, or by a retired one that it succeeds.
     BuiltIn(String),
     Gymnasium(Box<Request>),
+    Robot(robot::Request),
 }
 
 /// What a simulator can do, which is all that a command needs to know of its kind.
@@ -26,6 +30,10 @@ pub struct Traits {
     /// `rldb-report` can draw it from a trace. Any other draws itself.
     pub is_drawable: bool,
     pub needs_python: bool,
+    /// Its observation may repeat the action that it was given.
+    pub may_echo: bool,
+    /// How many to run in each worker. More than one spreads the cost of a call over them.
+    pub usual_batch: usize,
 }
 
 impl Setup {
@@ -39,17 +47,29 @@ impl Setup {
             Some(id) => Simulator::BuiltIn(id),
             None => Simulator::Gymnasium(request.into()),
         };
-        Setup { simulator, wrappers }
+        Setup { simulator, wrappers, echoes: Vec::new() }
     }
 
     pub fn traits(&self) -> Traits {
+        let built_in = Traits {
+            is_fast: true,
+            is_drawable: true,
+            needs_python: false,
+            may_echo: false,
+            usual_batch: 32,
+        };
         match self.simulator {
-            Simulator::BuiltIn(_) => {
-                Traits { is_fast: true, is_drawable: true, needs_python: false }
-            }
-            Simulator::Gymnasium(_) => {
-                Traits { is_fast: false, is_drawable: false, needs_python: true }
-            }
+            Simulator::BuiltIn(_) => built_in,
+            Simulator::Gymnasium(_) => Traits {
+                is_fast: false,
+                is_drawable: false,
+                needs_python: true,
+                may_echo: true,
+                usual_batch: 8,
+            },
+            // Physics costs far more than a call, and single rows give every backend the same bits
+            // on any number of cores.
+            Simulator::Robot(_) => Traits { is_fast: false, usual_batch: 1, ..built_in },
         }
     }
 
@@ -57,7 +77,14 @@ impl Setup {
         let wrappers: &[Wrapper] = &self.wrappers.list;
         match &self.simulator {
             Simulator::Gymnasium(request) => {
-                Wrapped::new(Box::new(Gymnasium::open(request, count)?), wrappers, count)
+                let mut opened: Box<dyn Environments> = Box::new(Gymnasium::open(request, count)?);
+                if !self.echoes.is_empty() {
+                    opened = Box::new(OwnEchoes::new(opened, self.echoes.clone(), count));
+                }
+                Wrapped::new(opened, wrappers, count)
+            }
+            Simulator::Robot(request) => {
+                Wrapped::new(Box::new(Robots::open(request, count)?), wrappers, count)
             }
             Simulator::BuiltIn(asked) => {
                 let built_in =

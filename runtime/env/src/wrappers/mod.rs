@@ -46,6 +46,7 @@ impl Wrapped {
         count: usize,
     ) -> Result<Wrapped> {
         let mut spec = inner.spec().clone();
+        spec.bare_vectors = spec.vectors();
         let (mut stages, mut held) = (Vec::new(), 0);
         for wrapper in wrappers {
             let made = stage(wrapper, &mut spec);

@@ -39,7 +39,17 @@ pub fn bind<H: Host>(
     let outputs = Outputs { takes_noise: false, ..Outputs::of(policy) };
     let choice_by = |how| {
         Choice::new(Some(action_space(&spec.action)), outputs, how).map_err(|error| {
-            anyhow!("{error} in {}; use the environment that it was trained in", spec.id)
+            match &spec.robot {
+                Some(robot) => anyhow!(
+                    "in {}: line {}: {error}; list one joint for each action, and any others \
+                     apart from action.joints",
+                    spec.id,
+                    robot.action_line
+                ),
+                None => {
+                    anyhow!("{error} in {}; use the environment that it was trained in", spec.id)
+                }
+            }
         })
     };
     let mut choice = choice_by(Exploration::Off)?;
@@ -79,13 +89,24 @@ pub(super) fn observed<H: Host>(policy: &Policy<H>, input: usize, spec: &Spec) -
         [only] => spec.observation[only].shape.clone(),
         _ => vec![size],
     };
-    if same_but_for_ones(&shape, &row) || same_but_for_ones(&[size], &row) {
+    // A task's values are in the order that its file gives, whatever axes the input folds them into.
+    let fills_it = spec.robot.is_some() && size == row.iter().product::<usize>();
+    if fills_it || same_but_for_ones(&shape, &row) || same_but_for_ones(&[size], &row) {
         let ranges = parts.iter().map(|&part| start(part)..start(part + 1));
         return Ok(ranges.flatten().map(|index| index as u32).collect());
     }
     // Stable Baselines3 moves an image's channels to the front, and an export may ask for them last.
     let mut orders = [[2, 0, 1], [1, 2, 0]].into_iter().filter(|_| shape.len() == 3);
     let Some(order) = orders.find(|order| order.map(|axis| shape[axis])[..] == row) else {
+        if let Some(robot) = &spec.robot {
+            let (line, makeup) = &robot.makeups[parts[0]];
+            bail!(
+                "in {}: line {line}: the observation has {size} values ({makeup}), and input \
+                 '{name}' takes {}; mend the terms or the history",
+                spec.id,
+                row.iter().product::<usize>()
+            );
+        }
         bail!("input '{name}' takes {row:?}, and {} gives {shape:?}; {REMEDY}", spec.id);
     };
     let steps = order.map(|axis| strides(&shape)[axis] as isize);

@@ -1,25 +1,31 @@
 //! The environment for a model: what its metadata says, and what the flags say instead.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rldb_env::{Atari, Padding, Spec, StackAxis, Wrapper, Wrappers};
+use rldb_env::{Atari, Padding, Spec, StackAxis, Wrapper, Wrappers, robot};
 use rldb_onnx::metadata;
 use rldb_policy::ModelFile;
 use rldb_python::gymnasium::Request;
 use rldb_record::{Warning, WarningCode};
-use rldb_worker::{Setup, Simulator};
+use rldb_worker::{Setup, Simulator, Traits};
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::Lateness;
 
 const FAST_EPISODES: u64 = 1000;
 const SLOW_EPISODES: u64 = 100;
 /// For an environment with no limit of its own.
 const FALLBACK_MAX_STEPS: u64 = 100_000;
+/// The usual push of a robot task in metres a second, for one that has none.
+const USUAL_PUSH_SPEED: f64 = 0.5;
 
 /// What the user says about the environment.
 #[derive(Debug, Clone, Default)]
 pub struct EnvOptions {
+    /// Or the path of a robot task.
     pub id: Option<String>,
     /// Python code that sets `env`.
     pub header: Option<String>,
@@ -35,6 +41,8 @@ pub struct EnvOptions {
     /// How many batches of environments run at once. By default, one for each CPU.
     pub threads: Option<usize>,
     pub max_episode_steps: Option<u64>,
+    /// The time that one step stands for under a delay, in place of the environment's own.
+    pub step_ms: Option<f64>,
     pub python: Option<PathBuf>,
     pub timeout: Duration,
 }
@@ -44,7 +52,8 @@ pub struct Environment {
     /// As the user or the model gave it. A header has none.
     pub name: Option<String>,
     pub setup: Setup,
-    warnings: Vec<Warning>,
+    pub(super) lateness: Lateness,
+    pub(super) warnings: Vec<Warning>,
     pub(super) options: EnvOptions,
 }
 
@@ -57,6 +66,9 @@ impl EnvOptions {
         let id = self.id.as_deref().or(named).filter(|_| self.header.is_none());
         if id.is_none() && self.header.is_none() {
             return Ok(None);
+        }
+        if let Some(path) = self.id.as_deref().filter(|id| is_task(id)) {
+            return self.robot_task(path, models).map(Some);
         }
         if let (None, Some(id)) = (&self.id, id) {
             ensure!(
@@ -98,14 +110,28 @@ impl EnvOptions {
             ..Request::default()
         };
         let setup = Setup::new(request, self.wrappers(models)?);
-        Ok(Some(Environment { name: id.map(String::from), setup, warnings, options: self.clone() }))
+        Ok(Some(self.environment(id, setup, warnings)))
+    }
+
+    fn robot_task(&self, path: &str, models: &[&ModelFile]) -> Result<Environment> {
+        ensure!(self.kwargs.is_none(), "a robot task takes no --env-kwargs; change {path} itself");
+        let request = robot::Request::read(path.into())?;
+        let simulator =
+            Simulator::Robot(robot::Request { max_steps: self.max_episode_steps, ..request });
+        let setup = Setup { simulator, wrappers: self.wrappers(models)?, echoes: Vec::new() };
+        Ok(self.environment(Some(path), setup, Vec::new()))
+    }
+
+    fn environment(&self, name: Option<&str>, setup: Setup, warnings: Vec<Warning>) -> Environment {
+        let (name, options) = (name.map(String::from), self.clone());
+        Environment { name, setup, lateness: Lateness::None, warnings, options }
     }
 
     pub fn require(&self, models: &[&ModelFile]) -> Result<Environment> {
         self.find(models)?.with_context(|| {
             format!(
-                "it names no environment; add --env with one of {} or any Gymnasium id, or \
-                 --env-header",
+                "it names no environment; add --env with a robot's task.yaml, one of {} or any \
+                 Gymnasium id, or --env-header",
                 rldb_env::built_in::ids().join(", ")
             )
         })
@@ -148,6 +174,12 @@ impl EnvOptions {
         }
         Ok(all)
     }
+}
+
+/// A Gymnasium id may hold a slash, so only the ending tells a path from one.
+fn is_task(id: &str) -> bool {
+    let ending = Path::new(id).extension().unwrap_or_default();
+    ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
 /// An id without its version.
@@ -197,6 +229,32 @@ impl Environment {
         self
     }
 
+    /// The robot task, if it is one.
+    pub fn robot(&self) -> Option<&robot::Request> {
+        if let Simulator::Robot(request) = &self.setup.simulator { Some(request) } else { None }
+    }
+
+    /// A copy with its robot task changed. Any other environment is copied as it is.
+    pub fn with_robot(&self, change: impl FnOnce(&mut robot::Request)) -> Environment {
+        let mut changed = self.clone();
+        if let Simulator::Robot(request) = &mut changed.setup.simulator {
+            change(request);
+        }
+        changed
+    }
+
+    /// In a robot task, in metres a second.
+    pub fn push_speed(&self) -> Option<f64> {
+        Some(self.robot()?.task().ok()?.episode.push_speed)
+    }
+
+    /// A robot task with pushes that are twice as hard, or with the usual ones if it has none.
+    pub fn under_harder_pushes(&self) -> Option<Environment> {
+        let own = self.push_speed()?;
+        let harder = if own > 0.0 { 2.0 * own } else { USUAL_PUSH_SPEED };
+        Some(self.with_robot(|robot| robot.push_speed = Some(harder)))
+    }
+
     /// How many environments each worker gets, for at most `episodes`.
     pub(super) fn shares(&self, episodes: u64) -> Vec<usize> {
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
@@ -204,8 +262,9 @@ impl Environment {
         // The user's own may be a robot, or a simulator that can be opened once.
         let is_users = self.name.as_ref().is_none_or(|id| id.contains(':'))
             || !self.options.packages.is_empty();
-        let each = if self.setup.traits().is_fast { 32 } else { 8 };
-        let total = self.options.n_envs.unwrap_or(if is_users { 1 } else { each * threads });
+        let Traits { needs_python, usual_batch, .. } = self.setup.traits();
+        let usual = if is_users && needs_python { 1 } else { usual_batch * threads };
+        let total = self.options.n_envs.unwrap_or(usual);
         let total = total.min(usize::try_from(episodes).unwrap_or(usize::MAX));
         (0..threads.min(total))
             .map(|worker| (total - worker).div_ceil(threads.min(total)))
@@ -235,6 +294,7 @@ impl Environment {
             ("env", self.name.clone()),
             ("env_header", self.options.header.clone()),
             ("env_kwargs", kwargs),
+            ("task_sha256", self.robot().map(|robot| format!("{:x}", Sha256::digest(&robot.text)))),
             ("max_episode_steps", self.options.max_episode_steps.map(|steps| steps.to_string())),
         ]
     }

@@ -2,14 +2,20 @@
 
 mod binding;
 mod environment;
+pub(crate) mod latency_from;
+mod lateness;
 mod outcome;
 mod rollouts;
 mod samples;
+mod scene;
 mod tally;
 
 pub use binding::{action_space, bind};
 pub use environment::{EnvOptions, Environment};
+pub(crate) use latency_from::Measured;
+pub(crate) use lateness::{Lateness, tidy_ms};
 pub(crate) use outcome::Outcome;
 pub(crate) use rollouts::{Actor, Rollouts};
 pub(crate) use samples::Samples;
+pub(crate) use scene::scene;
 pub(crate) use tally::Goal;

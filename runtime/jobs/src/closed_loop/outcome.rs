@@ -2,11 +2,12 @@
 
 use anyhow::{Result, bail};
 use rldb_measure::rollout::EpisodeResult;
-use rldb_record::{Warning, WarningCode};
+use rldb_record::{Delay, Warning, WarningCode};
 
 pub struct Outcome {
     pub episodes: Vec<EpisodeResult>,
     pub terminates_by_falling: bool,
+    pub delay: Option<Delay>,
     pub n_envs: u64,
     pub threads: usize,
     pub steps_per_s: f64,
@@ -42,6 +43,13 @@ pub fn doubts(episodes: &[EpisodeResult], max_steps: u64) -> Vec<Warning> {
         warnings.push(WarningCode::OutOfBounds.with(format!(
             "{unbounded} actions were outside the environment's bounds, and were passed on as \
              they are; the export may lack its clip or its rescaling"
+        )));
+    }
+    let blown = episodes.iter().filter(|played| played.gait.is_some_and(|it| it.blew_up)).count();
+    if blown > 0 {
+        warnings.push(WarningCode::BlewUp.with(format!(
+            "the simulation blew up in {blown} of the episodes, which count as falls; check the \
+             actions' scale and the gains, or shorten the task's timestep"
         )));
     }
     warnings

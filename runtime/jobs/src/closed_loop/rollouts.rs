@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rldb_console::progress;
 use rldb_env::Spec;
-use rldb_measure::rollout::{EpisodeResult, Schedule};
+use rldb_measure::rollout::{Delay, EpisodeResult, Schedule};
 use rldb_onnx::signature::Batch;
 use rldb_policy::{ModelFile, Plan, Prepared};
-use rldb_record::Warning;
+use rldb_record::{self as record, Warning};
 use rldb_worker::protocol::{ActorSetup, Begin, OpenEnvironments, Play, Progress};
 use rldb_worker::{Launch, Worker};
 
 use super::binding::bind;
 use super::environment::{EnvOptions, Environment};
+use super::lateness::late_share;
 use super::outcome::{Outcome, doubts};
 use super::tally::{Goal, Tally};
 use crate::Runner;
@@ -43,6 +44,8 @@ pub struct Rollouts {
     actor_setup: ActorSetup,
     max_steps: u64,
     random_share: f64,
+    delay: Delay,
+    described_delay: Option<record::Delay>,
     warnings: Vec<Warning>,
 }
 
@@ -112,6 +115,7 @@ impl Rollouts {
             }
         };
         warnings.extend(environment.warnings_with(&spec));
+        let (delay, described_delay) = environment.delay_in(&spec, &mut warnings)?;
         let workers = runners.into_iter().map(|runner| runner.backend.host).chain(workers);
         let member = |(worker, slots)| Member { worker, slots };
         Ok(Rollouts {
@@ -121,6 +125,8 @@ impl Rollouts {
             spec,
             actor_setup,
             random_share,
+            delay,
+            described_delay,
             warnings,
         })
     }
@@ -131,11 +137,22 @@ impl Rollouts {
 
     /// `watch` is given each episode that counts, in order, as soon as it can be.
     pub fn play_watching(
-        mut self,
+        self,
         label: &str,
         schedule: Schedule,
         goal: Goal,
         mut watch: impl FnMut(&mut EpisodeResult) -> Result<()>,
+    ) -> Result<Outcome> {
+        self.play_until(label, schedule, goal, &mut |played| watch(played).map(|()| false))
+    }
+
+    /// Likewise, and the episode for which `is_last` says so is the last.
+    pub fn play_until(
+        mut self,
+        label: &str,
+        schedule: Schedule,
+        goal: Goal,
+        is_last: &mut dyn FnMut(&mut EpisodeResult) -> Result<bool>,
     ) -> Result<Outcome> {
         let n_envs = self.begin(schedule)?;
         let threads = self.members.len();
@@ -149,14 +166,13 @@ impl Rollouts {
             let Progress { finished, steps: taken, has_more } = member.worker.receive::<Play>()?;
             steps += taken;
             finished.into_iter().for_each(|played| tally.add(played));
-            let mut is_broken = false;
-            while !is_broken && let Some(mut played) = tally.release() {
-                is_broken = played.is_broken;
-                watch(&mut played)?;
+            let mut is_settled = false;
+            while !is_settled && let Some(mut played) = tally.release() {
+                // One NaN settles the matter.
+                is_settled = is_last(&mut played)? || played.is_broken;
                 episodes.push(played);
             }
-            // One NaN settles the matter.
-            if is_broken || tally.is_complete() {
+            if is_settled || tally.is_complete() {
                 break;
             }
             progress::bar(label, tally.share_done(steps), &format!("{steps} steps"));
@@ -170,13 +186,24 @@ impl Rollouts {
         self.members.iter_mut().for_each(|member| member.worker.hang_up());
         self.warnings.extend(doubts(&episodes, self.max_steps));
         let (terminates_by_falling, warnings) = (self.spec.terminates_by_falling, self.warnings);
-        Ok(Outcome { episodes, terminates_by_falling, n_envs, threads, steps_per_s, warnings })
+        let mut delay = self.described_delay;
+        delay.iter_mut().for_each(|delay| delay.late_share = late_share(&episodes));
+        Ok(Outcome {
+            episodes,
+            terminates_by_falling,
+            delay,
+            n_envs,
+            threads,
+            steps_per_s,
+            warnings,
+        })
     }
 
     /// Returns the number of environments.
     fn begin(&mut self, mut schedule: Schedule) -> Result<u64> {
         schedule.lanes = self.members.iter().map(|member| member.slots as u64).sum();
         schedule.max_steps = self.max_steps;
+        schedule.delay = std::mem::take(&mut self.delay);
         schedule.random_share = schedule.random_share.max(self.random_share);
         for member in &mut self.members {
             member.worker.send(Begin {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rldb_env::Space;
 use rldb_measure::judge::{compare_episodes, episodes_wanted};
 use rldb_measure::rollout::{EpisodeResult, Schedule};
-use rldb_record::{RewardComparison, Warning};
+use rldb_record::{Delay, RewardComparison, Warning};
 
 use super::{Criteria, PolicyUnderTest};
 use crate::Job;
@@ -16,6 +16,8 @@ pub struct SeededEpisodes {
     pub outcome: Outcome,
     pub space: Space,
     env_id: String,
+    /// Where it is not the robot task's own.
+    push_speed: Option<f64>,
     first_seed: u64,
     /// The number of episodes that was asked for. An unclear result adds as many again.
     batch: u64,
@@ -27,6 +29,7 @@ pub struct ClosedLoopResult {
     pub reward: Option<RewardComparison>,
     /// The values of the action that ever left their bounds: the reference's, and the candidate's.
     pub left_bounds: [BTreeSet<usize>; 2],
+    pub delay: Option<Delay>,
     pub warnings: Vec<Warning>,
 }
 
@@ -61,7 +64,8 @@ impl SeededEpisodes {
         let label = format!("{name} on {}", side.runner.backend.id.name);
         let schedule = Schedule { first_seed, ..Schedule::default() };
         let outcome = rollouts.play(&label, schedule, Goal::episodes(batch))?;
-        Ok(SeededEpisodes { outcome, space, env_id, first_seed, batch })
+        let push_speed = environment.robot().and_then(|robot| robot.push_speed);
+        Ok(SeededEpisodes { outcome, space, env_id, push_speed, first_seed, batch })
     }
 
     /// Plays the next seeds, unless there are `count` episodes already.
@@ -102,7 +106,8 @@ impl SeededEpisodes {
                 .copied()
                 .collect()
         });
-        Ok(ClosedLoopResult { reward, left_bounds, warnings: own.outcome.warnings })
+        let Outcome { delay, warnings, .. } = own.outcome;
+        Ok(ClosedLoopResult { reward, left_bounds, delay, warnings })
     }
 
     /// The reference against itself. The usual interval allows for a collapse that was not seen,
@@ -125,6 +130,7 @@ impl SeededEpisodes {
         let reference = &self.outcome.episodes[..candidate.len()];
         let mut reward = compare_episodes(reference, candidate, criteria.reward_tolerance);
         reward.env_id = self.env_id.clone();
+        reward.push_speed = self.push_speed;
         reward.first_seed = self.first_seed;
         Some(reward)
     }

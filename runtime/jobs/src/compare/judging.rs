@@ -127,6 +127,7 @@ pub(crate) fn compare(
         faults: evidence.faults,
         actions: evidence.actions,
         reward: evidence.reward,
+        delay: closed_loop.and_then(|closed_loop| closed_loop.delay.clone()),
     });
 
     let options = options(criteria.as_options(candidate.environment.as_ref()));

@@ -10,7 +10,7 @@ mod subject;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rldb_policy::BackendChoice;
 
 pub(crate) use self::acting::{Difference, act_soundly, warning_of_few};
@@ -19,7 +19,7 @@ pub use self::judging::Criteria;
 pub(crate) use self::judging::{USUAL_SAMPLES, compare};
 pub(crate) use self::subject::PolicyUnderTest;
 use crate::address::ask_server;
-use crate::closed_loop::EnvOptions;
+use crate::closed_loop::{EnvOptions, Lateness};
 use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions};
 
@@ -33,17 +33,25 @@ pub struct Settings {
     pub env: Option<EnvOptions>,
     pub observations: Option<PathBuf>,
     pub criteria: Criteria,
+    /// Each gives a comparison of its own. With one model on one backend, only the candidate is late.
+    pub delays_ms: Vec<f64>,
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
+    let is_against_itself = !settings.delays_ms.is_empty()
+        && settings.candidate.is_none()
+        && settings.backends.choices.len() == 1;
     let choices = match (&settings.backends.choices[..], &settings.candidate) {
         (choices, _) if choices.contains(&BackendChoice::All) => None,
-        ([only], Some(_)) => Some([only.clone(), only.clone()]),
+        ([only], candidate) if candidate.is_some() || is_against_itself => {
+            Some([only.clone(), only.clone()])
+        }
         ([first, second], _) => Some([first.clone(), second.clone()]),
         _ => None,
     };
     let choices = choices.context(
-        "name two models, or one with two backends as in --backend native --backend ort",
+        "name two models, or one with two backends as in --backend native --backend ort, or one \
+         with --delay-ms",
     )?;
     let mut open = |path| job.open_model(path, &settings.model_options).map(Rc::new);
     let models = [
@@ -70,6 +78,23 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         let Some(subject) = started else { return Ok(()) };
         subjects.push(subject);
     }
-    let Ok(subjects) = subjects.try_into() else { return Ok(()) };
-    compare(job, subjects, file.as_ref(), &settings.criteria, None)
+    let Ok(mut pair) = <[PolicyUnderTest; 2]>::try_from(subjects) else { return Ok(()) };
+    if settings.delays_ms.is_empty() {
+        return compare(job, pair, file.as_ref(), &settings.criteria, None);
+    }
+    ensure!(pair[1].environment.is_some(), "--delay-ms needs an environment; add --env");
+    let first_late = usize::from(is_against_itself);
+    for side in &mut pair[first_late..] {
+        let ready = side.environment.as_ref().map(|it| it.ready_for_delay(side.actor()));
+        side.environment = ready.transpose()?;
+    }
+    for &ms in &settings.delays_ms {
+        // A comparison ends by timing its two sides, which uses them up.
+        let mut copies = [pair[0].alongside(&models[0])?, pair[1].alongside(&models[1])?];
+        for side in &mut copies[first_late..] {
+            side.environment = side.environment.as_ref().map(|it| it.delayed(Lateness::Ms(ms)));
+        }
+        compare(job, copies, file.as_ref(), &settings.criteria, None)?;
+    }
+    Ok(())
 }

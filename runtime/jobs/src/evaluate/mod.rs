@@ -1,21 +1,22 @@
 //! `rldb evaluate`: what a policy earns, on time or with its actions late.
 
-mod latency_from;
 mod monitor_log;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use rldb_measure::locomotion::hardly_walks;
 use rldb_measure::returns::summarise;
-use rldb_measure::rollout::{Delay, Schedule};
+use rldb_measure::rollout::{Keep, Schedule};
 use rldb_onnx::metadata;
-use rldb_record::{self as record, Body, Evaluation, Record, WarningCode, fill};
+use rldb_record::{Body, Evaluation, Record, Scene, Warning, WarningCode};
 
-use self::latency_from::Measured;
 use self::monitor_log::MonitorLog;
 use crate::Job;
 use crate::agent::{Agent, AgentOptions};
-use crate::closed_loop::{Actor, Environment, Goal, Outcome, Rollouts};
+use crate::closed_loop::{
+    Actor, Environment, Goal, Lateness, Outcome, Rollouts, latency_from, scene,
+};
 use crate::job::options;
 
 /// Each return is in the record.
@@ -26,46 +27,60 @@ pub struct Settings {
     pub n_episodes: Option<u64>,
     pub n_timesteps: Option<u64>,
     pub seed: u64,
-    pub lateness: Lateness,
+    pub delays: Delays,
+    /// The record of a robot task then holds the scene of its worst episode.
+    pub keeps_worst_episode: bool,
     /// A folder, or a `.csv` file.
     pub reward_log: Option<PathBuf>,
 }
 
-pub enum Lateness {
+/// Each delay gives an evaluation of its own.
+pub enum Delays {
     None,
     Steps(u64),
-    Measured { records: PathBuf, step_ms: Option<f64> },
+    Ms(Vec<f64>),
+    /// A file of benchmark records.
+    Measured(PathBuf),
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let mut log = settings.reward_log.as_deref().map(MonitorLog::new).transpose()?;
     let agent = Agent::open(job, &settings.agent)?;
-    let measured = match &settings.lateness {
-        Lateness::Measured { records, .. } => {
+    ensure!(
+        !settings.keeps_worst_episode || agent.environment.robot().is_some(),
+        "--worst-episode is for robot tasks; give the worst episode's --seed to `rldb record`"
+    );
+    let delays = match &settings.delays {
+        Delays::None => vec![Lateness::None],
+        Delays::Steps(steps) => vec![Lateness::Steps(*steps)],
+        Delays::Ms(all) => all.iter().copied().map(Lateness::Ms).collect(),
+        Delays::Measured(records) => {
             ensure!(agent.model().is_some(), "d3rlpy needs every step; use --delay-steps");
             job.output.protect(records)?;
-            latency_from::read(records, job.model.as_ref())?.into_iter().map(Some).collect()
+            let all = latency_from::read(records, job.model.as_ref())?;
+            all.into_iter().map(|measured| Lateness::Measured(measured.into())).collect()
         }
-        _ => vec![None],
     };
     let actors = agent.actors();
     ensure!(
-        log.is_none() || actors.len() * measured.len() <= 1,
-        "--reward-log holds one evaluation; name one backend, and one benchmark in --latency-from"
+        log.is_none() || actors.len() * delays.len() <= 1,
+        "--reward-log holds one evaluation; name one backend, and one delay or one benchmark in \
+         --latency-from"
     );
     for actor in actors {
-        for measured in &measured {
-            let trial = Trial {
-                settings,
-                environment: &agent.environment,
-                actor,
-                measured: measured.as_ref(),
+        let mut evaluate = |job: &mut Job| -> Result<()> {
+            let environment = match settings.delays {
+                Delays::None => agent.environment.clone(),
+                _ => agent.environment.ready_for_delay(actor)?,
             };
-            match trial.run(job, log.as_mut()) {
-                Ok(record) => job.emit(&record)?,
-                Err(error) => job.fail(&error, actor.backend(), None)?,
+            for lateness in &delays {
+                let environment = &environment.delayed(lateness.clone());
+                let record = Trial { settings, environment, actor }.run(job, log.as_mut())?;
+                job.emit(&record)?;
             }
-        }
+            Ok(())
+        };
+        evaluate(job).or_else(|error| job.fail(&error, actor.backend(), None))?;
     }
     Ok(())
 }
@@ -74,18 +89,9 @@ pub(crate) struct Trial<'a> {
     pub settings: &'a Settings,
     pub environment: &'a Environment,
     pub actor: Actor<'a>,
-    measured: Option<&'a Measured>,
 }
 
-impl<'a> Trial<'a> {
-    pub fn on_time(
-        settings: &'a Settings,
-        environment: &'a Environment,
-        actor: Actor<'a>,
-    ) -> Trial<'a> {
-        Trial { settings, environment, actor, measured: None }
-    }
-
+impl Trial<'_> {
     fn goal(&self) -> Goal {
         match (self.settings.n_episodes, self.settings.n_timesteps) {
             (None, None) => Goal::episodes(self.environment.default_episodes()),
@@ -101,19 +107,8 @@ impl<'a> Trial<'a> {
         let rollouts =
             Rollouts::start(self.environment, self.actor, goal.episodes.min(goal.steps))?;
         let mut warnings = Vec::new();
-        let (delay, described) = match (&self.settings.lateness, self.measured) {
-            (Lateness::Steps(steps), _) => {
-                (Delay::Steps(*steps), Some(fill!(record::Delay { steps: Some(*steps) })))
-            }
-            (Lateness::Measured { step_ms, .. }, Some(measured)) => {
-                let (delay, described) =
-                    measured.as_delay(&rollouts.spec, *step_ms, &mut warnings)?;
-                (delay, Some(described))
-            }
-            _ => (Delay::None, None),
-        };
         let (env_id, used) = (rollouts.env_id.clone(), rollouts.spec.id.clone());
-        let schedule = Schedule { first_seed, delay, ..Schedule::default() };
+        let schedule = Schedule { first_seed, ..Schedule::default() };
         let capped = Goal { episodes: goal.episodes.min(MAX_EPISODES), ..goal };
         let outcome = rollouts.play_watching(&env_id, schedule, capped, |played| {
             log.iter_mut().for_each(|log| log.add(played));
@@ -136,11 +131,10 @@ impl<'a> Trial<'a> {
         let mut evaluation =
             describe(&outcome, first_seed, (self.environment, self.actor), [env_id, used]);
         evaluation.steps_per_s = Some(outcome.steps_per_s);
-        evaluation.delay = described.map(|mut delay| {
-            let late: u64 = outcome.episodes.iter().map(|played| played.late_steps).sum();
-            delay.late_share = late as f64 / evaluation.eval_timesteps as f64;
-            delay
-        });
+        if self.settings.keeps_worst_episode {
+            evaluation.worst_scene = self.scene_of(evaluation.worst_episodes[0].seed)?;
+        }
+        warnings.extend(doubt_about_walking(&evaluation));
         let limit = |limit: u64| (limit < u64::MAX).then(|| limit.to_string());
         let own = [
             ("n_episodes", limit(goal.episodes)),
@@ -155,6 +149,28 @@ impl<'a> Trial<'a> {
         record.warn([outcome.warnings, warnings].concat());
         Ok(record)
     }
+
+    /// Plays the episode again, since keeping the poses of them all would take much memory.
+    fn scene_of(&self, first_seed: u64) -> Result<Option<Scene>> {
+        let drawn = self.environment.with_robot(|robot| robot.is_drawn = true);
+        let rollouts = Rollouts::start(&drawn, self.actor, 1)?;
+        let spec = rollouts.spec.clone();
+        let schedule = Schedule { first_seed, keep: Keep::Trace, ..Schedule::default() };
+        let outcome = rollouts.play("the worst episode", schedule, Goal::episodes(1))?;
+        outcome.check_sound(first_seed)?;
+        Ok(scene(&outcome.episodes[0], &spec))
+    }
+}
+
+/// A delay may stop a robot from walking, and then says nothing against its task.
+pub(crate) fn doubt_about_walking(evaluation: &Evaluation) -> Option<Warning> {
+    let clause = hardly_walks(evaluation.mean_reward, evaluation.locomotion.as_ref())?;
+    let is_late = evaluation.delay.as_ref().is_some_and(|delay| delay.ms != Some(0.0));
+    let remedy = match is_late {
+        true => "it does not walk with this delay",
+        false => "check that the task has the policy's own joints, terms, scales and gains",
+    };
+    Some(WarningCode::NotWalking.with(format!("it {clause}; {remedy}")))
 }
 
 /// The ids are the one that was named, and the one that ran.
@@ -177,6 +193,7 @@ pub(crate) fn describe(
     }
     evaluation.env_id_used = Some(used).filter(|used| !env_id.ends_with(used));
     evaluation.env_id = env_id;
+    evaluation.delay = outcome.delay.clone();
     evaluation.wrappers = environment.setup.wrappers.names();
     evaluation
 }

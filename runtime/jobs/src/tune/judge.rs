@@ -2,7 +2,7 @@
 //! have their own seeds, or their own part of the observations.
 
 use anyhow::{Context, Result, ensure};
-use rldb_measure::judge::{Evidence, Ruling, is_constant, would_pass_again};
+use rldb_measure::judge::{Evidence, Ruling, against_standing, is_constant, would_pass_again};
 use rldb_measure::rollout::Schedule;
 use rldb_record::{ActionError, Verdict, Warning, WarningCode, fill};
 
@@ -134,15 +134,24 @@ impl Judge {
 
     /// The reference's episodes and states. An error here is not a candidate's, and ends the tuning.
     pub fn prepare(&mut self, job: &mut Job, round: Round) -> Result<()> {
-        let (reference, at) = (&self.reference, round as usize);
-        let Some(environment) =
-            reference.environment.as_ref().filter(|_| self.reference_episodes[at].is_none())
-        else {
+        let at = round as usize;
+        let Some(own) = self.environment().filter(|_| self.reference_episodes[at].is_none()) else {
             return Ok(());
         };
         let first_seed = seed_of(round, &self.criteria);
-        self.reference_episodes[at] =
-            Some(SeededEpisodes::of_reference(job, reference, &self.criteria, first_seed)?);
+        for environment in environments_for(round, own) {
+            self.reference.environment = Some(environment);
+            let episodes =
+                SeededEpisodes::of_reference(job, &self.reference, &self.criteria, first_seed)?;
+            self.reference_episodes[at] = Some(episodes);
+            if self.doubt_about_walking(round).is_none() {
+                break;
+            }
+        }
+        let doubt = self.doubt_about_walking(round);
+        self.warnings.extend(doubt.map(|ruling| WarningCode::NotWalking.with(ruling.grounds)));
+        let reference = &self.reference;
+        let environment = reference.environment.as_ref().context("there is no environment")?;
         let schedule = Schedule { first_seed, ..Schedule::default() };
         let is_ordered = reference.runner.signature.is_recurrent();
         let states = Samples::collect(
@@ -155,6 +164,12 @@ impl Judge {
         Ok(())
     }
 
+    /// In a robot task, once the round is prepared.
+    pub fn doubt_about_walking(&self, round: Round) -> Option<Ruling> {
+        let episodes = self.reference_episodes[round as usize].as_ref()?;
+        against_standing(&episodes.against_itself(&self.criteria)?, "the reference")
+    }
+
     pub fn judge(
         &mut self,
         job: &mut Job,
@@ -162,6 +177,7 @@ impl Judge {
         round: Round,
     ) -> Result<Judgement> {
         let is_on_noise = self.is_on_noise();
+        candidate.environment.clone_from(&self.reference.environment);
         let file = self.held_out[round as usize].as_ref().context("the round was not prepared")?;
         let episodes = &mut self.reference_episodes[round as usize];
         let closed_loop = episodes
@@ -180,7 +196,7 @@ impl Judge {
         Ok(Judgement { ruling, evidence, is_safe, is_by_reward: closed_loop.is_some() })
     }
 
-    /// Unless it has a fault, it passes by definition, however few the episodes are.
+    /// Unless it has a fault or does not walk, it passes by definition, however few the episodes are.
     pub fn judge_itself(&self, round: Round) -> Judgement {
         let episodes = self.reference_episodes[round as usize].as_ref();
         let evidence = Evidence {
@@ -189,13 +205,25 @@ impl Judge {
             faults: self.faults.clone(),
             ..Evidence::default()
         };
-        let is_safe = self.faults.is_empty();
-        let ruling = match is_safe {
-            true => Ruling::pass("it is the reference itself".to_owned()),
-            false => evidence.ruling(self.criteria.mse_threshold),
+        let ruling = match self.doubt_about_walking(round) {
+            _ if !self.faults.is_empty() => evidence.ruling(self.criteria.mse_threshold),
+            Some(doubt) => doubt,
+            None => Ruling::pass("it is the reference itself".to_owned()),
         };
+        let is_safe = ruling.verdict == Verdict::Pass;
         Judgement { ruling, evidence, is_safe, is_by_reward: episodes.is_some() }
     }
+}
+
+/// A robot's final verdict is under harder pushes than its calibration saw, since that is where INT8
+/// ranges give out. The first of these in which the reference still walks is used.
+fn environments_for(round: Round, own: &Environment) -> Vec<Environment> {
+    let harder = own.under_harder_pushes().filter(|_| matches!(round, Round::Final));
+    let halfway = harder.as_ref().and_then(|harder| {
+        let speed = own.push_speed()?.midpoint(harder.push_speed()?);
+        Some(own.with_robot(|robot| robot.push_speed = Some(speed)))
+    });
+    [harder, halfway, Some(own.clone())].into_iter().flatten().collect()
 }
 
 /// Calibration has the first block. The user's own seed is left fresh, for `rldb compare`.

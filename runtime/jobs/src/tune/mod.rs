@@ -121,7 +121,9 @@ fn conclude(
             entries[index..].rotate_left(1);
         }
         None => {
-            let faults: String = judge.faults.iter().map(|it| format!(": {it}")).collect();
+            let doubt = judge.doubt_about_walking(Round::Search).map(|ruling| ruling.grounds);
+            let faults: String =
+                judge.faults.iter().chain(&doubt).map(|it| format!(": {it}")).collect();
             let nothing = "no candidate passes and meets the deadline, so nothing was written";
             rldb_console::say("no result", &format!("{nothing}{faults}"));
             job.fail_gate();

@@ -22,7 +22,7 @@ use self::store::Stored;
 use crate::agent::AgentOptions;
 use crate::benchmark::{TimedModel, Timing};
 use crate::closed_loop::{Actor, Environment};
-use crate::evaluate::{self, Lateness, Trial};
+use crate::evaluate::{self, Delays, Trial};
 use crate::{Job, ours};
 
 const TABLE: &str = "benchmark.md";
@@ -172,10 +172,12 @@ fn result_of(
         n_episodes: None,
         n_timesteps: Some(settings.n_timesteps),
         seed: settings.seed,
-        lateness: Lateness::None,
+        delays: Delays::None,
+        keeps_worst_episode: false,
         reward_log: None,
     };
-    let mut record = Trial::on_time(&evaluation, &environment, actor).run(job, None)?;
+    let mut record =
+        Trial { settings: &evaluation, environment: &environment, actor }.run(job, None)?;
     let timed_model = TimedModel { model, runner, observations: None };
     let timed = Timing::brief(LATENCY_S).time(vec![timed_model]).swap_remove(0)?;
     if let Body::Evaluation(evaluation) = &mut record.body {

@@ -17,7 +17,9 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
         None if is_faster || is_smaller => "The candidate can replace the reference",
         None => "The candidate can replace the reference, with nothing gained",
     };
-    let mut sentences = vec![format!("{answer}: {}", ruling.grounds)];
+    let delay = comparison.delay.as_ref().and_then(|delay| delay.ms);
+    let condition = delay.map_or(String::new(), |ms| format!("with {ms} ms of delay, "));
+    let mut sentences = vec![format!("{answer}: {condition}{}", ruling.grounds)];
     if let Some((_, remedy)) = &ruling.caution {
         sentences.push(format!("{remedy}. To accept it as it is, add --allow-caution"));
     }
@@ -35,6 +37,11 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
     sentences.extend((!traits.is_empty()).then(|| format!("It is {}", traits.join(", and "))));
     if comparison.basis == "actions" && ruling.verdict == Verdict::Pass {
         sentences.push("Reward was not checked, and only it shows a fall: add --env".to_owned());
+    }
+    let is_robot = comparison.reward.as_ref().is_some_and(|it| it.reference_locomotion.is_some());
+    if is_robot && ruling.verdict == Verdict::Pass {
+        let limit = "Both ran in the same task, so a mild mistake in the task itself does not show";
+        sentences.push(limit.to_owned());
     }
     sentences.join(". ") + "."
 }

@@ -23,7 +23,7 @@ pub(super) fn paired_failures(
             true => own.reward < other.reward,
             false => Some(own.reward.max(other.reward)) < usual_return,
         };
-        let ends_badly = own.fell || (!is_usual(own) && earns_less);
+        let ends_badly = own.fell || (own.gait.is_none() && !is_usual(own) && earns_less);
         u8::from(lacks_success(own, reports_success)) + u8::from(ends_badly)
     };
     reference.iter().zip(candidate).map(|(a, b)| [fails(a, b), fails(b, a)]).collect()

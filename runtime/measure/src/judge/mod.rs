@@ -18,4 +18,4 @@ pub use dimensions::{AsScores, HARMLESS_ERROR, as_scores};
 pub use failures::count_failures;
 pub use reward::{RewardTolerance, compare_episodes, episodes_wanted, would_pass_again};
 pub use speed::speedup;
-pub use verdict::{BlindSpot, Caution, Evidence, Ruling};
+pub use verdict::{BlindSpot, Caution, Evidence, Ruling, against_standing, by_reward, hopeless};

@@ -5,6 +5,7 @@ use std::fmt;
 use rldb_record::{RewardComparison, fill};
 
 use super::failures::paired_failures;
+use crate::locomotion;
 use crate::moments::{deviation, mean, mean_interval};
 use crate::rollout::EpisodeResult;
 
@@ -45,6 +46,8 @@ pub fn compare_episodes(
     tolerance: RewardTolerance,
 ) -> RewardComparison {
     let mut failures = paired_failures(reference, candidate);
+    let [reference_locomotion, candidate_locomotion] =
+        [reference, candidate].map(locomotion::summarise);
     let [reference, candidate] = [reference, candidate]
         .map(|episodes| episodes.iter().map(|played| played.reward).collect::<Vec<f64>>());
     let scale = mean(&reference).abs();
@@ -55,7 +58,8 @@ pub fn compare_episodes(
         if difference.abs() > collapse {
             let loser = usize::from(*difference < 0.0);
             collapses[loser] += 1;
-            failed[loser] = failed[loser].max(1);
+            // A robot's failures are its falls, which are known.
+            failed[loser] = failed[loser].max(reference_locomotion.is_none().into());
         }
     }
     let seeds_where =
@@ -80,6 +84,8 @@ pub fn compare_episodes(
         reference_collapses,
         candidate_collapses,
         collapse_p_value: sign_test(candidate_collapses, reference_collapses),
+        reference_locomotion,
+        candidate_locomotion,
         reference_returns: reference,
         candidate_returns: candidate,
     })

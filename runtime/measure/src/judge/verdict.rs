@@ -6,6 +6,7 @@ use super::actions::dimension_name;
 use super::diagnosis::short;
 use super::dimensions::{AsScores, HARMLESS_ERROR};
 use super::reward::{self, Finding};
+use crate::locomotion::hardly_walks;
 
 /// In the study behind [`HARMLESS_ERROR`], the models beyond this were broken exports and weights
 /// of 4 or 5 bits.
@@ -251,7 +252,34 @@ fn percent(share: f64) -> String {
     format!("{:.1}%", (share * 1000.0).floor() / 10.0)
 }
 
-fn by_reward(reward: &RewardComparison) -> Ruling {
+/// Two policies that both stand still earn the same, so matching such a reference shows nothing.
+pub fn against_standing(reward: &RewardComparison, subject: &str) -> Option<Ruling> {
+    let clause = hardly_walks(reward.reference_mean, reward.reference_locomotion.as_ref())?;
+    let remedy = "Check that the task has the policy's own joints, terms, scales and gains, and \
+                  commands that standing cannot follow";
+    Some(Ruling::caution(Caution::TooLittleEvidence, format!("{subject} {clause}"), remedy))
+}
+
+/// The ruling on a trial that a search can give up, however many episodes were still to come.
+pub fn hopeless(reward: &RewardComparison) -> Option<Ruling> {
+    /// Against none, this many leave a pass to luck.
+    const TELLING_FAILURES: u64 = 3;
+    let failures = reward.candidate_failures.unwrap_or(0);
+    match reward::finding(reward) {
+        Finding::Lost | Finding::FailsMore => Some(by_reward(reward)),
+        _ if reward.reference_failures == Some(0) && failures >= TELLING_FAILURES => {
+            let verb = if reward.reference_locomotion.is_some() { "falls" } else { "fails" };
+            let grounds = format!(
+                "it {verb} in {failures} of {} episodes, and the reference in none",
+                reward.episodes
+            );
+            Some(Ruling::caution(Caution::Harm, grounds, "Play more episodes"))
+        }
+        _ => None,
+    }
+}
+
+pub fn by_reward(reward: &RewardComparison) -> Ruling {
     let figures = format!(
         "{} against {} over {} episodes; the difference is between {} and {}, and the tolerance {}",
         short(reward.candidate_mean),
@@ -267,6 +295,9 @@ fn by_reward(reward: &RewardComparison) -> Ruling {
     let [candidate_failures, reference_failures] =
         [reward.candidate_failures, reward.reference_failures].map(Option::unwrap_or_default);
     let failures = match candidate_failures > reference_failures {
+        true if reward.reference_locomotion.is_some() => {
+            excess("falls", candidate_failures, reference_failures)
+        }
         true => excess("fails", candidate_failures, reference_failures),
         false => format!("where both fail, it ends badly more often ({figures})"),
     };
@@ -281,7 +312,13 @@ fn by_reward(reward: &RewardComparison) -> Ruling {
         Ruling::caution(cause, format!("{finding} ({figures})"), &remedy)
     };
     let three_times_as_many = more_episodes(3 * reward.episodes);
-    match reward::finding(reward) {
+    let finding = reward::finding(reward);
+    if let Some(ruling) =
+        against_standing(reward, "the reference").filter(|_| finding > Finding::FailsMore)
+    {
+        return ruling;
+    }
+    match finding {
         Finding::Kept => Ruling::pass(format!("it keeps the reward ({figures})")),
         Finding::Lost => Ruling::fail(format!("it loses reward ({figures})")),
         Finding::FailsMore => Ruling::fail(failures),

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 pub enum Delay {
     #[default]
     None,
-    /// Every observation gets an action, which arrives this many steps later.
-    Steps(u64),
+    /// Every observation gets an action, which arrives this much later: in physics steps for a
+    /// robot, and otherwise in steps.
+    Fixed(u64),
     /// Latencies in units of a step, replayed in order. One processor works on one observation at
-    /// a time, and an action that is ready before its step ends is on time.
+    /// a time. Where a step cannot be split, an action that is ready before its step ends is on time.
     Replayed(Vec<f64>),
 }
 
-/// An episode begins once its first action is there, so that none has to be made up.
 #[derive(Default)]
 pub struct Lateness {
     /// Each with the step of its observation, and the step at which it arrives.
@@ -41,8 +41,28 @@ impl Lateness {
         self.busy_until < (step + 1) as f64
     }
 
+    /// For a robot, which holds its actions back by itself: the physics steps from the start of
+    /// `step` until the action for its observation arrives.
+    pub fn physics_delay(&mut self, delay: &Delay, step: u64, decimation: u64) -> u64 {
+        match delay {
+            Delay::None => 0,
+            Delay::Fixed(physics_steps) => *physics_steps,
+            Delay::Replayed(latencies) => {
+                whole_steps((self.work_on(latencies, step) - step as f64) * decimation as f64)
+            }
+        }
+    }
+
+    /// Returns when the action is ready.
+    fn work_on(&mut self, latencies: &[f64], step: u64) -> f64 {
+        self.busy_until = self.busy_until.max(step as f64) + latencies[self.next_latency];
+        self.next_latency = (self.next_latency + 1) % latencies.len();
+        self.busy_until
+    }
+
     /// Takes `action` in if it `is_new`, and replaces it with the one that is in force at `step`.
-    /// Returns whether that was made for an earlier observation.
+    /// Returns whether that was made for an earlier observation. An episode begins once its first
+    /// action is there, so that none has to be made up.
     pub fn hold_back(
         &mut self,
         delay: &Delay,
@@ -53,12 +73,8 @@ impl Lateness {
         let arrival = match delay {
             Delay::None => return false,
             _ if !is_new => None,
-            Delay::Steps(steps) => Some(step + steps),
-            Delay::Replayed(latencies) => {
-                self.busy_until = self.busy_until.max(step as f64) + latencies[self.next_latency];
-                self.next_latency = (self.next_latency + 1) % latencies.len();
-                Some(self.busy_until as u64)
-            }
+            Delay::Fixed(steps) => Some(step + steps),
+            Delay::Replayed(latencies) => Some(self.work_on(latencies, step) as u64),
         };
         let arrival = arrival.map(|arrival| if step == 0 { 0 } else { arrival });
         self.pending.extend(arrival.map(|arrival| (step, arrival, action.clone())));
@@ -70,6 +86,11 @@ impl Lateness {
         action.clone_from(&self.held);
         is_late
     }
+}
+
+/// Rounded up, but not for the last digit of a division.
+pub fn whole_steps(steps: f64) -> u64 {
+    (steps - 1e-9).ceil() as u64
 }
 
 #[cfg(test)]
@@ -90,13 +111,23 @@ mod tests {
 
     #[test]
     fn a_fixed_delay_shifts_every_action() {
-        assert_eq!(sources(Delay::Steps(0)), sources(Delay::None));
-        assert_eq!(sources(Delay::Steps(2)), [0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert_eq!(sources(Delay::Fixed(0)), sources(Delay::None));
+        assert_eq!(sources(Delay::Fixed(2)), [0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
     }
 
     #[test]
     fn a_latency_within_the_step_is_on_time() {
         assert_eq!(sources(Delay::Replayed(vec![0.9])), sources(Delay::None));
+    }
+
+    #[test]
+    fn a_robot_feels_each_latency_to_the_physics_step() {
+        let (mut lateness, delay) =
+            (Lateness::default(), Delay::Replayed(vec![0.01, 0.5, 2.3, 0.1]));
+        let delays = Vec::from_iter((0..5).map(|step| {
+            lateness.is_free_during(step).then(|| lateness.physics_delay(&delay, step, 4))
+        }));
+        assert_eq!(delays, [Some(1), Some(2), Some(10), None, Some(2)]);
     }
 
     #[test]

@@ -33,6 +33,16 @@ pub fn random_action(
     }));
 }
 
+/// An action that was within its bounds stays within them.
+pub fn dither(bounds: &[(f64, f64)], share: f64, action: &mut [f64], random: &mut Pcg64) {
+    for (value, &(low, high)) in action.iter_mut().zip(bounds) {
+        let change = share * (high - low).min(2.0) * (2.0 * random.random::<f64>() - 1.0);
+        // At a bound, the change goes the other way, so that no two actions are alike.
+        let leaves = (low..=high).contains(value) && !(low..=high).contains(&(*value + change));
+        *value += if leaves { -change } else { change };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use rand::SeedableRng;

@@ -6,7 +6,7 @@ use rand_pcg::Pcg64;
 use rldb_env::{Environments, Order, Slot, Wrapped};
 
 use super::delay::Lateness;
-use super::explore::random_action;
+use super::explore::{dither, random_action};
 use super::{EpisodeResult, Keep, Schedule};
 use crate::judge::is_outside;
 
@@ -38,6 +38,9 @@ pub struct Lane {
     bounds: Vec<(f64, f64)>,
     is_discrete: bool,
     terminates_by_falling: bool,
+    /// For a robot, whose steps can be split.
+    decimation: Option<u64>,
+    bare_vectors: Vec<usize>,
     exploring: Pcg64,
     sampling: Pcg64,
     lateness: Lateness,
@@ -52,6 +55,8 @@ impl Lane {
             bounds: space.bounds().collect(),
             is_discrete: space.is_discrete,
             terminates_by_falling: environments.spec().terminates_by_falling,
+            decimation: environments.spec().robot.as_ref().map(|robot| robot.decimation.into()),
+            bare_vectors: environments.spec().bare_vectors.clone(),
             exploring: Stream::Exploring.for_seed(0),
             sampling: Stream::Sampling.for_seed(0),
             lateness: Lateness::default(),
@@ -112,6 +117,9 @@ impl Lane {
         if is_new && share > 0.0 && self.exploring.random::<f64>() < share {
             random_action(&self.bounds, self.is_discrete, slot, &mut self.exploring);
         }
+        if schedule.dither > 0.0 && !self.is_discrete {
+            dither(&self.bounds, schedule.dither, &mut slot.action, &mut self.exploring);
+        }
         if !slot.action.iter().all(|value| value.is_finite()) {
             slot.order = Order::Rest;
             self.phase = Phase::Over;
@@ -137,7 +145,18 @@ impl Lane {
             self.played.left_bounds.extend(places.filter(is_out));
         }
         let step = self.played.length;
-        let is_late = self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action);
+        let is_late = if let Some(decimation) = self.decimation {
+            slot.is_missed = !is_new;
+            if is_new {
+                slot.physics_delay = self.lateness.physics_delay(&schedule.delay, step, decimation);
+            }
+            !is_new || slot.physics_delay >= decimation
+        } else {
+            if is_new {
+                slot.own_action.clone_from(&slot.action);
+            }
+            self.lateness.hold_back(&schedule.delay, step, is_new, &mut slot.action)
+        };
         self.played.late_steps += u64::from(is_late);
         slot.is_last_step = step + 1 >= schedule.max_steps;
         Ok(())
@@ -154,13 +173,22 @@ impl Lane {
         let played = &mut self.played;
         played.reward += slot.reward;
         played.length += 1;
-        if schedule.keep == Keep::Trace {
-            played.kept.extend([bare, &slot.action, &[slot.reward]].concat());
+        match schedule.keep {
+            Keep::Trace => {
+                let shown = if slot.poses.is_empty() { bare } else { &slot.poses };
+                played.kept.extend([shown, &slot.action, &[slot.reward]].concat());
+            }
+            Keep::Vectors => {
+                played.kept.extend(self.bare_vectors.iter().map(|&place| bare[place]));
+                played.kept.extend(&slot.action);
+            }
+            _ => {}
         }
         if slot.is_over() || slot.is_last_step {
             played.success = slot.success;
             played.terminated = slot.terminated;
             played.fell = slot.terminated && self.terminates_by_falling;
+            played.gait = slot.gait;
             played.was_cut = !slot.is_over();
             self.phase = Phase::Over;
         }

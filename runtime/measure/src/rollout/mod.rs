@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 pub use binding::{Binding, Feed, InputSource, PolicyController};
-pub use delay::Delay;
+pub use delay::{Delay, whole_steps};
+use rldb_env::robot::Gait;
 use rldb_env::{Environments, Order, Slot, Wrapped};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,9 @@ pub struct Schedule {
     pub max_steps: u64,
     /// The chance that a random action replaces the controller's.
     pub random_share: f64,
+    /// Each continuous action is moved at random, by up to this share of its range or of 2,
+    /// whichever is less.
+    pub dither: f64,
     pub delay: Delay,
     pub keep: Keep,
     /// Each observation that is kept is followed by this many flags of its mask.
@@ -61,8 +65,10 @@ pub enum Keep {
     Sample(usize),
     /// Up to this many observations from the start, for a policy that needs them in order.
     Opening(usize),
-    /// For each step: the bare observation after it, its action and its reward.
+    /// For each step: the bare observation after it or a robot's poses, its action and its reward.
     Trace,
+    /// For each step: the spec's `bare_vectors` after it, and its action.
+    Vectors,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -85,6 +91,8 @@ pub struct EpisodeResult {
     pub was_cut: bool,
     /// It ended at an action that held NaN or infinity.
     pub is_broken: bool,
+    /// In a robot task.
+    pub gait: Option<Gait>,
     /// The rows that [`Keep`] asks for, end to end.
     pub kept: Vec<f64>,
 }

@@ -116,6 +116,9 @@ impl State {
             }),
             Message::Count(it) => reply(socket, it, |_, _| self.counts()),
             Message::Profile(it) => reply(socket, it, |_, _| self.profile()),
+            Message::FindMujoco(it) => {
+                reply(socket, it, |_, _| rldb_env::mujoco::library_path().map(Into::into))
+            }
             Message::OpenEnvironments(it) => {
                 reply(socket, it, |it, _| self.episodes.open(&it.setup, it.count))
             }

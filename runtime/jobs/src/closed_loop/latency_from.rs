@@ -11,7 +11,7 @@ use rand_pcg::Pcg64;
 use rldb_env::Spec;
 use rldb_measure::rollout::Delay;
 use rldb_record::{
-    self as record, Benchmark, Latency, ModelId, Record, Warning, WarningCode, fill,
+    self as record, Benchmark, Latency, ModelId, Platform, Record, Warning, WarningCode, fill,
 };
 
 use crate::earlier::Earlier;
@@ -22,13 +22,17 @@ const MAX_FILE_BYTES: u64 = 200_000_000;
 
 const MAX_BENCHMARKS: usize = 1000;
 
+#[derive(Debug)]
 pub struct Measured {
     latencies: Latencies,
     waking_ms: f64,
-    measured_on: String,
-    warnings: Vec<Warning>,
+    /// As a control loop saw it, with its late wake-ups.
+    worst_response_ms: f64,
+    pub measured_on: String,
+    pub warnings: Vec<Warning>,
 }
 
+#[derive(Debug)]
 enum Latencies {
     InOrder(Vec<f64>),
     /// Each time with its count.
@@ -104,40 +108,26 @@ impl Measured {
             WarningCode::Delay.with(format!("the latencies are those of another file, {path}"))
         }));
         let backend = record.backend.as_ref().map_or("an unknown backend", |backend| &backend.name);
-        let machine =
-            record.platform.clone().and_then(|it| it.board.or(it.hostname).or(it.cpu_name));
-        let measured_on =
-            machine.map_or(backend.to_owned(), |machine| format!("{backend}, {machine}"));
-        Ok(Measured { latencies, waking_ms, measured_on, warnings })
+        let measured_on = measured_on(backend, record.platform.clone());
+        let worst_response_ms = deadline.worst_response_ms.unwrap_or(0.0);
+        ensure!(is_time(worst_response_ms), "a benchmark's response is no time; measure it again");
+        Ok(Measured { latencies, waking_ms, worst_response_ms, measured_on, warnings })
     }
 
-    pub fn as_delay(
+    /// With the warnings about this file.
+    pub(super) fn as_delay(
         &self,
         spec: &Spec,
-        step_ms: Option<f64>,
+        step_ms: f64,
         warnings: &mut Vec<Warning>,
-    ) -> Result<(Delay, record::Delay)> {
+    ) -> (Delay, record::Delay) {
         warnings.extend(self.warnings.iter().cloned());
-        let step_ms = match step_ms.or(spec.step_s.map(|seconds| seconds * 1e3)) {
-            Some(step_ms) => step_ms,
-            None => {
-                let rate = spec.frames_per_s.with_context(|| {
-                    format!("{} does not say how long a step is; pass --step-ms", spec.id)
-                })?;
-                warnings.push(WarningCode::Delay.with(format!(
-                    "{} has no physical time, so a step is taken to be one of its {rate} frames a \
-                     second; --step-ms changes that",
-                    spec.id
-                )));
-                1e3 / rate
-            }
-        };
         let mut latencies_ms = self.latencies.samples();
         latencies_ms.iter_mut().for_each(|ms| *ms += self.waking_ms);
         let mut sorted = latencies_ms.clone();
         rldb_measure::moments::sort(&mut sorted);
         let (median, longest) = (sorted[sorted.len() / 2], sorted[sorted.len() - 1]);
-        if (0.25..1.0).contains(&(median / step_ms)) {
+        if spec.robot.is_none() && (0.25..1.0).contains(&(median / step_ms)) {
             warnings.push(WarningCode::Delay.with(format!(
                 "an action takes {:.0}% of a step and counts as on time, since a step cannot be \
                  split; a real system would feel that",
@@ -151,8 +141,19 @@ impl Measured {
             step_ms: Some(step_ms),
         });
         let in_steps = latencies_ms.iter().map(|ms| (ms / step_ms).min(1e12));
-        Ok((Delay::Replayed(in_steps.collect()), described))
+        (Delay::Replayed(in_steps.collect()), described)
     }
+
+    /// The longest that a tick waited for its action.
+    pub fn worst_response_ms(&self) -> f64 {
+        let slowest = self.latencies.samples().into_iter().fold(0.0, f64::max);
+        (slowest + self.waking_ms).max(self.worst_response_ms)
+    }
+}
+
+pub fn measured_on(backend: &str, platform: Option<Platform>) -> String {
+    let machine = platform.and_then(|it| it.board.or(it.hostname).or(it.cpu_name));
+    machine.map_or(backend.to_owned(), |machine| format!("{backend}, {machine}"))
 }
 
 fn is_time(ms: f64) -> bool {
@@ -222,7 +223,7 @@ mod tests {
             let is_counted = matches!(all[0].latencies, Latencies::Counted(_));
             histograms += u32::from(is_counted);
             if !is_counted || histograms % 32 == 1 {
-                let (_, delay) = all[0].as_delay(&Spec::default(), Some(1.0), &mut vec![]).unwrap();
+                let (_, delay) = all[0].as_delay(&Spec::default(), 1.0, &mut vec![]);
                 assert!(delay.latency_p50_ms >= Some(0.0) && delay.latency_max_ms < Some(f64::MAX));
             }
             true

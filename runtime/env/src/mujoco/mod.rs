@@ -1,0 +1,12 @@
+//! MuJoCo, loaded at run time through its C interface.
+//!
+//! No struct of MuJoCo's is laid out here. Its batch calls give each field by name, and they catch
+//! the errors for which a plain `mj_step` would end the process.
+
+mod library;
+mod model;
+mod simulation;
+
+pub use library::library_path;
+pub use model::{Kind, Model, escaped};
+pub use simulation::{Simulation, State, Stepped};

@@ -1,0 +1,185 @@
+//! A task's robot as a MuJoCo model, and where the task's joints are in it.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rldb_task::{Bounds, Drive, Mode, Named, Task};
+
+use crate::mujoco::{Kind, Model, escaped};
+
+/// Every bit of its masks is set, so that it meets whatever collides at all.
+pub const FLOOR: &str = r#"<worldbody><geom name="floor" type="plane" size="0 0 0.05" pos="0 0 0"
+    condim="3" contype="2147483647" conaffinity="2147483647"/></worldbody>"#;
+
+/// The last group that MuJoCo can turn off. The task's servos have it to themselves.
+const SERVO_GROUP: u32 = 30;
+/// The values of `mjtJoint`.
+const FREE: i32 = 0;
+const BALL: i32 = 1;
+/// `mjTRN_JOINT` and `mjTRN_JOINTINPARENT` are the kinds of actuator up to this one.
+const ON_JOINT: i32 = 1;
+/// `mjBIAS_NONE`, with which a control is a torque.
+const NO_BIAS: i32 = 0;
+const MOST_NAMES_SHOWN: usize = 40;
+
+pub fn load(task: &Task, task_file: &Path) -> Result<Model> {
+    let (path, at_robot) = (task.robot_path(task_file), || format!("line {}", task.robot.line));
+    let mut additions = if task.adds_floor { FLOOR } else { "" }.to_owned();
+    // It is loaded without the servos first, so that each mistake is told in the user's own terms.
+    let plain = Model::load(&path, &additions).with_context(at_robot)?;
+    check_floor(&plain).with_context(at_robot)?;
+    let kinds = plain.integers(c"jnt_type")?;
+    for joint in &task.joints {
+        ensure!(
+            ![FREE, BALL].contains(&kinds[find(&plain, Kind::Joint, joint)?]),
+            "line {}: '{}' is a free or a ball joint; list only hinges and slides",
+            joint.line,
+            joint.name
+        );
+    }
+    write!(additions, "<option timestep=\"{:e}\"", task.timestep_s)?;
+    if let Some(integrator) = task.integrator {
+        write!(additions, " integrator=\"{integrator}\"")?;
+    }
+    match &task.drive {
+        Drive::Actuators(_) => additions += "/>",
+        Drive::Servos { kp, kd, torque_limit } => {
+            let others: String = (0..SERVO_GROUP).map(|group| format!("{group} ")).collect();
+            write!(additions, " actuatorgroupdisable=\"{}\"/><actuator>", others.trim_end())?;
+            for (at, joint) in task.joints.iter().enumerate() {
+                additions +=
+                    &servo(&joint.name, task.modes[at], [kp[at], kd[at], torque_limit[at]]);
+            }
+            additions += "</actuator>";
+        }
+    }
+    Model::load(&path, &additions).with_context(at_robot)
+}
+
+/// As an actuator, a servo acts at every physics step, and an implicit integrator sees its damping.
+fn servo(joint: &str, mode: Mode, [kp, kd, limit]: [f64; 3]) -> String {
+    let (gain, stiffness) = if mode == Mode::Position { (kp, kp) } else { (kd, 0.0) };
+    let force = match limit.is_finite() {
+        true => format!(r#"forcelimited="true" forcerange="-{limit:e} {limit:e}""#),
+        false => r#"forcelimited="false""#.to_owned(),
+    };
+    let joint = escaped(joint);
+    format!(
+        r#"<general name="task/{joint}" joint="{joint}" group="{SERVO_GROUP}" gear="1" dyntype="none"
+        gaintype="fixed" gainprm="{gain:e}" biastype="affine" biasprm="0 -{stiffness:e} -{kd:e}"
+        ctrllimited="false" {force}/>"#
+    )
+}
+
+fn check_floor(model: &Model) -> Result<()> {
+    // A body that is welded to body 0 is fixed in the world.
+    let welds = model.integers(c"body_weldid")?;
+    ensure!(
+        model.integers(c"geom_bodyid")?.iter().any(|&body| welds[body as usize] == 0),
+        "the robot has no floor to stand on; name a scene that has one, or write add_floor: true"
+    );
+    Ok(())
+}
+
+fn find(model: &Model, kind: Kind, Named { name, line }: &Named) -> Result<usize> {
+    if let Some(id) = model.id(kind, name) {
+        return Ok(id);
+    }
+    let (what, field) = match kind {
+        Kind::Actuator => ("actuator", c"actuator_group"),
+        _ => ("joint", c"jnt_type"),
+    };
+    let ids = 0..model.integers(field)?.len();
+    let mut known: Vec<String> = ids.filter_map(|id| model.name(kind, id)).collect();
+    if known.len() > MOST_NAMES_SHOWN {
+        known.splice(MOST_NAMES_SHOWN.., ["and more".to_owned()]);
+    }
+    ensure!(
+        !known.is_empty(),
+        "line {line}: the robot has no named {what}s; name them in the MJCF"
+    );
+    bail!("line {line}: the robot has no {what} '{name}'; use one of {}", known.join(", "))
+}
+
+pub struct Addresses {
+    pub base_body: usize,
+    /// The first of the free joint's seven positions, and of its six velocities.
+    pub base_qpos: usize,
+    pub base_qvel: usize,
+    /// In the task's order.
+    pub joints: Vec<JointAddress>,
+}
+
+pub struct JointAddress {
+    pub qpos: usize,
+    pub qvel: usize,
+    pub ctrl: usize,
+    /// Its actuator's place among the forces.
+    pub force: usize,
+    pub force_limit: Option<Bounds>,
+    /// The joint's own limit on all its actuators together.
+    pub torque_limit: Option<Bounds>,
+}
+
+impl Addresses {
+    pub fn of(task: &Task, model: &Model) -> Result<Addresses> {
+        let places = |field| -> Result<Vec<usize>> {
+            Ok(model.integers(field)?.into_iter().map(|place| place as usize).collect())
+        };
+        let limits = |flags, ranges| -> Result<Vec<Option<Bounds>>> {
+            let (flags, ranges) = (model.flags(flags)?, model.reals(ranges)?);
+            let limit =
+                |(flag, ends): (bool, &[f64])| flag.then(|| Bounds { low: ends[0], high: ends[1] });
+            Ok(flags.into_iter().zip(ranges.chunks(2)).map(limit).collect())
+        };
+        let (qpos, qvel) = (places(c"jnt_qposadr")?, places(c"jnt_dofadr")?);
+        let (ctrl, force) = (places(c"actuator_ctrladr")?, places(c"actuator_outadr")?);
+        let force_limits = limits(c"actuator_forcelimited", c"actuator_forcerange")?;
+        let torque_limits = limits(c"jnt_actfrclimited", c"jnt_actfrcrange")?;
+        let mut joints = Vec::new();
+        for (at, named) in task.joints.iter().enumerate() {
+            let joint = find(model, Kind::Joint, named)?;
+            let actuator = match &task.drive {
+                Drive::Actuators(listed) => own_actuator(model, &listed[at], (joint, named))?,
+                Drive::Servos { .. } => model
+                    .id(Kind::Actuator, &format!("task/{}", named.name))
+                    .context("a servo is lost")?,
+            };
+            joints.push(JointAddress {
+                qpos: qpos[joint],
+                qvel: qvel[joint],
+                ctrl: ctrl[actuator],
+                force: force[actuator],
+                force_limit: force_limits[actuator],
+                torque_limit: torque_limits[joint],
+            });
+        }
+
+        let bodies = places(c"jnt_bodyid")?;
+        let base_body = places(c"body_rootid")?[bodies[find(model, Kind::Joint, &task.joints[0])?]];
+        let mut all = model.integers(c"jnt_type")?.into_iter().zip(bodies);
+        let free = all.position(|joint| joint == (FREE, base_body)).with_context(|| {
+            let line = task.robot.line;
+            format!("line {line}: the robot's base is fixed; give its first body a <freejoint/>")
+        })?;
+        Ok(Addresses { base_body, base_qpos: qpos[free], base_qvel: qvel[free], joints })
+    }
+}
+
+/// One of the MJCF's, which must take that joint's target.
+fn own_actuator(model: &Model, actuator: &Named, (joint, named): (usize, &Named)) -> Result<usize> {
+    let (id, Named { name, line }) = (find(model, Kind::Actuator, actuator)?, actuator);
+    let is_on_a_joint = model.integers(c"actuator_trntype")?[id] <= ON_JOINT;
+    ensure!(
+        !is_on_a_joint || model.integers(c"actuator_trnid")?[2 * id] as usize == joint,
+        "line {line}: the actuator '{name}' does not move '{}'; list them in the order of joints",
+        named.name
+    );
+    ensure!(
+        model.integers(c"actuator_biastype")?[id] != NO_BIAS,
+        "line {line}: the actuator '{name}' is a motor, which takes a torque and no target; write \
+         kp and kd in place of actuators"
+    );
+    Ok(id)
+}

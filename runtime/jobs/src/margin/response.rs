@@ -1,0 +1,72 @@
+//! The longest that a device kept a tick waiting for its action.
+
+use anyhow::{Context, Result};
+use rldb_measure::judge::short;
+use rldb_record::{Warning, WarningCode};
+
+use super::Device;
+use crate::Job;
+use crate::agent::Agent;
+use crate::benchmark::Timing;
+use crate::closed_loop::latency_from;
+
+pub struct Response {
+    pub worst_ms: f64,
+    pub measured_on: String,
+    /// The subject of a sentence about it.
+    pub who: String,
+    /// If it was measured here.
+    rate_hz: Option<f64>,
+    warnings: Vec<Warning>,
+}
+
+impl Response {
+    pub fn of(job: &mut Job, device: &Device, agent: &Agent) -> Result<Option<Response>> {
+        Ok(Some(match *device {
+            Device::None => return Ok(None),
+            Device::Measured(ref records) => {
+                job.output.protect(records)?;
+                let all = latency_from::read(records, job.model.as_ref())?;
+                let responses = all.into_iter().map(|measured| Response {
+                    worst_ms: measured.worst_response_ms(),
+                    who: format!("the device ({})", measured.measured_on),
+                    measured_on: measured.measured_on,
+                    rate_hz: None,
+                    warnings: measured.warnings,
+                });
+                let slowest = responses.max_by(|a, b| a.worst_ms.total_cmp(&b.worst_ms));
+                slowest.context("there is no benchmark")?
+            }
+            Device::This { rate_hz, duration_s } => {
+                let timed =
+                    agent.copy_for_timing()?.context("d3rlpy cannot be timed; drop --rate")?;
+                let backend = timed.runner.backend.id.name.clone();
+                rldb_console::progress::step("timing a control loop");
+                let timing =
+                    Timing { rate_hz: Some(rate_hz), num_runs: None, ..Timing::brief(duration_s) };
+                let deadline = timing.time(vec![timed]).remove(0)?.deadline.unwrap_or_default();
+                Response {
+                    worst_ms: deadline
+                        .worst_response_ms
+                        .context("no tick was answered; lower --rate")?,
+                    measured_on: latency_from::measured_on(&backend, Some(job.platform())),
+                    who: "this device".to_owned(),
+                    rate_hz: Some(rate_hz),
+                    warnings: Vec::new(),
+                }
+            }
+        }))
+    }
+
+    pub fn doubts(&self, step_ms: f64) -> Vec<Warning> {
+        let other_rate =
+            self.rate_hz.filter(|rate_hz| (rate_hz * step_ms / 1e3 - 1.0).abs() > 0.01);
+        let about_rate = other_rate.map(|rate_hz| {
+            WarningCode::Delay.with(format!(
+                "the response was measured at {rate_hz} Hz, and the environment steps at {} Hz",
+                short(1e3 / step_ms)
+            ))
+        });
+        self.warnings.iter().cloned().chain(about_rate).collect()
+    }
+}
