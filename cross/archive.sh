@@ -40,6 +40,13 @@ lay_out() {
     fi
 }
 
+# Adds MuJoCo to the package $1, from the folder $2. An earlier version may still be there.
+add_mujoco() {
+    local library
+    library=libmujoco.so.$(sed -n 's/^VERSION = "\(.*\)"/\1/p' runtime/python/rldb_mujoco/fetch.py)
+    install -D --mode 644 --target-directory "$1/lib/rldb" "$2/$library" "$2"/MUJOCO-*
+}
+
 needed_libraries() {
     readelf --dynamic "$1" | sed -n 's/.*Shared library: \[\(.*\)\]/\1/p'
 }
@@ -74,8 +81,9 @@ check_anonymous() {
     local folder found
     for folder in "${@:2}"; do
         [[ $folder == /?* ]] || continue
-        # Not as the end of a longer path: /src is also in /cargo/registry/src.
-        found=$(LC_ALL=C grep -rlP "(?<!/registry|/rustlib)\\Q$folder/\\E" "$1" || true)
+        # Not as the end of a longer path: /src is also in /cargo/registry/src. MuJoCo names the
+        # folders of its own build, which may be spelt as ours are.
+        found=$(LC_ALL=C grep -rlP --exclude 'libmujoco.so.*' "(?<!/registry|/rustlib)\\Q$folder/\\E" "$1" || true)
         [[ -z $found ]] || fail "this machine's path $folder is in ${found//$'\n'/, }"
     done
 }

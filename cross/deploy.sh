@@ -6,6 +6,8 @@ unset CDPATH
 cross=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 # shellcheck source=cross/inputs.sh
 source "$cross/inputs.sh"
+# shellcheck source=cross/robots.sh
+source "$cross/robots.sh"
 # shellcheck source=cross/link.sh
 source "$cross/link.sh"
 

@@ -113,6 +113,10 @@ take_input() {
         file=${1%:*} rest=:${1##*:}
     fi
     [[ -f $file ]] || return 0
+    if [[ ${file,,} =~ \.(yaml|yml|xml|mjcf)$ ]]; then
+        take_robot "$file"
+        return
+    fi
     find_place "$file"
     [[ $place == "$file" ]] || value=$place$rest
     add_file "$place" "$file"

@@ -8,12 +8,13 @@ source cross/archive.sh
 
 usage() {
     cat <<'END'
-Usage: cross/package.sh [--arch NAME]... [--no-tract] [--no-static] [--output FOLDER]
+Usage: cross/package.sh [--arch NAME]... [--no-tract] [--no-mujoco] [--no-static] [--output FOLDER]
 
 Writes rldb-VERSION-ARCH.tar.gz, rldb-VERSION-ARCH-static.tar.gz and SHA256SUMS.
 
   --arch NAME      aarch64 or x86_64; repeatable (default: both)
   --no-tract       leave out the tract plugin, which takes 12 CPU-minutes or more for each
+  --no-mujoco      leave out MuJoCo's library, which is downloaded once for each
   --no-static      do not build the fully static core
   --output FOLDER  where the tarballs go (default: dist)
 
@@ -23,7 +24,7 @@ Example: cross/package.sh --arch aarch64 --no-tract
 END
 }
 
-architectures=() with_tract=true with_static=true output=$PWD/dist
+architectures=() with_tract=true with_mujoco=true with_static=true output=$PWD/dist
 while (($#)); do
     case $1 in
     -h | --help) usage && exit ;;
@@ -42,6 +43,7 @@ while (($#)); do
         shift
         ;;
     --no-tract) with_tract=false ;;
+    --no-mujoco) with_mujoco=false ;;
     --no-static) with_static=false ;;
     *) fail "'$1' is not an option; add --help for usage" ;;
     esac
@@ -70,7 +72,8 @@ package_usual() {
     fi
     lay_out "$tree" "${files[@]}"
     python3 cross/notices.py --arch "$1" "${crates[@]}" >"$tree/THIRD-PARTY-NOTICES"
-    for file in "$tree"/bin/* "$tree"/lib/rldb/*; do
+    ! $with_mujoco || add_mujoco "$tree" "$(fetch_mujoco "$1")"
+    for file in "$tree"/bin/* "$tree"/lib/rldb/*.so*; do
         check_glibc "$file" "$oldest_glibc"
         check_needs_only_libc "$file"
     done
@@ -81,7 +84,7 @@ package_usual() {
 # The size limit is not for this one, which holds glibc as well.
 package_static() {
     local tree=$scratch/rldb-$version-$1-static
-    # NVML is loaded as a plugin is, so it is left out.
+    # NVML and MuJoCo are loaded as a plugin is, so they are left out.
     local crates=(--package rldb --no-default-features)
     build_static_for "$1" --release "${crates[@]}"
     lay_out "$tree" "$cross_dir/static-target/$1-unknown-linux-gnu/release/rldb"
@@ -95,6 +98,8 @@ need cargo "install Rust 1.94 or later with rustup"
 need readelf "install binutils"
 for arch in "${architectures[@]}"; do
     ! $with_static || need_gcc_for "$arch"
+    # Before the build, which is long.
+    ! $with_mujoco || fetch_mujoco "$arch" >/dev/null
 done
 mkdir -p "$output" || fail "cannot make $output; choose another folder with --output"
 set_up_zig

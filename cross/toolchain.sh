@@ -54,6 +54,14 @@ set_up_zig() {
     export CARGO_ZIGBUILD_CACHE_DIR="$cross_dir/zig-cache" ZIG_GLOBAL_CACHE_DIR="$cross_dir/zig-cache"
 }
 
+# Prints the folder of MuJoCo's library and licences for the architecture $1. They are downloaded once.
+fetch_mujoco() {
+    need python3 "install Python 3 with its venv module"
+    python3 -I runtime/python/rldb_mujoco/fetch.py "$1" "$cross_dir/mujoco/$1" >&2 ||
+        fail "cannot fetch MuJoCo for $1; without a network, name a folder with its wheel in PIP_FIND_LINKS"
+    echo "$cross_dir/mujoco/$1"
+}
+
 # Runs cargo with the target folder $1 and the further flag $2 for rustc, if any. The other flags keep
 # this machine's paths out of panic messages. A change to them compiles tract again.
 cargo_for_package() {

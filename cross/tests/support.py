@@ -32,6 +32,19 @@ class InFolder(unittest.TestCase):
         for example in (REPOSITORY / "examples").glob("pendulum.*"):
             shutil.copy(example, self.folder)
 
+    def short_walk(self) -> tuple[str, ...]:
+        """The arguments for one episode of the example robot, cut to 3 s with its first push."""
+        shutil.copytree(REPOSITORY / "examples/quadruped", self.folder / "quadruped")
+        task = self.read("quadruped/task.yaml")
+        self.assertIn(b"seconds: 10\n", task)
+        self.write("quadruped/task.yaml", task.replace(b"seconds: 10\n", b"seconds: 3\n"))
+        return ("evaluate", "quadruped/policy.onnx", "--env=quadruped/task.yaml", "--n-episodes=1")
+
+    def assert_walks(self, evaluation: dict) -> None:
+        walk = evaluation["locomotion"]
+        self.assertEqual(walk["falls"], 0)
+        self.assertGreater(evaluation["mean_reward"], 1.2 * walk["standing_reward"])
+
     def write(self, name: str, contents: bytes) -> Path:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

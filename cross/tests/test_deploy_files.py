@@ -50,6 +50,24 @@ class Files(WithDevices):
         done = self.deploy("infer", "net/model.onnx", "--observations", "rows.csv")
         self.assertEqual(records(done)[0]["values"]["actions"], [[31, 42]])
 
+    def test_a_task_takes_its_robot_and_all_that_the_robot_names(self) -> None:
+        evaluate = self.short_walk()
+        (beside,) = records(self.deploy(*evaluate))
+        self.assertEqual(beside["command"], list(evaluate))
+
+        task = self.read("quadruped/task.yaml").decode()
+        task = task.replace("robot: robot.xml", "robot: '../../it''s here/scene.xml'")
+        self.write("tasks/flat/task.yaml", task.replace("\n", "\r\n").encode("utf-16"))
+        scene = """<mujoco><compiler meshdir="../shapes"/><include\n file='../quadruped/robot.xml'/>
+            <asset><mesh file="stone.obj"/></asset><!-- file="../private.key" --></mujoco>"""
+        self.write("it's here/scene.xml", scene.encode())
+        corners = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\n"
+        self.write("shapes/stone.obj", corners + b"f 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n")
+        self.write("private.key", b"private")
+        (apart,) = records(self.deploy(*evaluate[:2], "--env=tasks/flat/task.yaml", *evaluate[3:]))
+        self.assertEqual(apart["returns"], beside["returns"])
+        self.assertNotIn(b"private", [file.read_bytes() for file in self.kept("files")])
+
     def test_an_engine_takes_its_description(self) -> None:
         self.write("a.engine", b"ftrt")
         self.write("a.engine.json", b'{"kind": "model"}')

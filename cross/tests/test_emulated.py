@@ -60,6 +60,11 @@ class Emulated(InFolder):
             for ours, theirs in zip(arm["returns"], host["returns"], strict=True):
                 self.assertAlmostEqual(ours, theirs, delta=0.01)
 
+    def test_the_example_robot_walks_as_it_does_here(self) -> None:
+        for arm, host in self.on_both(*self.short_walk()):
+            self.assert_walks(arm)
+            self.assertAlmostEqual(arm["mean_reward"], host["mean_reward"], delta=0.05)
+
     def test_benchmark_times_the_same_outputs_of_the_same_model(self) -> None:
         for arm, host in self.on_both("benchmark", "pendulum.onnx", "--num-runs", 100):
             self.assertEqual(len(arm["latency"]["latencies_ms"]), 100)

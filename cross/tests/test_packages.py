@@ -1,10 +1,13 @@
 """The real packages, and `cargo install`, as a user gets them. Only check-packages runs these."""
 
+import csv
 import os
 import platform
+import unittest
 from pathlib import Path
 
 from support import InFolder, given, records
+from test_emulated import EMULATOR
 
 
 class Installed(InFolder):
@@ -39,6 +42,31 @@ class Installed(InFolder):
         package = self.unpack(platform.machine())
         self.run_main_job(package / "bin", package / "examples", ["native", "tract"])
 
+    def evaluate_emulated(self, package: Path, folder: Path, seed: int, episodes: int) -> dict:
+        """With an empty home, so that only the package can supply MuJoCo."""
+        bare = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={self.folder}"]
+        rldb = [*bare, f"RLDB_LAUNCHER={EMULATOR}", *EMULATOR.split(), package / "bin/rldb"]
+        flags = ["--env", folder / "task.yaml", "--seed", seed, "--n-episodes", episodes]
+        (record,) = records(self.execute(*rldb, "evaluate", folder / "policy.onnx", *flags))
+        self.assertEqual(record["platform"]["arch"], "aarch64")
+        return record
+
+    def test_the_example_robot_walks_from_the_aarch64_package(self) -> None:
+        package = self.unpack("aarch64")
+        self.assert_walks(self.evaluate_emulated(package, package / "examples/quadruped", 0, 2))
+
+    @unittest.skipUnless(os.environ.get("RLDB_TEST_DATA"), "RLDB_TEST_DATA is not set")
+    def test_reference_data_a_g1_earns_its_return_from_the_aarch64_package(self) -> None:
+        legged, package = given("RLDB_TEST_DATA") / "legged", self.unpack("aarch64")
+        rows = csv.DictReader((legged / "returns.tsv").read_text().splitlines(), delimiter="\t")
+        (expected,) = (float(row["mean_return"]) for row in rows if row["policy"] == "rl_gym_g1")
+        returns = []
+        # A few at a time, since each command has a time limit.
+        for seed in range(0, 40, 8):
+            returns += self.evaluate_emulated(package, legged / "rl_gym_g1", seed, 8)["returns"]
+        self.assertEqual(len(set(returns)), 40)
+        self.assertAlmostEqual(sum(returns) / 40, expected, delta=0.02 * expected)
+
     def test_the_packaged_header_and_plugins_are_whole(self) -> None:
         package = self.unpack(platform.machine())
         self.execute(
@@ -69,3 +97,9 @@ class Installed(InFolder):
                     self.execute(*verify, "tract", status=2, RLDB_LAUNCHER=launcher)
                 )
                 self.assertIn("fully static", refusal["message"])
+
+    def test_the_static_core_has_no_simulator_and_says_why(self) -> None:
+        package = self.unpack(f"{platform.machine()}-static")
+        self.assertEqual(list(package.rglob("libmujoco*")), [])
+        (refusal,) = records(self.execute(package / "bin/rldb", *self.short_walk(), status=2))
+        self.assertIn("fully static", refusal["message"])

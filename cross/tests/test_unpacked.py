@@ -42,3 +42,12 @@ class Unpacked(InFolder):
         (ran,) = records(self.execute(*rldb, "benchmark", model, *flags))
         self.assertEqual(ran["backend"]["path"], str(plugins / "librldb_renamed.so"))
         self.assertIn(b"<html", self.read("report.html"))
+
+    def test_the_example_robot_walks_with_no_python_and_nothing_installed(self) -> None:
+        bare = ["env", "-i", f"PATH={self.package}/bin", f"HOME={self.folder}", "rldb", "evaluate"]
+        robot = self.package / "examples/quadruped"
+        flags = ["--env", robot / "task.yaml", "--n-episodes", 2]
+        (walked,) = records(self.execute(*bare, robot / "policy.onnx", *flags))
+        self.assert_walks(walked)
+        self.assertIn("Apache License", (self.package / "lib/rldb/MUJOCO-LICENSE").read_text())
+        self.assertTrue((self.package / "lib/rldb/MUJOCO-THIRD-PARTY-NOTICES.md").read_bytes())

@@ -56,6 +56,8 @@ NOT_RUN = {
     "docs/deploy.md": {
         "cross/package.sh": COMPILES,
         "cargo install": COMPILES,
+        "rldb install": INSTALLS,
+        "pip download": INSTALLS,
         "tar -xzf": "it needs a package; scripts/test-cross unpacks one",
         "cross/deploy.sh": HOST,
         "--sshloginfile": HOST,
@@ -96,7 +98,7 @@ OTHER_FLAGS = {
     "docs/coming-from.md": "--custom-objects --deterministic --device --exp-id --folder --load-best "
     "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
     "docs/commands.md": "--flag",
-    "docs/deploy.md": "--flag",
+    "docs/deploy.md": "--flag --no-deps --platform --python-version",
     "docs/native.md": "--release",
 }
 
