@@ -43,7 +43,7 @@ pub struct Gait {
 pub struct Robot {
     task: Arc<Task>,
     addresses: Rc<Addresses>,
-    simulation: Simulation,
+    pub simulation: Simulation,
     controller: Controller,
     added_noise: f64,
     drawn_bodies: Vec<usize>,
@@ -120,7 +120,7 @@ impl Robot {
     }
 
     pub fn reset(&mut self, seed: u64, slot: &mut Slot) -> Result<()> {
-        (self.seed, self.steps) = (seed, 0);
+        (self.seed, self.steps, self.command) = (seed, 0, [0.0; 3]);
         (self.random, self.noise) = (Random::new(seed), Random::apart(seed, FOR_SENSORS));
         self.vary_the_body(Random::apart(seed, FOR_THE_BODY))?;
         self.simulation.reset()?;
@@ -145,7 +145,7 @@ impl Robot {
         slot.clear_outcome();
         slot.gait = Some(self.gait);
         self.note_poses(slot)?;
-        self.observe(slot);
+        self.begin_step(slot);
         Ok(())
     }
 
@@ -197,7 +197,7 @@ impl Robot {
             self.gait.squared_yaw_rate_error += errors[1];
             self.count_saturation();
             self.note_poses(slot)?;
-            self.observe(slot);
+            self.begin_step(slot);
         }
         self.gait.blew_up = stepped == Stepped::BlewUp;
         slot.truncated = self.steps >= self.task.episode.steps;
@@ -263,12 +263,16 @@ impl Robot {
         }
     }
 
-    /// Begins the next step: any new command, then any push, and then the sensors.
-    fn observe(&mut self, slot: &mut Slot) {
+    /// Any new command comes first, then any push, and then the sensors.
+    fn begin_step(&mut self, slot: &mut Slot) {
         if let Some(push) = self.random.events(&self.task.episode, self.steps, &mut self.command) {
             let velocity = &mut self.simulation.state(State::Qvel)[self.addresses.base_qvel..];
             (velocity[0], velocity[1]) = (velocity[0] + push[0], velocity[1] + push[1]);
         }
+        self.observe(slot);
+    }
+
+    pub fn observe(&mut self, slot: &mut Slot) {
         self.read_sensors();
         self.add_noise();
         let observation = self.controller.observe(&self.sensors, self.command);

@@ -18,6 +18,7 @@ use self::episode::Robot;
 use self::mjcf::Addresses;
 pub use self::mjcf::FLOOR;
 pub use self::shapes::{Figure, Shape};
+use crate::mujoco::State;
 use crate::{Environments, Order, Part, Slot, Space, Spec};
 
 /// A task file, and what is changed about it.
@@ -94,6 +95,16 @@ impl Robots {
         // A missing library is no fault of the task's.
         crate::mujoco::library_path()?;
         Robots::of_task(Arc::new(request.task()?), request, count).with_context(|| request.named())
+    }
+
+    /// One robot's state, to read or to set.
+    pub fn state(&mut self, index: usize, part: State) -> &mut [f64] {
+        self.robots[index].simulation.state(part)
+    }
+
+    /// Fills the slot's observation anew, after its robot's state was set.
+    pub fn observe_again(&mut self, index: usize, slot: &mut Slot) {
+        self.robots[index].observe(slot);
     }
 
     fn of_task(task: Arc<Task>, request: &Request, count: usize) -> Result<Robots> {
