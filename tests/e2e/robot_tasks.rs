@@ -146,6 +146,15 @@ fn a_task_reads_the_same_however_it_was_saved_and_wherever_its_robot_is() {
 }
 
 #[test]
+fn a_task_that_lists_the_models_joints_in_another_order_gets_a_warning() {
+    let (sandbox, mut model) = (with_box(), models::linear("batch,"));
+    model.metadata("joint_names", "right,left");
+    sandbox.model("linear.onnx", &model);
+    let complaint = "line 4: the task has left where the model's metadata has right";
+    sandbox.run(EVALUATE).exits(0).says(&[complaint]);
+}
+
+#[test]
 fn a_floor_is_added_on_request() {
     let sandbox = with_box();
     edit(&sandbox, "robot.xml", "<geom type=\"plane\" size=\"0 0 1\" friction=\"0.5\"/>", "");

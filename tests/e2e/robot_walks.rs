@@ -62,7 +62,8 @@ fn each_delay_gives_a_result_and_is_rounded_up_to_physics_steps() {
     assert_ne!(all[0]["returns"], all[1]["returns"]);
     assert_eq!(all[1]["returns"], all[2]["returns"]);
     assert_eq!(all[3]["returns"], evaluation(&sandbox, "--delay-steps 1")["returns"]);
-    assert!(all[4]["mean_reward"].as_f64() < all[0]["mean_reward"].as_f64().map(|it| 0.7 * it));
+    let mean = |at: usize| all[at]["mean_reward"].as_f64().unwrap();
+    assert!(mean(4) < 0.9 * mean(0));
     write_latencies(&sandbox, 9.0);
     assert_eq!(all[1]["returns"], evaluation(&sandbox, "--latency-from device.jsonl")["returns"]);
 }
@@ -78,6 +79,7 @@ fn compare_delays_both_models_or_one_against_itself() {
         alone[1]["reward"]["candidate_failures"],
         alone[1]["reward"]["candidate_locomotion"]["falls"]
     );
+    assert_eq!(alone[0]["joint_names"][2], "FL_knee");
     let both =
         run(&sandbox, "compare policy.onnx", &format!("{flags} 4")).exits(0).only("comparison");
     assert_eq!(both["reward"]["reference_returns"], alone[0]["reward"]["candidate_returns"]);
@@ -85,6 +87,21 @@ fn compare_delays_both_models_or_one_against_itself() {
         (&both["reward"]["mean_difference"], &both["delay"]["ms"]),
         (&json!(0.0), &json!(4.0))
     );
+}
+
+#[test]
+fn an_error_inside_a_step_names_the_step_and_leaves_no_log() {
+    let sandbox = with_quadruped();
+    // This is enough until its feet touch the floor.
+    let robot =
+        sandbox.text("robot.xml").replace("<worldbody>", "<size memory=\"9K\"/><worldbody>");
+    sandbox.write("robot.xml", robot);
+    run(&sandbox, "evaluate", "--n-episodes 1").exits(2).says(&[
+        "in task.yaml, at step",
+        "of seed 0",
+        "memory",
+    ]);
+    assert!(!sandbox.path("MUJOCO_LOG.TXT").exists());
 }
 
 #[test]

@@ -140,3 +140,22 @@ fn a_trainer_goes_on_from_its_folders_model_and_marks() {
     assert_eq!([&episode["model_version"], &episode["length"]], [2, 12]);
     assert_eq!(sandbox.read(&last), stored);
 }
+
+#[test]
+fn a_task_gives_the_episodes_that_it_gave() {
+    let sandbox = kept_from("0.2");
+    let then: Value =
+        serde_json::from_str(sandbox.text("records.jsonl").lines().next().unwrap()).unwrap();
+    let now = sandbox
+        .run("rldb evaluate policy.onnx --env task.yaml --n-episodes 2")
+        .exits(0)
+        .only("evaluation");
+    for field in ["/mean_reward", "/locomotion/action_jitter", "/locomotion/torque_saturation"] {
+        assert_near(
+            now.pointer(field).unwrap(),
+            then.pointer(field).unwrap().as_f64().unwrap(),
+            1e-6,
+        );
+    }
+    sandbox.run("rldb-report records.jsonl --format markdown").exits(0).prints(&["ms of delay"]);
+}

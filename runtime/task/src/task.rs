@@ -166,6 +166,11 @@ impl Task {
         self.timestep_s * f64::from(self.decimation)
     }
 
+    /// The name of the joint that each action drives.
+    pub fn action_joints(&self) -> Vec<String> {
+        self.action.joints.iter().map(|&joint| self.joints[joint].name.clone()).collect()
+    }
+
     /// The MJCF, given where the task file is.
     pub fn robot_path(&self, task_file: &std::path::Path) -> PathBuf {
         task_file.with_file_name("").join(&self.robot.name)

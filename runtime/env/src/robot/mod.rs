@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rldb_task::{Input, Task};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,9 @@ pub use self::mjcf::FLOOR;
 pub use self::shapes::{Figure, Shape};
 use crate::mujoco::State;
 use crate::{Environments, Order, Part, Slot, Space, Spec};
+
+/// Steps times bodies. A record with more would be over the limits of its readers.
+const MAX_DRAWN_POSES: u64 = 400_000;
 
 /// A task file, and what is changed about it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -114,6 +117,11 @@ impl Robots {
             true => shapes::figure(&model, addresses.base_body, task.episode.start_height)?,
             false => Figure::default(),
         };
+        let longest = MAX_DRAWN_POSES / figure.bodies.len().max(4) as u64;
+        ensure!(
+            !request.is_drawn || task.episode.steps <= longest,
+            "an episode of this robot can be drawn for at most {longest} steps; lower its seconds"
+        );
         let robot = |_| Robot::new(&task, &model, &addresses, request.added_noise, &figure.bodies);
         Ok(Robots {
             robots: (0..count).map(robot).collect::<Result<_>>()?,
@@ -128,7 +136,7 @@ fn spec(task: &Task, id: String, figure: Figure) -> Spec {
         dtype: "float32".to_owned(),
         shape: vec![input.width()],
     };
-    let joints = task.action.joints.iter().map(|&joint| task.joints[joint].name.clone());
+    let joints = task.action_joints();
     // The task's clip is part of the controller, so a policy is free to pass it.
     let unbounded = vec![None; joints.len()];
     Spec {
@@ -148,7 +156,7 @@ fn spec(task: &Task, id: String, figure: Figure) -> Spec {
             decimation: task.decimation,
             makeups: task.inputs.iter().map(|input| (input.line, input.makeup())).collect(),
             action_line: task.action.line,
-            action_joints: joints.collect(),
+            action_joints: joints,
             figure,
         }),
         ..Spec::default()

@@ -248,6 +248,11 @@ impl Environment {
         Some(self.robot()?.task().ok()?.episode.push_speed)
     }
 
+    /// In a robot task, the joint that each action drives.
+    pub fn action_joints(&self) -> Option<Vec<String>> {
+        Some(self.robot()?.task().ok()?.action_joints())
+    }
+
     /// A robot task with pushes that are twice as hard, or with the usual ones if it has none.
     pub fn under_harder_pushes(&self) -> Option<Environment> {
         let own = self.push_speed()?;

@@ -14,7 +14,7 @@ use rldb_record::{ActionError, Warning, WarningCode};
 
 use super::{ClosedLoopResult, PolicyUnderTest};
 use crate::Runner;
-use crate::closed_loop::action_space;
+use crate::closed_loop::{Environment, action_space};
 use crate::observations::{MASKS, ObservationFile};
 
 const FEW_ROWS: usize = 100;
@@ -48,6 +48,7 @@ impl Difference {
         let stated = models.iter().find_map(|model| stated_bounds(model));
         let counts = models.iter().find_map(|model| stated_counts(model));
         let may_be_scores = space.is_none() && !says_it_gives_actions(reference.0);
+        let in_task = reference.0.environment.as_ref().and_then(Environment::action_joints);
         let blind_spot = blind_spot_of(&reference.0.runner, reference.1);
         let mut both = [act_soundly(reference, space, rows)?, act(candidate, space, rows)?];
         let [first, second] =
@@ -69,7 +70,7 @@ impl Difference {
              policy, or name the action with --action-output"
         );
         let fits = |length: usize| length == width;
-        let names = models.iter().find_map(|model| model.joint_names());
+        let names = in_task.or_else(|| models.iter().find_map(|model| model.joint_names()));
         let joint_names = names.as_deref().filter(|names| fits(names.len()));
         let bounds: Option<Vec<_>> = space.map(|space| space.bounds().collect()).or(stated);
         let bounds = bounds.as_deref().filter(|bounds| fits(bounds.len()));

@@ -132,7 +132,11 @@ impl Trial<'_> {
             describe(&outcome, first_seed, (self.environment, self.actor), [env_id, used]);
         evaluation.steps_per_s = Some(outcome.steps_per_s);
         if self.settings.keeps_worst_episode {
-            evaluation.worst_scene = self.scene_of(evaluation.worst_episodes[0].seed)?;
+            // The evaluation stands even if this fails.
+            match self.scene_of(evaluation.worst_episodes[0].seed) {
+                Ok(scene) => evaluation.worst_scene = scene,
+                Err(error) => job.fail(&error, self.actor.backend(), None)?,
+            }
         }
         warnings.extend(doubt_about_walking(&evaluation));
         let limit = |limit: u64| (limit < u64::MAX).then(|| limit.to_string());
