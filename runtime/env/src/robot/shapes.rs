@@ -50,8 +50,8 @@ pub fn figure(model: &Model, base: usize, height: f64) -> Result<Figure> {
     }
     simulation.place_bodies()?;
     let mut figure = Figure { bodies: vec![base], shapes: Vec::new() };
-    for body in 0..welds.len() {
-        let is_fixed = welds[body] == 0;
+    for (body, &weld) in welds.iter().enumerate() {
+        let is_fixed = weld == 0;
         let mut geoms: Vec<usize> = (0..owners.len()).collect();
         geoms.retain(|&geom| owners[geom] as usize == body && !form(geom).is_empty());
         if is_fixed || geoms.iter().any(|&geom| collides(geom)) {
