@@ -67,7 +67,7 @@ package_usual() {
     files+=("$built"/release/{rldb-report,rldb-net,librldb_remote.so}) crates+=("${others[@]}")
     if $with_tract; then
         # Alone, so that the other crates' features never make cargo compile tract again.
-        build_for "$1" --release --package rldb-tract
+        CARGO_PROFILE_RELEASE_LTO=false build_for "$1" --release --package rldb-tract
         files+=("$built/release/librldb_tract.so") crates+=(--package rldb-tract)
     fi
     lay_out "$tree" "${files[@]}"

@@ -60,7 +60,9 @@ def delays(job: Job) -> Table:
     table = Table(caption, ["Policy", *(f"{ms} ms" for ms in DELAYS_MS), "Met"])
     for policy in job.some(sorted({policy for policy, _ in late})):
         cells, is_close = [], True
-        for ours in rldb("evaluate", *in_task(job, policy), "--n-episodes", 20, "--delay-ms", listed):
+        for ours in rldb(
+            "evaluate", *in_task(job, policy), "--n-episodes", 20, "--delay-ms", listed
+        ):
             row = late[policy, f"delay{ours['delay']['ms']:.0f}"]
             # The study's interval is of paired differences, as a share of the return on time.
             on_time = float(row["return"]) / (1 + float(row["change_percent"]) / 100)
@@ -75,7 +77,9 @@ def delays(job: Job) -> Table:
 def pushes(job: Job) -> Iterator[Table]:
     model, _, task = in_task(job, PUSHED_POLICY)
     static, pushed = job.folder / "static.onnx", job.folder / "pushed.yaml"
-    rldb("quantize", model, "--env", task, "--mode", "static", "--output", static, "--n-episodes", 2)
+    rldb(
+        "quantize", model, "--env", task, "--mode", "static", "--output", static, "--n-episodes", 2
+    )
     text = Path(str(task)).read_text().replace("robot: ..", f"robot: {job.data / 'legged'}")
     pushed.write_text(text.replace("push_speed: 0.5", f"push_speed: {HARD_PUSH_SPEED}"))
     episodes = job.size(300, 10)

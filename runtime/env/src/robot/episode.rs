@@ -5,22 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use rldb_task::{Bounds, Controller, SensorNoise, Sensors, Task, to_base};
+use rldb_task::{Bounds, Controller, Sensors, Task};
 use serde::{Deserialize, Serialize};
 
 use super::chance::Random;
 use super::mjcf::Addresses;
+use super::sensors::{self, Base};
 use crate::Slot;
 use crate::mujoco::{Model, Simulation, State, Stepped};
 
-/// What Isaac Lab and legged_gym add while they train a robot to walk.
-const USUAL_NOISE: SensorNoise = SensorNoise {
-    base_lin_vel: 0.1,
-    base_ang_vel: 0.2,
-    gravity: 0.05,
-    joint_pos: 0.01,
-    joint_vel: 1.5,
-};
 /// The uses of [`Random::apart`].
 const FOR_SENSORS: u64 = 1;
 const FOR_THE_BODY: u64 = 2;
@@ -62,14 +55,6 @@ pub struct Robot {
     /// A row for each physics step of one step.
     controls: Vec<f64>,
     gait: Gait,
-}
-
-/// The base as a step left it. Both velocities are in its own frame.
-struct Base {
-    height: f64,
-    gravity: [f64; 3],
-    velocity: [f64; 3],
-    spin: [f64; 3],
 }
 
 /// Each with the length of its rows, and how many values at a row's start are for sliding.
@@ -188,7 +173,8 @@ impl Robot {
         self.steps += 1;
         (slot.reward, slot.terminated) = (0.0, true);
         if stepped == Stepped::Soundly {
-            let (base, episode) = (self.base(), &self.task.episode);
+            let (base, episode) =
+                (Base::of(&mut self.simulation, &self.addresses), &self.task.episode);
             let errors = squared_errors(self.command, base.velocity, base.spin);
             slot.terminated =
                 base.height < episode.fall_height || -base.gravity[2] < episode.fall_tilt.cos();
@@ -250,19 +236,6 @@ impl Robot {
         }
     }
 
-    fn base(&mut self) -> Base {
-        let qpos = &self.simulation.state(State::Qpos)[self.addresses.base_qpos..];
-        let (height, orientation) = (qpos[2], [qpos[3], qpos[4], qpos[5], qpos[6]]);
-        // A free joint's velocity is in the world's frame, and its spin in the body's.
-        let qvel = &self.simulation.state(State::Qvel)[self.addresses.base_qvel..];
-        Base {
-            height,
-            gravity: to_base(orientation, [0.0, 0.0, -1.0]),
-            velocity: to_base(orientation, [qvel[0], qvel[1], qvel[2]]),
-            spin: [qvel[3], qvel[4], qvel[5]],
-        }
-    }
-
     /// Any new command comes first, then any push, and then the sensors.
     fn begin_step(&mut self, slot: &mut Slot) {
         if let Some(push) = self.random.events(&self.task.episode, self.steps, &mut self.command) {
@@ -273,38 +246,21 @@ impl Robot {
     }
 
     pub fn observe(&mut self, slot: &mut Slot) {
-        self.read_sensors();
-        self.add_noise();
+        sensors::read(
+            &mut self.simulation,
+            &self.addresses,
+            self.task.imu_position,
+            &mut self.sensors,
+        );
+        sensors::add_noise(
+            &mut self.sensors,
+            self.task.episode.sensor_noise,
+            self.added_noise,
+            &mut self.noise,
+        );
         let observation = self.controller.observe(&self.sensors, self.command);
         slot.observation.clear();
         slot.observation.extend(observation.iter().map(|&value| f64::from(value as f32)));
-    }
-
-    fn read_sensors(&mut self) {
-        let Base { gravity, velocity: [vx, vy, vz], spin, .. } = self.base();
-        let ([a, b, c], [x, y, z]) = (spin, self.task.imu_position);
-        let (sensors, joints) = (&mut self.sensors, &self.addresses.joints);
-        sensors.base_lin_vel = [vx + (b * z - c * y), vy + (c * x - a * z), vz + (a * y - b * x)];
-        (sensors.base_ang_vel, sensors.gravity) = (spin, gravity);
-        let qpos = self.simulation.state(State::Qpos);
-        sensors.joint_pos.splice(.., joints.iter().map(|joint| qpos[joint.qpos]));
-        let qvel = self.simulation.state(State::Qvel);
-        sensors.joint_vel.splice(.., joints.iter().map(|joint| qvel[joint.qvel]));
-    }
-
-    fn add_noise(&mut self) {
-        let (own, sensors) = (self.task.episode.sensor_noise, &mut self.sensors);
-        let all: [(&mut [f64], f64, f64); 5] = [
-            (&mut sensors.base_lin_vel, own.base_lin_vel, USUAL_NOISE.base_lin_vel),
-            (&mut sensors.base_ang_vel, own.base_ang_vel, USUAL_NOISE.base_ang_vel),
-            (&mut sensors.gravity, own.gravity, USUAL_NOISE.gravity),
-            (&mut sensors.joint_pos, own.joint_pos, USUAL_NOISE.joint_pos),
-            (&mut sensors.joint_vel, own.joint_vel, USUAL_NOISE.joint_vel),
-        ];
-        for (readings, own, usual) in all {
-            let most = own + self.added_noise * usual;
-            readings.iter_mut().for_each(|reading| *reading += self.noise.up_to(most));
-        }
     }
 
     fn note_poses(&mut self, slot: &mut Slot) -> Result<()> {

@@ -3,6 +3,7 @@
 mod chance;
 mod episode;
 mod mjcf;
+mod sensors;
 mod shapes;
 
 use std::path::PathBuf;

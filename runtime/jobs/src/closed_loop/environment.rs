@@ -1,6 +1,6 @@
 //! The environment for a model: what its metadata says, and what the flags say instead.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,13 +14,12 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::Lateness;
+use super::robot_task::is_task;
 
 const FAST_EPISODES: u64 = 1000;
 const SLOW_EPISODES: u64 = 100;
 /// For an environment with no limit of its own.
 const FALLBACK_MAX_STEPS: u64 = 100_000;
-/// The usual push of a robot task in metres a second, for one that has none.
-const USUAL_PUSH_SPEED: f64 = 0.5;
 
 /// What the user says about the environment.
 #[derive(Debug, Clone, Default)]
@@ -176,12 +175,6 @@ impl EnvOptions {
     }
 }
 
-/// A Gymnasium id may hold a slash, so only the ending tells a path from one.
-fn is_task(id: &str) -> bool {
-    let ending = Path::new(id).extension().unwrap_or_default();
-    ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
-}
-
 /// An id without its version.
 fn family(id: &str) -> &str {
     id.rsplit_once("-v").map_or(id, |(family, _)| family)
@@ -227,37 +220,6 @@ impl Environment {
     pub fn alone(mut self) -> Environment {
         self.options.n_envs = Some(1);
         self
-    }
-
-    /// The robot task, if it is one.
-    pub fn robot(&self) -> Option<&robot::Request> {
-        if let Simulator::Robot(request) = &self.setup.simulator { Some(request) } else { None }
-    }
-
-    /// A copy with its robot task changed. Any other environment is copied as it is.
-    pub fn with_robot(&self, change: impl FnOnce(&mut robot::Request)) -> Environment {
-        let mut changed = self.clone();
-        if let Simulator::Robot(request) = &mut changed.setup.simulator {
-            change(request);
-        }
-        changed
-    }
-
-    /// In a robot task, in metres a second.
-    pub fn push_speed(&self) -> Option<f64> {
-        Some(self.robot()?.task().ok()?.episode.push_speed)
-    }
-
-    /// In a robot task, the joint that each action drives.
-    pub fn action_joints(&self) -> Option<Vec<String>> {
-        Some(self.robot()?.task().ok()?.action_joints())
-    }
-
-    /// A robot task with pushes that are twice as hard, or with the usual ones if it has none.
-    pub fn under_harder_pushes(&self) -> Option<Environment> {
-        let own = self.push_speed()?;
-        let harder = if own > 0.0 { 2.0 * own } else { USUAL_PUSH_SPEED };
-        Some(self.with_robot(|robot| robot.push_speed = Some(harder)))
     }
 
     /// How many environments each worker gets, for at most `episodes`.

@@ -5,6 +5,7 @@ mod environment;
 pub(crate) mod latency_from;
 mod lateness;
 mod outcome;
+mod robot_task;
 mod rollouts;
 mod samples;
 mod scene;

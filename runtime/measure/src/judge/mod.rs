@@ -7,6 +7,7 @@ mod diagnosis;
 mod dimensions;
 mod failures;
 mod reward;
+mod reward_ruling;
 mod speed;
 mod verdict;
 
@@ -17,5 +18,6 @@ pub use diagnosis::short;
 pub use dimensions::{AsScores, HARMLESS_ERROR, as_scores};
 pub use failures::count_failures;
 pub use reward::{RewardTolerance, compare_episodes, episodes_wanted, would_pass_again};
+pub use reward_ruling::{against_standing, by_reward, hopeless};
 pub use speed::speedup;
-pub use verdict::{BlindSpot, Caution, Evidence, Ruling, against_standing, by_reward, hopeless};
+pub use verdict::{BlindSpot, Caution, Evidence, Ruling};
