@@ -40,6 +40,8 @@ class Checks(InFolder):
         self.write("tree/bin/rldb", b"\0panicked at/home/ada/.cargo/registry/src/lib.rs\0")
         self.check("check_anonymous", self.folder / "tree", "/home/ada", status=2)
         self.check("check_anonymous", self.folder / "tree", "/home/bob", "/src", "")
+        self.write("tree/lib/rldb/libmujoco.so.4.2.0", b"/root/mujoco/engine.c")
+        self.check("check_anonymous", self.folder / "tree", "/root")
 
     def test_a_tarball_has_its_checksum_and_names_no_user(self) -> None:
         packages = given("RLDB_TEST_PACKAGES")
