@@ -5,9 +5,6 @@ use std::sync::Arc;
 
 use crate::{Input, Mode, Quantity, Task, Term};
 
-/// A command whose norm is below this means standing.
-const STANDING_COMMAND: f64 = 0.01;
-
 /// What the robot measures, in SI units. Vectors are in the base's frame.
 #[derive(Debug, Clone, Default)]
 pub struct Sensors {
@@ -90,7 +87,9 @@ impl Controller {
                         }
                         Quantity::JointVel(joints) => sensors.joint_vel[joints[at]],
                         Quantity::LastAction => self.last_action[at],
-                        Quantity::Clock { standing: Some(values), .. } if stands(command) => {
+                        Quantity::Clock { standing: Some(values), standing_below, .. }
+                            if norm(command) < *standing_below =>
+                        {
                             values[at]
                         }
                         Quantity::Clock { hz, phases, .. } => {
@@ -148,8 +147,8 @@ fn resting_target(task: &Task, joint: usize) -> f64 {
     }
 }
 
-fn stands(command: [f64; 3]) -> bool {
-    command.iter().map(|value| value * value).sum::<f64>().sqrt() < STANDING_COMMAND
+fn norm(command: [f64; 3]) -> f64 {
+    command.iter().map(|value| value * value).sum::<f64>().sqrt()
 }
 
 fn lay_out(input: &Input, frames: &[Vec<f64>], observation: &mut Vec<f64>) {

@@ -111,7 +111,9 @@ pub enum Quantity {
     Clock {
         hz: f64,
         phases: Vec<f64>,
+        /// Its values while the command's norm is below `standing_below`.
         standing: Option<Vec<f64>>,
+        standing_below: f64,
     },
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::fields::{ANY, Field, Fields, quoted};
+use super::fields::{ANY, Field, Fields, NOT_NEGATIVE, quoted};
 use super::some_joints;
 use crate::{Action, History, Input, Named, Quantity, Term};
 
@@ -84,7 +84,7 @@ fn term(field: Field<'_>, shared: History, joints: &[Named], action: &Action) ->
     let name = field.peek("name").map(|name| name.choice(TERMS)).transpose()?;
     let own_keys: &[&str] = match name {
         Some("joint_pos" | "joint_vel") => &["joints"],
-        Some("clock") => &["hz", "phases", "standing"],
+        Some("clock") => &["hz", "phases", "standing", "standing_below"],
         _ => &[],
     };
     let fields = field
@@ -124,5 +124,6 @@ fn clock(fields: Fields<'_>) -> Result<Quantity> {
         hz: fields.required("hz")?.number(ANY)?,
         phases: phases.numbers(count, ANY)?,
         standing: fields.optional("standing").map(|it| it.numbers(count, ANY)).transpose()?,
+        standing_below: fields.number_or("standing_below", 0.01, NOT_NEGATIVE)?,
     })
 }
