@@ -17,6 +17,7 @@ mod monitor;
 mod play;
 mod quantize;
 mod record;
+mod task;
 mod tune;
 mod verify;
 mod zoo;
@@ -43,6 +44,7 @@ program! {
         Benchmark(benchmark::Benchmark),
         Monitor(monitor::Monitor),
         Quantize(quantize::Quantize),
+        Task(task::Task),
         Evaluate(evaluate::Evaluate),
         Calibrate(calibrate::Calibrate),
         Compare(compare::Compare),

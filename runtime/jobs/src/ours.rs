@@ -44,6 +44,11 @@ pub fn is_golden(path: &Path) -> bool {
     rldb_arrays::is_own_npz_with(path, GOLDEN_MARK)
 }
 
+/// Only as it was written, since a task is there to be edited. An empty file holds nothing to lose.
+pub fn is_task(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.len() == 0) || rldb_task_import::is_unedited(path)
+}
+
 pub fn is_episode_log(path: &Path) -> bool {
     first_bytes(path, 32).starts_with(EPISODE_LOG_START.as_bytes())
 }

@@ -55,6 +55,7 @@ requests! {
     Count -> Counts, "running the model";
     Profile -> Vec<OperatorTime>, "running the model";
     FindMujoco -> PathBuf, "loading MuJoCo";
+    SurveyRobot -> rldb_env::robot::Survey, "reading the robot";
     OpenEnvironments -> Spec, "opening the environments";
     Begin -> (), "running the model";
     Play -> Progress, "running the model";
@@ -138,6 +139,13 @@ pub struct Profile;
 /// Loads the library. The reply is its file.
 #[derive(Serialize, Deserialize)]
 pub struct FindMujoco;
+
+/// Reads an MJCF. The pose is the one to measure the robot's height in.
+#[derive(Serialize, Deserialize)]
+pub struct SurveyRobot {
+    pub path: PathBuf,
+    pub pose: Vec<(usize, f64)>,
+}
 
 /// It needs no backend.
 #[derive(Serialize, Deserialize)]

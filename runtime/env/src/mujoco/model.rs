@@ -17,6 +17,7 @@ const MAX_FILE_BYTES: u64 = 100_000_000;
 pub enum Kind {
     Body = 1,
     Joint = 3,
+    Site = 6,
     Actuator = 19,
 }
 

@@ -15,12 +15,12 @@ pub const FLOOR: &str = r#"<worldbody><geom name="floor" type="plane" size="0 0 
 /// The last group that MuJoCo can turn off. The task's servos have it to themselves.
 const SERVO_GROUP: u32 = 30;
 /// The values of `mjtJoint`.
-const FREE: i32 = 0;
-const BALL: i32 = 1;
+pub const FREE: i32 = 0;
+pub const BALL: i32 = 1;
 /// `mjTRN_JOINT` and `mjTRN_JOINTINPARENT` are the kinds of actuator up to this one.
-const ON_JOINT: i32 = 1;
+pub const ON_JOINT: i32 = 1;
 /// `mjBIAS_NONE`, with which a control is a torque.
-const NO_BIAS: i32 = 0;
+pub const NO_BIAS: i32 = 0;
 const MOST_NAMES_SHOWN: usize = 40;
 
 pub fn load(task: &Task, task_file: &Path) -> Result<Model> {

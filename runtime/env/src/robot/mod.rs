@@ -5,6 +5,7 @@ mod episode;
 mod mjcf;
 mod sensors;
 mod shapes;
+mod survey;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -19,6 +20,7 @@ use self::episode::Robot;
 use self::mjcf::Addresses;
 pub use self::mjcf::FLOOR;
 pub use self::shapes::{Figure, Shape};
+pub use self::survey::{Joint, Survey, survey};
 use crate::mujoco::State;
 use crate::{Environments, Order, Part, Slot, Space, Spec};
 

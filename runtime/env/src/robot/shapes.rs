@@ -89,7 +89,7 @@ pub fn figure(model: &Model, base: usize, height: f64) -> Result<Figure> {
     Ok(figure)
 }
 
-fn row<const WIDTH: usize>(rows: &[f64], index: usize) -> [f64; WIDTH] {
+pub fn row<const WIDTH: usize>(rows: &[f64], index: usize) -> [f64; WIDTH] {
     std::array::from_fn(|at| rows[index * WIDTH + at])
 }
 

@@ -11,6 +11,7 @@ mod samples;
 mod scene;
 mod tally;
 
+pub use self::robot_task::is_task;
 pub use binding::{action_space, bind};
 pub use environment::{EnvOptions, Environment};
 pub(crate) use latency_from::Measured;

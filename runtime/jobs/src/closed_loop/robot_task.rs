@@ -11,7 +11,7 @@ use super::Environment;
 const USUAL_PUSH_SPEED: f64 = 0.5;
 
 /// A Gymnasium id may hold a slash, so only the ending tells a path from one.
-pub(super) fn is_task(id: &str) -> bool {
+pub fn is_task(id: &str) -> bool {
     let ending = Path::new(id).extension().unwrap_or_default();
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }

@@ -119,6 +119,9 @@ impl State {
             Message::FindMujoco(it) => {
                 reply(socket, it, |_, _| rldb_env::mujoco::library_path().map(Into::into))
             }
+            Message::SurveyRobot(it) => {
+                reply(socket, it, |it, _| rldb_env::robot::survey(&it.path, &it.pose))
+            }
             Message::OpenEnvironments(it) => {
                 reply(socket, it, |it, _| self.episodes.open(&it.setup, it.count))
             }
