@@ -89,7 +89,9 @@ fn compile(library: &Library, robot: &Path, additions: &str) -> Result<Handle> {
     let found = robot.metadata().map_err(|error| anyhow!("{error}; {CHECK}"))?;
     ensure!(found.is_file(), "it is no file; {CHECK}");
     ensure!(found.len() <= MAX_FILE_BYTES, "it is over the limit of 100 MB; keep meshes in files");
-    let robot = std::path::absolute(robot)?;
+    // MuJoCo takes `link/..` for the link's own folder, where the system follows the link first.
+    let folder = robot.with_file_name(".").canonicalize()?;
+    let robot = folder.join(robot.file_name().unwrap_or_default());
     let name = robot.file_name().and_then(|name| name.to_str());
     let name = escaped(name.context("its name is not UTF-8; rename it")?);
     // The wrapper is only in memory, under a name beside the robot so that its meshes are found.
