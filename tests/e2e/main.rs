@@ -36,6 +36,7 @@ mod sampling;
 mod self_checks;
 mod signals;
 mod stored;
+mod task_import;
 mod training_logs;
 mod tune;
 mod usage;

@@ -34,7 +34,7 @@ pub struct Draft {
     pub(crate) commands: Option<[Bounds; 3]>,
     /// Each is written above its key.
     pub(crate) notes: Vec<(&'static str, String)>,
-    /// What may well be wrong. Each is a note too.
+    /// Warnings of what may well be wrong.
     pub doubts: Vec<String>,
 }
 
@@ -102,7 +102,10 @@ impl Draft {
 
     pub(crate) fn doubt(&mut self, key: &'static str, text: &str) {
         self.note(key, text);
-        self.doubts.push(text.to_owned());
+        // A warning is no sentence of its own.
+        let mut warning = text.trim_end_matches('.').to_owned();
+        warning[..1].make_ascii_lowercase();
+        self.doubts.push(warning);
     }
 
     pub(crate) fn note_sdk_order(&mut self) {

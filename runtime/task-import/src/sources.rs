@@ -149,7 +149,7 @@ pub fn draft(configs: &[Config], policy: Option<&Policy>, robot: GetRobot<'_>) -
         match read.contains(format) {
             true => files.push(file),
             false => draft.doubts.push(format!(
-                "{file} was not read, since {} describes the policy.",
+                "{file} was not read, since {} describes the policy",
                 main.map(|it| it.1).or(metadata).map_or("", |it| it.file)
             )),
         }

@@ -32,17 +32,26 @@ impl<'a> Joints<'a> {
 
     /// A pattern that fits nothing is an error there too. Here it means another robot's MJCF.
     fn fitting(&self, field: Field<'_>, pattern: &str, among: &[usize]) -> Result<Vec<usize>> {
-        let mut places = Vec::new();
-        for (place, &joint) in among.iter().enumerate() {
-            let Some(fits) = pattern::matches(pattern, &self.names[joint]) else {
-                let pattern = shown(pattern);
-                return Err(field.error(&format_args!(
-                    "has the pattern '{pattern}', which rldb cannot read; list the joints by name"
-                )));
-            };
-            places.extend(fits.then_some(place));
+        // Isaac Lab's H1 has `left_knee` where Unitree's has `left_knee_joint`.
+        for ending in [None, Some(""), Some("_joint")] {
+            let mut places = Vec::new();
+            for (place, &joint) in among.iter().enumerate() {
+                let own = &self.names[joint];
+                let name =
+                    ending.map_or(own.clone(), |it| own.trim_end_matches("_joint").to_owned() + it);
+                let Some(fits) = pattern::matches(pattern, &name) else {
+                    let pattern = shown(pattern);
+                    return Err(field.error(&format_args!(
+                        "has the pattern '{pattern}', which rldb cannot read; list the joints by name"
+                    )));
+                };
+                places.extend(fits.then_some(place));
+            }
+            if !places.is_empty() {
+                return Ok(places);
+            }
         }
-        if places.is_empty() { Err(self.robot.lacks(field, pattern)) } else { Ok(places) }
+        Err(self.robot.lacks(field, pattern))
     }
 
     /// The joints that a list of patterns picks: in the robot's order, or else in the list's.

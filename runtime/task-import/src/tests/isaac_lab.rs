@@ -27,6 +27,14 @@ fn an_env_matches_its_patterns_against_the_joints_breadth_first() {
 }
 
 #[test]
+fn patterns_fit_names_with_or_without_their_ending() {
+    assert_eq!(task(&[&ENV.replace("_joint", "")]), task(&[ENV]));
+    let mut robot = biped();
+    robot.joints.iter_mut().for_each(|joint| joint.name = joint.name.replace("_joint", ""));
+    assert_eq!(gains(&task_on(&[ENV], &robot)), gains(&task(&[ENV])));
+}
+
+#[test]
 fn a_links_children_go_by_name_and_cousins_by_their_parents() {
     let mut robot = biped();
     let names = ["b", "a_of_b", "a", "z_of_a"];
