@@ -86,7 +86,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let text = draft.write(&path_from(output.path(), robot()?)?, standing_height)?;
     if let Some(played) = &played {
         draft.check_fits(played).map_err(|error| {
-            anyhow!("{error}; give the policy that these files were written for, or leave out the model and mend the task by hand")
+            anyhow!(
+                "{error}; give the policy that these files were written for, or \
+                 leave out the model and mend the task by hand"
+            )
         })?;
     }
     output.write(text.as_bytes())?;
@@ -194,19 +197,22 @@ fn judge(evaluation: &Evaluation, episodes: u64, task: &str) -> (bool, String) {
     let (reward, locomotion) = (evaluation.mean_reward, evaluation.locomotion.as_ref());
     let (falls, standing) = locomotion.map_or((episodes, 0.0), |it| (it.falls, it.standing_reward));
     let figures = format!(
-        "it fell in {falls} of {episodes} episodes, and earned {reward:.1} where standing still earns {standing:.1}"
+        "it fell in {falls} of {episodes} episodes, and earned {reward:.1} where standing \
+         still earns {standing:.1}"
     );
     match falls * EPISODES_FOR_EACH_FALL <= episodes && hardly_walks(reward, locomotion).is_none() {
         true => (
             true,
             format!(
-                "the robot walks: {figures}. A mildly wrong task walks too, so read the comments in {task}"
+                "the robot walks: {figures}. A mildly wrong task walks too, so read the \
+                 comments in {task}"
             ),
         ),
         false => (
             false,
             format!(
-                "the robot does not walk: {figures}. Check that the MJCF is this policy's robot, and then the values that have a comment in {task}"
+                "the robot does not walk: {figures}. Check that the MJCF is this policy's robot, \
+                 and then the values that have a comment in {task}"
             ),
         ),
     }

@@ -15,6 +15,7 @@ mod robot;
 mod sources;
 mod terms;
 mod unitree_deploy;
+mod values;
 mod write;
 
 #[cfg(test)]

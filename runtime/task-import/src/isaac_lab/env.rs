@@ -90,6 +90,7 @@ pub fn kinds(file: Field<'_>) -> Result<Vec<Kind>> {
             Kind::Clock => term.has("params.period") || term.has("params.cycle_time"),
             _ => true,
         });
+        let function = if function.is_empty() { "with no func" } else { function };
         match kind.is_none() && function != term.key {
             true => (format!("{} ({function})", term.key), kind),
             false => (term.key.to_owned(), kind),
