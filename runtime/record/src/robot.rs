@@ -39,6 +39,12 @@ pub struct Scene {
     pub frames_per_s: f64,
     /// The collision shapes of the robot and of any obstacle, without the floor.
     pub shapes: Vec<Shape>,
+    /// For each body that has mass: the solid ellipsoid with its inertia. It is drawn where the
+    /// collision shapes leave a body out, as many robots' files do for all but the feet.
+    pub masses: Vec<Shape>,
+    /// Each of the robot's bodies but the base, after the body that it hangs from, as places in a row
+    /// of `poses`. A parent is listed before its children.
+    pub links: Vec<[usize; 2]>,
     /// After each step, each body's pose in the world: x, y, z, and a quaternion with w first. The
     /// first body is the robot's base.
     pub poses: Vec<Vec<[f32; 7]>>,

@@ -1,5 +1,7 @@
 //! A report, before it has a format. All of its text is plain, and each format escapes it.
 
+use rldb_record::Scene;
+
 use crate::chart::Chart;
 
 #[derive(Debug, Default)]
@@ -35,6 +37,19 @@ pub enum Block {
     /// Charts in a grid. Only HTML shows them, so no fact may be in a chart alone.
     Charts(Vec<Chart>),
     ChartHeading(String),
+    /// Episodes, which only HTML shows.
+    Pictures(Vec<Picture>),
+}
+
+/// A robot's episode. Drawing takes seconds, so it is left to `picture::develop`.
+#[derive(Debug)]
+pub struct Picture {
+    pub title: String,
+    pub scene: Scene,
+    /// Sentences under it.
+    pub notes: Vec<String>,
+    /// The file, or why there is none. It is `None` where the page has no room for more.
+    pub gif: Option<Result<Vec<u8>, String>>,
 }
 
 /// A conclusion, for the reader who reads nothing else.
@@ -146,6 +161,11 @@ impl Document {
         if self.blocks.len() > at {
             self.blocks.insert(at, Block::ChartHeading(heading.to_owned()));
         }
+    }
+
+    pub fn pictures(&mut self, pictures: impl IntoIterator<Item = Picture>) {
+        let pictures: Vec<Picture> = pictures.into_iter().collect();
+        self.blocks.extend((!pictures.is_empty()).then_some(Block::Pictures(pictures)));
     }
 
     pub fn table<T>(&mut self, table: TableOf<'_, T>) {

@@ -2,6 +2,7 @@
 
 mod chart;
 mod check;
+mod disturbances;
 mod document;
 mod form;
 #[cfg(test)]

@@ -96,7 +96,7 @@ pub fn run(mut report: Report) -> Result<ExitCode> {
             None => rldb_console::print(contents),
         };
         // A line that could not be read may be the reason, so those errors are still shown.
-        let done = contents(form, report.title, records, &errors).and_then(put);
+        let done = contents(form, report.title, records, &mut errors).and_then(put);
         errors.extend(done.err().map(|error| format!("{error:#}")));
     }
     Ok(crate::finish(&errors))
@@ -132,14 +132,18 @@ fn contents(
     form: Form,
     title: Option<String>,
     records: Vec<Record>,
-    unread: &[String],
+    errors: &mut Vec<String>,
 ) -> Result<Vec<u8>> {
     match form {
         Form::Tables(format) => {
-            let unread = if matches!(format, Format::Terminal) { &[] } else { unread };
-            Ok(format.render(&view::document(title, &records, unread)).into_bytes())
+            let unread = if matches!(format, Format::Terminal) { &[] } else { &errors[..] };
+            let mut document = view::document(title, &records, unread);
+            if matches!(format, Format::Html) {
+                errors.extend(picture::develop(&mut document));
+            }
+            Ok(format.render(&document).into_bytes())
         }
         Form::Csv => Ok(render::csv::render(records)?.into_bytes()),
-        Form::Gif | Form::Play => picture::gif::render(&records),
+        Form::Gif | Form::Play => picture::gif(&records),
     }
 }

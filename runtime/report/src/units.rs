@@ -21,6 +21,18 @@ pub fn time(ms: f64) -> String {
     }
 }
 
+/// An amount that was chosen, and not measured, so it gets no zeros at its end.
+pub fn amount(value: f64) -> String {
+    match value.abs() {
+        0.001..1e6 => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned(),
+        _ => figure(value),
+    }
+}
+
+pub fn milliseconds(chosen: f64) -> String {
+    amount(chosen) + " ms"
+}
+
 pub fn energy(mj: f64) -> String {
     match mj.abs() {
         ..0.9995 => format!("{} µJ", figure(mj * 1e3)),

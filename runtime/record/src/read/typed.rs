@@ -5,6 +5,16 @@ use serde_json::{Value, json};
 
 use crate::{Benchmark, Body, Record, SCHEMA};
 
+const WALK_FIGURES: &[&str] = &[
+    "falls",
+    "speed_error_m_per_s",
+    "yaw_rate_error_rad_per_s",
+    "action_jitter",
+    "standing_reward",
+];
+const TRIAL_FIGURES: &[&str] =
+    &["amount", "verdict", "episodes", "mean_reward", "undisturbed_reward", "failures"];
+
 /// The kinds of record that a program reads: [`Body`] for all of them, or an enum of its own that
 /// is tagged in the same way and has only those that it wants.
 pub trait Kinds: DeserializeOwned {
@@ -44,16 +54,30 @@ pub fn record<B: Kinds>(mut json: Value) -> Result<Record<B>, String> {
 
 /// The first figure that the record lacks, of those that its type would otherwise read as zero.
 fn missing_figure(record: &Value) -> Option<&'static str> {
-    let (owner, needed): (_, &[&str]) = match record["kind"].as_str()? {
-        "evaluation" => (record, &["mean_reward", "std_reward"]),
-        "episode" => (record, &["reward"]),
-        "comparison" | "candidate" if record["reward"].is_object() => (
-            &record["reward"],
+    let reward = &record["reward"];
+    let own = match record["kind"].as_str()? {
+        "evaluation" => first_missing(record, &["mean_reward", "std_reward"]),
+        "episode" => first_missing(record, &["reward"]),
+        "comparison" | "candidate" => first_missing(
+            reward,
             &["reference_mean", "candidate_mean", "mean_difference", "interval"],
         ),
+        "margin" => first_missing(record, &["summary", "passed", "tolerance", "undisturbed"]),
         _ => return None,
     };
-    needed.iter().copied().find(|&field| owner[field].is_null())
+    let of_walk = |walk| first_missing(walk, WALK_FIGURES);
+    let mut trials =
+        record["trials"].as_array().into_iter().flatten().chain([&record["undisturbed"]]);
+    let of_trial = |trial| first_missing(trial, TRIAL_FIGURES).or(of_walk(&trial["locomotion"]));
+    own.or(of_walk(&record["locomotion"]))
+        .or(of_walk(&reward["reference_locomotion"]))
+        .or(of_walk(&reward["candidate_locomotion"]))
+        .or(trials.find_map(of_trial))
+}
+
+/// An owner that is absent itself lacks nothing.
+fn first_missing(owner: &Value, needed: &[&'static str]) -> Option<&'static str> {
+    needed.iter().copied().find(|&field| owner.is_object() && owner[field].is_null())
 }
 
 /// Works out from an evaluation's returns those of its figures that it leaves out.

@@ -12,7 +12,7 @@ use crate::fuzz::values::{Seed, lines};
 fn any_values_are_judged_or_refused_and_nothing_passes_unjudged() {
     let check = Check::from_args(&["check"], &[]).unwrap();
     // The kinds that the gate judges come first.
-    let seeds = Vec::from_iter(lines()[..7].iter().map(|line| Seed::new(line)));
+    let seeds = Vec::from_iter(lines()[..10].iter().map(|line| Seed::new(line)));
     Target::new("records: the regression gate").usual_runs(1000).cases(|random| {
         let seed = seeds.choose(random).unwrap();
         let Some(changed) = seed.mutated(random) else { return false };

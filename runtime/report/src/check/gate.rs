@@ -6,15 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use rldb_record::{Body, Record, Verdict};
 
-use super::finding::{Finding, Status, counts};
-use super::latency::Part;
+use super::finding::{Finding, Status};
+use super::measures::{VERDICT, findings, is_accepted, measures};
 use super::noise::SignificanceLevel;
-use super::subject::{Facts, Identity, Readings, Subject, gather, identity};
+use super::subject::{Facts, Identity, Subject, gather, identity};
 use super::verdicts::{self, StatedVerdict};
-use super::{Check, latency, misses, pairing, reward};
+use super::{Check, pairing};
 use crate::lists::distinct;
-
-const VERDICT: &str = "verdict";
 
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -76,10 +74,6 @@ impl Outcome {
     }
 }
 
-fn is_accepted(verdict: Verdict, allows_caution: bool) -> bool {
-    verdict == Verdict::Pass || (verdict == Verdict::Caution && allows_caution)
-}
-
 /// `old` is empty where there is no baseline.
 pub fn judge(old: &[Record], new: &[Record], check: &Check) -> Outcome {
     let allows_caution = check.allow_caution;
@@ -106,7 +100,8 @@ fn judge_alone(outcome: &mut Outcome, records: &[Record], check: &Check) {
     }
     if outcome.verdicts.is_empty() {
         let remedy = "name the records to compare with: --baseline old.jsonl";
-        let fault = format!("the new input has no verdict of compare, tune or verify; {remedy}");
+        let fault =
+            format!("the new input has no verdict of compare, tune, margin or verify; {remedy}");
         return outcome.errors.push(fault);
     }
     let is_measure = |it: &&Record| matches!(it.body, Body::Benchmark(_) | Body::Evaluation(_));
@@ -155,7 +150,8 @@ fn judge_against(
         outcome.leave_unjudged(&subject.id);
     }
     if taken.is_empty() && !outcome.is_refused() {
-        let remedy = "run the same benchmark, evaluate, zoo, compare, tune or verify for both";
+        let remedy =
+            "run the same benchmark, evaluate, zoo, compare, tune, margin or verify for both";
         outcome.errors.push(format!("the files have no result in common; {remedy}"));
     }
     Ok(())
@@ -211,60 +207,6 @@ fn why_unpaired(old: &Identity, new: &Identity) -> Option<String> {
     let changes = differences(&old.machine, &new.machine)
         .or_else(|| differences(&old.settings, &new.settings))?;
     Some(format!(" of its own ({changes})"))
-}
-
-fn measures(readings: &Readings<'_>) -> Vec<&'static str> {
-    let Readings { latencies, deadlines, returns, verdicts, .. } = readings;
-    let counts = [latencies.len(), latencies.len(), deadlines.len(), returns.len(), verdicts.len()];
-    let names = ["median", "P99", "misses", "returns", VERDICT];
-    names.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(|(name, _)| name).collect()
-}
-
-fn findings(
-    old: &Readings<'_>,
-    new: &Readings<'_>,
-    check: &Check,
-    alpha: SignificanceLevel,
-) -> Vec<Finding> {
-    fn both<'a, T>(old: &'a [T], new: &'a [T]) -> Option<[&'a [T]; 2]> {
-        (!old.is_empty() && !new.is_empty()).then_some([old, new])
-    }
-    let latencies = both(&old.latencies, &new.latencies);
-    let findings = [
-        latencies.map(|runs| latency::judge(Part::Median, runs, check.latency_tolerance, alpha)),
-        latencies.map(|runs| latency::judge(Part::Tail, runs, check.tail_tolerance, alpha)),
-        both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, alpha)),
-        both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, alpha)),
-        both(&old.verdicts, &new.verdicts).map(|runs| verdict(runs, check.allow_caution)),
-        (new.non_finite_runs > 0).then(|| non_finite(old, new)),
-    ];
-    findings.into_iter().flatten().collect()
-}
-
-/// A verdict has allowed for its own tolerance and noise.
-fn verdict(sides: [&[Verdict]; 2], allows_caution: bool) -> Finding {
-    let [old, new] = sides.map(|runs| runs.iter().copied().max().unwrap_or_default());
-    let status = match (old, new) {
-        (Verdict::Pass, Verdict::Pass) => Status::Within,
-        (_, Verdict::Pass) => Status::Better,
-        _ if is_accepted(new, allows_caution) => Status::Allowed,
-        _ => Status::NotPassed,
-    };
-    let evidence = counts(sides[0].len() as u64, sides[1].len() as u64, "run");
-    let [old, new] = [old, new].map(|verdict| verdict.name().to_owned());
-    Finding { measure: VERDICT, status, old, new, amounts: None, evidence }
-}
-
-/// However fast it is, a policy that gives NaN more often is worse, and one that gives any is in doubt.
-fn non_finite(old: &Readings<'_>, new: &Readings<'_>) -> Finding {
-    let share = |side: &Readings<'_>| {
-        let runs = side.latencies.iter().map(|latency| latency.runs.unwrap_or(1) as f64);
-        side.non_finite_runs as f64 / runs.sum::<f64>().max(1.0)
-    };
-    // Runs of different lengths meet the same inputs in slightly different shares.
-    let status = if share(new) > 1.5 * share(old) { Status::Worse } else { Status::TooNoisy };
-    let [old, new] = [old, new].map(|side| crate::units::count(side.non_finite_runs));
-    Finding { measure: "NaN actions", status, old, new, amounts: None, evidence: "all runs".into() }
 }
 
 fn differences(old: &Facts, new: &Facts) -> Option<String> {

@@ -1,13 +1,17 @@
 //! `rldb-report check`: the regression gate.
 
+mod falls;
 mod finding;
 #[cfg(test)]
 mod fuzz;
 mod gate;
 mod latency;
+mod margins;
+mod measures;
 mod misses;
 mod noise;
 mod pairing;
+mod readings;
 mod reward;
 #[cfg(test)]
 mod simulation;
@@ -29,8 +33,8 @@ use crate::form::Form;
 use crate::read;
 use crate::render::Format;
 
-/// Fail when a verdict in the records is not a pass, or when latency, deadline misses or reward are
-/// worse than in a baseline, by more than both a tolerance and the noise.
+/// Fail when a verdict in the records is not a pass, or when latency, deadline misses, reward, falls
+/// or margins are worse than in a baseline, by more than both a tolerance and the noise.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help"),
@@ -64,6 +68,14 @@ pub struct Check {
     /// how much of the mean return may be lost, as a percentage or in its own units (default: 5%)
     #[argh(option, arg_name = "loss", default = "Tolerance::Share(0.05)", from_str_fn(loss))]
     reward_tolerance: Tolerance,
+
+    /// how many more of a robot's episodes may end in a fall (default: 0%)
+    #[argh(option, arg_name = "percent", default = "0.0", from_str_fn(percentage))]
+    fall_tolerance: f64,
+
+    /// how much smaller a margin of delay, push or sensor noise may be (default: 10%)
+    #[argh(option, arg_name = "percent", default = "0.1", from_str_fn(percentage))]
+    margin_tolerance: f64,
 
     /// the baseline's path of a model and its new one, where that cannot be told; repeatable
     #[argh(option, arg_name = "old> <new", from_str_fn(two_paths))]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use rldb_record::{Body, Deadline, Latency, Record, RewardComparison, Verdict};
+use rldb_record::{Body, Deadline, Delay, Latency, Record, RewardComparison};
 use serde_json::Value;
 
-use super::reward::Returns;
+use super::readings::Readings;
 use crate::settings::{self, is_stochastic};
 
 /// The command's options that bear on a time. Most others only say how long to measure.
@@ -15,6 +15,7 @@ const OPTIONS: [&str; 4] = ["cpu", "priority", "lock_memory", "gpu_index"];
 const ENV_OPTIONS: [&str; 3] = ["env_header", "max_episode_steps", ENV_KWARGS];
 const ENV_KWARGS: &str = "env_kwargs";
 const WRAPPERS: &str = "wrappers";
+const PUSH_SPEED: &str = "push speed";
 const ENV_USED: &str = "env";
 
 pub type Facts = BTreeMap<String, String>;
@@ -26,17 +27,6 @@ pub struct Identity {
     pub model: String,
     pub machine: Facts,
     pub settings: Facts,
-}
-
-/// Each list has an entry for each repeat.
-#[derive(Debug, Default)]
-pub struct Readings<'a> {
-    pub latencies: Vec<&'a Latency>,
-    pub deadlines: Vec<&'a Deadline>,
-    pub returns: Vec<Returns<'a>>,
-    pub verdicts: Vec<Verdict>,
-    /// The sum over all repeats.
-    pub non_finite_runs: u64,
 }
 
 #[derive(Debug)]
@@ -64,12 +54,16 @@ pub fn gather<'a>(records: &'a [Record], side: &str) -> Result<Vec<Subject<'a>>>
             "{side} has results of two versions of the model in {name}; keep only one version's"
         );
         subject.readings.add(record);
-        let Readings { latencies, deadlines, .. } = &subject.readings;
+        let Readings { latencies, deadlines, falls, .. } = &subject.readings;
         let is_timed = |run: &&Latency| run.p50_ms.min(run.p95_ms).min(run.p99_ms) > 0.0;
         let is_counted = |run: &&Deadline| run.ticks >= run.misses.max(1);
         ensure!(
             latencies.last().is_none_or(is_timed) && deadlines.last().is_none_or(is_counted),
             "{side} has impossible times or ticks for {name}; measure it again"
+        );
+        ensure!(
+            falls.last().is_none_or(|run| run.episodes >= run.falls.max(1)),
+            "{side} has more falls than episodes, or no episode, for {name}; measure it again"
         );
     }
     Ok(subjects)
@@ -83,8 +77,9 @@ impl Identity {
 
     /// Its settings in two parts: those of the environment, and the rest.
     pub fn split_settings(&self) -> (Facts, Facts) {
-        let is_of_env =
-            |key: &str| ENV_OPTIONS.contains(&key) || [WRAPPERS, ENV_USED].contains(&key);
+        let is_of_env = |key: &str| {
+            ENV_OPTIONS.contains(&key) || [WRAPPERS, ENV_USED, PUSH_SPEED].contains(&key)
+        };
         self.settings.clone().into_iter().partition(|(key, _)| is_of_env(key))
     }
 }
@@ -98,43 +93,6 @@ pub fn name_of(record: &Record, task: &str) -> String {
 
 fn model_path(record: &Record) -> String {
     record.model.as_ref().map(|model| model.path.clone()).unwrap_or_default()
-}
-
-impl<'a> Readings<'a> {
-    fn add(&mut self, record: &'a Record) {
-        let of_candidate = |reward: &'a RewardComparison| Returns {
-            first_seed: Some(reward.first_seed),
-            values: &reward.candidate_returns,
-        };
-        match &record.body {
-            Body::Benchmark(benchmark) => {
-                self.latencies.push(&benchmark.latency);
-                self.deadlines.extend(&benchmark.deadline);
-                let runs = benchmark.non_finite_runs.unwrap_or(0);
-                self.non_finite_runs = self.non_finite_runs.saturating_add(runs);
-            }
-            Body::Evaluation(evaluation) => {
-                self.latencies.extend(&evaluation.latency);
-                self.returns.push(Returns { first_seed: record.seed, values: &evaluation.returns });
-            }
-            Body::Comparison(comparison) => {
-                self.latencies.extend(&comparison.candidate.latency);
-                self.returns.extend(comparison.reward.as_ref().map(of_candidate));
-                self.verdicts.push(comparison.verdict);
-            }
-            Body::Candidate(candidate) => {
-                self.latencies.extend(&candidate.latency);
-                self.deadlines.extend(&candidate.deadline);
-                self.returns.extend(candidate.reward.as_ref().map(of_candidate));
-                self.verdicts.extend(candidate.verdict);
-            }
-            Body::Verification(verification) => {
-                self.verdicts.push(if verification.passed { Verdict::Pass } else { Verdict::Fail });
-            }
-            _ => {}
-        }
-        self.returns.pop_if(|run| run.values.is_empty());
-    }
 }
 
 /// `None` for a record that holds nothing to judge.
@@ -161,17 +119,28 @@ pub fn identity(record: &Record) -> Option<Identity> {
                 word(&evaluation.env_id),
                 evaluation.zoo_run.as_ref().and(evaluation.algo.clone()),
                 word("stochastic").filter(|_| is_stochastic(record)),
-                delay.map(|delay| delay.steps.map_or("delayed".into(), |n| format!("delay {n}"))),
+                delay.and_then(lateness),
             ]
         }
-        Body::Comparison(comparison) => vec![word("compare"), backend, env(&comparison.reward)],
+        Body::Comparison(comparison) => {
+            let delay = comparison.delay.as_ref().and_then(lateness);
+            vec![word("compare"), backend, env(&comparison.reward), delay]
+        }
         // What is deployed is the winner, whichever form and backend that is this time.
         Body::Candidate(candidate) if candidate.chosen => {
             settings.insert("form".to_owned(), candidate.mode.clone());
             settings.extend(backend.map(|name| ("backend".to_owned(), name)));
+            let push_speed = candidate.reward.as_ref().and_then(|reward| reward.push_speed);
+            settings.extend(push_speed.map(|speed| (PUSH_SPEED.to_owned(), speed.to_string())));
             let goal = record.options.get("goal").map(|goal| format!(" for {goal}"));
             let tune = format!("tune{}", goal.unwrap_or_default());
             vec![Some(tune), env(&candidate.reward), candidate.deadline.as_ref().map(pace)]
+        }
+        Body::Margin(margin) => {
+            // Without a response to hold the delay to, `passed` says less.
+            let response = margin.response_ms.map(|_| "measured".to_owned());
+            settings.extend(response.map(|text| ("the device's response".to_owned(), text)));
+            vec![word("margin"), backend, word(&margin.env_id)]
         }
         Body::Verification(_) => vec![word("verify"), backend],
         _ => return None,
@@ -179,6 +148,15 @@ pub fn identity(record: &Record) -> Option<Identity> {
     settings.retain(|_, value| !value.is_empty());
     let task = task.into_iter().flatten().collect();
     Some(Identity { task, model: model_path(record), machine: machine(record), settings })
+}
+
+/// A delay of no time is no delay, however it was asked for.
+fn lateness(delay: &Delay) -> Option<String> {
+    match (delay.ms, delay.steps) {
+        (Some(ms), _) => (ms != 0.0).then(|| format!("delay {ms} ms")),
+        (_, Some(steps)) => Some(format!("delay {steps}")),
+        _ => Some("delayed".to_owned()),
+    }
 }
 
 fn pace(deadline: &Deadline) -> String {

@@ -31,6 +31,7 @@ fn stated(record: &Record) -> Option<StatedVerdict> {
             let detail = failed.find_map(|check| check.detail.clone());
             (of_check(verification.passed), detail.unwrap_or_default())
         }
+        Body::Margin(margin) => (of_check(margin.passed), margin.summary.clone()),
         Body::Model(model) => {
             return Some(StatedVerdict {
                 name: name_of(record, "export"),

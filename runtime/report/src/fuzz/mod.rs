@@ -8,7 +8,7 @@ use rldb_fuzz::{Random, Target};
 use rldb_record::{Body, Record};
 
 use self::values::{Seed, lines};
-use crate::picture::{Animation, braille, gif};
+use crate::picture::{self, Animation, Replay, Show, braille};
 use crate::render::{Format, csv, html};
 use crate::view;
 
@@ -29,9 +29,9 @@ fn any_text_is_read_as_records_or_refused() {
     let lines = lines();
     let pretty = serde_json::from_str::<serde_json::Value>(&lines[3]).unwrap();
     let seeds = [
-        format!("\u{feff}{}\r\n\r\n{}\n", lines[10], lines[15]),
-        format!("[\n{pretty:#},\n{}\n]\n", lines[13]),
-        format!("{} {}", lines[9], lines[6]),
+        format!("\u{feff}{}\r\n\r\n{}\n", lines[13], lines[18]),
+        format!("[\n{pretty:#},\n{}\n]\n", lines[16]),
+        format!("{} {}", lines[12], lines[6]),
     ];
     let tokens: [&[u8]; 9] =
         [b"{", b"}", b"[", b"]", b",", b"\n", b"null", b"\xef\xbb\xbf", b"\xff\xfe"];
@@ -81,11 +81,30 @@ fn any_trace_is_drawn_or_refused() {
         let Some(record) = seeds.choose(random).unwrap().mutated(random) else { return false };
         let Body::Episode(episode) = &record.body else { unreachable!() };
         let Ok(animation) = Animation::of(episode) else { return false };
-        animation.caption(animation.steps() - 1);
+        animation.caption(animation.frames() - 1);
         match random.random_range(0..200) {
-            0 => drop(gif::render(std::slice::from_ref(&record)).unwrap()),
+            0 => drop(picture::gif(std::slice::from_ref(&record)).unwrap()),
             1..40 => drop(braille::lines(&animation, 0, 40, random.random_range(0..8))),
             _ => {}
+        }
+        true
+    });
+}
+
+#[test]
+fn any_scene_is_drawn_or_refused() {
+    let seed = Seed::new(&values::filled(
+        r#"{"schema":1,"kind":"episode","env_id":"E","reward":1,"scene":"SCENE"}"#,
+    ));
+    Target::new("records: robot pictures").usual_runs(500).cases(|random| {
+        let Some(record) = seed.mutated(random) else { return false };
+        let Body::Episode(episode) = &record.body else { unreachable!() };
+        let Some(Ok(replay)) = episode.scene.as_ref().map(Replay::of) else { return false };
+        let frame = random.random_range(0..replay.frames());
+        replay.caption(frame);
+        match random.random_range(0..200) {
+            0 => drop(picture::gif(std::slice::from_ref(&record)).unwrap()),
+            _ => drop(replay.lines(frame, 40, random.random_range(0..8)).unwrap()),
         }
         true
     });

@@ -9,10 +9,20 @@ use serde_json::{Value, json};
 const LATENCY: &str = r#"{"runs":3,"mean_ms":2,"std_ms":1,"min_ms":1,"max_ms":3,"p50_ms":2,"p90_ms":3,"p95_ms":3,"p99_ms":3,"p999_ms":3,"throughput_fps":500,"round_p50_ms":[2,1],"latencies_ms":[3,1,2],"histogram":[[1,2],[3,1]]}"#;
 const REWARD: &str = r#"{"first_seed":0,"reference_mean":2,"candidate_mean":1,"mean_difference":-1,"interval":[-2,0],"tolerance":1,"reference_returns":[1,3],"candidate_returns":[0,2]}"#;
 
+const WALK: &str = r#"{"falls":1,"speed_error_m_per_s":0.2,"yaw_rate_error_rad_per_s":0.3,"action_jitter":0.1,"torque_saturation":0.01,"standing_reward":1}"#;
+const SCENE: &str = r#"{"frames_per_s":20,"fell":true,"links":[[0,1]],"commands":[[1,0,0.5],[0,1,-1]],"rewards":[1,0],"poses":[[[0,0,0.3,1,0,0,0],[0,0.1,0.1,1,0,0,0]],[[0.1,0,0.2,1,1,0,0],[0,0.1,0,1,0,1,0]]],"masses":[{"form":"ellipsoid","body":1,"pose":[0,0,0,1,0,0,0],"size":[0.1,0.05,0.2]}],"shapes":[{"form":"capsule","body":0,"pose":[0,0,0,1,0,1,0],"size":[0.05,0.2,0]},{"form":"box","pose":[0.5,-0.5,0,1,0,0,0],"size":[2,0.1,0.3]},{"form":"hull","body":1,"pose":[0,0,0,1,0,0,0],"points":[[0,0,0],[0.1,0,0],[0,0.1,0],[0,0,0.1]]}]}"#;
+
 /// A line for each kind of record.
 pub fn lines() -> Vec<String> {
-    let all = include_str!("seeds.jsonl").replace("\"LATENCY\"", LATENCY);
-    all.replace("\"REWARD\"", REWARD).lines().map(String::from).collect()
+    include_str!("seeds.jsonl").lines().map(filled).collect()
+}
+
+/// Puts each of the parts above in place of its name.
+pub fn filled(line: &str) -> String {
+    let parts = [("LATENCY", LATENCY), ("REWARD", REWARD), ("WALK", WALK), ("SCENE", SCENE)];
+    parts
+        .iter()
+        .fold(line.to_owned(), |line, (name, part)| line.replace(&format!("\"{name}\""), part))
 }
 
 /// A sound record, and the places in it that can change.

@@ -1,16 +1,15 @@
-//! An episode as an animated GIF, one frame a step.
+//! Pictures with a caption beneath, as the frames of an animated GIF.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use gif::{DisposalMethod, Encoder, Extension, Frame, Repeat};
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster};
 use rldb_console::marks::VIDEO_COMMENT;
-use rldb_record::{Body, Record};
 use tiny_skia::Pixmap;
 
-use super::Animation;
 use super::shapes::Ink;
 
-const WIDTH: usize = 480;
+pub const WIDTH: usize = 480;
+pub const SCENE_HEIGHT: usize = 320;
 /// The scene, and beneath it the caption.
 const HEIGHT: usize = 352;
 const CAPTION_AT: (usize, usize) = (10, 326);
@@ -20,49 +19,96 @@ const MAX_FRAMES_PER_S: f64 = 50.0;
 /// The palette's index for a pixel that is as it was.
 const UNCHANGED: u8 = u8::MAX;
 
-pub fn render(records: &[Record]) -> Result<Vec<u8>> {
-    let mut episodes = Vec::new();
-    for record in records {
-        if let Body::Episode(episode) = &record.body {
-            episodes.extend(episode.trace.is_some().then_some(episode));
-        }
-    }
-    match episodes[..] {
-        [only] => encode(&Animation::of(only)?),
-        [] => bail!(
-            "the input holds no episode with a trace; `rldb play` gives those for the built-in \
-             environments"
-        ),
-        _ => bail!(
-            "a GIF shows one episode, and the input holds {}; pick one line, as `head -n 1` does",
-            episodes.len()
-        ),
-    }
+pub struct Film {
+    encoder: Encoder<Vec<u8>>,
+    palette: Palette,
+    frames_per_s: f64,
+    frames: usize,
+    next: Pixmap,
+    last: Pixmap,
+    /// What a viewer shows by now, as indices of the palette.
+    shown: Vec<u8>,
 }
 
-fn encode(animation: &Animation<'_>) -> Result<Vec<u8>> {
-    let mut backdrop = Pixmap::new(WIDTH as u32, HEIGHT as u32).context("no room to draw")?;
-    backdrop.fill(Ink::Paper.color());
-    animation.scene.window.paint(&mut backdrop, &(animation.scene.backdrop)(), true);
-    let mut palette = Palette::new();
-    let mut encoder =
-        Encoder::new(Vec::new(), WIDTH as u16, HEIGHT as u16, palette.colors.as_flattened())?;
-    encoder.set_repeat(Repeat::Infinite)?;
-    encoder.write_raw_extension(Extension::Comment.into(), &[VIDEO_COMMENT.as_bytes()])?;
-    // A delay is whole hundredths of a second, so each makes up for the rounding before it.
-    let frames_per_s = animation.trace.frames_per_s.min(MAX_FRAMES_PER_S);
-    let begins = |step: usize| (step as f64 * 100.0 / frames_per_s).round();
-    let (mut shown, mut next) = (backdrop.clone(), backdrop.clone());
-    shown.data_mut().fill(0);
-    for step in 0..animation.steps() {
-        next.data_mut().copy_from_slice(backdrop.data());
-        animation.scene.window.paint(&mut next, &animation.moving_parts(step), true);
-        write(&mut next, &animation.caption(step));
-        let delay = (begins(step + 1) - begins(step)) as u16;
-        encoder.write_frame(&Frame { delay, ..changes(&shown, &next, &mut palette) })?;
-        std::mem::swap(&mut shown, &mut next);
+impl Film {
+    /// Each pixel becomes the nearest of `colors`, of which there are at most 255.
+    pub fn new(mut colors: Vec<[u8; 3]>, frames_per_s: f64) -> Result<Film> {
+        debug_assert!(colors.len() <= usize::from(UNCHANGED));
+        colors.resize(256, colors[0]);
+        let mut encoder =
+            Encoder::new(Vec::new(), WIDTH as u16, HEIGHT as u16, colors.as_flattened())?;
+        encoder.set_repeat(Repeat::Infinite)?;
+        encoder.write_raw_extension(Extension::Comment.into(), &[VIDEO_COMMENT.as_bytes()])?;
+        let next = Pixmap::new(WIDTH as u32, HEIGHT as u32).context("no room to draw")?;
+        Ok(Film {
+            encoder,
+            palette: Palette { colors, known: vec![UNCHANGED; 1 << 18] },
+            frames_per_s: frames_per_s.min(MAX_FRAMES_PER_S),
+            frames: 0,
+            last: next.clone(),
+            next,
+            shown: vec![UNCHANGED; WIDTH * HEIGHT],
+        })
     }
-    Ok(encoder.into_inner()?)
+
+    /// The next frame, to draw on.
+    pub fn blank(&mut self) -> &mut Pixmap {
+        self.next.fill(Ink::Paper.color());
+        &mut self.next
+    }
+
+    /// Adds what was drawn. It stays `pause` hundredths of a second longer than the other frames.
+    pub fn add(&mut self, caption: &str, pause: u16) -> Result<()> {
+        write(&mut self.next, caption);
+        // A delay is whole hundredths of a second, so each makes up for the rounding before it.
+        let begins = |frame: usize| (frame as f64 * 100.0 / self.frames_per_s).round();
+        let delay = (begins(self.frames + 1) - begins(self.frames)) as u16 + pause;
+        let frame = Frame { delay, ..self.changes() };
+        self.frames += 1;
+        std::mem::swap(&mut self.last, &mut self.next);
+        Ok(self.encoder.write_frame(&frame)?)
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        Ok(self.encoder.into_inner()?)
+    }
+
+    /// The smallest frame that turns the last picture into the next.
+    fn changes(&mut self) -> Frame<'static> {
+        let [before, after] = [&self.last, &self.next].map(|it| it.data().as_chunks::<4>().0);
+        // Much of the picture stands still, and a run of pixels compares much faster than each.
+        const RUN: usize = 32;
+        let runs = before.chunks(RUN).zip(after.chunks(RUN)).enumerate();
+        let mut changed = Vec::new();
+        for (run, (_, after)) in runs.filter(|(_, (before, after))| before != after) {
+            for (at, &pixel) in (run * RUN..).zip(after) {
+                let index = self.palette.nearest(pixel);
+                if std::mem::replace(&mut self.shown[at], index) != index {
+                    changed.push(at);
+                }
+            }
+        }
+        let span = |of: fn(&usize) -> usize| {
+            let all = changed.iter().map(of);
+            let first = all.clone().min().unwrap_or(0);
+            (first, all.max().unwrap_or(0) + 1 - first)
+        };
+        let ((left, width), (top, height)) = (span(|at| at % WIDTH), span(|at| at / WIDTH));
+        let mut buffer = vec![UNCHANGED; width * height];
+        for at in changed {
+            buffer[(at / WIDTH - top) * width + at % WIDTH - left] = self.shown[at];
+        }
+        Frame {
+            left: left as u16,
+            top: top as u16,
+            width: width as u16,
+            height: height as u16,
+            dispose: DisposalMethod::Keep,
+            transparent: Some(UNCHANGED),
+            buffer: buffer.into(),
+            ..Frame::default()
+        }
+    }
 }
 
 fn write(pixmap: &mut Pixmap, caption: &str) {
@@ -87,44 +133,10 @@ fn write(pixmap: &mut Pixmap, caption: &str) {
     }
 }
 
-fn mixed(from: [u8; 3], to: [u8; 3], part: u32, whole: u32) -> [u8; 3] {
+pub fn mixed(from: [u8; 3], to: [u8; 3], part: u32, whole: u32) -> [u8; 3] {
     [0, 1, 2].map(|at| ((from[at] as u32 * (whole - part) + to[at] as u32 * part) / whole) as u8)
 }
 
-/// The smallest frame that turns one picture into the next.
-fn changes(before: &Pixmap, after: &Pixmap, palette: &mut Palette) -> Frame<'static> {
-    let [before, after] = [before, after].map(|pixmap| pixmap.data().as_chunks::<4>().0);
-    // Most of the picture stands still, and a run of pixels compares much faster than each.
-    const RUN: usize = 32;
-    let runs = before.chunks(RUN).zip(after.chunks(RUN)).enumerate();
-    let mut changed = Vec::new();
-    for (run, (before, after)) in runs.filter(|(_, (before, after))| before != after) {
-        let differing = (0..after.len()).filter(|&at| before[at] != after[at]);
-        changed.extend(differing.map(|at| (run * RUN + at, palette.nearest(after[at]))));
-    }
-    let span = |of: fn(usize) -> usize| {
-        let all = changed.iter().map(|&(at, _)| of(at));
-        let first = all.clone().min().unwrap_or(0);
-        (first, all.max().unwrap_or(0) + 1 - first)
-    };
-    let ((left, width), (top, height)) = (span(|at| at % WIDTH), span(|at| at / WIDTH));
-    let mut buffer = vec![UNCHANGED; width * height];
-    for (at, index) in changed {
-        buffer[(at / WIDTH - top) * width + at % WIDTH - left] = index;
-    }
-    Frame {
-        left: left as u16,
-        top: top as u16,
-        width: width as u16,
-        height: height as u16,
-        dispose: DisposalMethod::Keep,
-        transparent: Some(UNCHANGED),
-        buffer: buffer.into(),
-        ..Frame::default()
-    }
-}
-
-/// The inks, and the shades between each two that their edges need.
 struct Palette {
     colors: Vec<[u8; 3]>,
     /// By the top six bits of each channel. `UNCHANGED` until it is first asked for.
@@ -132,18 +144,6 @@ struct Palette {
 }
 
 impl Palette {
-    fn new() -> Palette {
-        const SHADES: u32 = 11;
-        let mut colors = Ink::ALL.map(Ink::rgb).to_vec();
-        for (index, from) in Ink::ALL.iter().enumerate() {
-            for to in &Ink::ALL[index + 1..] {
-                colors.extend((1..SHADES).map(|part| mixed(from.rgb(), to.rgb(), part, SHADES)));
-            }
-        }
-        colors.resize(256, colors[0]);
-        Palette { colors, known: vec![UNCHANGED; 1 << 18] }
-    }
-
     /// The same for all colours that share an entry, so that a pixel that moves back leaves no mark.
     fn nearest(&mut self, [red, green, blue, _]: [u8; 4]) -> u8 {
         let key = |rgb: [u8; 3]| rgb.iter().fold(0, |key, &c| key << 6 | usize::from(c >> 2));

@@ -8,16 +8,17 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rldb_console::signals;
-use rldb_record::{Body, Episode, Record};
+use rldb_record::{Body, Record};
 use terminal_size::{Height, Width, terminal_size};
 
-use super::{Animation, braille};
+use super::{Animation, Content, Recorded, Replay, Show};
 use crate::read;
 use crate::units::reward;
 
 const LAST_FRAME: Duration = Duration::from_millis(300);
+const FALL: Duration = Duration::from_secs(1);
 const HIDE_CURSOR: &str = "\x1b[?25l";
 const SHOW_CURSOR: &str = "\x1b[?25h";
 const CLEAR_RIGHT: &str = "\x1b[K";
@@ -34,13 +35,14 @@ pub fn run(files: &[PathBuf]) -> Result<Vec<String>> {
     IS_PLAYING.store(true, Ordering::Relaxed);
     let mut episodes = 0;
     let mut failures = Vec::new();
-    let mut take = |record: Record| match record.body {
-        Body::Episode(episode) => {
+    let mut take = |record: Record| {
+        if let Some(episode) = Recorded::of(&record) {
             episodes += 1;
-            failures.extend(play(&episode, record.seed).err().map(|error| format!("{error:#}")));
+            let played = play(&episode).with_context(|| episode.failure());
+            failures.extend(played.err().map(|error| format!("{error:#}")));
+        } else if let Body::Error(failure) = record.body {
+            failures.push(failure.message);
         }
-        Body::Error(failure) => failures.push(failure.message),
-        _ => {}
     };
     let mut errors = Vec::from_iter(files.iter().flat_map(|file| read::each(file, &mut take)));
     errors.append(&mut failures);
@@ -51,43 +53,47 @@ pub fn run(files: &[PathBuf]) -> Result<Vec<String>> {
     Ok(errors)
 }
 
-fn play(episode: &Episode, seed: Option<u64>) -> Result<()> {
-    let animation = Animation::of(episode)?;
+fn play(episode: &Recorded<'_>) -> Result<()> {
+    let show: &dyn Show = match episode.content {
+        Content::Robot(scene) => &Replay::of(scene)?,
+        Content::Classic(episode) => &Animation::of(episode)?,
+    };
     let began = Instant::now();
-    let frames_per_s = animation.trace.frames_per_s;
-    let mut step = 0;
+    let frames_per_s = show.frames_per_s();
+    let mut at = 0;
     let mut lines_shown = 0;
     loop {
-        replace(&mut lines_shown, &frame(&animation, step))?;
-        if step + 1 == animation.steps() {
+        replace(&mut lines_shown, &frame(show, at)?)?;
+        if at + 1 == show.frames() {
             break;
         }
-        let due = Duration::from_secs_f64((step + 1) as f64 / frames_per_s);
+        let due = Duration::from_secs_f64((at + 1) as f64 / frames_per_s);
         std::thread::sleep(due.saturating_sub(began.elapsed()));
         // A slow terminal sees fewer frames, not a slower episode.
         let now = (began.elapsed().as_secs_f64() * frames_per_s) as usize;
-        step = now.clamp(step + 1, animation.steps() - 1);
+        at = now.clamp(at + 1, show.frames() - 1);
     }
-    std::thread::sleep(LAST_FRAME);
+    let has_fallen = matches!(episode.content, Content::Robot(scene) if scene.fell);
+    std::thread::sleep(if has_fallen { FALL } else { LAST_FRAME });
     let summary = format!(
-        "{} episode {}{}: return {} in {} steps",
-        animation.scene.env_id,
-        episode.index,
-        seed.map_or(String::new(), |seed| format!(" (seed {seed})")),
-        reward(episode.reward),
-        animation.steps()
+        "{} {}{}: {}{}",
+        rldb_console::printable(episode.env_id),
+        episode.name,
+        episode.seed.map_or(String::new(), |seed| format!(" (seed {seed})")),
+        episode.reward.map_or(String::new(), |earned| format!("return {} in ", reward(earned))),
+        show.ending()
     );
     replace(&mut lines_shown, &[summary])
 }
 
 /// It asks for the size each time, so that the picture follows the window.
-fn frame(animation: &Animation<'_>, step: usize) -> Vec<String> {
+fn frame(show: &dyn Show, at: usize) -> Result<Vec<String>> {
     let (Width(columns), Height(rows)) = terminal_size().unwrap_or((Width(80), Height(24)));
     // Writing in the last column wraps on some terminals. The caption and the cursor take a row each.
     let (columns, rows) = (usize::from(columns).saturating_sub(1), rows.saturating_sub(2).into());
-    let mut lines = braille::lines(animation, step, columns, rows);
-    lines.push(animation.caption(step).chars().take(columns).collect());
-    lines
+    let mut lines = show.lines(at, columns, rows)?;
+    lines.push(show.caption(at).chars().take(columns).collect());
+    Ok(lines)
 }
 
 fn replace(lines_shown: &mut usize, lines: &[String]) -> Result<()> {

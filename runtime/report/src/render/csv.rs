@@ -39,7 +39,7 @@ const COLUMNS: &str = "
     deadline_ms deadline/deadline_ms
     ticks deadline/ticks
     misses deadline/misses
-    worst_response_ms deadline/worst_response_ms
+    worst_response_ms deadline/worst_response_ms response_ms
     load_ms
     first_action_ms
     phases_ms
@@ -62,11 +62,11 @@ const COLUMNS: &str = "
     zoo_run
     seed
     delay_steps delay/steps
-    mean_reward mean_reward reward/candidate_mean reward
+    mean_reward mean_reward reward/candidate_mean undisturbed/mean_reward reward
     std_reward
     n_timesteps
     eval_timesteps eval_timesteps length
-    eval_episodes eval_episodes reward/episodes
+    eval_episodes eval_episodes reward/episodes undisturbed/episodes
     reference_model reference/model/path
     reference_backend reference/backend/name
     reference_p50_ms reference/latency/p50_ms
@@ -84,7 +84,7 @@ const COLUMNS: &str = "
     chosen
     verdict
     basis
-    message message recommendation reason
+    message message recommendation reason summary
     warnings
     what
     transport
@@ -97,8 +97,27 @@ const COLUMNS: &str = "
     model_version
     counts
     worst_dimension_error
-    failures failures reward/candidate_failures
-    reference_failures reward/reference_failures";
+    failures failures reward/candidate_failures undisturbed/failures
+    reference_failures reward/reference_failures
+    delay_ms delay/ms
+    applied_delay_ms delay/applied_ms
+    falls locomotion/falls reward/candidate_locomotion/falls undisturbed/locomotion/falls
+    speed_error_m_per_s locomotion/speed_error_m_per_s reward/candidate_locomotion/speed_error_m_per_s undisturbed/locomotion/speed_error_m_per_s
+    yaw_rate_error_rad_per_s locomotion/yaw_rate_error_rad_per_s reward/candidate_locomotion/yaw_rate_error_rad_per_s undisturbed/locomotion/yaw_rate_error_rad_per_s
+    action_jitter locomotion/action_jitter reward/candidate_locomotion/action_jitter undisturbed/locomotion/action_jitter
+    torque_saturation locomotion/torque_saturation reward/candidate_locomotion/torque_saturation undisturbed/locomotion/torque_saturation
+    standing_reward locomotion/standing_reward reward/candidate_locomotion/standing_reward undisturbed/locomotion/standing_reward
+    reference_falls reward/reference_locomotion/falls
+    reference_speed_error_m_per_s reward/reference_locomotion/speed_error_m_per_s
+    reference_yaw_rate_error_rad_per_s reward/reference_locomotion/yaw_rate_error_rad_per_s
+    reference_action_jitter reward/reference_locomotion/action_jitter
+    reference_torque_saturation reward/reference_locomotion/torque_saturation
+    fell scene/fell
+    push_speed reward/push_speed
+    margin_delay_ms delay_ms
+    margin_push_speed push_speed
+    margin_sensor_noise sensor_noise
+    margin_at_limit at_limit";
 
 pub fn render(records: Vec<Record>) -> Result<String> {
     let lines = COLUMNS.trim().lines();

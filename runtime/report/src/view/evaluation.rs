@@ -1,44 +1,95 @@
 //! What policies earn: a section for each environment, since only there do returns compare.
 
-use rldb_record::{Calibration, Delay, Episode, Evaluation};
+use rldb_record::{Calibration, Episode, Evaluation};
 
+use super::delays::{self, Outcome};
 use super::labels::{Row, table_of};
+use super::locomotion::{self, STANDING, failures_title};
 use super::{grouped, warnings};
-use crate::chart::{Axis, Chart, Scale, Series, Style, Unit, thinned};
+use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
 use crate::settings::is_stochastic;
 use crate::statistics::mean;
-use crate::units::{count, figure, interval, rate, reward, share, time};
+use crate::units::{count, figure, interval, rate, reward, share};
 
 const DRAWN_ROWS: usize = 8;
 const STATISTICS_ROWS: usize = 32;
 
 pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
     for mut rows in grouped(rows, |row| row.body.env_id.clone()) {
+        let is_robot = rows.iter().all(|row| row.body.locomotion.is_some());
+        let by_delay = against_delay(&rows, is_robot);
         for row in &mut rows {
-            row.name.extend(row.body.delay.as_ref().map(|own| format!(", delay {}", delay(own))));
+            let delay = row.body.delay.as_ref().map(delays::name);
+            row.name.extend(delay.map(|delay| format!(", delay {delay}")));
         }
         document.heading(format!("Reward in {}", rows[0].body.env_id));
-        document.table(
+        let table = || {
             table_of(&rows)
                 .text("actions", |row| is_stochastic(row.record).then(|| "sampled".to_owned()))
-                .number("delay", |row| row.body.delay.as_ref().map(delay))
+                .number("delay", |row| row.body.delay.as_ref().map(delays::name))
+        };
+        document.table(
+            table()
+                .number("applied as", |row| delays::rounded(row.body.delay.as_ref()?))
                 .number("mean", |row| reward(row.body.mean_reward))
                 .number("95% interval", |row| row.body.mean_interval.map(interval))
                 .number("std", |row| reward(row.body.std_reward))
                 .number("IQM", |row| row.body.interquartile_mean.map(reward))
+                .number(STANDING, |row| locomotion::standing(row.body.locomotion.as_ref()))
                 .number("success", |row| row.body.success_rate.map(share))
-                .number("failures", |row| row.body.failures.map(count))
+                .number(failures_title(is_robot), |row| failures(row.body).map(count))
                 .number("episodes", |row| count(row.body.eval_episodes)),
         );
+        if rows.iter().any(|row| row.body.locomotion.is_some()) {
+            document.table(locomotion::with_columns(table(), |row| row.body.locomotion.as_ref()));
+        }
         document.list(rows.iter().filter_map(|row| match details(row.body) {
             details if details.is_empty() => None,
             details if rows.len() == 1 => Some(details),
             details => Some(format!("{}: {details}", row.name)),
         }));
         warnings::add(document, &rows);
-        document.charts([returns(&rows)]);
+        document.charts(by_delay.into_iter().chain([returns(&rows)]));
+        // A page has room for few pictures, so the lowest returns come first.
+        let worst = |row: &Row<'_, Evaluation>| row.body.worst_episodes.first().cloned();
+        let earned = |row: &Row<'_, Evaluation>| worst(row).map_or(f64::MAX, |it| it.reward);
+        rows.sort_by(|a, b| earned(a).total_cmp(&earned(b)));
+        document.pictures(rows.iter().filter_map(|row| {
+            let name = if rows.len() > 1 { format!(" of {}", row.name) } else { String::new() };
+            let (seed, earned) = worst(row).map(|it| (it.seed, it.reward)).unzip();
+            let scene = row.body.worst_scene.as_ref()?;
+            Some(locomotion::picture(&format!("Worst episode{name}"), seed, earned, scene))
+        }));
     }
+}
+
+fn failures(evaluation: &Evaluation) -> Option<u64> {
+    evaluation.locomotion.as_ref().map(|walk| walk.falls).or(evaluation.failures)
+}
+
+/// A line for each policy that was played at several delays.
+fn against_delay(rows: &[Row<'_, Evaluation>], is_robot: bool) -> [Chart; 2] {
+    let outcome = |row: &&Row<'_, Evaluation>| {
+        Some(Outcome {
+            amount: delays::place(row.body.delay.as_ref())?,
+            mean: row.body.mean_reward,
+            interval: row.body.mean_interval,
+            failures: failures(row.body),
+            episodes: row.body.eval_episodes,
+        })
+    };
+    let policies = grouped(rows, |row| (row.place, is_stochastic(row.record)));
+    let lines = policies.iter().map(|same| {
+        let manner = if is_stochastic(same[0].record) { ", sampled" } else { "" };
+        (same[0].name.clone() + manner, same.iter().filter_map(outcome).collect())
+    });
+    let mut charts = delays::charts(&delays::axis(), is_robot, lines.collect());
+    charts[0].note("The bars are 95% intervals.");
+    if let Some(walk) = rows.iter().find_map(|row| row.body.locomotion.as_ref()) {
+        charts[0].mark(STANDING, Place::Y(walk.standing_reward));
+    }
+    charts
 }
 
 fn returns(rows: &[Row<'_, Evaluation>]) -> Chart {
@@ -57,14 +108,6 @@ fn returns(rows: &[Row<'_, Evaluation>]) -> Chart {
     chart
 }
 
-fn delay(delay: &Delay) -> String {
-    match delay.steps {
-        Some(1) => "1 step".to_owned(),
-        Some(steps) => format!("{steps} steps"),
-        None => "measured".to_owned(),
-    }
-}
-
 fn details(evaluation: &Evaluation) -> String {
     let listed = |title: &str, items: Vec<String>| {
         (!items.is_empty()).then(|| format!("{title}: {}.", items.join(", ")))
@@ -79,20 +122,9 @@ fn details(evaluation: &Evaluation) -> String {
         evaluation.env_id_used.as_ref().map(|id| format!("It ran in {id}.")),
         listed("Worst episodes", worst.collect()),
         listed("Wrappers", evaluation.wrappers.clone()),
-        evaluation.delay.as_ref().map(lateness),
+        evaluation.delay.as_ref().and_then(delays::lateness),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
-fn lateness(delay: &Delay) -> String {
-    let parts = [
-        Some(format!("The action was late on {} of the steps", share(delay.late_share))),
-        delay.step_ms.map(|ms| format!("a step is {}", time(ms))),
-        delay.latency_p50_ms.map(|ms| format!("the median latency is {}", time(ms))),
-        delay.latency_max_ms.map(|ms| format!("the longest is {}", time(ms))),
-        delay.measured_on.as_ref().map(|origin| format!("measured on {origin}")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
 }
 
 pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
@@ -123,10 +155,16 @@ pub fn add_episodes(document: &mut Document, rows: Vec<Row<'_, Episode>>) {
                 .number("steps", |row| count(row.body.length))
                 .number("model version", |row| row.body.model_version.map(count))
                 .text("success", |row| row.body.success.map(answer))
+                .text("fell", |row| row.body.scene.as_ref().map(|scene| answer(scene.fell)))
                 .text("video", |row| row.body.video.clone()),
         );
         document.charts([super::network::learning_curve(&rows)]);
         warnings::add(document, &rows);
+        rows.sort_by(|a, b| a.body.reward.total_cmp(&b.body.reward));
+        document.pictures(rows.iter().filter_map(|Row { record, body, .. }| {
+            let title = format!("Episode {}", body.index);
+            Some(locomotion::picture(&title, record.seed, Some(body.reward), body.scene.as_ref()?))
+        }));
     }
 }
 

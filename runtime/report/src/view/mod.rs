@@ -3,9 +3,12 @@
 mod benchmark;
 mod candidate;
 mod comparison;
+mod delays;
 mod evaluation;
 mod fleet;
 pub mod labels;
+mod locomotion;
+mod margin;
 mod model;
 mod network;
 mod platform;
@@ -18,6 +21,7 @@ mod warnings;
 mod zoo;
 
 use std::collections::HashSet;
+use std::ptr;
 
 use rldb_record::{Body, Record};
 
@@ -72,8 +76,16 @@ pub fn document(title: Option<String>, records: &[Record], unread: &[String]) ->
 /// Adds the sections in the report's order, and returns their answers.
 fn add_sections(document: &mut Document, records: &[Record], errors: usize) -> Vec<Answer> {
     fleet::add(document, records);
-    let mut answers = Vec::from_iter(records.iter().filter_map(|it| add_alone(document, it)));
-    answers.splice(..0, candidate::add(document, of_kind!(records, Candidate)));
+    let sweeps = comparison::sweep::find(of_kind!(records, Comparison));
+    let swept: HashSet<_> = sweeps.iter().flatten().map(|it| ptr::from_ref(it.record)).collect();
+    let others = records.iter().filter(|&record| !swept.contains(&ptr::from_ref(record)));
+    let (margins, others): (Vec<_>, Vec<_>) =
+        others.partition(|record| matches!(record.body, Body::Margin(_)));
+    let mut answers = Vec::from_iter(margins.iter().filter_map(|it| add_alone(document, it)));
+    let alone = Vec::from_iter(others.iter().filter_map(|it| add_alone(document, it)));
+    let by_delay = Vec::from_iter(sweeps.iter().map(|it| comparison::sweep::add(document, it)));
+    answers.extend(candidate::add(document, of_kind!(records, Candidate)));
+    answers.extend(alone.into_iter().chain(by_delay));
     let (agents, evaluations): (Vec<_>, Vec<_>) =
         of_kind!(records, Evaluation).into_iter().partition(|(_, it)| it.zoo_run.is_some());
     zoo::add(document, agents, errors);
@@ -81,7 +93,10 @@ fn add_sections(document: &mut Document, records: &[Record], errors: usize) -> V
     let summed_up: HashSet<_> = evaluations.iter().map(|(record, _)| &record.command).collect();
     let mut episodes = of_kind!(records, Episode);
     episodes.retain(|(record, episode)| {
-        episode.video.is_some() || record.command.is_empty() || !summed_up.contains(&record.command)
+        episode.video.is_some()
+            || episode.scene.is_some()
+            || record.command.is_empty()
+            || !summed_up.contains(&record.command)
     });
     evaluation::add(document, label(evaluations));
     evaluation::add_episodes(document, label(episodes));
@@ -103,6 +118,7 @@ fn add_alone(document: &mut Document, record: &Record) -> Option<Answer> {
         Body::Inference(inference) => model::add_inference(document, inference),
         Body::Calibration(data) => evaluation::add_calibration(document, data),
         Body::Comparison(compared) => answer = Some(comparison::add(document, record, compared)),
+        Body::Margin(margins) => answer = Some(margin::add(document, record, margins)),
         Body::Listening(server) => {
             document.paragraph(format!("A server listened on {}.", server.addresses.join(" and ")));
             return None;

@@ -16,6 +16,19 @@ pub fn add(document: &mut Document, info: &Info) {
     document
         .list(gpus.filter_map(|gpu| Some(format!("GPU {}: {}", gpu.index, gpu.name.as_ref()?))));
     add_backends(document, &info.backends, "available");
+    let simulators = info.simulator.as_slice();
+    document.table(
+        TableOf::new(simulators)
+            .text("simulator", |simulator| simulator.name.clone())
+            .text("available", |simulator| yes_or_no(simulator.available))
+            .text("version", |simulator| simulator.version.clone())
+            .text("library", |simulator| simulator.path.clone()),
+    );
+    add_reasons(document, simulators);
+}
+
+fn yes_or_no(answer: bool) -> String {
+    if answer { "yes" } else { "no" }.to_owned()
 }
 
 pub fn add_backends(document: &mut Document, backends: &[BackendStatus], question: &str) {
@@ -25,11 +38,15 @@ pub fn add_backends(document: &mut Document, backends: &[BackendStatus], questio
     document.table(
         TableOf::new(backends)
             .text("backend", |backend| backend.name.clone())
-            .text(question, |backend| if backend.available { "yes" } else { "no" }.to_owned())
+            .text(question, |backend| yes_or_no(backend.available))
             .text("version", |backend| backend.version.clone())
             .text("precisions", |backend| listed(&backend.precisions))
             .text("options", |backend| listed(&backend.option_keys)),
     );
+    add_reasons(document, backends);
+}
+
+fn add_reasons(document: &mut Document, backends: &[BackendStatus]) {
     document.list(
         backends
             .iter()

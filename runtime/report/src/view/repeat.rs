@@ -16,7 +16,11 @@ fn add_machines(document: &mut Document, records: &[Record]) {
     let is_timed = |record: &&Record| {
         matches!(
             record.body,
-            Body::Benchmark(_) | Body::Comparison(_) | Body::Candidate(_) | Body::Network(_)
+            Body::Benchmark(_)
+                | Body::Comparison(_)
+                | Body::Candidate(_)
+                | Body::Margin(_)
+                | Body::Network(_)
         )
     };
     let mut lines = distinct(records.iter().filter(is_timed).filter_map(platform::origin));

@@ -19,6 +19,9 @@ pub fn of(chart: &Chart) -> Value {
     let x = Drawn::new(&chart.x, points().map(|point| point.0), x_marks.collect());
     let y = Drawn::new(&chart.y, points().map(|point| point.1), y_marks.collect());
     let mut annotations: Vec<Value> = chart.marks.iter().map(|it| label(it, &x, &y)).collect();
+    // There is room for one label above the plot, and the next goes inside it.
+    let upright = annotations.iter_mut().filter(|label| label["yref"] == "paper");
+    upright.skip(1).step_by(2).for_each(|label| label["yanchor"] = json!("top"));
     if let Scale::Rows(names) = &chart.y.scale {
         // Above its row, a long name takes no width from the chart.
         annotations.extend(names.iter().enumerate().map(|(row, name)| {

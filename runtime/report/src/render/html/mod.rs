@@ -2,6 +2,7 @@
 
 mod axis;
 mod figure;
+mod pictures;
 
 use super::{COMMANDS_HEADING, printable};
 use crate::chart::Chart;
@@ -90,6 +91,7 @@ fn block(at: usize, block: &Block) -> String {
         Block::Warnings(items) => list("warnings", items),
         Block::Table(contents) => table(contents),
         Block::Answer(contents) => answer(contents),
+        Block::Pictures(all) => pictures::of(all),
         Block::Commands(lines) => {
             let lines: String = lines.iter().map(|line| element("code", line)).collect();
             format!("<h2>{COMMANDS_HEADING}</h2><div class=\"commands\">{lines}</div>")

@@ -6,11 +6,13 @@ use std::collections::HashSet;
 
 use rldb_record::{Candidate, Record};
 
-use super::comparison::{failures, reward_finding, tone, verdict};
+use super::comparison::{failures, is_robot, reward_finding, tone, verdict};
 use super::labels::{Row, given, host, label, labelled};
+use super::locomotion::{self, STANDING, failures_title};
 use super::{grouped, warnings};
+use crate::disturbances::Disturbance;
 use crate::document::{Answer, Document, TableOf, Tone};
-use crate::units::{bytes, count, energy, figure, interval, share, time};
+use crate::units::{bytes, count, energy, figure, interval, reward, share, time};
 
 pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) -> Vec<Answer> {
     let runs = grouped(all, |&(record, _)| {
@@ -32,6 +34,7 @@ pub fn add(document: &mut Document, all: Vec<(&Record, &Candidate)>) -> Vec<Answ
         answers.push(answer(&rows, &subject));
         document.heading(labelled(first, format!("Candidates{subject}")));
         add_table(document, &rows);
+        add_walks(document, &rows);
         warnings::add(document, &rows);
 
         let others = grouped(&rows[usize::from(rows[0].body.chosen)..], |row| &row.body.reason);
@@ -95,6 +98,18 @@ fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
         ),
         ("verdict", chosen.verdict.map(|given| verdict(given).to_owned())),
         ("return change, 95% interval", chosen.reward.as_ref().map(|it| interval(it.interval))),
+        (
+            "falls, and FP32's",
+            chosen.reward.as_ref().filter(|it| is_robot(Some(it))).and_then(failures),
+        ),
+        (
+            "under pushes of",
+            chosen
+                .reward
+                .as_ref()
+                .and_then(|it| it.push_speed)
+                .map(|it| Disturbance::PUSH.shown(it)),
+        ),
         ("action error", chosen.worst_dimension_error.map(figure)),
         ("median", chosen.latency.as_ref().map(|latency| time(latency.p50_ms))),
         ("p99", chosen.latency.as_ref().map(|latency| time(latency.p99_ms))),
@@ -120,6 +135,7 @@ fn missed(candidate: &Candidate) -> Option<String> {
 fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
     // Where reward decides, further action errors would only crowd the table.
     let by_actions = rows.iter().all(|row| row.body.reward.is_none());
+    let has_robot = rows.iter().any(|row| is_robot(row.body.reward.as_ref()));
     document.table(
         TableOf::new(rows)
             .text("candidate", |row| row.name.clone())
@@ -128,7 +144,9 @@ fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
             })
             .text("verdict", |row| row.body.verdict.map(|given| verdict(given).to_owned()))
             .number("return change", |row| Some(interval(row.body.reward.as_ref()?.interval)))
-            .number("failures / FP32's", |row| failures(row.body.reward.as_ref()?))
+            .number(&format!("{} / FP32's", failures_title(has_robot)), |row| {
+                failures(row.body.reward.as_ref()?)
+            })
             .number("action error", |row| row.body.worst_dimension_error.map(figure))
             .number("same action", |row| {
                 row.body.action_agreement.filter(|_| by_actions).map(share)
@@ -140,4 +158,30 @@ fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
             .number("energy", |row| row.body.energy_per_action_mj.map(energy))
             .number("missed", |row| missed(row.body)),
     );
+}
+
+/// The finalists meet other seeds and harder pushes than the rest, so each group has its own FP32.
+fn add_walks(document: &mut Document, rows: &[Row<'_, Candidate>]) {
+    let played = rows.iter().filter_map(|row| Some((&*row.name, row.body.reward.as_ref()?)));
+    let played = played.filter(|(_, earned)| is_robot(Some(earned)));
+    let mut walks = Vec::new();
+    for same in
+        grouped(played, |(_, it)| (it.first_seed, it.episodes, it.push_speed.map(f64::to_bits)))
+    {
+        let first = same[0].1;
+        walks.push(("reference", first, first.reference_mean, &first.reference_locomotion));
+        walks.extend(
+            same.iter().map(|&(name, it)| (name, it, it.candidate_mean, &it.candidate_locomotion)),
+        );
+    }
+    let table = TableOf::new(&walks)
+        .text("policy", |(name, ..)| (*name).to_owned())
+        .number("episodes", |(_, earned, ..)| count(earned.episodes))
+        .number("harder push", |(_, earned, ..)| {
+            earned.push_speed.map(|it| Disturbance::PUSH.shown(it))
+        })
+        .number("return", |&(_, _, mean, _)| reward(mean))
+        .number(STANDING, |(.., walk)| locomotion::standing(walk.as_ref()))
+        .number("falls", |(.., walk)| walk.as_ref().map(|walk| count(walk.falls)));
+    document.table(locomotion::with_columns(table, |(.., walk)| walk.as_ref()));
 }

@@ -1,11 +1,16 @@
 //! Whether a candidate can stand in for its reference: the verdict, then the evidence.
 
+mod actions;
 pub mod charts;
+pub mod sweep;
 
-use rldb_record::{ActionError, Comparison, Record, RewardComparison, Side, Verdict};
+use rldb_record::{Comparison, Record, RewardComparison, Side, Verdict};
 
+use self::actions::add_action_errors;
 use super::labels::{self, labelled};
-use super::warnings;
+use super::locomotion::{self, STANDING, failures_title};
+use super::{delays, warnings};
+use crate::disturbances::Disturbance;
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, figure, interval, reward, share, significant, time};
 
@@ -14,40 +19,66 @@ const DIMENSION_ROWS: usize = 64;
 pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) -> Answer {
     let Comparison { reference, candidate, actions, .. } = comparison;
     let earned = comparison.reward.as_ref();
-    let sides = [
-        ("reference", reference, earned.map(|it| (it.reference_mean, it.reference_failures))),
-        ("candidate", candidate, earned.map(|it| (it.candidate_mean, it.candidate_failures))),
-    ];
-    let file_name = |side: &Side| labels::file_name(&side.model.path).to_owned();
-    let has_clash = file_name(reference) == file_name(candidate);
-    let model = |side: &Side| if has_clash { side.model.path.clone() } else { file_name(side) };
-    let [ours, theirs] =
-        [("the candidate", candidate), ("the reference", reference)].map(|(role, side)| {
-            let model = if side.model.path.is_empty() { role.to_owned() } else { model(side) };
-            if side.backend.name.is_empty() {
-                model
-            } else {
-                format!("{model} on {}", side.backend.name)
-            }
-        });
-    let subject = labelled(record, format!("{ours} against {theirs}"));
+    let of_reference =
+        earned.map(|it| (it.reference_mean, it.reference_failures, &it.reference_locomotion));
+    let of_candidate =
+        earned.map(|it| (it.candidate_mean, it.candidate_failures, &it.candidate_locomotion));
+    let sides = [("reference", reference, of_reference), ("candidate", candidate, of_candidate)];
+    let subject = subject(record, comparison) + &with_delay(comparison);
     document.heading(&subject);
+    let table = || TableOf::new(&sides).text("side", |(name, ..)| (*name).to_owned());
     document.table(
-        TableOf::new(&sides)
-            .text("side", |(name, ..)| (*name).to_owned())
-            .text("model", |(_, side, _)| model(side))
+        table()
+            .text("model", |(_, side, _)| model_name(comparison, side))
             .text("backend", |(_, side, _)| side.backend.name.clone())
-            .number("return", |(.., earned)| earned.map(|(mean, _)| reward(mean)))
-            .number("failures", |(.., earned)| earned.and_then(|(_, failures)| failures.map(count)))
+            .number("return", |(.., earned)| earned.map(|(mean, ..)| reward(mean)))
+            .number(STANDING, |(.., earned)| locomotion::standing((*earned)?.2.as_ref()))
+            .number(failures_title(is_robot(earned)), |(.., earned)| (*earned)?.1.map(count))
             .number("size", |(_, side, _)| side.size_bytes.map(bytes))
             .number("p50", |(_, side, _)| Some(time(side.latency.as_ref()?.p50_ms)))
             .number("p99", |(_, side, _)| Some(time(side.latency.as_ref()?.p99_ms)))
             .number("saturated", |(_, side, _)| side.saturation.map(share)),
     );
+    if is_robot(earned) {
+        document.table(locomotion::with_columns(table(), |(.., earned)| (*earned)?.2.as_ref()));
+    }
     document.charts(earned.into_iter().flat_map(charts::of_reward));
-    add_action_errors(document, actions);
+    add_action_errors(document, actions, "");
     document.charts([charts::by_dimension(actions)]);
     answer(record, comparison, &subject)
+}
+
+pub fn is_robot(earned: Option<&RewardComparison>) -> bool {
+    earned.is_some_and(|earned| earned.candidate_locomotion.is_some())
+}
+
+/// The file's name, or its path where the two sides' names clash.
+fn model_name(comparison: &Comparison, side: &Side) -> String {
+    let [reference, candidate, own] = [&comparison.reference, &comparison.candidate, side]
+        .map(|it| labels::file_name(&it.model.path));
+    if reference == candidate { &side.model.path } else { own }.to_owned()
+}
+
+fn subject(record: &Record, comparison: &Comparison) -> String {
+    let sides =
+        [("the candidate", &comparison.candidate), ("the reference", &comparison.reference)];
+    let [ours, theirs] = sides.map(|(role, side)| {
+        let is_named = !side.model.path.is_empty();
+        let model = if is_named { model_name(comparison, side) } else { role.to_owned() };
+        if side.backend.name.is_empty() {
+            model
+        } else {
+            format!("{model} on {}", side.backend.name)
+        }
+    });
+    labelled(record, format!("{ours} against {theirs}"))
+}
+
+fn with_delay(comparison: &Comparison) -> String {
+    comparison.delay.as_ref().map_or(String::new(), |delay| {
+        let rounded = delays::rounded(delay).map(|applied| format!(" (applied as {applied})"));
+        format!(", delay {}{}", delays::name(delay), rounded.unwrap_or_default())
+    })
 }
 
 fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
@@ -69,7 +100,14 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     ];
     let figures = [
         ("return change, 95% interval", earned.map(|earned| interval(earned.interval))),
-        ("failures, and the reference's", earned.and_then(failures)),
+        (
+            if is_robot(earned) {
+                "falls, and the reference's"
+            } else {
+                "failures, and the reference's"
+            },
+            earned.and_then(failures),
+        ),
         ("worst error / deviation", actions.worst_dimension_error.map(figure)),
         ("same action", actions.action_agreement.map(share)),
         ("largest error", actions.action_max_error.map(figure)),
@@ -78,7 +116,11 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     ];
     Answer {
         tone: tone(comparison.verdict, earned),
-        headline: format!("Verdict: {}, judged by {basis}", verdict(comparison.verdict)),
+        headline: format!(
+            "Verdict: {}, judged by {basis}{}",
+            verdict(comparison.verdict),
+            with_delay(comparison)
+        ),
         reason: recommendation.clone(),
         figures: figures.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
         facts: facts.into_iter().flatten().collect(),
@@ -117,12 +159,18 @@ pub fn reward_finding(earned: &RewardComparison) -> String {
         earned.first_seed,
         reward(earned.tolerance)
     );
+    if let Some(speed) = earned.push_speed {
+        let speed = Disturbance::PUSH.shown(speed);
+        text += &format!(" The pushes were of up to {speed}, harder than the task's own.");
+    }
     if let (Some(candidate), Some(reference), Some(p_value)) =
         (earned.candidate_failures, earned.reference_failures, earned.failure_p_value)
         && (candidate > 0 || reference > 0)
     {
         text += &format!(
-            " The candidate fails in {candidate} of them and the reference in {reference} (p = {}).",
+            " The candidate {} in {candidate} of {} and the reference in {reference} (p = {}).",
+            if is_robot(Some(earned)) { "falls" } else { "fails" },
+            if earned.push_speed.is_some() { "the episodes" } else { "them" },
             figure(p_value)
         );
     }
@@ -163,55 +211,4 @@ fn size(ratio: f64) -> String {
         1.005.. => format!("Size: the candidate is {}× smaller.", significant(ratio)),
         _ => "Size: the same.".to_owned(),
     }
-}
-
-fn add_action_errors(document: &mut Document, errors: &ActionError) {
-    if errors.num_samples.is_none() && errors.action_mse.or(errors.action_agreement).is_none() {
-        return;
-    }
-    document.paragraph(format!(
-        "How the {} differ{}{}:",
-        errors.errors_of.as_deref().unwrap_or("actions"),
-        errors.num_samples.map_or(String::new(), |n| format!(" on {} observations", count(n))),
-        errors.observations.as_ref().map_or(String::new(), |source| format!(" ({source})"))
-    ));
-    document.table(
-        TableOf::new(std::slice::from_ref(errors))
-            .number("same action", |all| all.action_agreement.map(share))
-            .number("worst / deviation", |all| all.worst_dimension_error.map(figure))
-            .number("MSE", |all| all.action_mse.map(figure))
-            .number("MAE", |all| all.action_mae.map(figure))
-            .number("largest", |all| all.action_max_error.map(figure))
-            .number("cosine", |all| {
-                all.action_cosine_similarity.map(|cosine| format!("{cosine:.6}"))
-            })
-            .number("MSE / variance", |all| all.action_relative_error.map(figure))
-            .number("not finite", |all| all.non_finite_samples.filter(|&n| n > 0).map(count)),
-    );
-    add_dimensions(document, errors);
-}
-
-fn add_dimensions(document: &mut Document, errors: &ActionError) {
-    let ranked_by =
-        errors.per_dimension_error.as_ref().or(errors.per_dimension_range_error.as_ref());
-    let Some(ranked_by) = ranked_by else { return };
-    let kind = charts::dimension_kind(errors);
-    let mut shown: Vec<usize> = (0..ranked_by.len()).collect();
-    if shown.len() > DIMENSION_ROWS {
-        document.paragraph(format!("The worst {DIMENSION_ROWS} of {} {kind}s:", shown.len()));
-        shown.sort_by(|&a, &b| ranked_by[b].total_cmp(&ranked_by[a]));
-        shown.truncate(DIMENSION_ROWS);
-    }
-    let nth = |values: &Option<Vec<f64>>, at: &usize| values.as_ref()?.get(*at).copied();
-    document.table(
-        TableOf::new(&shown)
-            .number(kind, |at| at.to_string())
-            .text("joint", |at| errors.joint_names.as_ref()?.get(*at).cloned())
-            .number(charts::DEVIATION_TITLE, |at| nth(&errors.per_dimension_error, at).map(figure))
-            .number("largest", |at| nth(&errors.per_dimension_max_error, at).map(figure))
-            .number("MSE", |at| nth(&errors.per_dimension_mse, at).map(figure))
-            .number(charts::range_title(errors), |at| {
-                nth(&errors.per_dimension_range_error, at).map(share)
-            }),
-    );
 }
