@@ -7,6 +7,13 @@ const INCIDENTAL: [&str; 3] = ["engine", "library", "trial_run_at_load"];
 /// The options with which ONNX Runtime's TensorRT provider computes in less than FP32.
 const NARROWING_SWITCHES: [&str; 2] = ["provider.trt_fp16_enable", "provider.trt_int8_enable"];
 
+/// The option that tells one version of a robot's task file from another.
+pub const TASK_HASH: &str = "task_sha256";
+
+pub fn task_hash(record: &Record) -> Option<&str> {
+    record.options.get(TASK_HASH).map(String::as_str)
+}
+
 pub fn asked_of(backend: &Backend) -> impl Iterator<Item = (&String, &String)> {
     backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()))
 }

@@ -117,7 +117,7 @@ impl Robots {
         let model = mjcf::load(&task, &request.path)?;
         let addresses = Rc::new(Addresses::of(&task, &model)?);
         let figure = match request.is_drawn {
-            true => shapes::figure(&model, addresses.base_body, task.episode.start_height)?,
+            true => shapes::figure(&model, addresses.base_body)?,
             false => Figure::default(),
         };
         let longest = MAX_DRAWN_POSES / figure.bodies.len().max(4) as u64;

@@ -10,14 +10,16 @@ use crate::mujoco::{Model, Simulation};
 /// By their values in `mjtGeom`. A plane and a height field are not drawn.
 const FORMS: [&str; 8] = ["", "", "sphere", "capsule", "ellipsoid", "cylinder", "box", "hull"];
 const HULL_POINTS: usize = 96;
-/// The radius of a link that has no shape, as a share of the robot's height.
-const LINK_RADIUS: f64 = 0.03;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Figure {
-    /// The model's bodies that move and are drawn, the base first.
+    /// The model's bodies that move, the base first.
     pub bodies: Vec<usize>,
     pub shapes: Vec<Shape>,
+    /// For each body with mass: the solid ellipsoid that has its inertia.
+    pub masses: Vec<Shape>,
+    /// A parent and its child, as places in `bodies`.
+    pub links: Vec<[usize; 2]>,
 }
 
 /// As in a record's scene.
@@ -32,12 +34,14 @@ pub struct Shape {
 }
 
 /// A body is drawn by its collision shapes. Many models let only the feet collide, so a body with
-/// none is drawn by its other shapes, and one with no shape at all by a link to each of its children.
-pub fn figure(model: &Model, base: usize, height: f64) -> Result<Figure> {
+/// none is drawn by its other shapes, and one with no shape at all by its mass and its links.
+pub fn figure(model: &Model, base: usize) -> Result<Figure> {
     let (owners, kinds) = (model.integers(c"geom_bodyid")?, model.integers(c"geom_type")?);
     let (welds, parents) = (model.integers(c"body_weldid")?, model.integers(c"body_parentid")?);
     let (places, turns) = (model.reals(c"geom_pos")?, model.reals(c"geom_quat")?);
-    let (sizes, offsets) = (model.reals(c"geom_size")?, model.reals(c"body_pos")?);
+    let (sizes, masses) = (model.reals(c"geom_size")?, model.reals(c"body_mass")?);
+    let (centres, axes) = (model.reals(c"body_ipos")?, model.reals(c"body_iquat")?);
+    let inertias = model.reals(c"body_inertia")?;
     let masks = [model.integers(c"geom_contype")?, model.integers(c"geom_conaffinity")?];
     let paired = [model.integers(c"pair_geom1")?, model.integers(c"pair_geom2")?].concat();
     let collides =
@@ -49,7 +53,7 @@ pub fn figure(model: &Model, base: usize, height: f64) -> Result<Figure> {
         simulation.output(field)?;
     }
     simulation.place_bodies()?;
-    let mut figure = Figure { bodies: vec![base], shapes: Vec::new() };
+    let mut figure = Figure { bodies: vec![base], ..Figure::default() };
     for (body, &weld) in welds.iter().enumerate() {
         let is_fixed = weld == 0;
         let mut geoms: Vec<usize> = (0..owners.len()).collect();
@@ -74,16 +78,17 @@ pub fn figure(model: &Model, base: usize, height: f64) -> Result<Figure> {
         }
         // Too few rays meet a mesh that is a thin shell or a ring.
         shapes.retain(|shape| shape.form != "hull" || shape.points.len() >= 4);
-        if shapes.is_empty() && !is_fixed {
-            let children = (1..parents.len()).filter(|&child| parents[child] as usize == body);
-            shapes.extend(
-                children.map(|child| link(row(&offsets, child), LINK_RADIUS * height.abs())),
-            );
-        }
-        if !is_fixed && !shapes.is_empty() && body != base {
+        if !is_fixed && body != base {
             figure.bodies.push(body);
         }
-        let place = figure.bodies.iter().position(|&drawn| drawn == body);
+        let [parent, place] = [parents[body] as usize, body]
+            .map(|wanted| figure.bodies.iter().position(|&drawn| drawn == wanted));
+        figure.links.extend(parent.zip(place).map(<[usize; 2]>::from));
+        if !is_fixed && masses[body] > 0.0 {
+            let pose = pose(row(&centres, body), row(&axes, body));
+            let (form, size) = ("ellipsoid".to_owned(), radii(row(&inertias, body), masses[body]));
+            figure.masses.push(Shape { form, body: place, pose, size, points: Vec::new() });
+        }
         figure.shapes.extend(shapes.into_iter().map(|shape| Shape { body: place, ..shape }));
     }
     Ok(figure)
@@ -107,19 +112,10 @@ fn product([a, b, c, d]: [f64; 4], [w, x, y, z]: [f64; 4]) -> [f64; 4] {
     ]
 }
 
-/// A capsule from a body's origin to `end`.
-fn link(end: [f64; 3], radius: f64) -> Shape {
-    let length = end.iter().map(|value| value * value).sum::<f64>().sqrt();
-    // A capsule is the same from either end, so its axis can be taken to point upwards.
-    let [x, y, z] = end.map(|value| value * end[2].signum() / length.max(1e-9));
-    let norm = (x * x + y * y + (1.0 + z).powi(2)).sqrt();
-    let turn = [1.0 + z, -y, x, 0.0].map(|value| value / norm);
-    Shape {
-        form: "capsule".to_owned(),
-        pose: pose(end.map(|value| value / 2.0), turn),
-        size: [radius, length / 2.0, 0.0],
-        ..Shape::default()
-    }
+/// Of the solid ellipsoid with these moments of inertia, each of which is m (b² + c²) / 5.
+fn radii(inertia: [f64; 3], mass: f64) -> [f64; 3] {
+    let sum: f64 = inertia.iter().sum();
+    inertia.map(|moment| (2.5 * (sum - 2.0 * moment) / mass).max(0.0).sqrt())
 }
 
 /// MuJoCo gives no mesh's vertices by name, so rays are cast at it from all around its box. The

@@ -19,6 +19,8 @@ pub fn scene(played: &EpisodeResult, spec: &Spec) -> Option<Scene> {
     let mut scene = fill!(Scene {
         frames_per_s: spec.frames_per_s?,
         shapes: figure.shapes.iter().map(shape).collect(),
+        masses: figure.masses.iter().map(shape).collect(),
+        links: figure.links.clone(),
         fell: played.fell,
     });
     for row in played.kept.chunks(played.kept.len() / played.length as usize) {

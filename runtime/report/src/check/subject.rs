@@ -7,12 +7,12 @@ use rldb_record::{Body, Deadline, Delay, Latency, Record, RewardComparison};
 use serde_json::Value;
 
 use super::readings::Readings;
-use crate::settings::{self, is_stochastic};
+use crate::settings::{self, TASK_HASH, is_stochastic};
 
 /// The command's options that bear on a time. Most others only say how long to measure.
 const OPTIONS: [&str; 4] = ["cpu", "priority", "lock_memory", "gpu_index"];
 /// The settings that make the environment. Returns that differ in one of them cannot be compared.
-const ENV_OPTIONS: [&str; 3] = ["env_header", "max_episode_steps", ENV_KWARGS];
+const ENV_OPTIONS: [&str; 4] = ["env_header", "max_episode_steps", ENV_KWARGS, TASK_HASH];
 const ENV_KWARGS: &str = "env_kwargs";
 const WRAPPERS: &str = "wrappers";
 const PUSH_SPEED: &str = "push speed";
@@ -140,6 +140,9 @@ pub fn identity(record: &Record) -> Option<Identity> {
             // Without a response to hold the delay to, `passed` says less.
             let response = margin.response_ms.map(|_| "measured".to_owned());
             settings.extend(response.map(|text| ("the device's response".to_owned(), text)));
+            for key in ["n_episodes", "reward_tolerance"] {
+                settings.extend(record.options.get(key).map(|it| (key.to_owned(), it.clone())));
+            }
             vec![word("margin"), backend, word(&margin.env_id)]
         }
         Body::Verification(_) => vec![word("verify"), backend],

@@ -1,5 +1,7 @@
 //! What policies earn: a section for each environment, since only there do returns compare.
 
+use std::collections::HashMap;
+
 use rldb_record::{Calibration, Episode, Evaluation};
 
 use super::delays::{self, Outcome};
@@ -8,7 +10,7 @@ use super::locomotion::{self, STANDING, failures_title};
 use super::{grouped, warnings};
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
-use crate::settings::is_stochastic;
+use crate::settings::{is_stochastic, task_hash};
 use crate::statistics::mean;
 use crate::units::{count, figure, interval, rate, reward, share};
 
@@ -16,14 +18,21 @@ const DRAWN_ROWS: usize = 8;
 const STATISTICS_ROWS: usize = 32;
 
 pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
-    for mut rows in grouped(rows, |row| row.body.env_id.clone()) {
+    let sections = grouped(rows, |row| (&row.body.env_id, task_hash(row.record)));
+    let mut versions = HashMap::<_, usize>::new();
+    sections.iter().for_each(|rows| *versions.entry(&rows[0].body.env_id).or_default() += 1);
+    for mut rows in sections {
         let is_robot = rows.iter().all(|row| row.body.locomotion.is_some());
         let by_delay = against_delay(&rows, is_robot);
         for row in &mut rows {
             let delay = row.body.delay.as_ref().map(delays::name);
             row.name.extend(delay.map(|delay| format!(", delay {delay}")));
         }
-        document.heading(format!("Reward in {}", rows[0].body.env_id));
+        let env_id = &rows[0].body.env_id;
+        // A task file that was edited between two runs is another environment.
+        let hash = task_hash(rows[0].record).filter(|_| versions[env_id] > 1);
+        let version = hash.map_or(String::new(), |hash| format!(" ({hash:.8})"));
+        document.heading(format!("Reward in {env_id}{version}"));
         let table = || {
             table_of(&rows)
                 .text("actions", |row| is_stochastic(row.record).then(|| "sampled".to_owned()))

@@ -36,7 +36,7 @@ pub fn picture(title: &str, seed: Option<u64>, earned: Option<f64>, scene: &Scen
         Some(if scene.fell { format!("falls after {seconds:.1} s") } else { "no fall".to_owned() }),
     ];
     let key = "The red arrow is the commanded velocity, and the violet one the commanded turn. Left \
-               limbs are amber. Pale parts stand in for bodies that have no collision shape.";
+               limbs are amber. Pale parts stand in for bodies that have no shape of their own.";
     Picture {
         title: format!("{title}: {}", Vec::from_iter(facts.into_iter().flatten()).join(", ")),
         scene: scene.clone(),

@@ -5,6 +5,7 @@ use rldb_record::{Comparison, Record, RewardComparison, Verdict};
 use super::{add_action_errors, failures, size, speed, subject, tone, verdict};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::lists::{distinct, grouped};
+use crate::settings::task_hash;
 use crate::units::{count, figure, interval, milliseconds, reward};
 use crate::view::delays::{self, Outcome};
 use crate::view::labels::{given, machine};
@@ -36,7 +37,14 @@ pub fn find<'a>(all: Vec<(&'a Record, &'a Comparison)>) -> Vec<Vec<Entry<'a>>> {
     let mut sweeps = grouped(entries, |&Entry { record, comparison, earned, .. }| {
         let sides = [&comparison.reference, &comparison.candidate]
             .map(|it| (&it.model.path, &it.model.sha256, &it.backend.name, &it.backend.options));
-        (sides, &earned.env_id, earned.first_seed, machine(record), given(record))
+        (
+            sides,
+            &earned.env_id,
+            task_hash(record),
+            earned.first_seed,
+            machine(record),
+            given(record),
+        )
     });
     sweeps.retain(|sweep| sweep.iter().any(|entry| entry.delay != sweep[0].delay));
     sweeps.iter_mut().for_each(|sweep| sweep.sort_by(|a, b| a.delay_ms.total_cmp(&b.delay_ms)));
