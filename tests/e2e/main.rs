@@ -30,6 +30,8 @@ mod report;
 mod report_answers;
 mod robot_tasks;
 mod robot_walks;
+mod robot_pictures;
+mod robot_reports;
 mod role_inference;
 mod roles;
 mod sampling;

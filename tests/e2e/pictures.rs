@@ -21,7 +21,7 @@ fn episode(env_id: &str, size: usize, values: &[f64]) -> Value {
 }
 
 /// Each frame's delay, and the picture that a viewer shows then.
-fn frames(bytes: &[u8]) -> Vec<(u16, Vec<u8>)> {
+pub fn frames(bytes: &[u8]) -> Vec<(u16, Vec<u8>)> {
     let mut decoder = gif::DecodeOptions::new().read_info(bytes).unwrap();
     let width = usize::from(decoder.width());
     let (mut picture, mut all) = (vec![0; width * usize::from(decoder.height())], Vec::new());
@@ -84,7 +84,7 @@ fn what_cannot_be_drawn_is_an_error_and_writes_nothing() {
 
 /// Plays `in.jsonl` from a pipe that stays open, on a terminal of 40 by 12, and interrupts it once
 /// the episode has ended.
-const WATCH: &str = "
+pub const WATCH: &str = "
 import os, pty, select, signal, subprocess, sys, termios, fcntl, struct
 ours, theirs = pty.openpty()
 fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack('4H', 12, 40, 0, 0))

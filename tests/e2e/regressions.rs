@@ -13,12 +13,12 @@ fn latency(p50_ms: f64) -> Value {
     latency
 }
 
-fn with(mut record: Value, fields: Value) -> Value {
+pub fn with(mut record: Value, fields: Value) -> Value {
     record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     record
 }
 
-fn record(kind: &str, path: &str, fields: Value) -> Value {
+pub fn record(kind: &str, path: &str, fields: Value) -> Value {
     let model = json!({"path": path, "sha256": path});
     with(json!({"schema": 1, "kind": kind, "model": model, "backend": {"name": "native"}}), fields)
 }
@@ -31,17 +31,17 @@ fn on_ort(record: Value) -> Value {
     with(record, json!({"backend": {"name": "ort"}}))
 }
 
-fn lines(records: &[Value]) -> String {
+pub fn lines(records: &[Value]) -> String {
     records.iter().map(|record| format!("{record}\n")).collect()
 }
 
-fn check_alone(new: &[Value], flags: &str) -> Run {
+pub fn check_alone(new: &[Value], flags: &str) -> Run {
     let sandbox = Sandbox::default();
     sandbox.write("new.jsonl", lines(new));
     sandbox.run(&format!("rldb-report check new.jsonl {flags}"))
 }
 
-fn check(old: &[Value], new: &[Value], flags: &str) -> Run {
+pub fn check(old: &[Value], new: &[Value], flags: &str) -> Run {
     let sandbox = Sandbox::default();
     for (name, records) in [("old.jsonl", old), ("new.jsonl", new)] {
         sandbox.write(name, lines(records));

@@ -13,6 +13,7 @@ from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 BUILD = Path(os.environ["RLDB_TEST_BUILD"])
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pendulum.onnx"
+QUADRUPED = EXAMPLE.parent / "quadruped"
 NAME = "</script><b>|=1+1"
 TITLE = "<img src=x> $a$ &amp; %{x}"
 
@@ -24,6 +25,7 @@ class Pages(unittest.TestCase):
         cls.browser = launch(cls.enterClassContext(sync_playwright()))
         cls.addClassCleanup(cls.browser.close)
         shutil.copy(EXAMPLE, cls.folder / "a.onnx")
+        shutil.copytree(QUADRUPED, cls.folder / "robot")
         cls.run_program("rldb", "quantize", "a.onnx", "--mode", "fp16", "--output", "b.onnx")
 
     @classmethod
@@ -122,3 +124,25 @@ class Pages(unittest.TestCase):
         self.assertLessEqual(titles, set(page.locator("figcaption").all_inner_texts()))
         expect(self.chart(page, "Paired returns").locator(".scatterlayer .point")).to_have_count(20)
         expect(page.locator(".answer")).to_have_count(2)
+
+    def test_a_robots_worst_episode_shows_and_fits_a_phone(self) -> None:
+        played = "--env robot/task.yaml --n-episodes 2 --max-episode-steps 20"
+        records = self.records(f"evaluate robot/policy.onnx {played} --delay-ms 0,30 --worst-episode")
+        records[0]["model"]["path"] = f'" onerror="alert(1)" {NAME}'
+        records.append({**records[1], "delay": {"ms": 50}})
+        page = self.show(records, 400)
+        titles = {"Return against delay", "Falls against delay"}
+        self.assertLessEqual(titles, set(page.locator("figcaption").all_inner_texts()))
+        expect(page.locator("img[alt^='Worst episode']:not([onerror])")).to_have_count(3)
+        for picture in page.locator("img").all():
+            self.assertEqual(picture.evaluate("it => it.decode().then(() => it.naturalWidth)"), 480)
+
+    def test_a_margin_answers_first_and_its_marks_do_not_collide(self) -> None:
+        records = self.records("margin a.onnx --env Pendulum-v1 --n-episodes 100")
+        records[0]["response_ms"] = records[0]["delay_ms"] + 0.1
+        page = self.show(records, 1000)
+        expect(page.locator("h1 + .answer h2")).to_have_text(records[0]["summary"])
+        labels = self.chart(page, "Return against delay").locator(".annotation-text")
+        margin = labels.filter(has_text="margin").bounding_box()
+        response = labels.filter(has_text="worst response").bounding_box()
+        self.assertLessEqual(margin["y"] + margin["height"], response["y"])
