@@ -36,7 +36,7 @@ fn reward(falls: u64) -> Value {
 fn comparison(delay_ms: f64, verdict: &str, falls: u64) -> Value {
     let fields = json!({
         "verdict": verdict, "basis": "reward", "recommendation": format!("Advice on {verdict}."),
-        "reward": reward(falls), "delay": {"ms": delay_ms},
+        "reward": reward(falls), "delay": {"ms": delay_ms}, "reference_delayed": true,
     });
     record("comparison", "a.onnx", fields)
 }
@@ -47,6 +47,7 @@ fn margin(delay_ms: f64, next: &str) -> Value {
         json!({
             "disturbance": disturbance, "amount": amount, "verdict": verdict, "episodes": episodes,
             "reason": format!("grounds at {amount}"), "mean_reward": 12.0 - failures as f64,
+            "tolerance": 0.75,
             "undisturbed_reward": 12.25, "failures": failures, "locomotion": walk(failures),
         })
     };
@@ -114,7 +115,8 @@ fn comparisons_at_several_delays_get_one_answer_with_the_worst_tone() {
     let page = report(&all, "html").exits(0).prints(&[headline, "With 40 ms: Advice on fail."]);
     assert_eq!(page.stdout.matches("class=\"answer ").count(), 1);
     assert_eq!(chart(&page, "Falls against delay")["data"][0]["y"], json!([1.0, 2.0, 30.0]));
-    report(&all[..1], "terminal").prints(&["Verdict: FAIL, judged by reward, delay 40 ms"]);
+    report(&all[..1], "terminal")
+        .prints(&["Verdict: FAIL, judged by reward, delay 40 ms", "Both sides were equally late"]);
 }
 
 #[test]
@@ -130,7 +132,7 @@ fn a_margin_opens_the_report_and_its_charts_allow_for_trials_that_stopped_early(
     assert_eq!(chart(&page, "Falls against delay")["data"][0]["y"], json!([0.0, 1.0, 25.0]));
     let returns = chart(&page, "Return against delay");
     let at_28 = [0, 1, 2].map(|line| returns["data"][line]["y"][2].as_f64().unwrap());
-    assert_eq!(at_28, [7.0, 12.25, 11.75]);
+    assert_eq!(at_28, [7.0, 12.25, 11.5]);
     let marks = [0, 1].map(|at| returns["layout"]["shapes"][at]["x0"].as_f64().unwrap());
     assert_eq!(marks, [24.0, 0.3]);
     assert_eq!(chart(&page, "Return against push")["data"][0]["x"], json!([0.5, 1.5]));
@@ -163,6 +165,8 @@ fn the_gate_holds_each_delay_to_its_own_baseline() {
     check(&sweep, &sweep, "--strict").exits(0).prints(&["t.yaml, delay 20 ms)"]);
     check(&sweep[1..], &sweep[..1], "").exits(2).says(&["delay 20 ms) has no new result"]);
     let [short, long] = [10.0, 20.0].map(|ms| [comparison(ms, "pass", 0)]);
+    let alone = [with(comparison(20.0, "pass", 0), json!({"reference_delayed": false}))];
+    check(&alone, &long, "").exits(2).says(&["against no delay) has no new result"]);
     check(&long, &short, "").exits(2).says(&["no result in common"]);
     let of_task = |hash| [with(evaluation(0.0, 0), json!({"options": {"task_sha256": hash}}))];
     check(&of_task("a"), &of_task("b"), "").exits(2).says(&["task_sha256 was a and is b"]);

@@ -59,9 +59,10 @@ pub struct Comparison {
     pub actions: ActionError,
     /// Where there was an environment.
     pub reward: Option<RewardComparison>,
-    /// With `--delay-ms`: how late the candidate's actions were. So were the reference's, unless the
-    /// two are one model on one backend.
+    /// With `--delay-ms`: how late the candidate's actions were.
     pub delay: Option<Delay>,
+    /// With `delay`: whether the reference's were as late. They are, unless one model was named.
+    pub reference_delayed: Option<bool>,
 }
 
 /// One of the two policies of a comparison.

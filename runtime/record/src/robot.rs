@@ -135,6 +135,10 @@ pub struct MarginTrial {
     pub mean_reward: f64,
     /// The mean of the undisturbed policy's returns on the same seeds.
     pub undisturbed_reward: f64,
+    /// The 95% interval of `mean_reward` less `undisturbed_reward`, as in a comparison.
+    pub interval: Option<[f64; 2]>,
+    /// The loss that is accepted on these seeds, in units of return.
+    pub tolerance: Option<f64>,
     /// The episodes that failed. In a robot task, those that fell.
     pub failures: u64,
     /// In a robot task.

@@ -36,7 +36,7 @@ impl Disturbance {
     const NOISE: Disturbance = Disturbance {
         field: "sensor_noise",
         name: "sensor noise",
-        title: "Sensor noise, as a multiple of the usual",
+        title: "Added sensor noise, as a multiple of the usual",
         measure: "noise margin",
         unit: "×",
     };

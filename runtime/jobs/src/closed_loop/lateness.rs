@@ -68,6 +68,10 @@ impl Environment {
         Environment { lateness, ..self.clone() }
     }
 
+    pub fn is_delayed(&self) -> bool {
+        !matches!(self.lateness, Lateness::None)
+    }
+
     /// The time that one step stands for.
     pub fn step_ms(&self, spec: &Spec, warnings: &mut Vec<Warning>) -> Result<f64> {
         let given = self.options.step_ms;

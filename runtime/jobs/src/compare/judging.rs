@@ -129,6 +129,8 @@ pub(crate) fn compare(
         reward: evidence.reward,
         delay: closed_loop.and_then(|closed_loop| closed_loop.delay.clone()),
     });
+    comparison.reference_delayed =
+        comparison.delay.as_ref().and(reference.environment.as_ref()).map(Environment::is_delayed);
 
     let options = options(criteria.as_options(candidate.environment.as_ref()));
     let mut record = job.record_of(&candidate.runner, Body::Unknown, options);

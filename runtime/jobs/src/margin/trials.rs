@@ -157,6 +157,8 @@ fn describe(
         episodes: reward.episodes,
         mean_reward: reward.candidate_mean,
         undisturbed_reward: reward.reference_mean,
+        interval: (disturbance != "none").then_some(reward.interval),
+        tolerance: Some(reward.tolerance),
         failures: reward.candidate_failures.unwrap_or(0),
         locomotion: reward.candidate_locomotion,
     })

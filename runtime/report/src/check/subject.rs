@@ -124,7 +124,9 @@ pub fn identity(record: &Record) -> Option<Identity> {
         }
         Body::Comparison(comparison) => {
             let delay = comparison.delay.as_ref().and_then(lateness);
-            vec![word("compare"), backend, env(&comparison.reward), delay]
+            let against =
+                word("against no delay").filter(|_| comparison.reference_delayed == Some(false));
+            vec![word("compare"), backend, env(&comparison.reward), delay, against]
         }
         // What is deployed is the winner, whichever form and backend that is this time.
         Body::Candidate(candidate) if candidate.chosen => {

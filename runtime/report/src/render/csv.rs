@@ -101,6 +101,7 @@ const COLUMNS: &str = "
     reference_failures reward/reference_failures
     delay_ms delay/ms
     applied_delay_ms delay/applied_ms
+    reference_delayed
     falls locomotion/falls reward/candidate_locomotion/falls undisturbed/locomotion/falls
     speed_error_m_per_s locomotion/speed_error_m_per_s reward/candidate_locomotion/speed_error_m_per_s undisturbed/locomotion/speed_error_m_per_s
     yaw_rate_error_rad_per_s locomotion/yaw_rate_error_rad_per_s reward/candidate_locomotion/yaw_rate_error_rad_per_s undisturbed/locomotion/yaw_rate_error_rad_per_s

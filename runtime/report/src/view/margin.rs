@@ -10,7 +10,7 @@ use super::warnings;
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit};
 use crate::disturbances::Disturbance;
 use crate::document::{Answer, Document, TableOf, Tone};
-use crate::units::{count, milliseconds, reward, time};
+use crate::units::{count, interval, milliseconds, reward, time};
 
 pub fn add(document: &mut Document, record: &Record, margin: &Margin) -> Answer {
     let model = record.model.as_ref().map(|model| format!(" of {}", file_name(&model.path)));
@@ -76,27 +76,34 @@ fn charts(margin: &Margin, disturbance: Disturbance) -> [Chart; 2] {
         trials.push((start, undisturbed));
     }
     trials.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let outcomes = trials.iter().map(|&(amount, trial)| Outcome {
-        amount,
-        mean: trial.mean_reward,
-        interval: None,
-        failures: Some(trial.failures),
-        episodes: trial.episodes,
-    });
+    let outcomes =
+        trials.iter().map(|&(amount, trial)| Outcome {
+            amount,
+            mean: trial.mean_reward,
+            interval: Some(trial.interval.map_or([trial.mean_reward; 2], |ends| {
+                ends.map(|end| trial.undisturbed_reward + end)
+            })),
+            failures: Some(trial.failures),
+            episodes: trial.episodes,
+        });
     let x = Axis::new(disturbance.name, Unit::Suffix(disturbance.unit), Scale::FromZero);
     let is_robot = undisturbed.locomotion.is_some();
     let mut both = delays::charts(&x, is_robot, vec![(String::new(), outcomes.collect())]);
     let [returns, failures] = &mut both;
     if let Some(own) = returns.series.first_mut() {
         own.name = "disturbed".to_owned();
-        let line = |name, less: f64, colour| {
-            let points = trials.iter().map(|(amount, it)| (*amount, it.undisturbed_reward - less));
+        let line = |name, colour, height: &dyn Fn(&MarginTrial) -> f64| {
+            let points = trials.iter().map(|(amount, trial)| (*amount, height(trial)));
             Series { colour: Some(colour), ..Series::new(name, Style::Dashes, points) }
         };
-        returns.series.push(line("undisturbed, same seeds", 0.0, 6));
-        returns.series.push(line("least accepted", margin.tolerance, 5));
+        let least =
+            |it: &MarginTrial| it.undisturbed_reward - it.tolerance.unwrap_or(margin.tolerance);
+        returns.series.push(line("undisturbed, same seeds", 6, &|it| it.undisturbed_reward));
+        returns.series.push(line("least accepted", 5, &least));
     }
-    returns.note("A mean above the lower line can still fail, by its interval or by its failures.");
+    returns.note(
+        "A pass needs its whole 95% interval above the lower line, and no excess of failures.",
+    );
     failures.note("A trial stops once it cannot pass, so a share may rest on few episodes.");
     for chart in &mut both {
         if let Some(most) = disturbance.margin(margin) {
@@ -125,7 +132,8 @@ fn add_trials(document: &mut Document, margin: &Margin) {
             .number("episodes", |(_, it)| count(it.episodes))
             .number("return", |(_, it)| reward(it.mean_reward))
             .number("undisturbed", |(_, it)| reward(it.undisturbed_reward))
-            .number("change", |(_, it)| reward(it.mean_reward - it.undisturbed_reward))
+            .number("change, 95% interval", |(_, it)| it.interval.map(interval))
+            .number("accepted loss", |(_, it)| it.tolerance.map(reward))
             .number(failures_title(walk.is_some()), |(_, it)| count(it.failures)),
     );
     let notes = [

@@ -53,7 +53,9 @@ pub fn palette() -> Vec<[u8; 3]> {
         (0..steps).map(move |at| from.lerp(to, f32::from(at) / f32::from(steps - 1)))
     };
     let [paper, text] = [Ink::Paper, Ink::Line].map(|ink| Vec3::from(ink.rgb().map(f32::from)));
-    let mut colors = Vec::from_iter(ramp(paper, text, 8).chain(ramp(FLOOR, 0.55 * FLOOR, 16)));
+    let mut colors = vec![paper];
+    // Greys between the paper and the text would be warmer than the floor's, and tint it in bands.
+    colors.extend(ramp(FLOOR, 0.55 * FLOOR, 16).chain(ramp(0.5 * FLOOR, text, 4)));
     for arrow in [SPEED_ARROW, TURN_ARROW] {
         colors
             .extend(ramp(arrow, 0.9 * FLOOR, 5).take(4).chain(ramp(arrow, 0.7 * arrow, 3).skip(1)));

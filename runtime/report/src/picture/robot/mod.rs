@@ -51,8 +51,9 @@ impl<'a> Replay<'a> {
             scene,
             poses,
             camera: Camera::new(poses, scene.frames_per_s, &solids),
+            // A slow walk must not get the longest arrows, even if the episode has nothing faster.
+            fastest: sizes.fold(Vec2::new(0.5 * solids.size.sqrt(), 0.5), Vec2::max),
             solids,
-            fastest: sizes.fold(Vec2::new(0.1, 0.5), Vec2::max),
             returns: running_sum(&scene.rewards),
             stride: (scene.frames_per_s / MOST_FRAMES_PER_S).ceil() as usize,
         })

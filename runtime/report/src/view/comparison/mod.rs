@@ -56,7 +56,9 @@ pub fn is_robot(earned: Option<&RewardComparison>) -> bool {
 fn model_name(comparison: &Comparison, side: &Side) -> String {
     let [reference, candidate, own] = [&comparison.reference, &comparison.candidate, side]
         .map(|it| labels::file_name(&it.model.path));
-    if reference == candidate { &side.model.path } else { own }.to_owned()
+    let clash = reference == candidate
+        && comparison.reference.model.path != comparison.candidate.model.path;
+    if clash { &side.model.path } else { own }.to_owned()
 }
 
 fn subject(record: &Record, comparison: &Comparison) -> String {
@@ -72,6 +74,17 @@ fn subject(record: &Record, comparison: &Comparison) -> String {
         }
     });
     labelled(record, format!("{ours} against {theirs}"))
+}
+
+fn who_was_late(comparison: &Comparison) -> Option<String> {
+    let text = match comparison.reference_delayed? {
+        true => {
+            "Both sides were equally late, so a pass does not show that the policy takes the delay. \
+             `rldb margin` says how much it takes."
+        }
+        false => "The reference had no delay.",
+    };
+    Some(text.to_owned())
 }
 
 fn with_delay(comparison: &Comparison) -> String {
@@ -91,6 +104,7 @@ fn answer(record: &Record, comparison: &Comparison, subject: &str) -> Answer {
     let passed_on_actions = basis == "actions" && comparison.verdict == Verdict::Pass;
     let facts = [
         Some(format!("Compared: {subject}{device}.")),
+        who_was_late(comparison),
         diagnosis.map(|text| format!("Diagnosis: {text}")),
         earned
             .map(reward_finding)

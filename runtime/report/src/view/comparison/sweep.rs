@@ -2,7 +2,7 @@
 
 use rldb_record::{Comparison, Record, RewardComparison, Verdict};
 
-use super::{add_action_errors, failures, size, speed, subject, tone, verdict};
+use super::{add_action_errors, failures, size, speed, subject, tone, verdict, who_was_late};
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::lists::{distinct, grouped};
 use crate::settings::task_hash;
@@ -37,14 +37,8 @@ pub fn find<'a>(all: Vec<(&'a Record, &'a Comparison)>) -> Vec<Vec<Entry<'a>>> {
     let mut sweeps = grouped(entries, |&Entry { record, comparison, earned, .. }| {
         let sides = [&comparison.reference, &comparison.candidate]
             .map(|it| (&it.model.path, &it.model.sha256, &it.backend.name, &it.backend.options));
-        (
-            sides,
-            &earned.env_id,
-            task_hash(record),
-            earned.first_seed,
-            machine(record),
-            given(record),
-        )
+        let task = (&earned.env_id, task_hash(record), earned.first_seed);
+        (sides, task, comparison.reference_delayed, machine(record), given(record))
     });
     sweeps.retain(|sweep| sweep.iter().any(|entry| entry.delay != sweep[0].delay));
     sweeps.iter_mut().for_each(|sweep| sweep.sort_by(|a, b| a.delay_ms.total_cmp(&b.delay_ms)));
@@ -104,7 +98,9 @@ pub fn add(document: &mut Document, sweep: &[Entry<'_>]) -> Answer {
         line("reference", |it| (it.reference_mean, it.reference_failures)),
     ];
     document.charts(delays::charts(&delays::axis(), is_robot, lines));
-    let advice = grouped(sweep, |it| &it.comparison.recommendation);
+    // The answer has the advice for the first that did not pass.
+    let others = sweep.iter().filter(|it| it.comparison.verdict != Verdict::Pass).skip(1);
+    let advice = grouped(others, |it| &it.comparison.recommendation);
     document.list(
         advice
             .iter()
@@ -139,6 +135,7 @@ fn answer(sweep: &[Entry<'_>], subject: &str, records: Vec<&Record>) -> Answer {
         diagnoses.filter(|text| !deciding.comparison.recommendation.contains(*text));
     let facts = [
         Some(format!("Compared: {subject}, in {} from seed {}.", earned.env_id, earned.first_seed)),
+        who_was_late(deciding.comparison),
         diagnoses.next().map(|text| format!("Diagnosis: {text}")),
         speed(comparison),
         comparison.size_ratio.map(size),
