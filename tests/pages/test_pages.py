@@ -127,7 +127,9 @@ class Pages(unittest.TestCase):
 
     def test_a_robots_worst_episode_shows_and_fits_a_phone(self) -> None:
         played = "--env robot/task.yaml --n-episodes 2 --max-episode-steps 20"
-        records = self.records(f"evaluate robot/policy.onnx {played} --delay-ms 0,30 --worst-episode")
+        records = self.records(
+            f"evaluate robot/policy.onnx {played} --delay-ms 0,30 --worst-episode"
+        )
         records[0]["model"]["path"] = f'" onerror="alert(1)" {NAME}'
         records.append({**records[1], "delay": {"ms": 50}})
         page = self.show(records, 400)
