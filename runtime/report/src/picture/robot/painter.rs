@@ -14,6 +14,8 @@ use super::solids::{Placed, affine};
 const FINENESS: usize = 2;
 /// The most that one frame may cost, in `Raster::work`. A robot takes about a hundredth of it.
 const MOST_WORK: u64 = 50_000_000;
+/// The same for all the frames of a GIF.
+const MOST_WORK_IN_ALL: u64 = 200 * MOST_WORK;
 /// The shares of the light that a dark tile and a shadow take away.
 const TILE_DARKNESS: f32 = 0.09;
 const SHADOW_DARKNESS: f32 = 0.3;
@@ -28,6 +30,7 @@ pub struct Painter<'a> {
     middle: Vec2,
     eye: Vec3,
     tile: f32,
+    work_left: u64,
 }
 
 impl<'a> Painter<'a> {
@@ -46,6 +49,7 @@ impl<'a> Painter<'a> {
             middle,
             eye: Vec3::ZERO,
             tile: tile_size(replay.camera.distance),
+            work_left: MOST_WORK_IN_ALL,
         }
     }
 
@@ -64,10 +68,11 @@ impl<'a> Painter<'a> {
         for solid in &placed {
             self.add(solid);
             ensure!(
-                self.raster.work + self.shadow.raster.work <= MOST_WORK,
+                self.raster.work + self.shadow.raster.work <= self.work_left.min(MOST_WORK),
                 "too many of its shapes lie over each other; simplify the robot's MJCF"
             );
         }
+        self.work_left -= self.raster.work + self.shadow.raster.work;
         let arrows = Arrows::new(&bodies[0], scene.commands[step], *fastest, camera.ring);
         let width = self.raster.width / FINENESS;
         for (row, pixels) in
