@@ -96,7 +96,7 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     simulation.place_bodies()?;
     let floor = add_surroundings(&model, &mut simulation, base, &mut survey)?;
 
-    let figure = shapes::figure(&model, base, 0.0)?;
+    let figure = shapes::figure(&model, base)?;
     let mut reach: f64 = 0.0;
     for shape in &figure.shapes {
         let Some(body) = shape.body.map(|at| figure.bodies[at]).filter(|&it| roots[it] == base)
