@@ -11,12 +11,12 @@ mod samples;
 mod scene;
 mod tally;
 
-pub use self::robot_task::is_task;
 pub use binding::{action_space, bind};
 pub use environment::{EnvOptions, Environment};
 pub(crate) use latency_from::Measured;
 pub(crate) use lateness::{Lateness, tidy_ms};
 pub(crate) use outcome::Outcome;
+pub(crate) use robot_task::is_task;
 pub(crate) use rollouts::{Actor, Rollouts};
 pub(crate) use samples::Samples;
 pub(crate) use scene::scene;
