@@ -49,8 +49,9 @@ pub enum Activation {
     Sqrt,
     Round,
     Floor,
-    /// The nearest level, as a float, so that a NaN stays one.
+    /// The level nearest to `x - shift`, as a float, so that a NaN stays one.
     Quantize {
+        shift: f32,
         scale: f32,
         zero: f32,
         low: f32,
@@ -161,8 +162,11 @@ impl Activation {
             Self::Sqrt => map!(|x| x.sqrt()),
             Self::Round => map!(|x| x.round()),
             Self::Floor => map!(|x| x.if_less(x.round(), x.round() - V::splat(1.0), x.round())),
-            Self::Quantize { scale, zero, low, high } => {
-                map!(|x| clamp((x / V::splat(scale)).round() + V::splat(zero), low, high));
+            Self::Quantize { shift, scale, zero, low, high } => {
+                map!(|x| {
+                    let steps = (x - V::splat(shift)) / V::splat(scale);
+                    clamp(steps.round() + V::splat(zero), low, high)
+                });
             }
             Self::Rescale { zero, scale } => map!(|x| (x - V::splat(zero)) * V::splat(scale)),
         }

@@ -42,7 +42,7 @@ impl Kernel for QuantizeToRange {
         let scale = (high - low) / TOP_LEVEL;
         let scale = if scale == 0.0 { 1.0 } else { scale };
         let zero = (-low / scale).clamp(0.0, TOP_LEVEL).round_ties_even();
-        Activation::Quantize { scale, zero, low: 0.0, high: TOP_LEVEL }
+        Activation::Quantize { shift: 0.0, scale, zero, low: 0.0, high: TOP_LEVEL }
             .apply::<V>(Some(input), memory.write(&mut self.levels));
         memory.write(&mut self.scale)[0] = scale;
         memory.write(&mut self.zero)[0] = zero;

@@ -5,7 +5,7 @@ use rldb_onnx::facts::{Fact, Operands};
 use rldb_tensor::{DataType, Tensor};
 
 use super::operators::require;
-use super::{Lowering, to_f32};
+use super::{Lowering, input_name, to_f32};
 use crate::kernels::activation::{Activation, activate};
 use crate::kernels::quantize::quantize_to_range;
 use crate::kernels::scalar::apply;
@@ -127,15 +127,29 @@ fn parameter<'a>(
     }
 }
 
+/// If a value is another less one FP32 constant, those two. The step that quantizes then subtracts
+/// as well, and the `Sub`'s own is dropped unless something else reads it.
+fn before_shift<'a>(lowering: &mut Lowering<'a>, name: &str) -> Result<Option<(Value, f32)>> {
+    let Some(node) = lowering.graph.producer(name, "Sub") else { return Ok(None) };
+    match lowering.graph.constant(input_name(node, 1)?) {
+        Some(shift) if shift.len() == 1 && shift.data_type() == DataType::F32 => {
+            Ok(Some((lowering.floats(node, 0)?, to_f32(shift)[0])))
+        }
+        _ => Ok(None),
+    }
+}
+
 pub(super) fn quantize<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let node = operands.node;
     let (low, high) = level_range(lowering.graph.result(node)?.data_type)?;
     let input = lowering.floats(node, 0)?;
+    let shifted = before_shift(lowering, input_name(node, 0)?)?;
     let (scales, zeros) = (parameter(lowering, operands, 1)?, parameter(lowering, operands, 2)?);
     let plan = &mut lowering.plan;
     let levels = match fixed_parameters(operands) {
         Some((scale, zero)) => {
-            activate(plan, &input, Activation::Quantize { scale, zero, low, high })?
+            let (input, shift) = shifted.unwrap_or((input, 0.0));
+            activate(plan, &input, Activation::Quantize { shift, scale, zero, low, high })?
         }
         None => {
             let steps = apply(plan, "Div", &input, &scales)?;

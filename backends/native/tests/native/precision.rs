@@ -3,7 +3,7 @@
 use rldb_onnx::build::Value::{Int, String as Text};
 use rldb_tensor::DataType::{self, F16, F32, I8, I32, U8};
 
-use crate::harness::{ISAS, TOLERANCE, check, check_within, load, run};
+use crate::harness::{ISAS, TOLERANCE, check, check_within, load, native, request, run};
 use crate::layers::{ACTIVATIONS, Sliding, dot, gelu, softplus};
 use crate::net::{Array, Net, floats, ints, tensor};
 
@@ -170,6 +170,24 @@ fn qdq_products_match_and_keep_nan() {
             let y = net.activation("Relu", &sums);
             check(&net.finish(&[&y]));
         }
+    }
+}
+
+#[test]
+fn a_shift_before_quantizing_matches_and_takes_no_step_of_its_own() {
+    for (is_also_an_output, steps) in [(false, 2), (true, 3)] {
+        let mut net = Net::new(5);
+        let values = Vec::from_iter((0..37).map(|at| f64::from(at * at) / 256.0));
+        let (x, shift) = (net.given(floats(&[1, 37], &values)), net.constant(floats(&[], &[2.5])));
+        let shifted = net.op("Sub", &[&x, &shift], &[], &x.shape, |at| x.at(at) - 2.5);
+        let y = requantized(&mut net, &shifted, I8, 0.0);
+        let case = net.finish(&[&y, &shifted][..1 + usize::from(is_also_an_output)]);
+        check(&case);
+        let mut request = request(&case.graph, "auto");
+        request.profile = true;
+        let mut session = native().load(&request).unwrap().bind().unwrap();
+        (0..2).for_each(|_| session.run().unwrap());
+        assert_eq!(session.profile().unwrap().len(), steps);
     }
 }
 
