@@ -1,5 +1,7 @@
 //! `rldb quantize`. `tests/python/test_quantize.py` has the many forms of graph.
 
+mod ranges;
+
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_tensor::DataType::{Bool, F32};
 use rldb_tensor::Tensor;

@@ -93,7 +93,7 @@ pub fn quantize(model: &Model, mode: Mode, samples: usize, random: &mut Random) 
         };
         calibrated.observe(&Vec::from_iter((0..outputs.len()).map(floats)))?;
     }
-    let ranges = if random.random() { Ranges::MinMax } else { Ranges::Percentile(90.0) };
+    let ranges = if random.random() { Ranges::Headroom } else { Ranges::Percentile(90.0) };
     let narrowed = calibrated.narrow(mode, ranges, &chosen, "")?;
     for (layer, &precision) in narrowed.precisions.iter().enumerate().filter(|(at, _)| chosen[*at])
     {

@@ -42,7 +42,8 @@ verdict_command! {
         #[argh(option, arg_name = "n", from_str_fn(values::size))]
         calibration_samples: Option<usize>,
 
-        /// for static: minmax (default), or percentile to clip outliers
+        /// for static: headroom (default) for twice the calibrated values, minmax for just those,
+        /// or percentile to clip outliers
         #[argh(option, arg_name = "method", from_str_fn(ranges))]
         ranges: Option<Ranges>,
 
@@ -63,9 +64,10 @@ fn mode(text: &str) -> Result<Mode, String> {
 
 fn ranges(text: &str) -> Result<Ranges, String> {
     match text {
+        "headroom" => Ok(Ranges::Headroom),
         "minmax" => Ok(Ranges::MinMax),
         "percentile" => Ok(Ranges::Percentile(DEFAULT_PERCENTILE)),
-        _ => Err("expected minmax or percentile".to_owned()),
+        _ => Err("expected headroom, minmax or percentile".to_owned()),
     }
 }
 
@@ -78,7 +80,7 @@ impl Quantize {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
         let ranges = self.percentile.map(Ranges::Percentile).or(self.ranges);
         ensure!(
-            self.ranges != Some(Ranges::MinMax) || self.percentile.is_none(),
+            matches!(self.ranges, None | Some(Ranges::Percentile(_))) || self.percentile.is_none(),
             "--percentile goes with --ranges percentile; drop one of them"
         );
         ensure!(

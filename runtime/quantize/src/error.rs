@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rldb_tensor::{DataType, Tensor};
 
-use crate::rounding::{TOP_LEVEL, dot};
+use crate::rounding::dot;
 use crate::{Calibrated, Mode, Precision, Ranges, floats};
 
 /// Sums of squares.
@@ -45,6 +45,8 @@ impl Calibrated {
         {
             let matrix = &self.network.matrices[product.matrix];
             let (depth, width) = (matrix.depth, matrix.outputs() / matrix.groups);
+            let is_static = (precision, mode) == (Precision::Int8, Mode::Static);
+            let grid = is_static.then(|| self.grid(layer, ranges));
             let (weights, corrections) = if mode == Mode::Fp16 {
                 (through_fp16(&matrix.values)?, vec![0.0; matrix.outputs()])
             } else {
@@ -55,20 +57,20 @@ impl Calibrated {
                 {
                     weights.extend(row.iter().map(|&level| f32::from(level) * scale));
                 }
+                if let Some(grid) = &grid {
+                    weights.iter_mut().enumerate().for_each(|(at, it)| *it *= grid.gain(at));
+                }
                 (weights, levels.rounded.corrections.clone())
             };
             weights.iter().zip(&matrix.values).for_each(|(a, &b)| of_weights.add(a - b, b));
-            let static_step = self.input_scale(layer, ranges);
             for row in &inputs.kept {
-                let on_grid = |step: f32, top: f32| {
-                    let level =
-                        |value: &f32| (value / step).round_ties_even().clamp(-top - 1.0, top);
-                    row.values.iter().map(|value| level(value) * step).collect()
-                };
-                let input: Vec<f32> = match (precision, mode) {
+                let (values, step) = (row.values.iter().enumerate(), row.span / 255.0);
+                let input: Vec<f32> = match (precision, &grid) {
                     (Precision::Fp16, _) => through_fp16(&row.values)?,
-                    (Precision::Int8, Mode::Static) => on_grid(static_step, TOP_LEVEL),
-                    (Precision::Int8, _) if row.span > 0.0 => on_grid(row.span / 255.0, 255.0),
+                    (_, Some(grid)) => values.map(|(at, &it)| grid.rounded(at, it)).collect(),
+                    (Precision::Int8, _) if row.span > 0.0 => {
+                        values.map(|(_, it)| (it / step).round_ties_even() * step).collect()
+                    }
                     _ => row.values.clone(),
                 };
                 for output in row.group * width..(row.group + 1) * width {

@@ -7,6 +7,7 @@ use rldb_onnx::proto::{ModelProto, Node};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::edit::{Editor, drop_attributes, set_input, set_int};
+use crate::grid::Grid;
 use crate::layer::{Kind, Layer, Product, is_set};
 use crate::upgrade::upgrade;
 use crate::{Calibrated, Mode, Narrowed, Precision, Ranges};
@@ -37,8 +38,8 @@ pub(crate) fn narrow(
         });
         if let Some((index, layer)) = biased {
             let is_qdq = mode == Mode::Static && layer.kind != Kind::Recurrent;
-            let input_scale = is_qdq.then(|| calibrated.input_scale(index, ranges));
-            writer.correct_bias(layer, &mut node, input_scale)?;
+            let grid = is_qdq.then(|| calibrated.grid(index, ranges));
+            writer.correct_bias(layer, &mut node, grid.as_ref())?;
         }
         let Some((index, layer)) = own else {
             writer.editor.nodes.push(node);
@@ -51,8 +52,8 @@ pub(crate) fn narrow(
                 Precision::Int8
             }
             (Mode::Static, Kind::Dense | Kind::Convolution) => {
-                let scale = calibrated.input_scale(index, ranges);
-                node.inputs[0] = writer.through_int8(&node.inputs[0], scale)?;
+                let grid = calibrated.grid(index, ranges);
+                node.inputs[0] = writer.through_int8(&node.inputs[0], &grid)?;
                 writer.dequantized(layer, node)?;
                 Precision::Int8
             }
@@ -83,25 +84,25 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// Moves the mean error of the rounding into the layer's bias, which `node` holds.
     ///
-    /// With an `input_scale`, the bias becomes a multiple of the step of the integer sums. A runtime
-    /// that turns it into an integer, as ONNX Runtime does, then changes nothing.
-    fn correct_bias(
-        &mut self,
-        layer: &Layer,
-        node: &mut Node,
-        input_scale: Option<f32>,
-    ) -> Result<()> {
+    /// With a `grid`, the bias becomes a multiple of the step of the integer sums. A runtime that
+    /// turns it into an integer, as ONNX Runtime does, then changes nothing. It also gets back what
+    /// the grid's shift takes from the sums.
+    fn correct_bias(&mut self, layer: &Layer, node: &mut Node, grid: Option<&Grid>) -> Result<()> {
         let Some(bias) = &layer.bias else { return Ok(()) };
         let mut values = bias.values.clone();
         for (side, product) in layer.products.iter().enumerate() {
             let levels = self.calibrated.levels(product.matrix)?;
             let run = levels.scales.len();
+            let depth = self.calibrated.network.matrices[product.matrix].depth;
             for (output, correction) in levels.rounded.corrections.iter().enumerate() {
                 let value = &mut values[layer.bias_index(side, output, run)];
                 *value += correction;
-                let step = input_scale.map_or(0.0, |scale| scale * levels.scales[output % run]);
+                let Some(grid) = grid else { continue };
+                let step = grid.step * levels.scales[output % run];
                 if (*value / step).is_finite() {
-                    *value = (*value / step).round_ties_even() * step;
+                    let own = &levels.rounded.levels[output * depth..][..depth];
+                    let sum: f32 = own.iter().map(|&level| f32::from(level)).sum();
+                    *value = ((*value / step).round_ties_even() + grid.shift * sum) * step;
                 }
             }
         }
@@ -122,11 +123,19 @@ impl Writer<'_> {
         Tensor::from_bytes(if zero == 0 { DataType::I8 } else { DataType::U8 }, shape, bytes)
     }
 
-    fn through_int8(&mut self, input: &str, scale: f32) -> Result<String> {
-        let editor = &mut self.editor;
-        let scale = editor.floats(&[], &[scale])?;
+    fn through_int8(&mut self, input: &str, grid: &Grid) -> Result<String> {
+        let (editor, mut input) = (&mut self.editor, input.to_owned());
+        if !grid.gains.is_empty() {
+            let gains = editor.floats(&[grid.gains.len()], &grid.gains)?;
+            input = editor.shared("Mul", &[&input, &gains], 1, &[]).remove(0);
+        }
+        if grid.shift != 0.0 {
+            let shift = editor.floats(&[], &[grid.shift * grid.step])?;
+            input = editor.shared("Sub", &[&input, &shift], 1, &[]).remove(0);
+        }
+        let scale = editor.floats(&[], &[grid.step])?;
         let zero = editor.constant(&Tensor::filled(DataType::I8, &[], 0.0)?);
-        let levels = editor.shared("QuantizeLinear", &[input, &scale, &zero], 1, &[]);
+        let levels = editor.shared("QuantizeLinear", &[&input, &scale, &zero], 1, &[]);
         Ok(editor.shared("DequantizeLinear", &[&levels[0], &scale, &zero], 1, &[]).remove(0))
     }
 

@@ -4,10 +4,13 @@
 //! out to a [`Calibrated`] network, which then writes standard ONNX.
 
 mod adapt;
+mod bounds;
+mod clipping;
 mod edit;
 mod error;
 mod float_graph;
 mod float_weights;
+mod grid;
 mod half;
 mod integer;
 mod layer;
@@ -20,6 +23,7 @@ mod upgrade;
 mod windows;
 
 pub use adapt::{Adapted, adapt};
+pub use clipping::{Clipping, Tally};
 pub use layer::Layer;
 pub use network::{Narrowed, Network};
 pub use statistics::Calibrated;
@@ -52,7 +56,10 @@ impl Mode {
 /// How much of a layer's calibrated input the static range covers.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Ranges {
+    /// Twice what was seen, where the graph lets a value get that far.
     #[default]
+    Headroom,
+    /// Just what was seen.
     MinMax,
     /// Of the magnitudes, from 0 to 100.
     Percentile(f64),

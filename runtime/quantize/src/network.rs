@@ -9,6 +9,7 @@ use rldb_record::ErrorCode;
 use rldb_tensor::DataType;
 
 use crate::Precision;
+use crate::bounds::{LayerInput, layer_inputs};
 use crate::edit::is_among;
 use crate::float_graph::FloatGraph;
 use crate::layer::{Layer, Matrices, Matrix};
@@ -26,6 +27,8 @@ const WEIGHTS_A_BYTE: usize = 4;
 pub struct Network {
     pub(crate) source: FloatGraph,
     pub(crate) layers: Vec<Layer>,
+    /// One for each layer.
+    pub(crate) inputs: Vec<LayerInput>,
     pub(crate) matrices: Vec<Matrix>,
     /// For each matrix, the layer of each product that uses it.
     pub(crate) users: Vec<Vec<usize>>,
@@ -94,8 +97,9 @@ impl Network {
         for (index, layer) in layers.iter().enumerate() {
             layer.products.iter().for_each(|product| users[product.matrix].push(index));
         }
+        let inputs = layer_inputs(&source, &layers);
         let mut network =
-            Network { source, layers, matrices, users, is_inner, is_thin, size_bytes };
+            Network { source, layers, inputs, matrices, users, is_inner, is_thin, size_bytes };
         let (follows, leads) = (network.touches_layers(false), network.touches_layers(true));
         network.is_inner = follows.iter().zip(&leads).map(|(a, b)| *a && *b).collect();
         network.mark_thin();

@@ -5,9 +5,11 @@ use rldb_onnx::proto::Entry;
 use rldb_onnx::{metadata, places};
 use rldb_record::ErrorCode;
 
+use crate::grid::{Extent, Grid};
+use crate::layer::{Kind, is_set};
 use crate::levels::Levels;
 use crate::network::{Narrowed, Network};
-use crate::rounding::{Magnitudes, Moments, peak};
+use crate::rounding::{Moments, peak};
 use crate::windows::Rows;
 use crate::{Mode, Ranges, floats, half, integer};
 
@@ -44,9 +46,11 @@ pub struct Calibrated {
 
 pub(crate) struct Inputs {
     /// Which output of the probe they come from.
-    output: usize,
+    pub output: usize,
     rows: Rows,
-    pub magnitudes: Magnitudes,
+    pub extent: Extent,
+    /// As it was before the last quarter of the samples.
+    pub early_extent: Extent,
     pub kept: Vec<KeptRow>,
 }
 
@@ -68,7 +72,7 @@ impl Calibrated {
     ) -> Result<Calibrated> {
         let mut inputs = Vec::new();
         let places = places(outputs.iter().map(|(name, _)| *name));
-        for layer in &network.layers {
+        for (layer, input) in network.layers.iter().zip(&network.inputs) {
             let node = &network.source.nodes()[layer.node];
             let mut own = Vec::new();
             for product in layer.products.iter().filter(|product| !product.input.is_empty()) {
@@ -77,7 +81,15 @@ impl Calibrated {
                 let matrix = &network.matrices[product.matrix];
                 let rows = Rows::new(node, layer.kind, product, matrix, outputs[output].1)
                     .with_context(|| format!("layer '{}'", layer.name))?;
-                own.push(Inputs { output, rows, magnitudes: Magnitudes::default(), kept: vec![] });
+                // Hidden units are alike: one that was quiet may fire as strongly as any other.
+                let takes_gains = is_real
+                    && input.is_observed
+                    && layer.kind == Kind::Dense
+                    && !is_set(node, "transA")
+                    && !network.is_shared(product.matrix);
+                let extent = Extent::new(if takes_gains { matrix.depth } else { 0 });
+                let early_extent = Extent::default();
+                own.push(Inputs { output, rows, extent, early_extent, kept: Vec::new() });
             }
             inputs.push(own);
         }
@@ -107,6 +119,15 @@ impl Calibrated {
         self.moments.iter().any(|groups| !groups.is_empty())
     }
 
+    /// The number of samples that come before the last quarter of them.
+    pub fn last_quarter(&self) -> usize {
+        self.expected * 3 / 4
+    }
+
+    pub(crate) fn grid(&self, layer: usize, ranges: Ranges) -> Grid {
+        Grid::new(&self.network, layer, &self.inputs[layer][0].extent, ranges)
+    }
+
     /// Takes the bytes of each output of one run of the probe, or none for one that is not FP32.
     pub fn observe(&mut self, outputs: &[&[u8]]) -> Result<()> {
         let outputs: Vec<Vec<f32>> = outputs.iter().map(|bytes| floats(bytes)).collect();
@@ -127,7 +148,7 @@ impl Calibrated {
                     );
                     continue;
                 }
-                inputs.magnitudes.add(values);
+                inputs.extent.add(values);
                 let taken = count.min(WANTED_ROWS.div_ceil(self.expected));
                 let index = |turn: usize| (self.seen * taken + turn) % count * SCATTER % count;
                 for (group, moments) in self.moments[product.matrix].iter_mut().enumerate() {
@@ -145,6 +166,11 @@ impl Calibrated {
             }
         }
         self.seen += 1;
+        if self.seen == self.last_quarter() {
+            for inputs in self.inputs.iter_mut().flatten() {
+                inputs.early_extent = inputs.extent.clone();
+            }
+        }
         Ok(())
     }
 
@@ -161,7 +187,7 @@ impl Calibrated {
         if mode == Mode::Fp16 {
             half::narrow(&self.network, &self.peaks, chosen, &mut proto, &mut narrowed)?;
         } else {
-            self.round(chosen);
+            self.round(chosen, (mode == Mode::Static).then_some(ranges));
             integer::narrow(self, mode, ranges, chosen, &mut proto, &mut narrowed)?;
         }
         let (key, value) = (metadata::QUANTIZATION.to_owned(), note.to_owned());

@@ -40,6 +40,7 @@ pub enum WarningCode {
     Sensor,
     Observations,
     Noise,
+    ClippedActivations,
     Environment,
     EpisodesCut,
     OutOfBounds,

@@ -22,7 +22,7 @@ pub struct Quantization {
     pub calibration: String,
     /// How many observations were used.
     pub calibration_samples: u64,
-    /// For `static`: `minmax`, or such as `percentile 99.9`.
+    /// For `static`: `headroom`, `minmax`, or such as `percentile 99.9`.
     pub ranges: Option<String>,
     /// `nearest`, or `compensated` with corrected biases.
     pub rounding: String,
@@ -41,6 +41,15 @@ pub struct Quantization {
     pub action_max_error: Option<f64>,
     /// For discrete actions: the share of samples where all of them agree.
     pub action_agreement: Option<f64>,
+    /// For `static`: the observations that clipping was counted on. The ranges were not fitted to
+    /// them. All `held_out` fields are absent where there are none.
+    pub held_out: Option<String>,
+    /// How many of them there were.
+    pub held_out_samples: Option<u64>,
+    /// On them, the share of the INT8 layers' input values that lie outside their ranges.
+    pub held_out_clipped_share: Option<f64>,
+    /// The share of them for which any value does.
+    pub held_out_clipped_sample_share: Option<f64>,
     /// Why no comparison follows, and what would give one.
     pub not_judged: Option<String>,
     /// Why quantizing this model gains little.
@@ -68,6 +77,9 @@ pub struct QuantizedLayer {
     pub output_error: Option<f64>,
     /// The model's `action_mse` when this layer alone is narrowed, on some of the samples.
     pub action_mse: Option<f64>,
+    /// For `static`: the share of its input values that lie outside its range, on the model's
+    /// `held_out` observations.
+    pub held_out_clipped_share: Option<f64>,
     /// The bytes saved in its weights, less their scales.
     pub bytes_saved: i64,
     /// Why it is FP32.

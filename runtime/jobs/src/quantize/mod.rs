@@ -2,6 +2,7 @@
 
 mod actions;
 mod advice;
+mod clipping;
 mod quantizer;
 mod rollouts;
 mod samples;
@@ -74,6 +75,16 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     output.write(&quantized.bytes)?;
     let fitted_to = (observations.as_ref())
         .filter(|judged| own.as_ref().is_none_or(|own| verdict::repeats(judged, own)));
+    if settings.recipe.mode == Mode::Static {
+        let apart = observations.as_ref().filter(|_| fitted_to.is_none());
+        clipping::count(
+            settings,
+            reference.as_ref(),
+            [apart, file],
+            &mut quantizer,
+            &mut quantized,
+        )?;
+    }
     let not_judged = match reference {
         Some(_) => None,
         None => verdict::obstacle(&source, observations.as_ref(), fitted_to.is_some()),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_console::progress;
 use rldb_onnx::Model;
 use rldb_policy::{ModelFile, Plan};
-use rldb_quantize::{Calibrated, Mode, Network, Precision, Ranges};
+use rldb_quantize::{Calibrated, Clipping, Mode, Network, Precision, Ranges};
 use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, Warning, WarningCode, fill};
 
 use super::Recipe;
@@ -84,7 +84,7 @@ impl Quantizer {
         let shapes: Vec<_> = runner.outputs.iter().map(|o| (&*o.name, &*o.shape)).collect();
         let mut calibrated =
             Calibrated::new(network, &shapes, wanted.len(), calibration.is_some())?;
-        samples.show(&wanted, &mut runner, &mut calibrated)?;
+        samples.show(&wanted, &mut runner, &mut |outputs| calibrated.observe(outputs))?;
 
         runner.reload(source, &plan, false)?;
         let checked = Reference::new(&mut runner, samples.subset(&wanted, CHECKED_SAMPLES)?)?;
@@ -125,6 +125,7 @@ impl Quantizer {
             calibration: self.calibration.as_deref().unwrap_or("noise").to_owned(),
             calibration_samples: self.sample_count as u64,
             ranges: (mode == Mode::Static).then(|| match recipe.ranges {
+                Ranges::Headroom => "headroom".to_owned(),
                 Ranges::MinMax => "minmax".to_owned(),
                 Ranges::Percentile(percent) => format!("percentile {percent}"),
             }),
@@ -163,6 +164,34 @@ impl Quantizer {
             self.calibration.is_none().then(|| WarningCode::Noise.with(lack_of_data(mode))),
         );
         Ok(Quantized { bytes: narrowed.bytes, report, warnings })
+    }
+
+    /// Counts how often the ranges of a `static` result are exceeded on a file. Of the
+    /// calibration file itself, only the last quarter counts, against the ranges of the rest.
+    pub(super) fn clipping(
+        &mut self,
+        report: &Quantization,
+        ranges: Ranges,
+        file: &ObservationFile,
+        is_fitted: bool,
+    ) -> Result<Clipping> {
+        let is_int8 = |layer: &QuantizedLayer| layer.precision == Precision::Int8.name();
+        let rounded: Vec<bool> = report.layers.iter().map(is_int8).collect();
+        let mut clipping = self.calibrated.clipping(ranges, &rounded, is_fitted);
+        let probe = self.file.with_graph(self.calibrated.network.probe())?;
+        self.runner.reload(&probe, &self.plan, false)?;
+        let samples = Samples::of_file(file, &mut self.runner)?;
+        let wanted = match is_fitted {
+            true => {
+                spread(self.sample_count, samples.len()).split_off(self.calibrated.last_quarter())
+            }
+            false => spread(MAX_SAMPLES, samples.len()),
+        };
+        samples.show(&wanted, &mut self.runner, &mut |outputs| {
+            clipping.observe(outputs);
+            Ok(())
+        })?;
+        Ok(clipping)
     }
 
     /// For each layer, why it stays FP32, if it does.

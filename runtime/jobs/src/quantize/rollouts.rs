@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use rldb_abi::TensorInfo;
 use rldb_measure::rollout::Schedule;
 
-use crate::closed_loop::Samples;
+use crate::closed_loop::{Environment, Samples};
 use crate::compare::PolicyUnderTest;
 use crate::observations::ObservationFile;
 
@@ -22,15 +22,27 @@ pub fn calibration_in(
     count: Option<usize>,
     seed: u64,
 ) -> Result<ObservationFile> {
-    let (environment, runner) =
-        (policy.environment.as_ref().context("there is no environment")?, &policy.runner);
+    let environment = policy.environment.as_ref().context("there is no environment")?;
+    let count = count.unwrap_or(usual_count(policy));
+    met_in(environment, policy, count, seed.wrapping_add(SEED_BLOCK))
+}
+
+pub fn usual_count(PolicyUnderTest { runner, .. }: &PolicyUnderTest) -> usize {
     let row_bytes =
         runner.inputs.iter().map(TensorInfo::size_bytes).sum::<usize>() / runner.batch_size;
-    let count =
-        count.unwrap_or((USUAL_BYTES / row_bytes.max(1)).clamp(FEWEST_SAMPLES, USUAL_SAMPLES));
-    let schedule = Schedule { first_seed: seed.wrapping_add(SEED_BLOCK), ..Schedule::default() };
-    let is_ordered = runner.signature.is_recurrent();
+    (USUAL_BYTES / row_bytes.max(1)).clamp(FEWEST_SAMPLES, USUAL_SAMPLES)
+}
+
+/// Observations that the policy meets in `environment`, which need not be its own.
+pub fn met_in(
+    environment: &Environment,
+    policy: &PolicyUnderTest,
+    count: usize,
+    first_seed: u64,
+) -> Result<ObservationFile> {
+    let schedule = Schedule { first_seed, ..Schedule::default() };
+    let is_ordered = policy.runner.signature.is_recurrent();
     Samples::collect((environment, policy.actor()), count, is_ordered, schedule)
         .map_err(|error| environment.with_way_out(error))?
-        .as_file_for(runner)
+        .as_file_for(&policy.runner)
 }

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::signature::InputRole;
 use rldb_policy::Rows;
-use rldb_quantize::Calibrated;
 use rldb_tensor::{DataType, Tensor, all_finite};
 
 use crate::Runner;
@@ -15,6 +14,9 @@ const NOISE_EPISODE: usize = 32;
 
 /// Activations come from the backend in portions of about this size.
 const PORTION_BYTES: usize = 8 << 20;
+
+/// Takes the bytes of each output of one call.
+type Observer<'a> = dyn FnMut(&[&[u8]]) -> Result<()> + 'a;
 
 pub struct Samples {
     /// Each input's tensors, stacked on a new first axis.
@@ -66,12 +68,12 @@ impl Samples {
         self.resets.len()
     }
 
-    /// Shows `calibrated` the `wanted` calls of the probe that `runner` holds.
+    /// Shows `observe` the `wanted` calls of the probe that `runner` holds.
     pub fn show(
         &self,
         wanted: &[usize],
         runner: &mut Runner,
-        calibrated: &mut Calibrated,
+        observe: &mut Observer<'_>,
     ) -> Result<()> {
         let all_calls = match wanted.last() {
             Some(&last) if self.carries_state => (0..=last).collect(),
@@ -87,7 +89,7 @@ impl Samples {
                     let size = if info.data_type == DataType::F32 { info.size_bytes() } else { 0 };
                     &all.bytes()[place * size..][..size]
                 });
-                calibrated.observe(&own.collect::<Vec<_>>())?;
+                observe(&own.collect::<Vec<_>>())?;
             }
         }
         Ok(())

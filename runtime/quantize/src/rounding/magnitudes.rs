@@ -6,6 +6,7 @@ const IGNORED_BITS: u32 = 16;
 /// The bins between two powers of two.
 const OCTAVE: usize = 1 << (23 - IGNORED_BITS);
 
+#[derive(Clone)]
 pub struct Magnitudes {
     /// One for each exponent. Most are never met.
     octaves: Vec<Option<Box<[u64; OCTAVE]>>>,

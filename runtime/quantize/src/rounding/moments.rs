@@ -9,6 +9,7 @@ const MAX_BLOCK: usize = 1024;
 /// Products are summed in `f32` over this many rows, and then in `f64`.
 const PORTION_ROWS: usize = 32;
 
+#[derive(Clone)]
 pub struct Moments {
     pub(crate) depth: usize,
     pub(crate) rows: usize,
@@ -84,6 +85,21 @@ impl Moments {
             products.iter_mut().zip(&*partial).for_each(|(sum, &part)| *sum += f64::from(part));
         }
         self.pending.clear();
+    }
+
+    /// Those of the same rows, with each input multiplied by its gain.
+    pub fn amplified(&self, gains: &[f32]) -> Moments {
+        let mut moments = self.clone();
+        moments.flush();
+        for (input, &gain) in gains.iter().enumerate() {
+            moments.origin[input] *= gain;
+            moments.sums[input] *= f64::from(gain);
+            let others = gains[..=input].iter().rev();
+            for (product, &other) in moments.products[input].iter_mut().rev().zip(others) {
+                *product *= f64::from(gain) * f64::from(other);
+            }
+        }
+        moments
     }
 
     pub(crate) fn mean(&self, input: usize) -> f64 {
