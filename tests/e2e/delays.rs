@@ -27,6 +27,10 @@ fn outside_a_robot_task_the_margin_is_the_delay_alone() {
     assert_eq!(margin["resolution_ms"], 50.0);
     assert!([50.0, 100.0].contains(&margin["delay_ms"].as_f64().unwrap()), "{}", margin["summary"]);
     assert!(margin["summary"].as_str().unwrap().contains("this device answers within"));
+    let slow = "rldb benchmark pendulum.onnx --num-runs 5 | sed 's/\"latencies_ms\":./&900,/' >slow.jsonl; \
+                rldb margin pendulum.onnx --env Pendulum-v1 --latency-from slow.jsonl --n-episodes 100";
+    let run = Sandbox::default().run(slow).exits(0).says(&["within 900 ms, which is too late"]);
+    assert_eq!(run.only("margin")["passed"], false);
 }
 
 /// Its action is 1 less its last one, which it reads from an echo of half its size.

@@ -65,6 +65,30 @@ fn a_task_that_does_not_fit_its_robot_or_its_policy_is_refused_with_its_line() {
             "actuators: [left servo, right motor]",
             "line 6: the actuator 'right motor' is a motor",
         ),
+        (
+            task,
+            "kp:",
+            "add_floor: true\nkp:",
+            "line 1: the robot has a floor already; remove add_floor",
+        ),
+        (
+            task,
+            "kp: 20\nkd: 0.5\naction: {",
+            "actuators: [left servo, right servo]\naction: {mode: velocity, ",
+            "'left servo' takes a position",
+        ),
+        (
+            task,
+            "  terms:",
+            "- {input: lost, terms: [{name: gravity}]}\n- input: obs\n  terms:",
+            "line 10: the model has no input 'lost'",
+        ),
+        (
+            robot,
+            "type=\"plane\"",
+            "type=\"plane\" contype=\"0\" conaffinity=\"0\"",
+            "no floor that collides",
+        ),
         (task, "robot.xml", "lost.xml", "line 1: cannot load the robot box/lost.xml: No such file"),
         (robot, "</worldbody>", "", "line 1: cannot load the robot box/robot.xml: MuJoCo says"),
         (robot, "<geom type=\"plane\"", "<site size=\"1\"/><!--", "MuJoCo says"),
@@ -152,6 +176,43 @@ fn a_task_that_lists_the_models_joints_in_another_order_gets_a_warning() {
     sandbox.model("linear.onnx", &model);
     let complaint = "line 4: the task has left where the model's metadata has right";
     sandbox.run(EVALUATE).exits(0).says(&[complaint]);
+}
+
+#[test]
+fn the_robot_is_found_through_a_link_to_the_tasks_folder() {
+    let sandbox = with_box();
+    sandbox.run("mkdir -p far/task && mv box/task.yaml far/task && mv box/robot.xml far && rmdir box && ln -s far/task box").exits(0);
+    edit(&sandbox, "task.yaml", "robot.xml", "../robot.xml");
+    sandbox.write("robot.xml", "This one lies where the path's text leads.");
+    sandbox.run(EVALUATE).exits(0);
+}
+
+#[test]
+fn the_tasks_servos_take_nothing_from_the_mjcfs_defaults() {
+    let sandbox = with_box();
+    let robot = sandbox.text("box/robot.xml");
+    let bare = format!("{}</mujoco>", &robot[..robot.find("<actuator>").unwrap()]);
+    let returns = |default: &str| {
+        sandbox.write(
+            "box/robot.xml",
+            bare.replace("<worldbody>", &format!("<default>{default}</default><worldbody>")),
+        );
+        sandbox.run(EVALUATE).exits(0).only("evaluation")["returns"].clone()
+    };
+    let plain = returns("");
+    for default in [
+        r#"<position delay="0.03" nsample="10" armature="0.5" damping="1" gear="2"/>"#,
+        r#"<intvelocity actrange="-1 1"/>"#,
+        r#"<general actdim="1" dyntype="filter"/>"#,
+    ] {
+        assert_eq!(returns(default), plain, "{default}");
+    }
+}
+
+#[test]
+fn episodes_that_are_cut_before_the_first_push_say_so() {
+    let run = with_box().run(&format!("{EVALUATE} --max-episode-steps 9")).exits(0);
+    run.says(&["of 50 steps were cut off at 9, before the first push"]);
 }
 
 #[test]

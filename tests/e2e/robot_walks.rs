@@ -115,7 +115,8 @@ fn the_worst_episode_is_kept_as_it_was_played() {
 #[test]
 fn each_margin_passed_and_a_little_more_did_not() {
     let sandbox = with_quadruped();
-    write_latencies(&sandbox, 500.0);
+    // That is within its margin, and still it would miss ticks.
+    write_latencies(&sandbox, 25.0);
     let flags = "--n-episodes 20 --reward-tolerance 20% --latency-from device.jsonl";
     let margin = run(&sandbox, "margin", flags).exits(0).only("margin");
     for (name, unit) in [("delay_ms", 4.0), ("push_speed", 0.1), ("sensor_noise", 0.25)] {
@@ -133,7 +134,8 @@ fn each_margin_passed_and_a_little_more_did_not() {
         margin["delay_ms"].as_f64().unwrap()
     )));
     assert!(
-        summary.ends_with("answers within 500 ms, which is too late.") && margin["passed"] == false
+        summary.ends_with("answers within 25 ms, which is longer than a step.")
+            && margin["passed"] == false
     );
     run(&sandbox, "margin", "--n-episodes 5").exits(2).says(&["5 episodes are too few"]);
 }

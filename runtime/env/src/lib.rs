@@ -13,7 +13,7 @@ mod slot;
 mod space;
 mod wrappers;
 
-pub use echo::{Echo, OwnEchoes, find_echoes};
+pub use echo::{Echo, Echoes, OwnEchoes, find_echoes};
 pub use slot::{Environments, Order, Slot};
 pub use space::{Part, Space, Spec};
 pub use wrappers::{Atari, Padding, StackAxis, Stacking, Wrapped, Wrapper, Wrappers};

@@ -200,7 +200,9 @@ fn judge(evaluation: &Evaluation, episodes: u64, task: &str) -> (bool, String) {
         "it fell in {falls} of {episodes} episodes, and earned {reward:.1} where standing \
          still earns {standing:.1}"
     );
-    match falls * EPISODES_FOR_EACH_FALL <= episodes && hardly_walks(reward, locomotion).is_none() {
+    match falls * EPISODES_FOR_EACH_FALL <= episodes
+        && hardly_walks(reward, episodes, locomotion).is_none()
+    {
         true => (
             true,
             format!(

@@ -30,14 +30,36 @@ pub fn summarise(episodes: &[EpisodeResult]) -> Option<Locomotion> {
     }))
 }
 
-/// A clause, with no subject, about a policy that earns too little to count as walking.
-pub fn hardly_walks(mean_reward: f64, locomotion: Option<&Locomotion>) -> Option<String> {
-    let standing = locomotion?.standing_reward;
-    (mean_reward < WALKING * standing).then(|| {
+/// A clause, with no subject, about a policy that earns too little or falls too often to count as
+/// walking. Beside one that mostly falls, another's falls would not show.
+pub fn hardly_walks(
+    mean_reward: f64,
+    episodes: u64,
+    locomotion: Option<&Locomotion>,
+) -> Option<String> {
+    let Locomotion { falls, standing_reward, .. } = *locomotion?;
+    if 2 * falls > episodes {
+        return Some(format!("falls in {falls} of {episodes} episodes"));
+    }
+    (mean_reward < WALKING * standing_reward).then(|| {
         format!(
             "earns {}, which is under {WALKING} times the {} that standing still would",
             short(mean_reward),
-            short(standing)
+            short(standing_reward)
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn walking_needs_both_a_return_and_most_episodes_without_a_fall() {
+        let walks = |mean_reward, falls| {
+            let locomotion = fill!(Locomotion { falls, standing_reward: 5.0 });
+            hardly_walks(mean_reward, 10, Some(&locomotion)).is_none()
+        };
+        assert_eq!([walks(6.0, 5), walks(5.9, 0), walks(14.0, 6)], [true, false, false]);
+    }
 }

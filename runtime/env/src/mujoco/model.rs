@@ -67,6 +67,17 @@ impl Model {
         Ok(self.field::<u8>(field)?.into_iter().map(|flag| flag != 0).collect())
     }
 
+    /// For each geom, whether it can collide at all: by its masks, or in a pair of its own.
+    pub fn colliding_geoms(&self) -> Result<Vec<bool>> {
+        let masks =
+            self.integers(c"geom_contype")?.into_iter().zip(self.integers(c"geom_conaffinity")?);
+        let mut collides: Vec<bool> = masks.map(|masks| masks != (0, 0)).collect();
+        for geom in [self.integers(c"pair_geom1")?, self.integers(c"pair_geom2")?].concat() {
+            collides[geom as usize] = true;
+        }
+        Ok(collides)
+    }
+
     fn field<T: bytemuck::Pod>(&self, field: &CStr) -> Result<Vec<T>> {
         let mut kept = self.for_questions.borrow_mut();
         let simulation = match &mut *kept {

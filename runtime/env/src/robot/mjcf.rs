@@ -21,14 +21,15 @@ pub const BALL: i32 = 1;
 pub const ON_JOINT: i32 = 1;
 /// `mjBIAS_NONE`, with which a control is a torque.
 pub const NO_BIAS: i32 = 0;
+/// `mjBIAS_AFFINE`, which position and velocity servos have.
+const AFFINE_BIAS: i32 = 1;
 const MOST_NAMES_SHOWN: usize = 40;
 
 pub fn load(task: &Task, task_file: &Path) -> Result<Model> {
     let (path, at_robot) = (task.robot_path(task_file), || format!("line {}", task.robot.line));
-    let mut additions = if task.adds_floor { FLOOR } else { "" }.to_owned();
     // It is loaded without the servos first, so that each mistake is told in the user's own terms.
-    let plain = Model::load(&path, &additions).with_context(at_robot)?;
-    check_floor(&plain).with_context(at_robot)?;
+    let plain = with_floor(&path, task.adds_floor).with_context(at_robot)?;
+    let mut additions = if task.adds_floor { FLOOR } else { "" }.to_owned();
     let kinds = plain.integers(c"jnt_type")?;
     for joint in &task.joints {
         ensure!(
@@ -58,6 +59,7 @@ pub fn load(task: &Task, task_file: &Path) -> Result<Model> {
 }
 
 /// As an actuator, a servo acts at every physics step, and an implicit integrator sees its damping.
+/// Each setting is written out, since any other would come from the MJCF's defaults for actuators.
 fn servo(joint: &str, mode: Mode, [kp, kd, limit]: [f64; 3]) -> String {
     let (gain, stiffness) = if mode == Mode::Position { (kp, kp) } else { (kd, 0.0) };
     let force = match limit.is_finite() {
@@ -68,18 +70,33 @@ fn servo(joint: &str, mode: Mode, [kp, kd, limit]: [f64; 3]) -> String {
     format!(
         r#"<general name="task/{joint}" joint="{joint}" group="{SERVO_GROUP}" gear="1" dyntype="none"
         gaintype="fixed" gainprm="{gain:e}" biastype="affine" biasprm="0 -{stiffness:e} -{kd:e}"
-        ctrllimited="false" {force}/>"#
+        ctrllimited="false" actlimited="false" actrange="0 0" actdim="0" delay="0" nsample="0"
+        armature="0" damping="0" {force}/>"#
     )
 }
 
-fn check_floor(model: &Model) -> Result<()> {
+fn with_floor(path: &Path, adds_floor: bool) -> Result<Model> {
+    let own = Model::load(path, "");
+    if adds_floor {
+        // A robot's contact pairs may name a floor that it lacks, so that it does not load alone.
+        let has_one = own.and_then(|own| has_floor(&own)).unwrap_or(false);
+        ensure!(!has_one, "the robot has a floor already; remove add_floor");
+        return Model::load(path, FLOOR);
+    }
+    let own = own?;
+    ensure!(
+        has_floor(&own)?,
+        "the robot has no floor that collides; name a scene that has one, or write add_floor: true"
+    );
+    Ok(own)
+}
+
+/// Whether anything that is fixed in the world collides.
+fn has_floor(model: &Model) -> Result<bool> {
     // A body that is welded to body 0 is fixed in the world.
     let welds = model.integers(c"body_weldid")?;
-    ensure!(
-        model.integers(c"geom_bodyid")?.iter().any(|&body| welds[body as usize] == 0),
-        "the robot has no floor to stand on; name a scene that has one, or write add_floor: true"
-    );
-    Ok(())
+    let mut geoms = model.integers(c"geom_bodyid")?.into_iter().zip(model.colliding_geoms()?);
+    Ok(geoms.any(|(body, collides)| collides && welds[body as usize] == 0))
 }
 
 fn find(model: &Model, kind: Kind, Named { name, line }: &Named) -> Result<usize> {
@@ -141,7 +158,9 @@ impl Addresses {
         for (at, named) in task.joints.iter().enumerate() {
             let joint = find(model, Kind::Joint, named)?;
             let actuator = match &task.drive {
-                Drive::Actuators(listed) => own_actuator(model, &listed[at], (joint, named))?,
+                Drive::Actuators(listed) => {
+                    own_actuator(model, &listed[at], (joint, named), task.modes[at])?
+                }
                 Drive::Servos { .. } => model
                     .id(Kind::Actuator, &format!("task/{}", named.name))
                     .context("a servo is lost")?,
@@ -168,7 +187,12 @@ impl Addresses {
 }
 
 /// One of the MJCF's, which must take that joint's target.
-fn own_actuator(model: &Model, actuator: &Named, (joint, named): (usize, &Named)) -> Result<usize> {
+fn own_actuator(
+    model: &Model,
+    actuator: &Named,
+    (joint, named): (usize, &Named),
+    mode: Mode,
+) -> Result<usize> {
     let (id, Named { name, line }) = (find(model, Kind::Actuator, actuator)?, actuator);
     let is_on_a_joint = model.integers(c"actuator_trntype")?[id] <= ON_JOINT;
     ensure!(
@@ -176,10 +200,24 @@ fn own_actuator(model: &Model, actuator: &Named, (joint, named): (usize, &Named)
         "line {line}: the actuator '{name}' does not move '{}'; list them in the order of joints",
         named.name
     );
+    let bias = model.integers(c"actuator_biastype")?[id];
     ensure!(
-        model.integers(c"actuator_biastype")?[id] != NO_BIAS,
+        bias != NO_BIAS,
         "line {line}: the actuator '{name}' is a motor, which takes a torque and no target; write \
          kp and kd in place of actuators"
+    );
+    const BIAS_PARAMETERS: usize = 10;
+    let is_stiff = model.reals(c"actuator_biasprm")?[BIAS_PARAMETERS * id + 1] != 0.0;
+    ensure!(
+        bias != AFFINE_BIAS || is_stiff == (mode == Mode::Position),
+        "line {line}: the actuator '{name}' takes a {}; make that its joint's mode",
+        if is_stiff { "position" } else { "velocity" }
+    );
+    let gear = model.reals(c"actuator_gear")?[6 * model.integers(c"actuator_outadr")?[id] as usize];
+    ensure!(
+        gear == 1.0,
+        "line {line}: the actuator '{name}' has a gear of {gear}, so its target is not the joint's \
+         own; write kp and kd in place of actuators"
     );
     Ok(id)
 }

@@ -126,10 +126,19 @@ impl Robots {
             "an episode of this robot can be drawn for at most {longest} steps; lower its seconds"
         );
         let robot = |_| Robot::new(&task, &model, &addresses, request.added_noise, &figure.bodies);
-        Ok(Robots {
-            robots: (0..count).map(robot).collect::<Result<_>>()?,
-            spec: spec(&task, request.path.display().to_string(), figure),
-        })
+        let robots = (0..count).map(robot).collect::<Result<_>>()?;
+        let mut spec = spec(&task, request.path.display().to_string(), figure);
+        let (written, played) = (Task::parse(&request.text)?.episode, &task.episode);
+        if played.steps < written.steps {
+            let lost = played.push_speed == 0.0 && written.push_speed > 0.0;
+            spec.warnings.push(format!(
+                "the task's episodes of {} steps were cut off at {}{}",
+                written.steps,
+                played.steps,
+                if lost { ", before the first push" } else { "" }
+            ));
+        }
+        Ok(Robots { spec, robots })
     }
 }
 

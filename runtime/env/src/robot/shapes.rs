@@ -42,10 +42,7 @@ pub fn figure(model: &Model, base: usize) -> Result<Figure> {
     let (sizes, masses) = (model.reals(c"geom_size")?, model.reals(c"body_mass")?);
     let (centres, axes) = (model.reals(c"body_ipos")?, model.reals(c"body_iquat")?);
     let inertias = model.reals(c"body_inertia")?;
-    let masks = [model.integers(c"geom_contype")?, model.integers(c"geom_conaffinity")?];
-    let paired = [model.integers(c"pair_geom1")?, model.integers(c"pair_geom2")?].concat();
-    let collides =
-        |geom: usize| masks.iter().any(|it| it[geom] != 0) || paired.contains(&(geom as i32));
+    let collides = model.colliding_geoms()?;
     let form = |geom: usize| FORMS.get(kinds[geom] as usize).copied().unwrap_or_default();
 
     let mut simulation = Simulation::new(model)?;
@@ -58,8 +55,8 @@ pub fn figure(model: &Model, base: usize) -> Result<Figure> {
         let is_fixed = weld == 0;
         let mut geoms: Vec<usize> = (0..owners.len()).collect();
         geoms.retain(|&geom| owners[geom] as usize == body && !form(geom).is_empty());
-        if is_fixed || geoms.iter().any(|&geom| collides(geom)) {
-            geoms.retain(|&geom| collides(geom));
+        if is_fixed || geoms.iter().any(|&geom| collides[geom]) {
+            geoms.retain(|&geom| collides[geom]);
         }
         let mut shapes = Vec::new();
         for geom in geoms {

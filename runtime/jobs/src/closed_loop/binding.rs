@@ -34,6 +34,19 @@ pub fn bind<H: Host>(
             source,
         });
     }
+    for (part, (line, _)) in
+        spec.observation.iter().zip(spec.robot.iter().flat_map(|it| &it.makeups))
+    {
+        let name = part.key.as_deref().filter(|_| spec.observation.len() > 1);
+        if let Some(name) =
+            name.filter(|name| policy.inputs.iter().all(|input| input.name != *name))
+        {
+            bail!(
+                "in {}: line {line}: the model has no input '{name}'; rename or remove it",
+                spec.id
+            );
+        }
+    }
     policy.warnings.extend(doubts(policy, model, spec));
     // Any noise is among the feeds, so that only the scores are left to sample from.
     let outputs = Outputs { takes_noise: false, ..Outputs::of(policy) };

@@ -28,6 +28,7 @@ pub struct Measured {
     waking_ms: f64,
     /// As a control loop saw it, with its late wake-ups.
     worst_response_ms: f64,
+    pub rate_hz: Option<f64>,
     pub measured_on: String,
     pub warnings: Vec<Warning>,
 }
@@ -111,7 +112,8 @@ impl Measured {
         let measured_on = measured_on(backend, record.platform.clone());
         let worst_response_ms = deadline.worst_response_ms.unwrap_or(0.0);
         ensure!(is_time(worst_response_ms), "a benchmark's response is no time; measure it again");
-        Ok(Measured { latencies, waking_ms, worst_response_ms, measured_on, warnings })
+        let rate_hz = deadline.rate_hz;
+        Ok(Measured { rate_hz, latencies, waking_ms, worst_response_ms, measured_on, warnings })
     }
 
     /// With the warnings about this file.

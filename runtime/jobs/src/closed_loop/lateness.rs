@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
-use rldb_env::{Spec, find_echoes};
+use anyhow::{Context, Result, bail, ensure};
+use rldb_env::{Echoes, Spec, find_echoes};
 use rldb_measure::judge::short;
 use rldb_measure::rollout::{Delay, EpisodeResult, Keep, Schedule, whole_steps};
 use rldb_record::{self as record, Warning, WarningCode, fill};
@@ -33,25 +33,21 @@ impl Environment {
         }
         let mut probed = self.clone().alone();
         probed.options.max_episode_steps = Some(PROBED_STEPS / 2);
-        let rollouts = Rollouts::start(&probed, actor, 1)?;
-        let Spec { id, action, bare_vectors: places, .. } = rollouts.spec.clone();
-        if places.is_empty() {
-            return Ok(ready);
+        let mut played = Vec::new();
+        let mut echoes = probed.probe(actor, DITHER, &mut played)?;
+        if echoes.suspect.is_some() {
+            // On the same seeds a clock or a reference is as before, and only an echo has moved.
+            echoes = probed.probe(actor, -DITHER, &mut played)?;
         }
-        let schedule = Schedule {
-            random_share: if action.is_discrete { RANDOM_DISCRETE_SHARE } else { 0.0 },
-            dither: DITHER,
-            keep: Keep::Vectors,
-            ..Schedule::default()
-        };
-        let width = places.len() + action.element_count();
-        let goal = Goal { kept_values: PROBED_STEPS * width as u64, ..Goal::NONE };
-        let outcome = rollouts.play("looking for an echo of the action", schedule, goal)?;
-        outcome.check_sound(0)?;
-        let episodes = outcome.episodes.iter().map(|played| played.kept.chunks(width).collect());
-        ready.setup.echoes =
-            find_echoes(&episodes.collect::<Vec<_>>(), &places, action.is_discrete)
-                .with_context(|| format!("cannot delay the actions in {id}"))?;
+        let id = self.name.as_deref().unwrap_or("the environment");
+        if let Some((place, action)) = echoes.suspect {
+            bail!(
+                "cannot delay the actions in {id}: value {place} of its observation repeats action \
+                 {action} in a way that rldb cannot rebuild, so the policy would see a late action \
+                 there; delay the actions inside the environment, or write a robot task"
+            );
+        }
+        ready.setup.echoes = echoes.known;
         let places = ready.setup.echoes.iter().map(|echo| echo.place);
         if let Some((first, last)) = places.clone().min().zip(places.clone().max()) {
             ready.warnings.push(WarningCode::Delay.with(format!(
@@ -61,6 +57,33 @@ impl Environment {
             )));
         }
         Ok(ready)
+    }
+
+    /// Adds some disturbed episodes to `played`, and looks through them all.
+    fn probe(
+        &self,
+        actor: Actor<'_>,
+        dither: f64,
+        played: &mut Vec<EpisodeResult>,
+    ) -> Result<Echoes> {
+        let rollouts = Rollouts::start(self, actor, 1)?;
+        let Spec { action, bare_vectors: places, .. } = rollouts.spec.clone();
+        if places.is_empty() {
+            return Ok(Echoes::default());
+        }
+        let schedule = Schedule {
+            random_share: if action.is_discrete { RANDOM_DISCRETE_SHARE } else { 0.0 },
+            dither,
+            keep: Keep::Vectors,
+            ..Schedule::default()
+        };
+        let width = places.len() + action.element_count();
+        let goal = Goal { kept_values: PROBED_STEPS * width as u64, ..Goal::NONE };
+        let outcome = rollouts.play("looking for an echo of the action", schedule, goal)?;
+        outcome.check_sound(0)?;
+        played.extend(outcome.episodes);
+        let episodes = played.iter().map(|episode| episode.kept.chunks(width).collect());
+        Ok(find_echoes(&episodes.collect::<Vec<_>>(), &places, action.is_discrete))
     }
 
     /// It must be [ready for that](Environment::ready_for_delay).

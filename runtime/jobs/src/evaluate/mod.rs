@@ -70,7 +70,8 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     for actor in actors {
         let mut evaluate = |job: &mut Job| -> Result<()> {
             let environment = match settings.delays {
-                Delays::None => agent.environment.clone(),
+                Delays::None | Delays::Steps(0) => agent.environment.clone(),
+                Delays::Ms(ref all) if all.iter().all(|&ms| ms == 0.0) => agent.environment.clone(),
                 _ => agent.environment.ready_for_delay(actor)?,
             };
             for lateness in &delays {
@@ -168,8 +169,15 @@ impl Trial<'_> {
 
 /// A delay may stop a robot from walking, and then says nothing against its task.
 pub(crate) fn doubt_about_walking(evaluation: &Evaluation) -> Option<Warning> {
-    let clause = hardly_walks(evaluation.mean_reward, evaluation.locomotion.as_ref())?;
-    let is_late = evaluation.delay.as_ref().is_some_and(|delay| delay.ms != Some(0.0));
+    let clause = hardly_walks(
+        evaluation.mean_reward,
+        evaluation.eval_episodes,
+        evaluation.locomotion.as_ref(),
+    )?;
+    let is_late = evaluation
+        .delay
+        .as_ref()
+        .is_some_and(|delay| delay.ms != Some(0.0) && delay.steps != Some(0));
     let remedy = match is_late {
         true => "it does not walk with this delay",
         false => "check that the task has the policy's own joints, terms, scales and gains",

@@ -77,18 +77,30 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             &format!("; {} answers within {} ms", response.who, short(response.worst_ms));
         // Where a step cannot be split, an action that comes before its step ends is on time.
         let slack_ms = if is_robot { 0.0 } else { margin.resolution_ms };
-        if margin.delay_ms.is_some_and(|delay_ms| response.worst_ms > delay_ms + slack_ms) {
+        let shortfall = match margin.delay_ms {
+            Some(delay_ms) if response.worst_ms > delay_ms + slack_ms => Some("too late"),
+            // In the trials every tick got its action. A processor that is still busy misses some.
+            Some(_) if response.worst_ms > step_ms => Some("longer than a step"),
+            _ => None,
+        };
+        if let Some(shortfall) = shortfall {
             margin.passed = false;
-            margin.summary += ", which is too late";
-            warnings.push(WarningCode::TooSlow.with(
-                "the worst response is longer than the delay that the policy takes; `rldb evaluate \
-                 --latency-from` shows what such responses cost if they are rare",
-            ));
+            margin.summary += &format!(", which is {shortfall}");
+            warnings.push(WarningCode::TooSlow.with(format!(
+                "the worst response is {shortfall}; `rldb evaluate --latency-from` shows what the \
+                 measured responses cost"
+            )));
         }
         (margin.response_ms, margin.measured_on) =
             (Some(response.worst_ms), Some(response.measured_on));
     }
     margin.summary += ".";
+    let MarginTrial { failures, episodes, .. } = margin.undisturbed;
+    if failures > 0 && margin.delay_ms.is_some() {
+        let verb = if is_robot { "falls" } else { "fails" };
+        margin.summary +=
+            &format!(" Even undisturbed, it {verb} in {failures} of {episodes} episodes.");
+    }
 
     let (summary, has_margin) = (margin.summary.clone(), margin.delay_ms.is_some());
     let mut record = actor.record(job, Body::Margin(margin.into()));

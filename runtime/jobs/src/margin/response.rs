@@ -15,7 +15,7 @@ pub struct Response {
     pub measured_on: String,
     /// The subject of a sentence about it.
     pub who: String,
-    /// If it was measured here.
+    /// Of the control loop that it was measured in.
     rate_hz: Option<f64>,
     warnings: Vec<Warning>,
 }
@@ -31,7 +31,7 @@ impl Response {
                     worst_ms: measured.worst_response_ms(),
                     who: format!("the device ({})", measured.measured_on),
                     measured_on: measured.measured_on,
-                    rate_hz: None,
+                    rate_hz: measured.rate_hz,
                     warnings: measured.warnings,
                 });
                 let slowest = responses.max_by(|a, b| a.worst_ms.total_cmp(&b.worst_ms));

@@ -148,6 +148,15 @@ impl Judge {
                 break;
             }
         }
+        let is_as_written = self
+            .environment()
+            .and_then(Environment::robot)
+            .is_some_and(|it| it.push_speed.is_none());
+        if is_as_written && matches!(round, Round::Final) {
+            self.warnings.push(WarningCode::WeakEvidence.with(
+                "the reference does not walk under harder pushes, so the final verdict is under the task's own",
+            ));
+        }
         let doubt = self.doubt_about_walking(round);
         self.warnings.extend(doubt.map(|ruling| WarningCode::NotWalking.with(ruling.grounds)));
         let reference = &self.reference;

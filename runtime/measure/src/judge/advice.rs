@@ -11,13 +11,21 @@ const NOTICEABLE_RATIO: f64 = 1.05;
 pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
     let (speed, is_faster) = speed(comparison);
     let is_smaller = comparison.size_ratio.is_some_and(|ratio| ratio > NOTICEABLE_RATIO);
+    let delay = comparison.delay.as_ref().and_then(|delay| delay.ms);
+    let [first, second] =
+        [&comparison.reference, &comparison.candidate].map(|it| (&it.model, &it.backend));
+    let is_late_self = delay.is_some() && first == second;
     let answer = match &ruling.caution {
+        Some((cause, _)) if is_late_self => {
+            &format!("The delay may be too long, as {}", cause.in_words())
+        }
+        None if is_late_self && ruling.verdict != Verdict::Pass => "The delay is too long",
+        None if is_late_self => "The policy takes the delay",
         Some((cause, _)) => &format!("Do not rely on the candidate yet, as {}", cause.in_words()),
         None if ruling.verdict != Verdict::Pass => "Do not deploy the candidate",
         None if is_faster || is_smaller => "The candidate can replace the reference",
         None => "The candidate can replace the reference, with nothing gained",
     };
-    let delay = comparison.delay.as_ref().and_then(|delay| delay.ms);
     let condition = delay.map_or(String::new(), |ms| format!("with {ms} ms of delay, "));
     let mut sentences = vec![format!("{answer}: {condition}{}", ruling.grounds)];
     if let Some((_, remedy)) = &ruling.caution {
@@ -33,7 +41,7 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
         _ if ratio < 1.0 / NOTICEABLE_RATIO => format!("{} times larger", short(1.0 / ratio)),
         _ => "of about the same size".to_owned(),
     });
-    let traits: Vec<String> = speed.into_iter().chain(size).collect();
+    let traits: Vec<String> = speed.into_iter().chain(size).filter(|_| !is_late_self).collect();
     sentences.extend((!traits.is_empty()).then(|| format!("It is {}", traits.join(", and "))));
     if comparison.basis == "actions" && ruling.verdict == Verdict::Pass {
         sentences.push("Reward was not checked, and only it shows a fall: add --env".to_owned());

@@ -7,11 +7,12 @@ use super::reward::{self, Finding};
 use super::verdict::{Caution, Ruling};
 use crate::locomotion::hardly_walks;
 
-/// Two policies that both stand still earn the same, so matching such a reference shows nothing.
+/// Two policies that both stand still, or both fall, earn the same, so matching such a reference shows nothing.
 pub fn against_standing(reward: &RewardComparison, subject: &str) -> Option<Ruling> {
-    let clause = hardly_walks(reward.reference_mean, reward.reference_locomotion.as_ref())?;
-    let remedy = "Check that the task has the policy's own joints, terms, scales and gains, and \
-                  commands that standing cannot follow";
+    let clause =
+        hardly_walks(reward.reference_mean, reward.episodes, reward.reference_locomotion.as_ref())?;
+    let remedy = "Check that the task has the policy's own joints, terms, scales and gains, commands \
+                  that standing cannot follow, and pushes that the robot can take";
     Some(Ruling::caution(Caution::TooLittleEvidence, format!("{subject} {clause}"), remedy))
 }
 

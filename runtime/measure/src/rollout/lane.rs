@@ -117,7 +117,7 @@ impl Lane {
         if is_new && share > 0.0 && self.exploring.random::<f64>() < share {
             random_action(&self.bounds, self.is_discrete, slot, &mut self.exploring);
         }
-        if schedule.dither > 0.0 && !self.is_discrete {
+        if schedule.dither != 0.0 && !self.is_discrete {
             dither(&self.bounds, schedule.dither, &mut slot.action, &mut self.exploring);
         }
         if !slot.action.iter().all(|value| value.is_finite()) {

@@ -46,7 +46,7 @@ pub struct Schedule {
     /// The chance that a random action replaces the controller's.
     pub random_share: f64,
     /// Each continuous action is moved at random, by up to this share of its range or of 2,
-    /// whichever is less.
+    /// whichever is less. A negative one gives the opposite moves.
     pub dither: f64,
     pub delay: Delay,
     pub keep: Keep,

@@ -26,9 +26,9 @@ pub struct Field<'a> {
 pub struct Fields<'a>(Field<'a>);
 
 impl<'a> Fields<'a> {
-    /// A key with nothing after it counts as absent.
+    /// A key with nothing after it is there, and so an error: it was meant to have a value.
     pub fn optional(self, key: &'a str) -> Option<Field<'a>> {
-        self.0.node.get(key).filter(|node| !node.is_null()).map(|node| Field { key, node })
+        self.0.node.get(key).map(|node| Field { key, node })
     }
 
     pub fn required(self, key: &'a str) -> Result<Field<'a>> {
