@@ -80,8 +80,12 @@ fn compare_delays_both_models_or_one_against_itself() {
         alone[1]["reward"]["candidate_locomotion"]["falls"]
     );
     assert_eq!(alone[0]["joint_names"][2], "FL_knee");
+    let twice = run(&sandbox, "compare policy.onnx", &format!("{flags} 200")).exits(1);
+    assert_eq!(twice.only("comparison")["reward"], alone[1]["reward"]);
+    // A field that ONNX does not know makes another file of the same policy.
+    sandbox.write("copy.onnx", [sandbox.read("policy.onnx"), vec![0xf8, 0x07, 0]].concat());
     let both =
-        run(&sandbox, "compare policy.onnx", &format!("{flags} 4")).exits(0).only("comparison");
+        run(&sandbox, "compare copy.onnx", &format!("{flags} 4")).exits(0).only("comparison");
     assert_eq!(both["reward"]["reference_returns"], alone[0]["reward"]["candidate_returns"]);
     assert_eq!(
         (&both["reward"]["mean_difference"], &both["delay"]["ms"]),

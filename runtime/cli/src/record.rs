@@ -7,7 +7,7 @@ use crate::flags::agent_command;
 use crate::values;
 
 agent_command! {
-    /// Save one GIF or video for each episode, with one frame a step.
+    /// Save one GIF or video for each episode.
     #[argh(subcommand, name = "record", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} policy.onnx --env Pendulum-v1 --out videos")]
     pub struct Record {

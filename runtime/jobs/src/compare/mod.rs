@@ -38,12 +38,9 @@ pub struct Settings {
 }
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
-    let is_against_itself = !settings.delays_ms.is_empty()
-        && settings.candidate.is_none()
-        && settings.backends.choices.len() == 1;
     let choices = match (&settings.backends.choices[..], &settings.candidate) {
         (choices, _) if choices.contains(&BackendChoice::All) => None,
-        ([only], candidate) if candidate.is_some() || is_against_itself => {
+        ([only], candidate) if candidate.is_some() || !settings.delays_ms.is_empty() => {
             Some([only.clone(), only.clone()])
         }
         ([first, second], _) => Some([first.clone(), second.clone()]),
@@ -83,6 +80,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         return compare(job, pair, file.as_ref(), &settings.criteria, None);
     }
     ensure!(pair[1].environment.is_some(), "--delay-ms needs an environment; add --env");
+    // To delay one policy twice and compare the two would pass whatever the delay does to it.
+    let is_against_itself = models[0].id.sha256.is_some()
+        && models[0].id.sha256 == models[1].id.sha256
+        && pair[0].runner.backend.id == pair[1].runner.backend.id
+        || settings.candidate.is_none() && settings.backends.choices.len() == 1;
     let first_late = usize::from(is_against_itself);
     for side in &mut pair[first_late..] {
         let ready = side.environment.as_ref().map(|it| it.ready_for_delay(side.actor()));

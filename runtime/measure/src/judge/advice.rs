@@ -12,9 +12,7 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
     let (speed, is_faster) = speed(comparison);
     let is_smaller = comparison.size_ratio.is_some_and(|ratio| ratio > NOTICEABLE_RATIO);
     let delay = comparison.delay.as_ref().and_then(|delay| delay.ms);
-    let [first, second] =
-        [&comparison.reference, &comparison.candidate].map(|it| (&it.model, &it.backend));
-    let is_late_self = delay.is_some() && first == second;
+    let is_late_self = comparison.reference_delayed == Some(false);
     let answer = match &ruling.caution {
         Some((cause, _)) if is_late_self => {
             &format!("The delay may be too long, as {}", cause.in_words())
@@ -26,7 +24,8 @@ pub fn recommendation(comparison: &Comparison, ruling: &Ruling) -> String {
         None if is_faster || is_smaller => "The candidate can replace the reference",
         None => "The candidate can replace the reference, with nothing gained",
     };
-    let condition = delay.map_or(String::new(), |ms| format!("with {ms} ms of delay, "));
+    let whose = if is_late_self { "" } else { " on both" };
+    let condition = delay.map_or(String::new(), |ms| format!("with {ms} ms of delay{whose}, "));
     let mut sentences = vec![format!("{answer}: {condition}{}", ruling.grounds)];
     if let Some((_, remedy)) = &ruling.caution {
         sentences.push(format!("{remedy}. To accept it as it is, add --allow-caution"));

@@ -140,7 +140,14 @@ fn failure_p_value(reward: &RewardComparison) -> f64 {
 pub fn episodes_wanted(reward: &RewardComparison, batch: u64) -> Option<u64> {
     let settles =
         if reward.episodes > batch { Finding::FailsMore } else { Finding::LikelyFailsMore };
-    let is_open = failure_p_value(reward) < ANY_EXCESS && finding(reward) > settles;
+    // Beside a reference that does not walk, no number of episodes would lead to a pass.
+    let doubt = locomotion::hardly_walks(
+        reward.reference_mean,
+        reward.episodes,
+        reward.reference_locomotion.as_ref(),
+    );
+    let is_open =
+        failure_p_value(reward) < ANY_EXCESS && finding(reward) > settles && doubt.is_none();
     (is_open && reward.episodes < batch.saturating_mul(MOST_BATCHES))
         .then(|| reward.episodes + batch)
 }
