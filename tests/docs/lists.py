@@ -98,7 +98,7 @@ OTHER_FLAGS = {
     "docs/coming-from.md": "--custom-objects --deterministic --device --exp-id --folder --load-best "
     "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
     "docs/commands.md": "--flag",
-    "docs/deploy.md": "--flag --no-deps --platform --python-version",
+    "docs/deploy.md": "--flag",
     "docs/native.md": "--release",
 }
 
