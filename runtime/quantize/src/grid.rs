@@ -13,6 +13,10 @@ const HEADROOM: f32 = 2.0;
 /// or at least this many times that of a single input, which varies more than the largest does.
 const INPUT_HEADROOM: f32 = 3.0;
 
+/// An input that was quiet in calibration, as a turn is in a log of straight walking, still gets this
+/// range where the layer's own is as wide. Trainers scale their observations to about ±1 or ±2.
+const LEAST_INPUT_RANGE: f32 = 3.0;
+
 /// A shift or the gains cost a node, so they must make the rounding error this many times smaller.
 const WORTHWHILE: f32 = 1.15;
 
@@ -130,7 +134,9 @@ fn gains(matrix: &Matrix, extent: &Extent, reach: f32) -> Option<Vec<f32>> {
         let squares = ranges.iter().zip(&norms).map(|(range, norm)| (range * norm).powi(2));
         (squares.sum::<f32>() / norms.len() as f32).sqrt()
     };
-    let needed = |&(low, high): &(f32, f32)| (INPUT_HEADROOM * high.max(-low)).min(reach);
+    let needed = |&(low, high): &(f32, f32)| {
+        (INPUT_HEADROOM * high.max(-low)).max(LEAST_INPUT_RANGE).min(reach)
+    };
     let mut ranges: Vec<f32> = extent.each.iter().map(needed).collect();
     let average = error(&ranges);
     for ((range, norm), (low, high)) in ranges.iter_mut().zip(&norms).zip(&extent.each) {

@@ -53,6 +53,24 @@ fn small_inputs_keep_their_detail_beside_large_ones_and_a_constant_one_keeps_its
 }
 
 #[test]
+fn an_input_that_only_jittered_in_calibration_is_not_clipped_at_its_usual_size() {
+    // Beside one large input, the last is a command that stayed near zero.
+    let rows = |seed, last: f64| {
+        let factors = [&[8.0][..], &[0.1; 38], &[last]].concat();
+        let rows = random(&[200, 40], seed);
+        let values = rows.iter_f64().zip(factors.iter().cycle()).map(|(value, by)| value * by);
+        Tensor::from_f64(F32, &[200, 40], values).unwrap()
+    };
+    let mut model = mlp(&[40, 40]);
+    let mut weights: Vec<f64> = random(&[40, 40], 7).iter_f64().collect();
+    weights.iter_mut().step_by(40).for_each(|of_the_large| *of_the_large /= 80.0);
+    let weights = Tensor::from_f64(F32, &[40, 40], weights).unwrap();
+    model.proto.graph.initializers[0].raw_data = Some(weights.bytes().to_vec().into());
+    let [roomy, tight] = static_errors(&sandbox_with(&model, rows(1, 0.02)), &rows(2, 2.0));
+    assert!(roomy < tight, "{roomy} against {tight}");
+}
+
+#[test]
 fn clipping_is_counted_on_rows_that_the_ranges_were_not_fitted_to() {
     // One input of every tenth row is far out.
     let wild = random(&[50, 40], 2);
