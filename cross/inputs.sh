@@ -169,6 +169,9 @@ take_value() {
 
 plan_run() {
     local command=$1 word flag='' positionals=0 flags_ended=false
+    # There, it could neither see that you have edited its output nor find the way to your robot.
+    [[ $command != task ]] ||
+        give_up "task measures nothing on a device; run rldb task here, and deploy the task that it writes"
     remote_arguments=("$command")
     for word in "${@:2}"; do
         # Every flag of export but one takes a value, which may be negative.

@@ -141,6 +141,10 @@ class Files(WithDevices):
         )
         self.assertIn("is an input", records(done)[0]["message"])
 
+    def test_a_task_is_not_written_on_a_device(self) -> None:
+        done = self.deploy("task", "pendulum.onnx", "--output", "walk.yaml", status=2)
+        self.assertIn("run rldb task here", records(done)[0]["message"])
+
     def test_an_output_that_cannot_be_written_here_stays_on_the_device(self) -> None:
         done = self.deploy("export", "pendulum.zip", "-o", "pendulum.onnx/new.onnx", status=2)
         (run,) = self.kept("runs")

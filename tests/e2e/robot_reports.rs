@@ -209,6 +209,10 @@ fn a_margin_that_shrank_or_did_not_pass_fails_the_gate() {
     // One trial that was in doubt may be chance, and a loss beyond it is not.
     check(&old, &[margin(20.0, "caution")], "").exits(0).prints(&["too noisy"]);
     check(&old, &[margin(16.0, "caution")], "").exits(1);
+    let within = |tolerance| {
+        [with(margin(24.0, "fail"), json!({"options": {"reward_tolerance": tolerance}}))]
+    };
+    check(&within("5%"), &within("50%"), "").exits(2).says(&["reward_tolerance was 5% and is 50%"]);
     let weaker = with(margin(24.0, "fail"), json!({"push_speed": 1.0}));
     check(&old, &[weaker], "").exits(1).prints(&["push margin from 1.5 m/s to 1 m/s"]);
 

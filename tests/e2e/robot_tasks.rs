@@ -216,6 +216,16 @@ fn episodes_that_are_cut_before_the_first_push_say_so() {
 }
 
 #[test]
+fn a_result_has_another_hash_once_the_robot_is_edited() {
+    let sandbox = with_box();
+    let hash =
+        || sandbox.run(EVALUATE).exits(0).only("evaluation")["options"]["task_sha256"].clone();
+    let before = hash();
+    edit(&sandbox, "robot.xml", "mass=\"5\"", "mass=\"6\"");
+    assert!(before.is_string() && hash() != before);
+}
+
+#[test]
 fn a_floor_is_added_on_request() {
     let sandbox = with_box();
     edit(&sandbox, "robot.xml", "<geom type=\"plane\" size=\"0 0 1\" friction=\"0.5\"/>", "");

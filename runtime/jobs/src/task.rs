@@ -136,6 +136,7 @@ fn plain(path: &Path, survey: Survey) -> Robot {
         parent: it.parent,
         torque_limit: it.torque_limit.unwrap_or(f64::INFINITY),
         armature: it.armature,
+        damping: it.damping,
     };
     Robot {
         file: path.display().to_string(),

@@ -3,11 +3,13 @@
 use anyhow::{Result, bail};
 use rldb_task::{Action, Bounds, Input, Mode, Quantity, Term};
 
-use crate::field::{Field, MAX_JOINTS};
+use crate::field::{Field, MAX_JOINTS, shown};
 use crate::{Policy, Robot};
 
 /// MuJoCo's contacts need steps this short, and most ecosystems train at it.
 const LONGEST_TIMESTEP_S: f64 = 0.005;
+/// As a share of kd.
+const NOTABLE_DAMPING: f64 = 0.25;
 /// Stiff enough for a humanoid's waist.
 const HOLDING_GAINS: (f64, f64) = (200.0, 5.0);
 
@@ -109,11 +111,32 @@ impl Draft {
     }
 
     pub(crate) fn note_sdk_order(&mut self) {
-        let kind = self.robot.sdk_order().1;
+        let (order, kind) = self.robot.sdk_order();
+        if order.first().is_some_and(|&it| self.robot.joints[it].name.starts_with("FL")) {
+            let text = "The MJCF's motors begin at the front left leg, and those of Unitree's SDK \
+                        at the front right, so left and right may be swapped; give the MJCF of \
+                        unitree_mujoco, or mend the joints in the task.";
+            self.doubt("joints", text);
+        }
         self.note(
             "joints",
             &format!("From the MJCF: its {kind} are taken to be in the SDK's order."),
         );
+    }
+
+    /// A term is known by its name, and a parameter that is passed over may make it another.
+    pub(crate) fn doubt_parameters(&mut self, term: Field<'_>, also_read: &str) {
+        let known = ["asset_cfg", "command_name", "period", "cycle_time", also_read];
+        for parameter in term.get("params").map(Field::entries).unwrap_or_default() {
+            if !known.contains(&parameter.key) {
+                let (term, parameter) = (shown(term.key), shown(parameter.key));
+                let text = format!(
+                    "The term {term} has the parameter {parameter}, which was not read; if it \
+                     changes the term, make that change in the task."
+                );
+                self.doubt("observation", &text);
+            }
+        }
     }
 
     pub(crate) fn note_other_spellings(&mut self, named: &[Field<'_>]) {
@@ -241,6 +264,12 @@ impl Draft {
         if !self.has_torque_limits() {
             let text = "Neither the files nor the MJCF give torque limits, so the robot is \
                         stronger than a real one; add torque_limit to the task.";
+            self.doubt("kp", text);
+        }
+        let mut servos = self.joints.iter().zip(&self.kd);
+        if servos.any(|(&joint, kd)| self.robot.joints[joint].damping > NOTABLE_DAMPING * kd) {
+            let text = "The MJCF's joints have damping of their own, which adds to kd and slows \
+                        the robot; unless the real joints have it, take it out of the MJCF.";
             self.doubt("kp", text);
         }
         if self.robot.obstacles > 0 {

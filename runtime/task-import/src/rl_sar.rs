@@ -105,21 +105,28 @@ fn scale_key(kind: Kind) -> Option<&'static str> {
 fn joints(config: Field<'_>, base: Option<Field<'_>>, robot: Robot) -> Result<Draft> {
     // Before `joint_mapping`, each policy's file had the names in its own order.
     let own = config.get("joint_names").or_else(|| config.get("joint_controller_names"));
-    let (listed, named) = match own.filter(|_| config.has("state_mapping")) {
-        Some(own) if !config.has("joint_mapping") => (own, own.items()),
-        _ => {
-            let mapping = config.need("joint_mapping")?;
-            let Some(names) = own.or_else(|| base?.get("joint_names")) else {
-                let joints = robot.motors(mapping, &mapping.indices(MAX_JOINTS)?)?;
-                let mut draft = Draft::new(robot, mapping, joints)?;
-                draft.note_sdk_order();
-                return Ok(draft);
-            };
-            let names = names.items();
-            let places = mapping.indices(names.len().min(MAX_JOINTS))?;
-            (mapping, places.into_iter().map(|at| names[at]).collect())
-        }
-    };
+    let is_early = !config.has("joint_mapping") && !config.has("state_mapping");
+    if let Some(framework) = config.get("framework").filter(|_| is_early) {
+        let complaint = "is one whose lists an early rl_sar transposes; write the file as today's \
+                         rl_sar has it, with a joint_mapping";
+        framework.require(framework.text()? == "isaacgym", complaint)?;
+    }
+    let (listed, named) =
+        match own.filter(|_| config.has("state_mapping") || config.has("framework")) {
+            Some(own) if !config.has("joint_mapping") => (own, own.items()),
+            _ => {
+                let mapping = config.need("joint_mapping")?;
+                let Some(names) = own.or_else(|| base?.get("joint_names")) else {
+                    let joints = robot.motors(mapping, &mapping.indices(MAX_JOINTS)?)?;
+                    let mut draft = Draft::new(robot, mapping, joints)?;
+                    draft.note_sdk_order();
+                    return Ok(draft);
+                };
+                let names = names.items();
+                let places = mapping.indices(names.len().min(MAX_JOINTS))?;
+                (mapping, places.into_iter().map(|at| names[at]).collect())
+            }
+        };
     let joints = robot.find_all(&named)?;
     let mut draft = Draft::new(robot, listed, joints)?;
     draft.note_other_spellings(&named);

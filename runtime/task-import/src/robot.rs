@@ -28,6 +28,7 @@ pub struct Joint {
     /// The joint's own limit or its actuator's. It is infinite where neither has one.
     pub torque_limit: f64,
     pub armature: f64,
+    pub damping: f64,
 }
 
 impl Robot {

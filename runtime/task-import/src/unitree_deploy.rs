@@ -58,6 +58,16 @@ pub fn read(file: Field<'_>, metadata: Option<Field<'_>>, robot: GetRobot<'_>) -
                         the SDK's order. If the legs are swapped, give the MJCF of unitree_mujoco.";
             draft.doubt("joints", text);
         }
+        let mut in_physx = draft.robot.breadth_first();
+        in_physx.retain(|joint| draft.joints.contains(joint));
+        if !is_mjlab && draft.joints != in_physx {
+            let text = format!(
+                "Isaac Lab would order the joints otherwise, so the MJCF's motors may not be in the \
+                 SDK's order; if the robot walks badly, try: {}.",
+                draft.robot.names(&in_physx)
+            );
+            draft.doubt("joints", &text);
+        }
     }
     draft.set_step(file.need("step_dt")?.seconds()?);
     draft.default_pose = file.need("default_joint_pos")?.numbers(motors.len())?;
@@ -143,6 +153,7 @@ fn read_terms(
         let clock = terms::clock(period_s, is_mjlab);
         let mut term = terms::plain(kind, &joints, draft.action.joints.len(), clock);
         terms::read_settings(&mut term, entry, is_scaled_first)?;
+        draft.doubt_parameters(entry, "");
         terms.push(term);
     }
     Ok(terms)

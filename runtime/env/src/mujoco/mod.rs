@@ -8,5 +8,5 @@ mod model;
 mod simulation;
 
 pub use library::library_path;
-pub use model::{Kind, Model, escaped};
+pub use model::{Kind, MAX_FILE_BYTES, Model, escaped};
 pub use simulation::{Simulation, State, Stepped};

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::Simulation;
 use super::library::{Handle, Library, text_in};
 
-const MAX_FILE_BYTES: u64 = 100_000_000;
+pub const MAX_FILE_BYTES: u64 = 100_000_000;
 
 /// The kinds of named things, with their numbers in `mjtObj`.
 #[derive(Clone, Copy)]

@@ -42,6 +42,7 @@ pub struct Joint {
     /// The least of its own limit and its actuator's.
     pub torque_limit: Option<f64>,
     pub armature: f64,
+    pub damping: f64,
 }
 
 /// `pose` has angles for some places in [`Survey::joints`].
@@ -61,6 +62,7 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     let base = bodies[free];
 
     let (dofs, armatures) = (places(c"jnt_dofadr")?, model.reals(c"dof_armature")?);
+    let dampings = model.reals(c"dof_damping")?;
     let own_limits = limits(&model, c"jnt_actfrclimited", c"jnt_actfrcrange")?;
     let (mut survey, mut ids) = (Survey::default(), Vec::<usize>::new());
     for id in 0..kinds.len() {
@@ -70,7 +72,13 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
             std::iter::successors(Some(bodies[id]), |&body| (body != base).then(|| parents[body]));
         let parent = upwards.find_map(|body| ids.iter().rposition(|&other| bodies[other] == body));
         let (torque_limit, armature) = (own_limits[id], armatures[dofs[id]]);
-        survey.joints.push(Joint { name, parent, torque_limit, armature });
+        survey.joints.push(Joint {
+            name,
+            parent,
+            torque_limit,
+            armature,
+            damping: dampings[dofs[id]],
+        });
         ids.push(id);
     }
     add_actuators(&model, &ids, &mut survey)?;
@@ -159,14 +167,14 @@ fn add_surroundings(
 ) -> Result<f64> {
     let (owners, kinds) = (model.integers(c"geom_bodyid")?, model.integers(c"geom_type")?);
     let (roots, sizes) = (model.integers(c"body_rootid")?, model.reals(c"geom_size")?);
-    let masks = [model.integers(c"geom_contype")?, model.integers(c"geom_conaffinity")?];
+    let colliding = model.colliding_geoms()?;
     let mut floor = None;
     for geom in (0..owners.len()).filter(|&geom| roots[owners[geom] as usize] as usize != base) {
         let ([x, y, z], height) =
             (row(&sizes, geom), simulation.output(c"geom_xpos")?[3 * geom + 2]);
-        let collides = masks.iter().any(|mask| mask[geom] != 0);
+        let collides = colliding[geom];
         match kinds[geom] {
-            PLANE | HEIGHT_FIELD if floor.is_none() => floor = Some(height),
+            PLANE | HEIGHT_FIELD if floor.is_none() && collides => floor = Some(height),
             BOX if floor.is_none() && collides && x.min(y) >= FLOOR_HALF_SIDE_M => {
                 floor = Some(height + z)
             }

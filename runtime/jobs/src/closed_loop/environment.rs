@@ -11,7 +11,6 @@ use rldb_python::gymnasium::Request;
 use rldb_record::{Warning, WarningCode};
 use rldb_worker::{Setup, Simulator, Traits};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 use super::Lateness;
 use super::robot_task::is_task;
@@ -261,7 +260,7 @@ impl Environment {
             ("env", self.name.clone()),
             ("env_header", self.options.header.clone()),
             ("env_kwargs", kwargs),
-            ("task_sha256", self.robot().map(|robot| format!("{:x}", Sha256::digest(&robot.text)))),
+            ("task_sha256", self.task_hash()),
             ("max_episode_steps", self.options.max_episode_steps.map(|steps| steps.to_string())),
         ]
     }

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use rldb_env::mujoco::MAX_FILE_BYTES;
 use rldb_env::robot;
 use rldb_worker::Simulator;
+use sha2::{Digest, Sha256};
 
 use super::Environment;
 
@@ -29,6 +31,18 @@ impl Environment {
             change(request);
         }
         changed
+    }
+
+    /// Of a task's text followed by its MJCF, so that an easier robot cannot hide a worse policy.
+    pub(super) fn task_hash(&self) -> Option<String> {
+        let request = self.robot()?;
+        let mut hash = Sha256::new_with_prefix(&request.text);
+        let mjcf = request.task().ok()?.robot_path(&request.path);
+        // Any other is an error once the robot is loaded.
+        if mjcf.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES) {
+            hash.update(std::fs::read(mjcf).ok()?);
+        }
+        Some(format!("{:x}", hash.finalize()))
     }
 
     /// In a robot task, in metres a second.

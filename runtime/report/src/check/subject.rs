@@ -16,6 +16,8 @@ const ENV_OPTIONS: [&str; 4] = ["env_header", "max_episode_steps", ENV_KWARGS, T
 const ENV_KWARGS: &str = "env_kwargs";
 const WRAPPERS: &str = "wrappers";
 const PUSH_SPEED: &str = "push speed";
+/// A margin is another quantity under another tolerance, so it counts with the environment.
+const MARGIN_TOLERANCE: &str = "reward_tolerance";
 const ENV_USED: &str = "env";
 
 pub type Facts = BTreeMap<String, String>;
@@ -78,7 +80,8 @@ impl Identity {
     /// Its settings in two parts: those of the environment, and the rest.
     pub fn split_settings(&self) -> (Facts, Facts) {
         let is_of_env = |key: &str| {
-            ENV_OPTIONS.contains(&key) || [WRAPPERS, ENV_USED, PUSH_SPEED].contains(&key)
+            ENV_OPTIONS.contains(&key)
+                || [WRAPPERS, ENV_USED, PUSH_SPEED, MARGIN_TOLERANCE].contains(&key)
         };
         self.settings.clone().into_iter().partition(|(key, _)| is_of_env(key))
     }
@@ -142,7 +145,7 @@ pub fn identity(record: &Record) -> Option<Identity> {
             // Without a response to hold the delay to, `passed` says less.
             let response = margin.response_ms.map(|_| "measured".to_owned());
             settings.extend(response.map(|text| ("the device's response".to_owned(), text)));
-            for key in ["n_episodes", "reward_tolerance"] {
+            for key in ["n_episodes", MARGIN_TOLERANCE] {
                 settings.extend(record.options.get(key).map(|it| (key.to_owned(), it.clone())));
             }
             vec![word("margin"), backend, word(&margin.env_id)]

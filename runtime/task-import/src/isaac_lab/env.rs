@@ -204,12 +204,15 @@ fn read_term(entry: Field<'_>, kind: Kind, joints: &Joints, draft: &mut Draft) -
     let mut term = terms::plain(kind, &observed, draft.action.joints.len(), clock);
     terms::read_settings(&mut term, entry, false)?;
     let function = entry.text_at("func");
-    if function.ends_with("without_wheel") {
+    let hides_wheels = function.ends_with("without_wheel");
+
+    if hides_wheels {
         let wheels = picked("params.wheel_asset_cfg")?;
         for at in (0..observed.len()).filter(|&at| wheels.contains(&observed[at])) {
             (term.scale[at], term.clip[at]) = (0.0, Bounds::NONE);
         }
     }
+    draft.doubt_parameters(entry, if hides_wheels { "wheel_asset_cfg" } else { "" });
     if !function.contains("lab.envs.mdp") {
         let (function, ours) = (shown(function), term.quantity.name());
         draft.note("observation", &format!("By its name: {function} is taken to be {ours}."));

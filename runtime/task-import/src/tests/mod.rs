@@ -31,6 +31,7 @@ fn biped() -> Robot {
         parent,
         torque_limit: 50.0,
         armature: 0.01,
+        damping: 0.0,
     };
     Robot {
         file: "biped.xml".to_owned(),

@@ -71,3 +71,14 @@ fn clocks_are_known_and_other_terms_and_robots_are_refused() {
     let other = edited(SAR_BASE, "left_hip", "FL_hip");
     assert_refused(&[&other, SAR_CONFIG], &["file0: line 8", "'FL_hip_joint'", "left_hip_joint"]);
 }
+
+#[test]
+fn an_early_file_names_its_joints_unless_its_lists_are_transposed() {
+    let (before, after) = SAR_CONFIG.split_once("joint_mapping:").unwrap();
+    let names = "joint_controller_names: [left_hip_controller, left_knee_controller, \
+                 right_hip_controller, right_knee_controller]";
+    let rest = after.split_once('\n').map_or("", |(_, rest)| rest);
+    let early = format!("{before}{names}\n  framework: isaacgym\n{rest}");
+    assert_eq!(joints(&task(&[&early])), "left_hip left_knee right_hip right_knee");
+    assert_refused(&[&edited(&early, "isaacgym", "isaacsim")], &["transposes"]);
+}

@@ -133,3 +133,23 @@ fn a_gym_config_for_the_real_robot_picks_its_motors_and_holds_the_others() {
     );
     assert_eq!((task.action.joints.len(), task.episode.commands[2]), (2, between(-1.5, 1.5)));
 }
+
+#[test]
+fn what_may_make_the_task_wrong_is_said_in_it() {
+    let text =
+        |file: &str, robot: &Robot| text_of(&[file], None, robot).unwrap().replace("\n# ", " ");
+    let mut left_first = Robot { actuated: vec![0, 1, 2, 3], ..biped() };
+    left_first.joints[0].name = "FL_hip_joint".to_owned();
+    let mut damped = biped();
+    damped.joints[1].damping = 2.0;
+    let with_offset = edited(DEPLOY, "period:", "offset: 0.5, period:");
+    for (file, robot, doubt) in [
+        (DEPLOY, &left_first, "left and right may be swapped"),
+        (DEPLOY, &left_first, "try: FL_hip_joint, right_hip_joint,"),
+        (DEPLOY, &damped, "damping of their own"),
+        (&with_offset, &biped(), "the parameter offset, which was not read"),
+    ] {
+        assert!(text(file, robot).contains(doubt), "{}", text(file, robot));
+        assert!(!text(DEPLOY, &biped()).contains(doubt));
+    }
+}
