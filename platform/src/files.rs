@@ -31,7 +31,7 @@ pub(crate) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
             paths.push(entry.path());
         }
     }
-    paths.sort();
+    paths.sort_unstable();
     paths
 }
 

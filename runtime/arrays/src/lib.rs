@@ -212,7 +212,8 @@ impl Arrays {
 
 impl From<Vec<(String, Tensor)>> for Arrays {
     fn from(named: Vec<(String, Tensor)>) -> Arrays {
-        let entries = named.into_iter().map(|(key, tensor)| (key, Ok(tensor))).collect();
+        let mut entries = BTreeMap::new();
+        entries.extend(named.into_iter().map(|(key, tensor)| (key, Ok(tensor))));
         Arrays { entries, ..Arrays::default() }
     }
 }

@@ -9,6 +9,7 @@ use rldb_policy::describe_port;
 use rldb_record::{Body, Inference, WarningCode, fill};
 use rldb_tensor::{Tensor, all_finite};
 
+use crate::job::inserted;
 use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions};
 
@@ -78,9 +79,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         arrays: arrays.iter().map(describe).collect(),
         values: output
             .is_none()
-            .then(|| arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))).collect()),
+            .then(|| inserted(arrays.iter().map(|(key, all)| (key.clone(), json_rows(all))))),
     });
-    let options = [("batch_size".to_owned(), runner.batch_size.to_string())].into();
+    let options = inserted([("batch_size".to_owned(), runner.batch_size.to_string())]);
     job.emit(&job.record_of(&runner, Body::Inference(inference.into()), options))
 }
 

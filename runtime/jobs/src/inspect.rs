@@ -7,6 +7,7 @@ use rldb_policy::{Attempt, Graph, ModelFile, Plan, describe_tensors, is_lost};
 use rldb_record::{self as record, Body, Warning, WarningCode, fill};
 
 use crate::info::backend_status;
+use crate::job::inserted;
 use crate::{Backends, Job, ModelOptions, Runner};
 
 pub fn run(
@@ -93,7 +94,7 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<Warning>) -> record:
     described.sampling_operators = summary::sampling_operators(model);
     described.samples = Some(!described.sampling_operators.is_empty());
     described.metadata =
-        proto.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect();
+        inserted(proto.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone())));
     if let Some(graph) = file.prepare(&Plan::default()).ok().and_then(|prepared| prepared.graph) {
         match summary::multiply_adds(&graph) {
             Ok(count) => {

@@ -175,5 +175,13 @@ fn with_hint(message: &str, hint: Option<String>) -> String {
 
 /// A record's `options`, less those that have no value.
 pub fn options(all: Vec<(&str, Option<String>)>) -> BTreeMap<String, String> {
-    all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    inserted(all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))))
+}
+
+/// A map or a set of these items. `collect` would sort them first, and each such sort is another
+/// 7 KB of the program.
+pub(crate) fn inserted<T, Tree: Default + Extend<T>>(items: impl IntoIterator<Item = T>) -> Tree {
+    let mut tree = Tree::default();
+    tree.extend(items);
+    tree
 }

@@ -63,7 +63,9 @@ fn install_extra(name: &str, python: &Path) -> Result<Installed> {
     venv::finish_install(&venv).with_context(failed)?;
     let versions =
         extra.packages.iter().map(|&(name, _)| Ok((name.to_owned(), version(&inside, name)?)));
-    Ok(Installed { versions: versions.collect::<Result<_>>()?, path: venv, library: None })
+    let mut installed = Installed { versions: BTreeMap::new(), path: venv, library: None };
+    installed.versions.extend(versions.collect::<Result<Vec<_>>>()?);
+    Ok(installed)
 }
 
 /// An environment has none if it was cut short, or if the system's Python has been upgraded since.

@@ -119,9 +119,18 @@ impl Worker {
     }
 
     fn send_with<R: Request>(&mut self, request: R, attachments: &[&[u8]]) -> Result<()> {
-        let message: Message = request.into();
-        framing::send(&self.socket, &message, attachments)
-            .map_err(|error| self.lose(R::DOING, error.kind()))
+        self.send_message(&request.into(), attachments, R::DOING)
+    }
+
+    /// It is not generic, so that the code that encodes every request is in the program once.
+    fn send_message(
+        &mut self,
+        message: &Message,
+        attachments: &[&[u8]],
+        doing: &str,
+    ) -> Result<()> {
+        framing::send(&self.socket, message, attachments)
+            .map_err(|error| self.lose(doing, error.kind()))
     }
 
     fn await_reply<R: Request>(

@@ -1,7 +1,5 @@
 //! The operators that run, and the attributes that each of them honours.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::Model;
 use rldb_onnx::facts::Operands;
@@ -93,7 +91,9 @@ pub(super) fn rule(node: &Node) -> Result<Rule> {
 pub(super) fn check_supported(model: &Model) -> Result<()> {
     let (nodes, opset) = (&model.graph().nodes, model.opset());
     let unknown = nodes.iter().filter(|node| entry(node).is_none()).map(Node::qualified_op);
-    let unknown = Vec::from_iter(BTreeSet::from_iter(unknown));
+    let mut unknown = Vec::from_iter(unknown);
+    unknown.sort_unstable();
+    unknown.dedup();
     ensure!(unknown.is_empty(), "unsupported operators: {}", unknown.join(", "));
     ensure!(opset >= MIN_OPSET, "opset {opset} is too old; export it with {MIN_OPSET} or later");
     for node in nodes {

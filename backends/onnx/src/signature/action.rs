@@ -358,7 +358,7 @@ impl<'c, 'a> Reading<'c, 'a> {
 
 fn ambiguity(heads: &[&Candidate<'_>], rivals: &[&Candidate<'_>]) -> Problem {
     let mut all = [heads, rivals].concat();
-    all.sort_by_key(|own| own.index);
+    all.sort_unstable_by_key(|own| own.index);
     let shown = all.iter().take(MOST_RIVALS_SHOWN).map(|own| describe(&own.output.port));
     let more = if all.len() > MOST_RIVALS_SHOWN { " or others" } else { "" };
     let (topic, or_state) = match all.iter().any(|own| own.has_twin || own.fits_state) {

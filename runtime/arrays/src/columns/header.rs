@@ -61,7 +61,7 @@ impl Columns {
         let Ok(mut plan) = self.plan(choice, names) else { return Reading::default() };
         let groups = Joints::new(&names.joints).groups(self.names.iter().map(String::as_str));
         let of_joints = groups.iter().filter(|it| it.is_complete).map(|it| it.members.len());
-        plan.arrays.sort();
+        plan.arrays.sort_unstable();
         Reading { known: Some(plan.named_columns + of_joints.sum::<usize>()), arrays: plan.arrays }
     }
 

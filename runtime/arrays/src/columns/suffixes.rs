@@ -39,7 +39,7 @@ impl Suffix {
 pub fn in_order(mut numbered: Vec<&Suffix>) -> Option<Vec<usize>> {
     let has_minus = numbered.iter().any(|suffix| suffix.has_minus);
     if !has_minus && are_a_full_count(&numbered) {
-        numbered.sort_by_key(|suffix| &suffix.numbers);
+        numbered.sort_unstable_by_key(|suffix| &suffix.numbers);
     } else if !has_minus && !numbered.iter().any(|suffix| suffix.has_point) {
         return None;
     }
@@ -48,7 +48,8 @@ pub fn in_order(mut numbered: Vec<&Suffix>) -> Option<Vec<usize>> {
 
 /// Whether each axis counts from 0 or 1, and each element of the array has one column.
 fn are_a_full_count(numbered: &[&Suffix]) -> bool {
-    let all: BTreeSet<&[u64]> = numbered.iter().map(|suffix| &suffix.numbers[..]).collect();
+    let mut all = BTreeSet::new();
+    all.extend(numbered.iter().map(|suffix| &suffix.numbers[..]));
     let axes = all.first().map_or(0, |numbers| numbers.len());
     let times_length = |size: u64, axis: usize| {
         let along = || all.iter().map(|numbers| numbers[axis]);

@@ -57,7 +57,8 @@ impl SideFiles {
         found.metadata.extend(env_id.map(|id| (metadata::ENV_ID, id.to_owned())));
         let kwargs =
             [&config, &arguments].into_iter().filter_map(|all| all.get("env_kwargs")?.as_object());
-        let mut kwargs: Settings = kwargs.flat_map(Settings::clone).collect();
+        let (listed, mut kwargs) = (kwargs.flat_map(Settings::clone), Settings::new());
+        kwargs.extend(listed);
         if kwargs.is_empty() && !config.is_empty() {
             kwargs = found.read_settings(folder.as_deref(), "env_kwargs.yml")?;
             // How the agent is shown is for whoever runs it to choose.

@@ -10,7 +10,11 @@ pub fn settings(text: &str) -> Result<Map<String, Value>> {
     match as_json(rldb_yaml::parse(text)?) {
         Value::Null => Some(Map::new()),
         Value::Object(settings) => Some(settings),
-        other => other[0].as_array().and_then(|pairs| pairs.iter().map(pair).collect()),
+        other => other[0].as_array().and_then(|pairs| {
+            let mut settings = Map::new();
+            settings.extend(pairs.iter().map(pair).collect::<Option<Vec<_>>>()?);
+            Some(settings)
+        }),
     }
     .context("it holds no settings")
 }

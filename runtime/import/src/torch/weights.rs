@@ -1,6 +1,6 @@
 //! A policy's weights, which keeps track of those that went into the graph.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use rldb_tensor::{Tensor, all_finite};
@@ -38,8 +38,10 @@ impl<'a> Weights<'a> {
     pub fn children(&self, module: &str) -> Vec<usize> {
         let numbers =
             self.under(module).filter_map(|rest| rest.split('.').next()?.parse::<u32>().ok());
-        let numbers: BTreeSet<u32> = numbers.collect();
-        numbers.into_iter().map(|number| number as usize).collect()
+        let mut numbers = Vec::from_iter(numbers.map(|number| number as usize));
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
     }
 
     pub fn take(&mut self, name: &str) -> Result<Tensor> {

@@ -11,6 +11,7 @@ use rldb_record::{Delay, RewardComparison, Warning};
 use super::{Criteria, PolicyUnderTest};
 use crate::Job;
 use crate::closed_loop::{Goal, Outcome, Rollouts};
+use crate::job::inserted;
 
 pub struct SeededEpisodes {
     pub outcome: Outcome,
@@ -98,13 +99,9 @@ impl SeededEpisodes {
             reward = self.compare(&own.outcome.episodes, criteria);
         }
         let left_bounds = [&*self, &own].map(|episodes| {
-            episodes
-                .outcome
-                .episodes
-                .iter()
-                .flat_map(|played| &played.left_bounds)
-                .copied()
-                .collect()
+            inserted(
+                episodes.outcome.episodes.iter().flat_map(|played| &played.left_bounds).copied(),
+            )
         });
         let Outcome { delay, warnings, .. } = own.outcome;
         Ok(ClosedLoopResult { reward, left_bounds, delay, warnings })

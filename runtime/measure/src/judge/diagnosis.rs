@@ -49,7 +49,7 @@ pub fn diagnose_harm(
     let errors = dimension_errors(reference, candidate);
     let mut harmful: Vec<usize> = (0..errors.len()).collect();
     harmful.retain(|&at| errors[at] > HARMLESS_ERROR);
-    harmful.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
+    harmful.sort_unstable_by(|&a, &b| errors[b].total_cmp(&errors[a]).then(a.cmp(&b)));
     let in_these = |suspects: &[usize]| {
         let mut isolated = expected.clone();
         suspects.iter().for_each(|&at| isolated[at].clone_from(&actual[at]));

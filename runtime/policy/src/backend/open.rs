@@ -70,7 +70,8 @@ impl<H: Host> OpenBackend<H> {
         warnings: &mut Vec<Warning>,
         send: impl FnOnce(&mut H, Option<&[u8]>) -> Result<Pairs>,
     ) -> Result<()> {
-        let mut in_force = BTreeMap::from_iter(options.iter().cloned());
+        let mut in_force = BTreeMap::new();
+        in_force.extend(options.iter().cloned());
         let edits = &self.capabilities.graph_edits;
         let adapted = graph.as_ref().map(|own| adapt(own.graph, own.pinned, edits, options));
         let adapted = adapted.transpose()?.unwrap_or_default();

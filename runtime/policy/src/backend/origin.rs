@@ -60,7 +60,7 @@ impl BackendOrigin {
             let entries = folder.read_dir().into_iter().flatten().flatten();
             let mut plugins: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             plugins.retain(|path| plugin_name(path).is_some());
-            plugins.sort();
+            plugins.sort_unstable();
             origins.extend(plugins.into_iter().map(BackendOrigin::Plugin));
         }
         origins.extend(SHIPPED.iter().map(|&name| BackendOrigin::Missing(name.to_owned())));

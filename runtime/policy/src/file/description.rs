@@ -140,7 +140,7 @@ impl Description {
 /// An action's heads come in the order that joins them.
 fn with_role<'a>(tensors: &'a [record::Tensor], role: &str) -> Vec<&'a record::Tensor> {
     let mut found = Vec::from_iter(tensors.iter().filter(|it| it.role.as_deref() == Some(role)));
-    found.sort_by_key(|tensor| tensor.action_part);
+    found.sort_by_cached_key(|tensor| tensor.action_part);
     found
 }
 

@@ -12,6 +12,7 @@ use rldb_worker::protocol::{Count, Counts, Profile};
 use super::Candidate;
 use crate::Job;
 use crate::benchmark::{SensorLog, Settings};
+use crate::job::inserted;
 use crate::monitor::to_mb;
 
 const MAX_PROFILE_RUNS: u64 = 500;
@@ -87,7 +88,7 @@ impl Candidate {
             computed_outputs: Some(
                 self.runner.outputs.iter().map(|output| output.name.clone()).collect()
             ),
-            phases_ms: (!phases_ns.is_empty()).then(|| phases_ms.collect()),
+            phases_ms: (!phases_ns.is_empty()).then(|| inserted(phases_ms)),
         });
         self.runner.warnings.extend(warning::of_benchmark(&benchmark));
         Ok(benchmark)
