@@ -38,6 +38,12 @@ def untimed(program: str, arguments: list[str]) -> list[str]:
         if is_paced:
             put(arguments, "--num-runs", 1)
             put(arguments, "--num-warmup", 1)
+    # A search over a robot's episodes takes a minute or two at its full length.
+    is_of_a_robot = any(word.endswith(".yaml") for word in arguments)
+    is_search = command in ("rldb tune", "rldb margin")
+    if is_of_a_robot and is_search and not os.environ.get("RLDB_TEST_PATIENT"):
+        put(arguments, "--n-episodes", 10)
+        put(arguments, "--reward-tolerance", "40%")
     if command == "rldb tune" and has("--rate", "--deadline-ms"):
         put(arguments, "--max-misses", 100)
     if command == "rldb-report check":

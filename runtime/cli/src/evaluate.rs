@@ -11,7 +11,7 @@ agent_command! {
     /// Measure a policy's return over many episodes, on time or with its actions late.
     #[argh(subcommand, name = "evaluate", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} policy.onnx --env Pendulum-v1")]
-    #[argh(example = "{command_name} quadruped/policy.onnx --env quadruped/task.yaml --delay-ms 0,20,40")]
+    #[argh(example = "{command_name} examples/quadruped/policy.onnx --env examples/quadruped/task.yaml --delay-ms 0,20,40")]
     #[argh(example = "{command_name} policy.onnx --env Pendulum-v1 --latency-from jetson.jsonl")]
     pub struct Evaluate {
         /// how many episodes (default 1000 in a built-in environment, else 100)

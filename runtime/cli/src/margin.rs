@@ -13,7 +13,7 @@ agent_command! {
     /// Find how much delay, push and sensor noise a policy takes, and set a device's worst response
     /// beside that.
     #[argh(subcommand, name = "margin", help_triggers("-h", "--help"))]
-    #[argh(example = "{command_name} quadruped/policy.onnx --env quadruped/task.yaml --rate 50")]
+    #[argh(example = "{command_name} examples/quadruped/policy.onnx --env examples/quadruped/task.yaml --rate 50")]
     #[argh(example = "{command_name} policy.onnx --env Pendulum-v1 --latency-from jetson.jsonl")]
     #[argh(error_code(1, "The robot does not walk even when it is undisturbed."))]
     pub struct Margin {
