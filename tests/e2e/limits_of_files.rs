@@ -94,7 +94,6 @@ fn settings_beside_an_agent_that_multiply_are_refused() {
         (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     for (text, cause) in [
         (format!("a0: &a0 x\n{doubling}"), "limit of 1 MB"),
-        (format!("{}'\"'{}", "{? ".repeat(31), ": 1}".repeat(31)), "limit of 1 MB"),
         ("#".repeat(2 << 20), "limit of 1 MB"),
         ("- ".repeat(1000), "limit of 32"),
         ("n\0o\0r\0m\0".to_owned(), "UTF-16"),
@@ -102,4 +101,7 @@ fn settings_beside_an_agent_that_multiply_are_refused() {
         sandbox.write("agent/config.yml", text);
         sandbox.run_capped("rldb export agent.zip").exits(2).says(&["config.yml", cause]);
     }
+    // A key that is a mapping is never turned into text, which would double at each level.
+    sandbox.write("agent/config.yml", format!("{}'\"'{}", "{? ".repeat(31), ": 1}".repeat(31)));
+    sandbox.run_capped("rldb export agent.zip").exits(0);
 }

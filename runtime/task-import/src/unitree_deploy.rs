@@ -62,7 +62,7 @@ pub fn read(file: Field<'_>, metadata: Option<Field<'_>>, robot: GetRobot<'_>) -
         in_physx.retain(|joint| draft.joints.contains(joint));
         if !is_mjlab && draft.joints != in_physx {
             let text = format!(
-                "Isaac Lab would order the joints otherwise, so the MJCF's motors may not be in the \
+                "The joints are not in Isaac Lab's order, so the MJCF's motors may not be in the \
                  SDK's order; if the robot walks badly, try: {}.",
                 draft.robot.names(&in_physx)
             );
