@@ -2,7 +2,6 @@
 
 use super::finding::{Change, Finding, Status, counts};
 use super::noise::SignificanceLevel;
-use crate::units;
 
 /// The falls of one run. Episode `i` had the first seed plus `i`.
 #[derive(Debug, Clone, Copy)]
@@ -27,18 +26,8 @@ pub fn judge(sides: [&[Falls]; 2], tolerance: f64, alpha: SignificanceLevel) -> 
         Status::TooNoisy if new == 0.0 || (is_paired && new - old <= tolerance) => Status::Within,
         status => status,
     };
-    Finding {
-        measure: "falls",
-        status,
-        old: units::share(old),
-        new: units::share(new),
-        amounts: Some([
-            format!("{:+.2} pt", 100.0 * (new - old)),
-            format!("{:.2} pt", 100.0 * tolerance),
-            format!("{:.2} pt", 100.0 * noise),
-        ]),
-        evidence: counts(old_count as u64, new_count as u64, "episode"),
-    }
+    let evidence = counts(old_count as u64, new_count as u64, "episode");
+    Finding::of_shares("falls", status, [old, new], [tolerance, noise], evidence)
 }
 
 fn share(runs: &[Falls]) -> f64 {

@@ -1,5 +1,7 @@
 //! What became of one measure of one result.
 
+use crate::units;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Better,
@@ -51,6 +53,30 @@ pub struct Finding {
     pub amounts: Option<[String; 3]>,
     /// What the noise was judged from.
     pub evidence: String,
+}
+
+impl Finding {
+    /// For a measure that is a share, whose changes are in percentage points.
+    pub fn of_shares(
+        measure: &'static str,
+        status: Status,
+        [old, new]: [f64; 2],
+        [tolerance, noise]: [f64; 2],
+        evidence: String,
+    ) -> Finding {
+        Finding {
+            measure,
+            status,
+            old: units::share(old),
+            new: units::share(new),
+            amounts: Some([
+                format!("{:+.2} pt", 100.0 * (new - old)),
+                format!("{:.2} pt", 100.0 * tolerance),
+                format!("{:.2} pt", 100.0 * noise),
+            ]),
+            evidence,
+        }
+    }
 }
 
 /// Such as `10 rounds`, or `1 and 3 runs` where the sides differ.

@@ -4,7 +4,6 @@ use rldb_record::Deadline;
 
 use super::finding::{Change, Finding, Status, counts};
 use super::noise::SignificanceLevel;
-use crate::units;
 
 /// A loop that never catches up is one long burst, which must not pass for one unlucky stall.
 const MIN_BURSTS_IN_A_RUN: f64 = 20.0;
@@ -25,18 +24,8 @@ pub fn judge(sides: [&[&Deadline]; 2], tolerance: f64, alpha: SignificanceLevel)
         Status::TooNoisy if new == 0.0 => Status::Within,
         status => status,
     };
-    Finding {
-        measure: "misses",
-        status,
-        old: units::share(old),
-        new: units::share(new),
-        amounts: Some([
-            format!("{:+.2} pt", 100.0 * (new - old)),
-            format!("{:.2} pt", 100.0 * tolerance),
-            format!("{:.2} pt", 100.0 * noise),
-        ]),
-        evidence: counts(old_ticks as u64, new_ticks as u64, "tick"),
-    }
+    let evidence = counts(old_ticks as u64, new_ticks as u64, "tick");
+    Finding::of_shares("misses", status, [old, new], [tolerance, noise], evidence)
 }
 
 fn ticks(runs: &[&Deadline]) -> f64 {
