@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rldb_task::Bounds;
 
 use super::Simulation;
 use super::library::{Handle, Library, text_in};
@@ -15,7 +16,6 @@ pub const MAX_FILE_BYTES: u64 = 100_000_000;
 /// The kinds of named things, with their numbers in `mjtObj`.
 #[derive(Clone, Copy)]
 pub enum Kind {
-    Body = 1,
     Joint = 3,
     Site = 6,
     Actuator = 19,
@@ -62,9 +62,18 @@ impl Model {
         self.field(field)
     }
 
-    /// One such as `jnt_limited`.
-    pub fn flags(&self, field: &CStr) -> Result<Vec<bool>> {
-        Ok(self.field::<u8>(field)?.into_iter().map(|flag| flag != 0).collect())
+    /// One that holds ids or addresses that are never negative, such as `jnt_qposadr`.
+    pub fn places(&self, field: &CStr) -> Result<Vec<usize>> {
+        Ok(self.integers(field)?.into_iter().map(|place| place as usize).collect())
+    }
+
+    /// The ranges of a field such as `jnt_range`, where one such as `jnt_limited` turns them on.
+    pub fn limits(&self, flags: &CStr, ranges: &CStr) -> Result<Vec<Option<Bounds>>> {
+        let (flags, ranges) = (self.field::<u8>(flags)?, self.reals(ranges)?);
+        let limit = |(flag, ends): (u8, &[f64])| {
+            (flag != 0).then(|| Bounds { low: ends[0], high: ends[1] })
+        };
+        Ok(flags.into_iter().zip(ranges.chunks(2)).map(limit).collect())
     }
 
     /// For each geom, whether it can collide at all: by its masks, or in a pair of its own.

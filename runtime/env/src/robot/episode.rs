@@ -136,16 +136,19 @@ impl Robot {
 
     fn vary_the_body(&mut self, mut random: Random) -> Result<()> {
         // Both are always drawn, so that one does not change with the other's presence.
-        let [friction, payload] = [self.task.episode.friction, self.task.episode.payload_kg]
-            .map(|range| range.zip(Some(random.within(range.unwrap_or(Bounds::ZERO)))));
-        if let Some((_, factor)) = friction {
+        let [friction, payload] =
+            [self.task.episode.friction, self.task.episode.payload_kg].map(|range| {
+                let drawn = random.within(range.unwrap_or(Bounds::ZERO));
+                range.map(|_| drawn)
+            });
+        if let Some(factor) = friction {
             for ((field, width, sliding), own) in FRICTIONS.into_iter().zip(&self.frictions) {
                 for (at, value) in self.simulation.model_field(field)?.iter_mut().enumerate() {
                     *value = if at % width < sliding { own[at] * factor } else { own[at] };
                 }
             }
         }
-        if let Some((_, kg)) = payload {
+        if let Some(kg) = payload {
             let base = self.addresses.base_body;
             self.simulation.model_field(c"body_mass")?[base] = self.base_mass + kg;
             self.simulation.update_constants()?;

@@ -9,7 +9,7 @@ use rldb_task::{Bounds, Drive, Mode, Named, Task};
 use crate::mujoco::{Kind, Model, escaped};
 
 /// Every bit of its masks is set, so that it meets whatever collides at all.
-pub const FLOOR: &str = r#"<worldbody><geom name="floor" type="plane" size="0 0 0.05" pos="0 0 0"
+const FLOOR: &str = r#"<worldbody><geom name="floor" type="plane" size="0 0 0.05" pos="0 0 0"
     condim="3" contype="2147483647" conaffinity="2147483647"/></worldbody>"#;
 
 /// The last group that MuJoCo can turn off. The task's servos have it to themselves.
@@ -141,19 +141,10 @@ pub struct JointAddress {
 
 impl Addresses {
     pub fn of(task: &Task, model: &Model) -> Result<Addresses> {
-        let places = |field| -> Result<Vec<usize>> {
-            Ok(model.integers(field)?.into_iter().map(|place| place as usize).collect())
-        };
-        let limits = |flags, ranges| -> Result<Vec<Option<Bounds>>> {
-            let (flags, ranges) = (model.flags(flags)?, model.reals(ranges)?);
-            let limit =
-                |(flag, ends): (bool, &[f64])| flag.then(|| Bounds { low: ends[0], high: ends[1] });
-            Ok(flags.into_iter().zip(ranges.chunks(2)).map(limit).collect())
-        };
-        let (qpos, qvel) = (places(c"jnt_qposadr")?, places(c"jnt_dofadr")?);
-        let (ctrl, force) = (places(c"actuator_ctrladr")?, places(c"actuator_outadr")?);
-        let force_limits = limits(c"actuator_forcelimited", c"actuator_forcerange")?;
-        let torque_limits = limits(c"jnt_actfrclimited", c"jnt_actfrcrange")?;
+        let (qpos, qvel) = (model.places(c"jnt_qposadr")?, model.places(c"jnt_dofadr")?);
+        let (ctrl, force) = (model.places(c"actuator_ctrladr")?, model.places(c"actuator_outadr")?);
+        let force_limits = model.limits(c"actuator_forcelimited", c"actuator_forcerange")?;
+        let torque_limits = model.limits(c"jnt_actfrclimited", c"jnt_actfrcrange")?;
         let mut joints = Vec::new();
         for (at, named) in task.joints.iter().enumerate() {
             let joint = find(model, Kind::Joint, named)?;
@@ -175,8 +166,9 @@ impl Addresses {
             });
         }
 
-        let bodies = places(c"jnt_bodyid")?;
-        let base_body = places(c"body_rootid")?[bodies[find(model, Kind::Joint, &task.joints[0])?]];
+        let bodies = model.places(c"jnt_bodyid")?;
+        let base_body =
+            model.places(c"body_rootid")?[bodies[find(model, Kind::Joint, &task.joints[0])?]];
         let mut all = model.integers(c"jnt_type")?.into_iter().zip(bodies);
         let free = all.position(|joint| joint == (FREE, base_body)).with_context(|| {
             let line = task.robot.line;

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::episode::Gait;
 use self::episode::Robot;
 use self::mjcf::Addresses;
-pub use self::mjcf::FLOOR;
+
 pub use self::shapes::{Figure, Shape};
 pub use self::survey::{Joint, Survey, survey};
 use crate::mujoco::State;

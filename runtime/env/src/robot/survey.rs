@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rldb_task::to_base;
+use rldb_task::{Bounds, to_base};
 use serde::{Deserialize, Serialize};
 
 use super::mjcf::{BALL, FREE, NO_BIAS, ON_JOINT};
@@ -48,11 +48,8 @@ pub struct Joint {
 /// `pose` has angles for some places in [`Survey::joints`].
 pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     let model = Model::load(robot, "")?;
-    let places = |field| -> Result<Vec<usize>> {
-        Ok(model.integers(field)?.into_iter().map(|place| place as usize).collect())
-    };
-    let (kinds, bodies) = (model.integers(c"jnt_type")?, places(c"jnt_bodyid")?);
-    let (roots, parents) = (places(c"body_rootid")?, places(c"body_parentid")?);
+    let (kinds, bodies) = (model.integers(c"jnt_type")?, model.places(c"jnt_bodyid")?);
+    let (roots, parents) = (model.places(c"body_rootid")?, model.places(c"body_parentid")?);
     // A scene may have a ball or a crate that is free too.
     let size = |&free: &usize| bodies.iter().filter(|&&body| roots[body] == bodies[free]).count();
     let free = (0..kinds.len()).filter(|&id| kinds[id] == FREE).max_by_key(size);
@@ -61,7 +58,7 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     })?;
     let base = bodies[free];
 
-    let (dofs, armatures) = (places(c"jnt_dofadr")?, model.reals(c"dof_armature")?);
+    let (dofs, armatures) = (model.places(c"jnt_dofadr")?, model.reals(c"dof_armature")?);
     let dampings = model.reals(c"dof_damping")?;
     let own_limits = limits(&model, c"jnt_actfrclimited", c"jnt_actfrcrange")?;
     let (mut survey, mut ids) = (Survey::default(), Vec::<usize>::new());
@@ -87,7 +84,7 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     let is_imu = |site| {
         model.name(Kind::Site, site).is_some_and(|it| it.to_ascii_lowercase().contains("imu"))
     };
-    let mut sites = places(c"site_bodyid")?.into_iter().enumerate();
+    let mut sites = model.places(c"site_bodyid")?.into_iter().enumerate();
     if let Some((site, _)) = sites.find(|&(site, body)| body == base && is_imu(site)) {
         survey.imu = Some(row(&model.reals(c"site_pos")?, site));
     }
@@ -96,7 +93,7 @@ pub fn survey(robot: &Path, pose: &[(usize, f64)]) -> Result<Survey> {
     for field in [c"xpos", c"xquat", c"geom_xpos"] {
         simulation.output(field)?;
     }
-    let (addresses, qpos) = (places(c"jnt_qposadr")?, simulation.state(State::Qpos));
+    let (addresses, qpos) = (model.places(c"jnt_qposadr")?, simulation.state(State::Qpos));
     qpos[addresses[free]..][..7].copy_from_slice(&[0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
     for &(joint, angle) in pose {
         qpos[addresses[*ids.get(joint).context("the MJCF has changed; run it again")?]] = angle;
@@ -124,10 +121,9 @@ fn limits(
     flags: &std::ffi::CStr,
     ranges: &std::ffi::CStr,
 ) -> Result<Vec<Option<f64>>> {
-    let (flags, ranges) = (model.flags(flags)?, model.reals(ranges)?);
-    let limit =
-        |(flag, ends): (bool, &[f64])| Some(ends[1].min(-ends[0])).filter(|&it| flag && it > 0.0);
-    Ok(flags.into_iter().zip(ranges.chunks(2)).map(limit).collect())
+    let smaller =
+        |limit: Option<Bounds>| limit.map(|it| it.high.min(-it.low)).filter(|&it| it > 0.0);
+    Ok(model.limits(flags, ranges)?.into_iter().map(smaller).collect())
 }
 
 /// `ids` are the model's ids of the survey's joints.
