@@ -12,7 +12,8 @@ use sha2::{Digest, Sha256};
 use crate::address::ask_server;
 use crate::benchmark::TimedModel;
 use crate::closed_loop::{Actor, EnvOptions, Environment};
-use crate::{Backends, Job, Launch, ModelOptions, Runner};
+use crate::loading::start_like;
+use crate::{Backends, Job, ModelOptions, Runner};
 
 #[derive(Clone)]
 pub struct AgentOptions {
@@ -72,8 +73,7 @@ impl Agent {
     pub fn copy_for_timing(&self) -> Result<Option<TimedModel<'static>>> {
         let Kind::Policy { model, runners, .. } = &self.kind else { return Ok(None) };
         let Some(first) = runners.first() else { return Ok(None) };
-        let launch = Launch::unscheduled(first.backend.host.timeout());
-        let runner = first.copy(model, &model.prepare(&first.plan)?, first.threads, &launch)?;
+        let runner = start_like(first, model)?;
         Ok(Some(TimedModel { model: Rc::clone(model), runner, observations: None }))
     }
 

@@ -39,10 +39,7 @@ pub fn run(job: &mut Job, named: &[String], timeout: Duration) -> Result<()> {
 
 fn simulator_status(job: &Job, timeout: Duration) -> BackendStatus {
     let mut simulator = fill!(Backend { name: "mujoco".to_owned() });
-    let found = Worker::start(timeout).and_then(|mut worker| {
-        worker.send(FindMujoco)?;
-        worker.receive::<FindMujoco>()
-    });
+    let found = Worker::start(timeout).and_then(|mut worker| worker.ask(FindMujoco));
     simulator.path = found.as_ref().ok().map(|path| path.display().to_string());
     simulator.version = found.is_ok().then(|| rldb_platform::MUJOCO_VERSION.to_owned());
     backend_status(&simulator, found.err().map(|error| job.explain(&error)))

@@ -4,9 +4,15 @@ use anyhow::Result;
 use rldb_console::progress;
 use rldb_policy::{Attempt, ModelFile, Plan, Prepared, code_of, no_backend, resolve};
 use rldb_record::{Backend, ErrorCode, ModelId, Warning, WarningCode, fill};
-use rldb_worker::Worker;
+use rldb_worker::{Launch, Worker};
 
 use crate::{Backends, Job, ModelOptions, Runner};
+
+/// `model` in a worker of its own, with the backend, the plan and the threads of `runner`.
+pub(crate) fn start_like(runner: &Runner, model: &ModelFile) -> Result<Runner> {
+    let launch = Launch::unscheduled(runner.backend.host.timeout());
+    runner.copy(model, &model.prepare(&runner.plan)?, runner.threads, &launch)
+}
 
 impl Job {
     /// From here on, the job's records and errors are about this model.

@@ -74,9 +74,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let survey = |pose| -> Result<Survey> {
         let path = robot()?.to_owned();
         progress::step(&format!("reading {}", path.display()));
-        let mut worker = Worker::start(settings.env.timeout)?;
-        worker.send(SurveyRobot { path, pose })?;
-        worker.receive::<SurveyRobot>()
+        Worker::start(settings.env.timeout)?.ask(SurveyRobot { path, pose })
     };
     let policy = source.as_ref().or(played.as_ref());
     let draft = rldb_task_import::draft(&configs, policy, &mut || {

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_policy::{ModelFile, Plan};
-use rldb_worker::Launch;
 
 use crate::closed_loop::{Actor, Environment};
+use crate::loading::start_like;
 use crate::observations::ObservationFile;
 use crate::{Backends, Job, Runner};
 
@@ -43,9 +43,7 @@ impl PolicyUnderTest {
 
     /// Another form of this model, on the same backend and in the same environment.
     pub fn alongside(&self, model: &Rc<ModelFile>) -> Result<PolicyUnderTest> {
-        let Runner { plan, threads, .. } = &self.runner;
-        let launch = Launch::unscheduled(self.runner.backend.host.timeout());
-        let runner = self.runner.copy(model, &model.prepare(plan)?, *threads, &launch)?;
+        let runner = start_like(&self.runner, model)?;
         Ok(PolicyUnderTest::new(model, runner, self.environment.clone()))
     }
 
