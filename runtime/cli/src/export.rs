@@ -2,12 +2,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use rldb_jobs::{BackendOption, ImportOptions, Job, ModelOptions, Statistics, export};
-use rldb_program::role_command;
+use rldb_jobs::{BackendOption, ImportOptions, Job, ModelOptions, export};
+use rldb_program::import_command;
 
 use crate::values;
 
-role_command! {
+import_command! {
     /// Write a trained policy as one ONNX file or TensorRT engine, from raw observation to final
     /// action.
     #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
@@ -37,27 +37,10 @@ role_command! {
         #[argh(option, arg_name = "n")]
         opset: Option<i64>,
 
-        /// an SB3 agent's normalisation statistics, or none (default: found beside it)
-        #[argh(
-            option,
-            arg_name = "file",
-            default = "Statistics::Search",
-            from_str_fn(values::statistics)
-        )]
-        vecnormalize: Statistics,
-
         /// the shape of one observation, or INPUT=SHAPE; for an image, 84,84,3 asks for
         /// channels last
         #[argh(option, arg_name = "shape", from_str_fn(values::obs_shape))]
         obs_shape: Vec<values::ObsShape>,
-
-        /// clip actions from below: one value, or one for each
-        #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
-        action_low: Option<values::Bounds>,
-
-        /// clip actions from above: one value, or one for each
-        #[argh(option, arg_name = "x,...", from_str_fn(values::bounds))]
-        action_high: Option<values::Bounds>,
 
         /// take an Atari agent's frames as RGB of this size, and grey and resize them in the graph
         #[argh(option, arg_name = "h,w", from_str_fn(frame_size))]
@@ -120,15 +103,8 @@ impl Export {
             "the output is named twice; drop --output"
         );
         let overrides = self.overrides();
-        let import = ImportOptions {
-            algo: self.algo,
-            opset: self.opset,
-            vecnormalize: self.vecnormalize,
-            obs_shapes: self.obs_shape,
-            action_low: self.action_low,
-            action_high: self.action_high,
-            stochastic: false,
-        };
+        let import = self.import_options(self.obs_shape.clone());
+        let import = ImportOptions { algo: self.algo, opset: self.opset, ..import };
         let settings = export::Settings {
             source: self.file,
             output: self.output.or(self.out),

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rldb_record::ErrorCode;
 
 use crate::{DEFAULT_OPSET, Imported, Options, d3rlpy, sb3};
@@ -13,18 +13,34 @@ const ALL: &[Format] = &[sb3::FORMAT, d3rlpy::FORMAT];
 
 const OPSETS: RangeInclusive<i64> = 11..=21;
 
+/// What a user may say of a file that does not record it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Setting {
+    Statistics,
+    Activation,
+    Config,
+    Normalize,
+    ObsKey,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Format {
-    pub(crate) suffix: &'static str,
-    /// Whether a file of another name is one of these.
+    /// As a sentence names such a file: "a d3rlpy model".
+    pub name: &'static str,
+    /// A file of this name that no format recognises is taken for a damaged one of these.
+    pub(crate) suffixes: &'static [&'static str],
     pub(crate) recognises: fn(&[u8]) -> bool,
+    /// Any other is refused, or the user would believe that it had been applied.
+    pub(crate) takes: &'static [Setting],
+    /// Whether its importer applies the action bounds. If not, the caller adds a clip.
+    pub applies_bounds: bool,
     /// Takes the file's path and bytes, the options, and an opset that is supported.
     pub(crate) import: fn(&Path, &[u8], &Options, i64) -> Result<Imported>,
 }
 
 impl PartialEq for Format {
     fn eq(&self, other: &Format) -> bool {
-        self.suffix == other.suffix
+        self.name == other.name
     }
 }
 
@@ -33,10 +49,11 @@ impl Format {
     #[allow(non_upper_case_globals)]
     pub const Sb3: Format = sb3::FORMAT;
 
-    /// By the name or the contents, so that a damaged file still gets its own format's error.
+    /// By the contents, or else by the name, so that a damaged file gets its own format's error.
     pub fn of(path: &Path, bytes: &[u8]) -> Option<Format> {
-        let named = ALL.iter().find(|format| path.extension() == Some(format.suffix.as_ref()));
-        named.or_else(|| ALL.iter().find(|format| (format.recognises)(bytes))).copied()
+        let suffix = path.extension().and_then(|suffix| suffix.to_str()).unwrap_or_default();
+        let recognised = ALL.iter().find(|format| (format.recognises)(bytes));
+        recognised.or_else(|| ALL.iter().find(|format| format.suffixes.contains(&suffix))).copied()
     }
 
     /// `path` is where `bytes` came from. Errors leave naming it to the caller.
@@ -48,6 +65,23 @@ impl Format {
             ErrorCode::Opset
                 .with(format!("opset {opset} is not supported; choose from {first} to {last}"))
         );
+        if let Some(setting) = options.settings().find(|given| !self.takes.contains(given)) {
+            bail!(setting.refused_by(self.name));
+        }
         (self.import)(path, bytes, options, opset)
+    }
+}
+
+impl Setting {
+    /// `file` is named as in a sentence.
+    pub(crate) fn refused_by(self, file: &str) -> rldb_record::Error {
+        let (code, what) = match self {
+            Setting::Statistics => (ErrorCode::Normalization, "file of statistics"),
+            Setting::Activation => (ErrorCode::Activation, "choice of activation"),
+            Setting::Config => (ErrorCode::RunConfig, "YAML of a run"),
+            Setting::Normalize => (ErrorCode::StatisticsApplied, "choice of whether to normalise"),
+            Setting::ObsKey => (ErrorCode::ObservationKey, "observation key"),
+        };
+        code.with(format!("it is {file}, which takes no {what}; leave that out"))
     }
 }

@@ -1,4 +1,4 @@
-//! Turns Stable Baselines3 and d3rlpy files into ONNX graphs, from raw observation to final action.
+//! Turns the files that training libraries save into ONNX graphs, from raw observation to final action.
 //!
 //! Internal to rldb. Pickles are read as data: nothing that a file names is imported or called.
 
@@ -20,6 +20,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 pub use clip::{built_in, with_clip};
 pub use formats::Format;
+use formats::Setting;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
 use rldb_record::{ErrorCode, Warning};
@@ -33,9 +34,18 @@ pub struct Options {
     pub algo: Option<String>,
     pub opset: Option<i64>,
     pub vecnormalize: Statistics,
+    /// The hidden layers' activation, by the name that the file's library gives it.
+    pub activation: Option<String>,
+    /// The run's YAML, where it is not found beside the checkpoint.
+    pub config: Option<PathBuf>,
+    /// Whether the stored observation statistics were applied in training.
+    pub normalize: Option<bool>,
+    /// The entry of a dictionary of observations that the policy reads.
+    pub obs_key: Option<String>,
     /// For a named input, or else the main one. An image's may ask for channels last.
     pub obs_shapes: Vec<(Option<String>, Vec<usize>)>,
-    /// A last clip of continuous actions: one bound for all, or one for each.
+    /// The environment's bounds of continuous actions: one for all, or one for each. They are
+    /// applied as the file's library applies them, which for most is as a last clip.
     pub action_low: Option<Vec<f64>>,
     pub action_high: Option<Vec<f64>>,
     /// Continuous actions are sampled as the library does it, from the input `action_noise`.
@@ -49,9 +59,30 @@ impl Options {
 
     /// Whether they ask for what cannot be done to a finished graph.
     pub fn needs_the_trained_policy(&self) -> bool {
-        self.algo.is_some()
-            || self.opset.is_some()
-            || matches!(self.vecnormalize, Statistics::File(_))
+        self.algo.is_some() || self.opset.is_some() || self.settings().next().is_some()
+    }
+
+    /// What is left of them for a finished graph.
+    pub fn for_a_graph(&self) -> Options {
+        Options {
+            obs_shapes: self.obs_shapes.clone(),
+            action_low: self.action_low.clone(),
+            action_high: self.action_high.clone(),
+            stochastic: self.stochastic,
+            ..Options::default()
+        }
+    }
+
+    /// Those that are given.
+    fn settings(&self) -> impl Iterator<Item = Setting> {
+        let all = [
+            (Setting::Statistics, matches!(self.vecnormalize, Statistics::File(_))),
+            (Setting::Activation, self.activation.is_some()),
+            (Setting::Config, self.config.is_some()),
+            (Setting::Normalize, self.normalize.is_some()),
+            (Setting::ObsKey, self.obs_key.is_some()),
+        ];
+        all.into_iter().filter_map(|(setting, is_given)| is_given.then_some(setting))
     }
 }
 

@@ -8,7 +8,7 @@
 #[allow(clippy::crate_in_macro_def, reason = "argh takes a default as text, which has no $crate")]
 macro_rules! model_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
-        $crate::role_command! {
+        $crate::import_command! {
             $(#[$($attribute)*])*
             pub struct $name {
                 $($fields)*
@@ -32,15 +32,6 @@ macro_rules! model_command {
                 #[argh(option, arg_name = "shape", from_str_fn(crate::values::obs_shape))]
                 obs_shape: Vec<crate::values::ObsShape>,
 
-                /// an SB3 agent's normalisation statistics, or none (default: found beside it)
-                #[argh(
-                    option,
-                    arg_name = "file",
-                    default = "rldb_jobs::Statistics::Search",
-                    from_str_fn(crate::values::statistics)
-                )]
-                vecnormalize: rldb_jobs::Statistics,
-
                 /// seconds that a backend or an environment may stay silent before it is stopped
                 /// (default 120)
                 #[argh(
@@ -55,11 +46,7 @@ macro_rules! model_command {
 
         impl $name {
             fn model_options(&self) -> rldb_jobs::ModelOptions {
-                let import = rldb_jobs::ImportOptions {
-                    obs_shapes: self.obs_shape.clone(),
-                    vecnormalize: self.vecnormalize.clone(),
-                    ..Default::default()
-                };
+                let import = self.import_options(self.obs_shape.clone());
                 rldb_jobs::ModelOptions { overrides: self.overrides(), import }
             }
 
@@ -71,6 +58,73 @@ macro_rules! model_command {
                     gpu_index: None,
                     threads: self.threads.unwrap_or(1),
                     host: rldb_jobs::Launch::unscheduled(self.timeout),
+                }
+            }
+        }
+    };
+}
+
+/// Declares a command with its own fields, then the flags for what a training library's file does
+/// not record, and then the role flags. The command gets `import_options`.
+#[macro_export]
+#[allow(clippy::crate_in_macro_def, reason = "as for model_command")]
+macro_rules! import_command {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        $crate::role_command! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                $($fields)*
+
+                /// an SB3 agent's normalisation statistics, or none (default: found beside it)
+                #[argh(
+                    option,
+                    arg_name = "file",
+                    default = "rldb_jobs::Statistics::Search",
+                    from_str_fn(crate::values::statistics)
+                )]
+                vecnormalize: rldb_jobs::Statistics,
+
+                /// the YAML of a checkpoint's run (default: params/agent.yaml, found beside it)
+                #[argh(option, long = "config", arg_name = "file")]
+                run_config: Option<std::path::PathBuf>,
+
+                /// the activation of a checkpoint that has no YAML, such as elu
+                #[argh(option, arg_name = "name")]
+                activation: Option<String>,
+
+                /// whether a Brax policy was trained with normalize_observations
+                #[argh(option, arg_name = "yes|no", from_str_fn(crate::values::yes_or_no))]
+                normalize: Option<bool>,
+
+                /// the observation that a Brax policy reads from a dictionary, such as state
+                #[argh(option, arg_name = "key")]
+                obs_key: Option<String>,
+
+                /// the environment's lower bound of actions: one value, or one for each
+                #[argh(option, arg_name = "x,...", from_str_fn(crate::values::bounds))]
+                action_low: Option<crate::values::Bounds>,
+
+                /// the environment's upper bound of actions: one value, or one for each
+                #[argh(option, arg_name = "x,...", from_str_fn(crate::values::bounds))]
+                action_high: Option<crate::values::Bounds>,
+            }
+        }
+
+        impl $name {
+            fn import_options(
+                &self,
+                obs_shapes: Vec<crate::values::ObsShape>,
+            ) -> rldb_jobs::ImportOptions {
+                rldb_jobs::ImportOptions {
+                    obs_shapes,
+                    vecnormalize: self.vecnormalize.clone(),
+                    config: self.run_config.clone(),
+                    activation: self.activation.clone(),
+                    normalize: self.normalize,
+                    obs_key: self.obs_key.clone(),
+                    action_low: self.action_low.clone(),
+                    action_high: self.action_high.clone(),
+                    ..Default::default()
                 }
             }
         }

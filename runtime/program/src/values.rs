@@ -165,6 +165,14 @@ pub fn statistics(text: &str) -> Parsed<Statistics> {
     Ok(if text == "none" { Statistics::None } else { Statistics::File(text.into()) })
 }
 
+pub fn yes_or_no(text: &str) -> Parsed<bool> {
+    match &*text.to_lowercase() {
+        "yes" | "true" => Ok(true),
+        "no" | "false" => Ok(false),
+        _ => Err("expected yes or no".to_owned()),
+    }
+}
+
 pub fn state(text: &str) -> Parsed<(String, String)> {
     let (input, output) = text.split_once('=').ok_or("expected INPUT=OUTPUT")?;
     Ok((input.to_owned(), output.to_owned()))

@@ -66,7 +66,15 @@ struct Policy<'a> {
     action_size: usize,
 }
 
-pub const FORMAT: Format = Format { suffix: "d3", recognises: is_model, import };
+pub const FORMAT: Format = Format {
+    name: "a d3rlpy model",
+    suffixes: &["d3"],
+    recognises: is_model,
+    // It has its own reason to refuse any choice of statistics, even that of none.
+    takes: &[crate::Setting::Statistics],
+    applies_bounds: true,
+    import,
+};
 
 fn is_model(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x80])

@@ -1,7 +1,7 @@
 //! Layers that have weights.
 
 use anyhow::{Result, bail, ensure};
-use rldb_onnx::Dim;
+
 use rldb_onnx::build::Value;
 use rldb_tensor::{DataType, Tensor};
 
@@ -48,13 +48,6 @@ impl Linear {
             ..self
         })
     }
-}
-
-/// One layer of a PyTorch LSTM.
-pub struct LstmLayer {
-    pub input_weight: Tensor,
-    pub hidden_weight: Tensor,
-    pub biases: Option<[Tensor; 2]>,
 }
 
 impl Net<'_> {
@@ -159,89 +152,5 @@ impl Net<'_> {
         let standard = self.combine("Div", &centred, &deviation)?;
         let scaled = self.with_values("Mul", &standard, &scale.to_f64())?;
         self.with_values("Add", &scaled, &bias.to_f64())
-    }
-
-    /// One step. The state is `hidden_in` and `cell_in`, each `[layers, batch, size]` as in
-    /// PyTorch.
-    pub fn lstm(&mut self, flow: &Flow, layers: &[LstmLayer]) -> Result<Flow> {
-        let size = layers
-            .first()
-            .and_then(|layer| layer.hidden_weight.shape().last())
-            .copied()
-            .unwrap_or(0);
-        let dims = vec![Dim::Fixed(layers.len()), Dim::Open("batch".to_owned()), Dim::Fixed(size)];
-        let states = ["hidden", "cell"];
-        let starts = states
-            .map(|state| self.builder.input(&format!("{state}_in"), DataType::F32, dims.clone()));
-        let as_sequence = self.ints(&[1, -1, flow.width() as i64])?;
-        let (mut step, mut width) =
-            (self.builder.op("Reshape", &[&flow.name, &as_sequence], &[]), flow.width());
-        let mut ends = [Vec::new(), Vec::new()];
-        for (index, layer) in layers.iter().enumerate() {
-            let mut inputs = vec![step];
-            inputs.extend(self.lstm_weights(layer, width, size)?);
-            inputs.push(String::new());
-            for start in &starts {
-                inputs.push(if layers.len() == 1 {
-                    start.clone()
-                } else {
-                    self.slice(start, 0, index, 1)?
-                });
-            }
-            let [sequence, hidden, cell] =
-                ["sequence", "hidden", "cell"].map(|name| format!("lstm/{index}/{name}"));
-            let inputs: Vec<&str> = inputs.iter().map(String::as_str).collect();
-            self.builder.node(
-                "LSTM",
-                &inputs,
-                &[&sequence, &hidden, &cell],
-                &[("hidden_size", Value::Int(size as i64))],
-            );
-            (step, width) = (hidden.clone(), size);
-            ends[0].push(hidden);
-            ends[1].push(cell);
-        }
-        let as_rows = self.ints(&[-1, size as i64])?;
-        let output =
-            Flow { name: self.builder.op("Reshape", &[&step, &as_rows], &[]), shape: vec![size] };
-        for (state, ends) in states.into_iter().zip(ends) {
-            let name = format!("{state}_out");
-            match &ends.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                [only] => self.builder.rename(only, &name),
-                all => self.builder.node("Concat", all, &[&name], &[("axis", Value::Int(0))]),
-            }
-            self.builder.output(&name, DataType::F32, dims.clone());
-        }
-        self.built_in("recurrent state as inputs and outputs, zero when an episode starts");
-        Ok(output)
-    }
-
-    /// PyTorch orders the gates input, forget, cell, output; ONNX input, output, forget, cell.
-    fn lstm_weights(
-        &mut self,
-        layer: &LstmLayer,
-        width: usize,
-        size: usize,
-    ) -> Result<[String; 3]> {
-        let reordered = |tensor: &Tensor, row: &[usize]| {
-            let expected = [&[4 * size], row].concat();
-            ensure!(
-                tensor.shape() == expected,
-                "an LSTM's weights are {:?}, not {expected:?}",
-                tensor.shape()
-            );
-            let order: Vec<usize> =
-                [0, 3, 1, 2].into_iter().flat_map(|gate| gate * size..(gate + 1) * size).collect();
-            tensor.take(0, &order)?.reshaped(&[&[1], &expected[..]].concat())
-        };
-        let input = self.builder.weight(&reordered(&layer.input_weight, &[width])?);
-        let hidden = self.builder.weight(&reordered(&layer.hidden_weight, &[size])?);
-        let biases = match &layer.biases {
-            Some([first, second]) => self
-                .builder
-                .weight(&Tensor::concat(&[&reordered(first, &[])?, &reordered(second, &[])?], 1)?),
-            None => String::new(),
-        };
-        Ok([input, hidden, biases])
     }
 }

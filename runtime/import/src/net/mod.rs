@@ -5,12 +5,14 @@ mod activation;
 mod inputs;
 mod layers;
 mod noise;
+mod recurrent;
 
 use std::collections::HashSet;
 
 pub use activation::Activation;
 use anyhow::{Result, ensure};
-pub use layers::{Linear, LstmLayer};
+pub use layers::Linear;
+pub use recurrent::RecurrentLayer;
 use rldb_onnx::build::{Builder, Value};
 use rldb_onnx::{Dim, metadata};
 use rldb_record::Warning;

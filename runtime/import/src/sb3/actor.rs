@@ -6,7 +6,7 @@ use rldb_record::WarningCode;
 use super::agent::{Agent, Family};
 use super::sampling;
 use crate::needs_code;
-use crate::net::{Activation, Flow, Linear, LstmLayer, Net};
+use crate::net::{Activation, Flow, Linear, Net};
 use crate::space::Space;
 use crate::torch::Weights;
 
@@ -65,8 +65,8 @@ impl Actor<'_, '_, '_> {
         let head = match self.agent.family {
             Family::ActorCritic | Family::Recurrent | Family::Maskable => {
                 if self.agent.family == Family::Recurrent {
-                    let layers = self.lstm_layers()?;
-                    *flow = self.net.lstm(flow, &layers)?;
+                    let layers = self.weights.recurrent("lstm_actor")?;
+                    *flow = self.net.recurrent(flow, &layers)?;
                 }
                 self.hidden_layers(flow, "mlp_extractor.shared_net", None)?;
                 self.hidden_layers(flow, "mlp_extractor.policy_net", None)?;
@@ -128,25 +128,6 @@ impl Actor<'_, '_, '_> {
             }
         }
         Ok(())
-    }
-
-    fn lstm_layers(&mut self) -> Result<Vec<LstmLayer>> {
-        let mut layers = Vec::new();
-        while layers.is_empty()
-            || self.weights.has(&format!("lstm_actor.weight_ih_l{}", layers.len()))
-        {
-            let name = |part| format!("lstm_actor.{part}_l{}", layers.len());
-            let biases = self
-                .weights
-                .take_if_there(&name("bias_ih"))?
-                .zip(self.weights.take_if_there(&name("bias_hh"))?);
-            layers.push(LstmLayer {
-                input_weight: self.weights.take(&name("weight_ih"))?,
-                hidden_weight: self.weights.take(&name("weight_hh"))?,
-                biases: biases.map(Into::into),
-            });
-        }
-        Ok(layers)
     }
 
     fn action(&mut self, output: &Flow) -> Result<()> {

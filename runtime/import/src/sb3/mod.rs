@@ -33,7 +33,14 @@ use crate::{Format, Imported, Options, check_algo};
 
 const WEIGHTS: &str = "policy.pth";
 
-pub const FORMAT: Format = Format { suffix: "zip", recognises: is_agent, import };
+pub const FORMAT: Format = Format {
+    name: "a Stable Baselines3 agent",
+    suffixes: &["zip"],
+    recognises: is_agent,
+    takes: &[crate::Setting::Statistics],
+    applies_bounds: true,
+    import,
+};
 
 fn is_agent(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK")

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_tensor::{Tensor, all_finite};
 
 use super::TorchFile;
-use crate::net::Linear;
+use crate::net::{Linear, RecurrentLayer};
 
 pub struct Weights<'a> {
     file: TorchFile<'a>,
@@ -72,6 +72,24 @@ impl<'a> Weights<'a> {
             && bias.as_ref().is_none_or(|bias| bias.shape() == &weight.shape()[..1]);
         ensure!(fits, "'{module}' is not a dense or convolution layer");
         Ok(Linear { name: module.to_owned(), weight, bias })
+    }
+
+    /// The layers of an LSTM or a GRU.
+    pub fn recurrent(&mut self, module: &str) -> Result<Vec<RecurrentLayer>> {
+        let mut layers = Vec::new();
+        while layers.is_empty() || self.has(&format!("{module}.weight_ih_l{}", layers.len())) {
+            let name = |part| format!("{module}.{part}_l{}", layers.len());
+            let biases = match self.take_if_there(&name("bias_ih"))? {
+                Some(first) => Some([first, self.take(&name("bias_hh"))?]),
+                None => None,
+            };
+            layers.push(RecurrentLayer {
+                input_weight: self.take(&name("weight_ih"))?,
+                hidden_weight: self.take(&name("weight_hh"))?,
+                biases,
+            });
+        }
+        Ok(layers)
     }
 
     /// A weight that the graph left out would mean wrong actions. `is_idle` knows those that play

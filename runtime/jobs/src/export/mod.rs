@@ -1,6 +1,5 @@
 //! `rldb export`: one file from a trained policy, from raw observation to final action.
 
-mod clip;
 mod companion;
 mod engine;
 
@@ -15,7 +14,6 @@ use rldb_record::{self as record, Body, ErrorCode, ModelId, Warning, WarningCode
 use rldb_worker::Worker;
 use sha2::{Digest, Sha256};
 
-use self::clip::clipped;
 use self::companion::{golden_beside, marked, through_companion};
 pub use self::engine::EngineSettings;
 use crate::{Job, ModelOptions, inspect, ours};
@@ -132,9 +130,7 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
     );
     file.row_shapes(&graph.signature, &Plan::default())?;
     let mut warnings = file.import_warnings.clone();
-    // An importer builds the clip in by itself.
-    let needs_clip = settings.model_options.import.has_bounds() && !file.is_imported;
-    let bytes = if needs_clip { clipped(&file, graph)? } else { ours::encode_marked(&graph.model) };
+    let bytes = ours::encode_marked(&graph.model);
     let bytes = match settings.raw_frames {
         Some(size) => {
             warnings.push(WarningCode::NeedsWrappers.with(

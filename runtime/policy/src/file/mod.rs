@@ -1,5 +1,6 @@
 //! A model as the user named it.
 
+mod clip;
 mod description;
 mod prepare;
 mod read;
@@ -40,7 +41,7 @@ pub struct ModelFile {
     pub files: Vec<PathBuf>,
     /// What an importer had to say.
     pub import_warnings: Vec<Warning>,
-    /// It was made from another library's file.
+    /// Its graph is not the file's own: an importer made it, or it was clipped.
     pub is_imported: bool,
     read_ns: u64,
 }

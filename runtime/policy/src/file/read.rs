@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rldb_import::{Format, Imported};
 use rldb_onnx::signature::{Overrides, Signature};
 use rldb_onnx::{Model, NotOnnx};
 use rldb_record::{ErrorCode, Warning};
 use sha2::{Digest, Sha256};
 
+use super::clip::clipped;
 use super::{Content, Description, Graph, ModelFile, ModelOptions, Server, timed};
 
 /// Stable Baselines3 lets a path leave out `.zip`. In the zoo, a folder has that shorter name.
@@ -23,11 +24,9 @@ impl ModelFile {
     pub fn read(location: &str, options: &ModelOptions) -> Result<ModelFile> {
         let path = resolve(location);
         if let Some((scheme, _)) = location.split_once("://").filter(|_| !path.exists()) {
-            return Ok(ModelFile::new(
-                location,
-                Content::Address(Server::new(scheme).into()),
-                options,
-            ));
+            let mut file =
+                ModelFile::new(location, Content::Address(Server::new(scheme).into()), options);
+            return file.apply_bounds().map(|()| file);
         }
         let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
         let mut file = ModelFile::from_bytes(&path, bytes?, options)?;
@@ -42,7 +41,9 @@ impl ModelFile {
     pub fn of_graph(name: &str, model: Model, options: &ModelOptions) -> Result<ModelFile> {
         check_none_is_for_import(&options.import)?;
         let signature = Signature::of(&model, &options.overrides)?;
-        Ok(ModelFile::new(name, Content::Onnx(Graph { model, signature }.into()), options))
+        let mut file =
+            ModelFile::new(name, Content::Onnx(Graph { model, signature }.into()), options);
+        file.apply_bounds().map(|()| file)
     }
 
     pub fn check_roles(&self) -> Result<()> {
@@ -68,9 +69,9 @@ impl ModelFile {
         let mut size = bytes.len();
         let mut hash = Sha256::new_with_prefix(&bytes);
         let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let ((is_imported, decoded), read_ns) = timed(|| {
+        let ((format, decoded), read_ns) = timed(|| {
             let format = Format::of(path, &bytes);
-            (format.is_some(), decode(format, path, bytes, &options.import))
+            (format, decode(format, path, bytes, &options.import))
         });
         let mut file = ModelFile::new(
             &path.display().to_string(),
@@ -78,7 +79,7 @@ impl ModelFile {
             options,
         );
         file.files = vec![path.to_owned()];
-        file.is_imported = is_imported;
+        file.is_imported = format.is_some();
         file.read_ns = read_ns;
         match decoded {
             Ok(Imported { model, warnings, weight_files, settings_files }) => {
@@ -98,7 +99,24 @@ impl ModelFile {
         }
         file.id.sha256 = Some(format!("{:x}", hash.finalize()));
         file.id.size_bytes = Some(size as u64);
+        if !format.is_some_and(|format| format.applies_bounds) {
+            file.apply_bounds()?;
+        }
         Ok(file)
+    }
+
+    fn apply_bounds(&mut self) -> Result<()> {
+        if !self.options.import.has_bounds() {
+            return Ok(());
+        }
+        let graph = self.graph().context(ErrorCode::ActionBounds.with(
+            "it has no graph to add a clip to; leave the bounds out, or export it again with them",
+        ))?;
+        self.check_roles()?;
+        let model = Model::decode(clipped(self, graph)?, Path::new(""))?;
+        self.content = Content::Onnx(Graph { model, signature: graph.signature.clone() }.into());
+        self.is_imported = true;
+        Ok(())
     }
 }
 
@@ -137,8 +155,8 @@ fn check_none_is_for_import(options: &rldb_import::Options) -> Result<()> {
     ensure!(
         !options.needs_the_trained_policy(),
         ErrorCode::AlreadyOnnx.with(
-            "it is ONNX already, so its algorithm, its opset and its statistics cannot be chosen; \
-             leave them out, or export it again from the trained policy"
+            "it is ONNX already, so what shapes an export, such as its opset, activation or statistics, \
+             cannot be chosen; leave that out, or export it again from the trained policy"
         )
     );
     Ok(())

@@ -1,9 +1,10 @@
-//! Clips the action of a model that is ONNX already.
+//! Clips the action of a graph whose importer, if it had one, did not apply the bounds.
 
 use anyhow::Result;
 use rldb_onnx::facts::Facts;
 use rldb_onnx::signature::{Output, OutputRole};
-use rldb_policy::{Graph, ModelFile, Plan};
+
+use super::{Graph, ModelFile, Plan};
 
 pub(super) fn clipped(file: &ModelFile, Graph { model, signature }: &Graph) -> Result<Vec<u8>> {
     // Exporters often leave the length of an output open, though the graph fixes it.
