@@ -3,7 +3,7 @@
 use rldb_abi::LoadRequest;
 use rldb_fuzz::heap::allocations;
 use rldb_measure::{InputCycle, Length, Monotonic, Pace, TimedPolicy, back_to_back, paced};
-use rldb_policy::{BackendOrigin, BoundModel, Place, Wiring};
+use rldb_policy::internal::{BackendOrigin, BoundModel, Place, Wiring};
 use rldb_tests::{Sandbox, models};
 
 fn check(origin: BackendOrigin, request: &LoadRequest<'_>, states: Vec<(usize, usize)>) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use rldb_abi::{LoadRequest, OperatorTime};
-use rldb_policy::BackendOrigin;
+use rldb_policy::internal::BackendOrigin;
 use rldb_tests::models::floats;
 use rldb_tests::{Run, Sandbox, in_repository};
 

@@ -2,7 +2,7 @@
 
 use rldb_abi::host::{Backend, Session};
 use rldb_onnx::build::{Builder, Value, dims};
-use rldb_policy::{BoundModel, Place, Wiring};
+use rldb_policy::internal::{BoundModel, Place, Wiring};
 use rldb_tensor::DataType::{Bool, I64, U8};
 use rldb_tensor::Tensor;
 use rldb_tests::models::{self, floats, tensor};

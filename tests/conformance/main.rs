@@ -9,7 +9,7 @@ use rldb_abi::LoadRequest;
 use rldb_abi::host::{Backend, Model};
 use rldb_onnx::build::Builder;
 use rldb_onnx::signature::{Overrides, Signature};
-use rldb_policy::BackendOrigin;
+use rldb_policy::internal::BackendOrigin;
 
 macro_rules! suite {
     ($($backend:ident: $source:expr),* ; $cases:tt) => { $(suite!(@one $backend, $source, $cases);)* };

@@ -6,7 +6,7 @@ use rldb_arrays::Arrays;
 use rldb_env::mujoco::State;
 use rldb_env::robot::{Request, Robots};
 use rldb_env::{Environments, Order, Slot};
-use rldb_policy::{Backends, ModelFile, ModelOptions, Plan};
+use rldb_policy::internal::{Backends, ModelFile, ModelOptions, Plan};
 use rldb_tests::{Sandbox, models, reference_data};
 
 fn legged() -> PathBuf {

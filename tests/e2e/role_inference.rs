@@ -3,7 +3,7 @@
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_onnx::signature::{OutputRole, Overrides, Signature, Topic};
 use rldb_onnx::{Model, Port};
-use rldb_policy::code_of;
+use rldb_policy::internal::code_of;
 use rldb_tensor::DataType::{Bool, F32, I64};
 use rldb_tests::models::{floats, tensor};
 use rldb_tests::{files_under, reference_data};

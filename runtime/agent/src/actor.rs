@@ -8,7 +8,7 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_policy::{ModelFile, Plan, Policy};
+use rldb_policy::internal::{ModelFile, Plan, Policy};
 use rldb_tensor::{push_f64, read_f64};
 
 use crate::bounds::Bounds;

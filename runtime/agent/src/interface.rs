@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_policy::{Choice, ModelFile, Outputs, Policy};
+use rldb_policy::internal::{Choice, ModelFile, Outputs, Policy};
 use rldb_tensor::{DataType, push_f64, read_f64};
 
 use crate::bounds::Bounds;

@@ -42,4 +42,4 @@ pub use anyhow::{Error, Result};
 pub use event::{Event, Status};
 pub use models::Model;
 pub use options::Options;
-pub use rldb_policy::{ActionSpace, Exploration};
+pub use rldb_policy::internal::{ActionSpace, Exploration};

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rldb_onnx::signature::Overrides;
-use rldb_policy::{BackendChoice, BackendOption, Backends, ModelOptions};
+use rldb_policy::internal::{BackendChoice, BackendOption, Backends, ModelOptions};
 
 use crate::{ActionSpace, Event, Exploration};
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use rldb_arrays::{Arrays, OBSERVATIONS};
-use rldb_policy::{Attempt, ModelFile, Plan, Server, code_of};
+use rldb_policy::internal::{Attempt, ModelFile, Plan, Server, code_of};
 use rldb_record::ErrorCode;
 
 use crate::closed_loop::{Actor, EnvOptions, Rollouts};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use rldb_onnx::Model;
-use rldb_policy::{ModelFile, Plan};
+use rldb_policy::internal::{ModelFile, Plan};
 use rldb_record::{Backend, Body, ModelId, Record, fill};
 use sha2::{Digest, Sha256};
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_arrays::Arrays;
 use rldb_console::{OutputFile, progress};
 use rldb_measure::rollout::Schedule;
-use rldb_policy::Plan;
+use rldb_policy::internal::Plan;
 use rldb_record::{ArrayStatistics, Body, Calibration, Record, WarningCode, fill};
 use rldb_tensor::Tensor;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use rldb_console::OutputFile;
 use rldb_onnx::Port;
-use rldb_policy::describe_port;
+use rldb_policy::internal::describe_port;
 use rldb_record::{Body, Inference, WarningCode, fill};
 use rldb_tensor::{Tensor, all_finite};
 

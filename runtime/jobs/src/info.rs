@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use rldb_policy::{BackendOrigin, OpenBackend};
+use rldb_policy::internal::{BackendOrigin, OpenBackend};
 use rldb_record::{Backend, BackendStatus, Body, Info, WarningCode, fill};
 use rldb_worker::protocol::FindMujoco;
 use rldb_worker::{Launch, Worker};

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use rldb_onnx::signature::Batch;
 use rldb_onnx::{Dim, metadata, shape_text, summary};
-use rldb_policy::{Attempt, Graph, ModelFile, Plan, describe_tensors, is_lost};
+use rldb_policy::internal::{Attempt, Graph, ModelFile, Plan, describe_tensors, is_lost};
 use rldb_record::{self as record, Body, Warning, WarningCode, fill};
 
 use crate::info::backend_status;

@@ -16,7 +16,9 @@ pub fn run(job: &mut Job, name: &str, python: &Path) -> Result<()> {
     if stderr().is_terminal() {
         rldb_console::say("installing", name);
     }
-    let (path, packages, library) = if let Some(script) = rldb_policy::compile_script(name) {
+    let (path, packages, library) = if let Some(script) =
+        rldb_policy::internal::compile_script(name)
+    {
         let plugin = rldb_worker::run_script(&script?).context("the plugin was not compiled")?;
         (plugin, Default::default(), None)
     } else {

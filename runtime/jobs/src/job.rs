@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use anyhow::{Error, Result};
 use rldb_output::Output;
 use rldb_platform::{Machine, exit_if_nvml_is_stuck, override_warnings};
-use rldb_policy::Policy;
+use rldb_policy::internal::Policy;
 use rldb_record::{
     Backend, Body, ErrorCode, Failure, ModelId, Platform, Record, Warning, WarningCode, fill,
 };

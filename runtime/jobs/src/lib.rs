@@ -41,10 +41,10 @@ pub use rldb_measure::Tolerance;
 pub use rldb_measure::judge::RewardTolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;
-pub use rldb_policy::{BackendChoice, BackendOption, ModelOptions};
+pub use rldb_policy::internal::{BackendChoice, BackendOption, ModelOptions};
 pub use rldb_worker::Launch;
 
 /// In a command, each backend runs in a worker of its own.
-pub type Backends = rldb_policy::Backends<rldb_worker::Worker>;
+pub type Backends = rldb_policy::internal::Backends<rldb_worker::Worker>;
 /// A policy that is loaded in a worker.
-type Runner = rldb_policy::Policy<rldb_worker::Worker>;
+type Runner = rldb_policy::internal::Policy<rldb_worker::Worker>;

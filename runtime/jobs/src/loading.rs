@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rldb_console::progress;
-use rldb_policy::{Attempt, ModelFile, Plan, Prepared, code_of, no_backend, resolve};
+use rldb_policy::internal::{Attempt, ModelFile, Plan, Prepared, code_of, no_backend, resolve};
 use rldb_record::{Backend, ErrorCode, ModelId, Warning, WarningCode, fill};
 use rldb_worker::{Launch, Worker};
 

@@ -8,7 +8,7 @@ use rldb_console::{OutputFile, progress, say, warn};
 use rldb_env::robot::Survey;
 use rldb_measure::locomotion::hardly_walks;
 use rldb_onnx::signature::InputRole;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::{Body, Evaluation, WarningCode};
 use rldb_task_import::{Config, Draft, Joint, METADATA_KEYS, Policy, Robot};
 use rldb_worker::Worker;

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use rldb_abi::Result;
-use rldb_policy::{BoundModel, Place};
+use rldb_policy::internal::{BoundModel, Place};
 use rldb_tensor::{all_finite, read_f64};
 
 use crate::Actor;

@@ -1,7 +1,7 @@
 //! The flags that several commands share.
 
 use anyhow::Result;
-use rldb_policy::{BackendChoice, Backends, ModelOptions};
+use rldb_policy::internal::{BackendChoice, Backends, ModelOptions};
 
 /// Adds a server's flags to a command that the first macro declares. The command gets `guard`.
 macro_rules! server_command {

@@ -8,7 +8,7 @@ use rldb_onnx::metadata::NOISE_INPUT;
 use rldb_onnx::signature::OutputRole;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionSpace, Policy};
+use crate::internal::{ActionSpace, Policy};
 
 /// How an agent strays from its policy's best action, so that a learner has something to learn from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

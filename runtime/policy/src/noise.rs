@@ -7,7 +7,7 @@ use rand_pcg::Pcg64;
 use rldb_onnx::signature::InputRole;
 use rldb_tensor::{DataType, Tensor};
 
-use crate::{Host, Policy};
+use crate::internal::{Host, Policy};
 
 impl<H: Host> Policy<H> {
     /// Rows for one input, the same on every backend: standard normal floats, any bytes, and 0 or 1

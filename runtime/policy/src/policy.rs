@@ -8,7 +8,9 @@ use rldb_record::{LoadParts, Warning, WarningCode, fill};
 use rldb_tensor::Tensor;
 
 use crate::backend::{Delivery, Host, InProcess, Load, Loaded, OpenBackend, Pairs};
-use crate::{BoundModel, Calls, Description, ModelFile, Place, Plan, Prepared, Rows, Wiring};
+use crate::internal::{
+    BoundModel, Calls, Description, ModelFile, Place, Plan, Prepared, Rows, Wiring,
+};
 
 pub struct Policy<H = InProcess> {
     pub backend: OpenBackend<H>,
@@ -250,7 +252,7 @@ mod tests {
     use rldb_tensor::DataType::F32;
 
     use super::*;
-    use crate::{BackendOption, Backends, State};
+    use crate::internal::{BackendOption, Backends, State};
 
     /// Its action is the sum of the episode's observations.
     fn summing(backends: &Backends, batch_size: usize) -> Result<Policy> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::{OutputRole, same_but_for_ones};
 use rldb_tensor::{DataType, Tensor};
 
-use crate::{Host, Policy};
+use crate::internal::{Host, Policy};
 
 /// Each input's index, and its rows on the first axis.
 pub type Rows = Vec<(usize, Tensor)>;

@@ -67,8 +67,8 @@ mod tests {
     use rand::SeedableRng;
 
     use super::*;
-    use crate::Exploration::{Epsilon, Noise, Off, Sample};
     use crate::choice::{Choice, Outputs};
+    use crate::internal::Exploration::{Epsilon, Noise, Off, Sample};
 
     #[test]
     fn a_fuzzed_space_is_refused_or_gives_actions_of_its_width() {

@@ -47,7 +47,7 @@ mod tests {
     use rldb_abi::{DataType, TensorInfo};
     use rldb_env::Spec;
     use rldb_measure::rollout::EpisodeResult;
-    use rldb_policy::Loaded;
+    use rldb_policy::internal::Loaded;
 
     use super::*;
     use crate::protocol::{Answer, Progress};

@@ -29,7 +29,7 @@ pub fn coded(error: &anyhow::Error) -> rldb_record::Error {
         (Some(Gpu(_)), _) => ErrorCode::Gpu,
         (_, Some(Interpreter(_))) => ErrorCode::Python,
         (_, Some(Timeout(_))) => ErrorCode::Timeout,
-        (None, None) => rldb_policy::code_of(error),
+        (None, None) => rldb_policy::internal::code_of(error),
     };
     code.with(format!("{error:#}"))
 }

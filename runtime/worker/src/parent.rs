@@ -12,7 +12,7 @@ use anyhow::{Context, Error, Result};
 use rldb_console::{progress, signals};
 use rldb_measure::{Pace, Tick};
 use rldb_platform::Scheduling;
-use rldb_policy::{BackendOrigin, Calls, Host, Load, Loaded, Opened, Wiring};
+use rldb_policy::internal::{BackendOrigin, Calls, Host, Load, Loaded, Opened, Wiring};
 use rldb_record::ErrorCode;
 
 use crate::framing::{self, Attachments};

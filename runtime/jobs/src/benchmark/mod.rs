@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::{Pace, ROUNDS};
-use rldb_policy::{ModelFile, Plan};
+use rldb_policy::internal::{ModelFile, Plan};
 
 use self::candidate::Candidate;
 pub(crate) use self::sensors::SensorLog;

@@ -1,7 +1,7 @@
 //! The inputs that timed runs cycle through.
 
 use anyhow::Result;
-use rldb_policy::Rows;
+use rldb_policy::internal::Rows;
 use rldb_record::WarningCode;
 
 use crate::Runner;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Length, Pace, ROUNDS};
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::Benchmark;
 
 use super::SensorLog;

@@ -5,7 +5,9 @@ use rldb_env::{Part, Space, Spec};
 use rldb_measure::rollout::{Binding, Feed, InputSource};
 use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole, same_but_for_ones};
-use rldb_policy::{ActionSpace, Choice, Exploration, Host, ModelFile, Outputs, Place, Policy};
+use rldb_policy::internal::{
+    ActionSpace, Choice, Exploration, Host, ModelFile, Outputs, Place, Policy,
+};
 use rldb_record::{Warning, WarningCode};
 use rldb_tensor::{DataType, strided_offsets, strides};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rldb_env::{Atari, Padding, Spec, StackAxis, Wrapper, Wrappers, robot};
 use rldb_onnx::metadata;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_python::gymnasium::Request;
 use rldb_record::{Warning, WarningCode};
 use rldb_worker::{Setup, Simulator, Traits};

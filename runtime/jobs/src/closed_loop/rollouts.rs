@@ -8,7 +8,7 @@ use rldb_console::progress;
 use rldb_env::Spec;
 use rldb_measure::rollout::{Delay, EpisodeResult, Schedule};
 use rldb_onnx::signature::Batch;
-use rldb_policy::{ModelFile, Plan, Prepared};
+use rldb_policy::internal::{ModelFile, Plan, Prepared};
 use rldb_record::{self as record, Warning};
 use rldb_worker::protocol::{ActorSetup, Begin, OpenEnvironments, Play, Progress};
 use rldb_worker::{Launch, Worker};

@@ -9,7 +9,7 @@ use rldb_measure::judge::{
     bounds_faults, export_fault, is_constant, saturation,
 };
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
+use rldb_policy::internal::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
 use rldb_record::{ActionError, Warning, WarningCode};
 
 use super::{ClosedLoopResult, PolicyUnderTest};

@@ -2,7 +2,7 @@
 //! further, where a controller reads its settings from the file.
 
 use rldb_onnx::metadata::{self, ACTION_SCALE, DEFAULT_POSE, JOINT_NAMES};
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 
 /// Exporters round to three decimals.
 const ROUNDING: f64 = 6e-4;

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use rldb_policy::BackendChoice;
+use rldb_policy::internal::BackendChoice;
 
 pub(crate) use self::acting::{Difference, act_soundly, warning_of_few};
 pub(crate) use self::episodes::{ClosedLoopResult, SeededEpisodes};

@@ -1,6 +1,6 @@
 //! Which side of a comparison each `--backend-option` goes to.
 
-use rldb_policy::{BackendChoice, BackendOption, ModelFile, OpenBackend, Server};
+use rldb_policy::internal::{BackendChoice, BackendOption, ModelFile, OpenBackend, Server};
 use rldb_worker::{Launch, Worker};
 
 use crate::Backends;

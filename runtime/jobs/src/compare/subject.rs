@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_policy::{ModelFile, Plan};
+use rldb_policy::internal::{ModelFile, Plan};
 
 use crate::closed_loop::{Actor, Environment};
 use crate::loading::start_like;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::Batch;
-use rldb_policy::{BackendOrigin, Delivery, ENGINE_BUILDER, Load, ModelFile, OpenBackend, Plan};
+use rldb_policy::internal::{
+    BackendOrigin, Delivery, ENGINE_BUILDER, Load, ModelFile, OpenBackend, Plan,
+};
 use rldb_record::{Backend, Warning};
 use rldb_worker::protocol::Compile;
 use rldb_worker::{Launch, Worker};

@@ -9,7 +9,9 @@ use anyhow::{Result, bail, ensure};
 use rldb_console::OutputFile;
 use rldb_import::{Format, SideFiles, Statistics, survey, with_raw_frames};
 use rldb_onnx::Model;
-use rldb_policy::{Description, ENGINE_SUFFIXES, ModelFile, OpenBackend, Plan, code_of, resolve};
+use rldb_policy::internal::{
+    Description, ENGINE_SUFFIXES, ModelFile, OpenBackend, Plan, code_of, resolve,
+};
 use rldb_record::{self as record, Body, ErrorCode, ModelId, Warning, WarningCode, fill};
 use rldb_worker::Worker;
 use sha2::{Digest, Sha256};

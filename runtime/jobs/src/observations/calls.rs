@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::same_but_for_ones;
-use rldb_policy::{Rows, convert};
+use rldb_policy::internal::{Rows, convert};
 use rldb_tensor::Tensor;
 
 use super::{Computed, ObservationFile, Results};

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use rldb_arrays::{Arrays, is_observed};
 use rldb_onnx::signature::InputRole;
-use rldb_policy::{ModelFile, Rows};
+use rldb_policy::internal::{ModelFile, Rows};
 use rldb_tensor::{Tensor, all_finite};
 
 use super::ObservationFile;

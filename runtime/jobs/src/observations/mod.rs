@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_arrays::{Arrays, OBSERVATIONS, is_observed};
 pub use rldb_arrays::{MASKS, STARTS};
 use rldb_onnx::signature::Signature;
-use rldb_policy::{ModelFile, Plan, Rows, convert};
+use rldb_policy::internal::{ModelFile, Plan, Rows, convert};
 use rldb_record::{Warning, WarningCode};
 use rldb_tensor::{DataType, Tensor};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_arrays::{ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS};
 use rldb_onnx::signature::InputRole;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 
 use super::{ObservationFile, checks};
 use crate::{Job, Runner};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::{Rows, join_heads};
+use rldb_policy::internal::{Rows, join_heads};
 use rldb_tensor::Tensor;
 
 use super::{Computed, Results};

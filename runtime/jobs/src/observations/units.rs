@@ -4,7 +4,7 @@
 use rldb_onnx::facts::Facts;
 use rldb_onnx::normaliser::Normaliser;
 use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_policy::{Graph, ModelFile};
+use rldb_policy::internal::{Graph, ModelFile};
 
 use super::ObservationFile;
 

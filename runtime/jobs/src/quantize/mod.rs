@@ -15,7 +15,7 @@ use std::rc::Rc;
 use anyhow::Result;
 pub(crate) use quantizer::{Quantized, Quantizer};
 use rldb_console::OutputFile;
-use rldb_policy::{ModelFile, resolve};
+use rldb_policy::internal::{ModelFile, resolve};
 pub use rldb_quantize::{Mode, Ranges};
 use rldb_record::{Body, Warning, WarningCode};
 pub(crate) use rollouts::{SEED_BLOCK, calibration_in};

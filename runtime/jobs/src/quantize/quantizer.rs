@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use rldb_console::progress;
 use rldb_onnx::Model;
-use rldb_policy::{ModelFile, Plan};
+use rldb_policy::internal::{ModelFile, Plan};
 use rldb_quantize::{Calibrated, Clipping, Mode, Network, Precision, Ranges};
 use rldb_record::{Backend, KeptNode, Quantization, QuantizedLayer, Warning, WarningCode, fill};
 

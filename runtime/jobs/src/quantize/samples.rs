@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::signature::InputRole;
-use rldb_policy::Rows;
+use rldb_policy::internal::Rows;
 use rldb_tensor::{DataType, Tensor, all_finite};
 
 use crate::Runner;

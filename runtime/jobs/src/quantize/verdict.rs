@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use rldb_measure::judge::Evidence;
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 
 use super::{Quantizer, Settings};
 use crate::compare::{Difference, PolicyUnderTest};

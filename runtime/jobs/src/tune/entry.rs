@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_measure::warning;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::{Backend, Candidate, Energy, System, Warning, WarningCode, fill};
 
 use super::Goal;

@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 use rldb_console::OutputFile;
-use rldb_policy::{ModelFile, resolve};
+use rldb_policy::internal::{ModelFile, resolve};
 use rldb_record::Verdict;
 
 use self::entry::{Entry, Form};

@@ -1,7 +1,7 @@
 //! The candidates' records: at the end, and as they stand in case the tuning is cut short.
 
 use anyhow::Result;
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::{Body, ModelId, Record, WarningCode};
 
 use super::Settings;

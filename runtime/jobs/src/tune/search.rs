@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rldb_console::progress;
-use rldb_policy::{Attempt, ModelFile, code_of};
+use rldb_policy::internal::{Attempt, ModelFile, code_of};
 use rldb_record::{Backend, ErrorCode, QuantizedLayer, Verdict};
 
 use super::entry::{Entry, Form};

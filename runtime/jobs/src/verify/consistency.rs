@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_measure::{Tolerance, compare};
 use rldb_onnx::signature::{Batch, OutputRole};
-use rldb_policy::{
+use rldb_policy::internal::{
     Attempt, BackendChoice, BackendOrigin, Description, ModelFile, Plan, Rows, is_lost,
 };
 use rldb_record::{Check, WarningCode};

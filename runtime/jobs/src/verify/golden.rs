@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_arrays::is_observed;
 use rldb_measure::{Tolerance, argmax_rows, compare};
 use rldb_onnx::signature::{OutputRole, same_but_for_ones};
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::{Check, Warning, WarningCode};
 use rldb_tensor::Tensor;
 

@@ -13,7 +13,7 @@ use anyhow::Result;
 use rldb_console::{OutputFile, make_folder, progress};
 use rldb_onnx::metadata;
 use rldb_output::{check_fallback, line_of, write_report};
-use rldb_policy::{ModelFile, Plan};
+use rldb_policy::internal::{ModelFile, Plan};
 use rldb_record::Body;
 
 use self::agents::ZooAgent;

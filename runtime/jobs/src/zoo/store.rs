@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use rldb_console::{OutputFile, make_folder};
-use rldb_policy::ModelFile;
+use rldb_policy::internal::ModelFile;
 use rldb_record::Record;
 use sha2::{Digest, Sha256};
 

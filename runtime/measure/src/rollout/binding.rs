@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use rldb_abi::TensorInfo;
 use rldb_env::Slot;
-use rldb_policy::{BoundModel, Choice, Place, State};
+use rldb_policy::internal::{BoundModel, Choice, Place, State};
 use rldb_tensor::{DataType, push_f64};
 use serde::{Deserialize, Serialize};
 

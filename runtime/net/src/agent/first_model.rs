@@ -8,7 +8,7 @@ use rldb_env::Spec;
 use rldb_jobs::closed_loop::{Environment, action_space, bind};
 use rldb_jobs::{AgentOptions, Job};
 use rldb_measure::rollout::InputSource;
-use rldb_policy::{ModelFile, Plan, Policy};
+use rldb_policy::internal::{ModelFile, Plan, Policy};
 use rldb_record::{Body, Record};
 use rldb_worker::Worker;
 

@@ -10,7 +10,7 @@ use rldb_jobs::Job;
 use rldb_onnx::Model;
 use rldb_onnx::build::{Builder, Value, dims};
 use rldb_onnx::signature::InputRole;
-use rldb_policy::{Backends, ModelFile, ModelOptions, Plan};
+use rldb_policy::internal::{Backends, ModelFile, ModelOptions, Plan};
 use rldb_record::{Backend, ModelId, Warning};
 use rldb_tensor::{DataType, Tensor};
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Error, Result};
-use rldb_policy::{Backends, ModelOptions};
+use rldb_policy::internal::{Backends, ModelOptions};
 use rldb_record::Network;
 use rldb_tensor::Tensor;
 use rldb_wire::client::{Client, Input, Settings, Value};

@@ -1,7 +1,7 @@
 //! What the server tells our plugin of its model: JSON in the form of a `model` record.
 
 use rldb_onnx::metadata::*;
-use rldb_policy::{ModelFile, Policy, describe_tensors};
+use rldb_policy::internal::{ModelFile, Policy, describe_tensors};
 use rldb_record::{Backend, Body, Model, ModelId, Record, fill};
 
 const METADATA_KEYS: &[&str] = &[

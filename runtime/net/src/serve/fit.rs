@@ -102,7 +102,7 @@ impl Served {
             ensure!(array.bytes().iter().all(|&flag| flag < 2), "a bool must be 0 or 1");
         }
         if array.data_type() != info.data_type {
-            *array = rldb_policy::convert(array, info.data_type)?;
+            *array = rldb_policy::internal::convert(array, info.data_type)?;
         }
         Ok(())
     }

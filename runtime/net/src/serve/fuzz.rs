@@ -28,7 +28,7 @@ fn server() -> Server {
     graph.node("Where", &["action_masks", "sum_out", &flat], &["action"], &[]);
     graph.output("action", F32, dims("batch,6"));
     graph.output("sum_out", F32, dims("batch,6"));
-    let file = rldb_policy::ModelFile::of_export(
+    let file = rldb_policy::internal::ModelFile::of_export(
         Path::new("fuzz.onnx"),
         graph.encode(),
         Default::default(),

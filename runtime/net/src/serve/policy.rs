@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use rldb_abi::TensorInfo;
 use rldb_onnx::signature::{Batch, Signature};
-use rldb_policy::{Backends, ModelFile, Plan, State};
+use rldb_policy::internal::{Backends, ModelFile, Plan, State};
 use rldb_record::{Warning, WarningCode};
 use rldb_tensor::Tensor;
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rldb_policy::{Backends, BoundModel, ModelFile, Plan, Policy};
+use rldb_policy::internal::{Backends, BoundModel, ModelFile, Plan, Policy};
 
 /// Past this many sizes, the one that was used longest ago is unloaded.
 const MOST_SIZES: usize = 8;

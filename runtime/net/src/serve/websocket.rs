@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::join_heads;
+use rldb_policy::internal::join_heads;
 use rldb_tensor::Tensor;
 use rldb_wire::client::DESCRIPTION_KEY;
 use rldb_wire::msgpack::{self, Arrays, Value};
@@ -76,7 +76,7 @@ pub fn answer(policy: &Served, message: &[u8], memory: &mut Memory) -> Result<Va
 #[cfg(test)]
 mod tests {
     use rldb_onnx::build::{Builder, dims};
-    use rldb_policy::ModelFile;
+    use rldb_policy::internal::ModelFile;
     use rldb_tensor::DataType::F32;
 
     use super::*;

@@ -106,7 +106,7 @@ impl Watcher {
 
     /// One self-contained file. Whether it is a good policy is for each agent to say.
     fn convert(&mut self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let convert = || rldb_policy::self_contained(&self.path, bytes, &self.import);
+        let convert = || rldb_policy::internal::self_contained(&self.path, bytes, &self.import);
         let converted = catch_unwind(AssertUnwindSafe(convert));
         let (onnx, warnings) = converted.unwrap_or_else(|_| bail!("reading it panicked"))?;
         let new = warnings.iter().filter(|doubt| !self.doubts.contains(doubt));

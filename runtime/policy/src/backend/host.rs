@@ -8,7 +8,7 @@ use rldb_abi::{LoadRequest, TensorInfo};
 use serde::{Deserialize, Serialize};
 
 use super::{BackendOrigin, Pairs};
-use crate::{BoundModel, Calls, Wiring};
+use crate::internal::{BoundModel, Calls, Wiring};
 
 /// Holds one backend, and one model on it: in this process, or at the far end of a socket.
 pub trait Host: Sized {

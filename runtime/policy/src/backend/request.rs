@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rldb_record::ErrorCode;
 
 use super::{Host, InProcess};
-use crate::Policy;
+use crate::internal::Policy;
 
 pub(super) const GPU_INDEX: &str = "gpu_index";
 

@@ -8,7 +8,7 @@ use super::request::GPU_INDEX;
 use super::tensorrt::{ENGINE_SUFFIXES, TENSORRT};
 use super::{BackendChoice, BackendOption, BackendOrigin, Backends, Host, OpenBackend, Pairs};
 use crate::file::Content;
-use crate::{ModelFile, Plan, Policy, Prepared, Server, code_of, is_lost};
+use crate::internal::{ModelFile, Plan, Policy, Prepared, Server, code_of, is_lost};
 
 pub enum Attempt<H> {
     Running(Box<Policy<H>>),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::Pairs;
-use crate::Description;
+use crate::internal::Description;
 
 /// It ships as source, to be compiled against the device's own TensorRT.
 pub const TENSORRT: &str = "tensorrt";

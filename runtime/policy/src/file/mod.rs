@@ -20,7 +20,7 @@ pub use self::prepare::{Plan, Prepared};
 pub use self::read::{resolve, self_contained};
 pub use self::server::Server;
 use crate::codes::as_warning;
-use crate::{ActionSpace, ENGINE_SUFFIXES};
+use crate::internal::{ActionSpace, ENGINE_SUFFIXES};
 
 const SILENT_SERVER: &str = "its server gives no metadata, so its environment and its wrappers are \
     not known; a return holds only with those that it was trained with";

@@ -172,6 +172,6 @@ mod tests {
         let mut options = ModelOptions::default();
         options.import.vecnormalize = rldb_import::Statistics::File("a.pkl".into());
         let refused = ModelFile::of_graph("model 1", Model::read(path.as_ref()).unwrap(), &options);
-        assert_eq!(crate::code_of(&refused.err().unwrap()), ErrorCode::AlreadyOnnx);
+        assert_eq!(crate::internal::code_of(&refused.err().unwrap()), ErrorCode::AlreadyOnnx);
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rldb_record::Backend;
 
 use super::ModelFile;
-use crate::{Description, Pairs};
+use crate::internal::{Description, Pairs};
 
 const REMOTE_SCHEMES: [&str; 3] = ["grpc", "zmq", "ws"];
 

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_env::{Environments, Slot, Spec, Wrapped};
 use rldb_measure::Monotonic;
 use rldb_measure::rollout::{Controller, PolicyController, Rollout};
-use rldb_policy::BoundModel;
+use rldb_policy::internal::BoundModel;
 use rldb_python::Transformer;
 
 use crate::Setup;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rldb_measure::{InputCycle, Monotonic, TimedPolicy, clock_overhead_ns};
 use rldb_platform::Unscheduled;
-use rldb_policy::{BoundModel, Calls, Host, InProcess, Opened};
+use rldb_policy::internal::{BoundModel, Calls, Host, InProcess, Opened};
 use rldb_record::{OperatorTime, fill};
 
 use self::episodes::Episodes;

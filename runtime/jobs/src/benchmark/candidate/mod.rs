@@ -10,7 +10,7 @@ use anyhow::Result;
 use rldb_console::progress;
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Deadlines, Length, Pace, ROUNDS, Rounds, Tick};
-use rldb_policy::{ModelFile, Rows};
+use rldb_policy::internal::{ModelFile, Rows};
 use rldb_worker::protocol::{Supply, Time, Timed, WarmUp};
 
 use super::sensors::{Metered, SensorLog};

@@ -1,0 +1,20 @@
+//! What rldb's other crates build on. None of it is public: it changes without notice.
+//!
+//! A [`ModelFile`] and some [`Backends`] give a [`Policy`]. Its [`Host`] says where the backend's
+//! code runs, so a worker process, a server, an agent and a controller all load it alike.
+
+pub use crate::backend::{
+    Attempt, BackendChoice, BackendOption, BackendOrigin, Backends, Delivery, ENGINE_BUILDER,
+    ENGINE_SUFFIXES, Host, InProcess, Load, Loaded, OpenBackend, Opened, Pairs, compile_script,
+    no_backend,
+};
+pub use crate::bound::{BoundModel, Calls, Place, State, Wiring};
+pub use crate::choice::{Choice, Exploration, Outputs};
+pub use crate::codes::{code_of, is_lost};
+pub use crate::file::{
+    Description, Graph, ModelFile, ModelOptions, Plan, Prepared, Server, describe_port,
+    describe_tensors, resolve, self_contained,
+};
+pub use crate::policy::Policy;
+pub use crate::rows::{Rows, convert, join_heads};
+pub use crate::space::ActionSpace;
