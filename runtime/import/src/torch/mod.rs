@@ -1,12 +1,15 @@
 //! The files that `torch.save` writes: a pickle of tensors, and the storages that they view.
 
+mod storage;
 mod weights;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, bail, ensure};
-use rldb_tensor::{DataType, Tensor, checked_size, strided_offsets};
+use anyhow::{Context, Result, ensure};
+use rldb_tensor::{DataType, Tensor};
+pub use storage::View;
+use storage::element_type;
 pub use weights::Weights;
 
 use crate::archive::{Archive, Budget};
@@ -18,15 +21,6 @@ const MAX_TENSORS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 500;
 /// d3rlpy keeps a state dict for each module, in a dict.
 const MAX_DICT_DEPTH: usize = 2;
-
-/// Where a tensor's elements are.
-struct View {
-    storage: String,
-    storage_type: String,
-    offset: usize,
-    shape: Vec<usize>,
-    strides: Vec<usize>,
-}
 
 /// Tensors by their dotted names. None is read until it is asked for.
 pub struct TorchFile<'a> {
@@ -91,7 +85,7 @@ impl<'a> TorchFile<'a> {
             );
             // torch.compile wraps a module under this name.
             let name = format!("{prefix}{key}").replace("_orig_mod.", "");
-            if let Some(view) = view(value) {
+            if let Some(view) = View::of(value) {
                 ensure!(
                     self.views.len() < MAX_TENSORS,
                     "it is over the limit of {MAX_TENSORS} tensors"
@@ -123,63 +117,8 @@ impl<'a> TorchFile<'a> {
         }
         let storage =
             self.storages.get(&view.storage).context("its storage is missing; save it again")?;
-        let (stored_as, is_bfloat16) = element_type(&view.storage_type)?;
-        let (size, width) = (checked_size(stored_as, &view.shape)?, stored_as.size_bytes());
-        self.budget.spend(size)?;
-
-        let reach = |last: usize, (&length, &stride): (&usize, &usize)| {
-            last.checked_add(length.saturating_sub(1).checked_mul(stride)?)
-        };
-        let last = view.shape.iter().zip(&view.strides).try_fold(view.offset, reach);
-        let is_inside = view.strides.len() == view.shape.len()
-            && last.is_some_and(|last| last < storage.len() / width);
-        ensure!(is_inside, "it lies outside its storage; save it again");
-        // The stride of an axis of one element is never taken, and may be anything.
-        let steps: Vec<isize> =
-            view.strides.iter().map(|&stride| stride.min(storage.len()) as isize).collect();
-        let mut bytes = Vec::with_capacity(size);
-        for offset in strided_offsets(&view.shape, view.offset, &steps) {
-            // bfloat16 is the upper half of a float32.
-            bytes.extend_from_slice(if is_bfloat16 { &[0, 0] } else { &[] });
-            bytes.extend_from_slice(&storage[offset * width..][..width]);
-        }
-        let data_type = if is_bfloat16 { DataType::F32 } else { stored_as };
-        Tensor::from_bytes(data_type, view.shape.clone(), bytes)?.cast(DataType::F32)
+        view.read(storage, self.budget)?.cast(DataType::F32)
     }
-}
-
-fn view(object: Object<'_>) -> Option<View> {
-    let tensor = match object.maker()? {
-        ("torch._utils", "_rebuild_parameter") => object.argument(0)?,
-        _ => object,
-    };
-    tensor.maker().filter(|maker| *maker == ("torch._utils", "_rebuild_tensor_v2"))?;
-    let id = tensor.argument(0)?.persistent_id()?;
-    let short = |text: &str| (text.len() <= MAX_NAME_BYTES).then(|| text.to_owned());
-    Some(View {
-        storage: short(id.element(2)?.text()?)?,
-        storage_type: short(id.element(1)?.global()?.1)?,
-        offset: tensor.argument(1)?.count()?,
-        shape: tensor.argument(2)?.counts()?,
-        strides: tensor.argument(3)?.counts()?,
-    })
-}
-
-/// With whether it is bfloat16, which is stored as 16 plain bits.
-fn element_type(storage_type: &str) -> Result<(DataType, bool)> {
-    let data_type = match storage_type.trim_end_matches("Storage") {
-        "Float" => DataType::F32,
-        "Double" => DataType::F64,
-        "Half" => DataType::F16,
-        "BFloat16" => return Ok((DataType::U16, true)),
-        "Long" => DataType::I64,
-        "Int" => DataType::I32,
-        "Short" => DataType::I16,
-        "Char" => DataType::I8,
-        "Byte" | "Bool" => DataType::U8,
-        other => bail!("weights of the type {other} are not supported; save them as float32"),
-    };
-    Ok((data_type, false))
 }
 
 #[cfg(test)]
