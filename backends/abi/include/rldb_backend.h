@@ -40,6 +40,9 @@ extern "C" {
 
 #define RLDB_ABI_VERSION 1
 
+/* rldb.h has the same three definitions, and either header may come first. */
+#ifndef RLDB_H
+
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 enum {
     RLDB_FLOAT32 = 1,
@@ -56,6 +59,21 @@ enum {
     RLDB_UINT64 = 13
 };
 
+typedef struct rldb_option {
+    const char *key;
+    const char *value;
+} rldb_option;
+
+/* A dense, row-major tensor. name and shape stay valid until the model is unloaded. */
+typedef struct rldb_tensor_info {
+    const char *name;
+    const size_t *shape; /* rank sizes, all fixed; may be NULL when rank is 0 */
+    size_t rank;
+    int32_t data_type;
+} rldb_tensor_info;
+
+#endif
+
 /* Which of a model's two lists of tensors is meant. */
 enum { RLDB_INPUT = 0, RLDB_OUTPUT = 1 };
 
@@ -67,11 +85,6 @@ enum {
 
 /* A loaded model. The backend defines it. */
 typedef struct rldb_model rldb_model;
-
-typedef struct rldb_option {
-    const char *key;
-    const char *value;
-} rldb_option;
 
 enum {
     /* The backend cannot tell the shape of one observation, and was not given it. */
@@ -113,14 +126,6 @@ typedef struct rldb_load_request {
      * on the failure without reading its message. */
     int32_t *failure_cause;
 } rldb_load_request;
-
-/* A dense, row-major tensor. name and shape stay valid until the model is unloaded. */
-typedef struct rldb_tensor_info {
-    const char *name;
-    const size_t *shape; /* rank sizes, all fixed; may be NULL when rank is 0 */
-    size_t rank;
-    int32_t data_type;
-} rldb_tensor_info;
 
 /* Host memory for one tensor: exactly its size, and aligned for its element type. */
 typedef struct rldb_buffer {

@@ -1,0 +1,1 @@
+//! `librldb`: the functions of `include/rldb.h`, which is its manual.
