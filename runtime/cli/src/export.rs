@@ -108,7 +108,7 @@ impl Export {
         let settings = export::Settings {
             source: self.file,
             output: self.output.or(self.out),
-            model_options: ModelOptions { overrides, import },
+            model_options: ModelOptions { overrides, import, chunk_steps: None },
             raw_frames: self.raw_frames,
             checkpoint: self.checkpoint,
             allow_code: self.allow_code,

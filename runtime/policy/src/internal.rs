@@ -5,11 +5,12 @@
 
 pub use crate::backend::{
     Attempt, BackendChoice, BackendOption, BackendOrigin, Backends, Delivery, ENGINE_BUILDER,
-    ENGINE_SUFFIXES, Host, InProcess, Load, Loaded, OpenBackend, Opened, Pairs, compile_script,
-    no_backend,
+    ENGINE_SUFFIXES, Host, InProcess, Load, Loaded, OpenBackend, Opened, Pairs, TunedBackend,
+    compile_script, no_backend,
 };
 pub use crate::bound::{BoundModel, Calls, Place, State, Wiring};
 pub use crate::choice::{Choice, Exploration, Outputs};
+pub use crate::chunk::{Chunk, ChunkPlayer};
 pub use crate::codes::{code_of, is_lost};
 pub use crate::file::{
     Description, Graph, ModelFile, ModelOptions, Plan, Prepared, Server, describe_port,

@@ -4,6 +4,7 @@
 mod backend;
 mod bound;
 mod choice;
+mod chunk;
 mod codes;
 mod file;
 #[doc(hidden)]

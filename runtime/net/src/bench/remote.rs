@@ -45,7 +45,7 @@ pub fn action(testbed: Testbed<'_>) -> Result<Network> {
 /// The server loads the model as the agents do.
 fn model_flags(testbed: Testbed<'_>) -> Vec<String> {
     let Backends { options, threads, .. } = &testbed.policy.backends;
-    let ModelOptions { overrides, import } = &testbed.policy.options;
+    let ModelOptions { overrides, import, .. } = &testbed.policy.options;
     let backend = &testbed.policy.backend;
     let mut line = vec![format!("--threads={threads}")];
     line.push(format!("--timeout={}", testbed.patience.as_secs_f64()));

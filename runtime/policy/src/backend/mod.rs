@@ -6,6 +6,7 @@ mod origin;
 mod request;
 mod search;
 mod tensorrt;
+mod tuned;
 
 pub use host::{Host, InProcess, Load, Loaded, Opened};
 pub use open::{Delivery, OpenBackend};
@@ -13,6 +14,7 @@ pub use origin::BackendOrigin;
 pub use request::{BackendChoice, BackendOption, Backends};
 pub use search::{Attempt, no_backend};
 pub use tensorrt::{ENGINE_SUFFIXES, TENSORRT as ENGINE_BUILDER, compile_script};
+pub use tuned::TunedBackend;
 
 /// A backend's options or settings, as keys and values. The last value of a key counts.
 pub type Pairs = Vec<(String, String)>;

@@ -31,6 +31,8 @@ pub struct ModelOptions {
     pub overrides: Overrides,
     /// Its `obs_shapes` hold for any model, and the rest for one that is imported.
     pub import: rldb_import::Options,
+    /// How many steps of each action chunk are played, in place of what its metadata says.
+    pub chunk_steps: Option<usize>,
 }
 
 pub struct ModelFile {

@@ -62,6 +62,7 @@ impl ModelFile {
     pub fn rewritten(&self, path: &Path, bytes: Vec<u8>) -> Result<ModelFile> {
         let mut file = ModelFile::of_export(path, bytes, self.options.overrides.clone())?;
         file.options.import.obs_shapes = self.options.import.obs_shapes.clone();
+        file.options.chunk_steps = self.options.chunk_steps;
         Ok(file)
     }
 
