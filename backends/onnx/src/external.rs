@@ -24,7 +24,8 @@ pub(crate) fn load(graph: &mut Graph, model_path: &Path) -> Result<Vec<PathBuf>>
     let (mut read_bytes, mut allowed) = (0, SPARE_BYTES);
     graph.for_each_tensor(&mut |tensor| {
         if tensor.data_location == EXTERNAL {
-            let path = locate(entry(tensor, "location").unwrap_or_default(), model_path)?;
+            let location = entry(tensor, "location").unwrap_or_default();
+            let path = file_beside(model_path, location, "weights file")?;
             if files.insert(path.clone()) {
                 let more = path.metadata()?.len().saturating_mul(MAX_REREADS);
                 allowed = allowed.saturating_add(more).min(MAX_MODEL_BYTES);
@@ -42,25 +43,26 @@ fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
     tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
 }
 
-/// A downloaded model must not be able to pull other files of the user's into its outputs.
-fn locate(location: &str, model_path: &Path) -> Result<PathBuf> {
+/// The path of a file that a model names, which errors call its `what`. A downloaded model must not
+/// be able to pull other files of the user's into its outputs.
+pub fn file_beside(model_path: &Path, location: &str, what: &str) -> Result<PathBuf> {
     let outside = || {
         format!(
-            "its weights file '{location}' is outside the model's folder; save the model again \
-             with its weights beside it"
+            "its {what} '{location}' is outside the model's folder; save the model again with \
+             that file beside it"
         )
     };
     let plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     ensure!(Path::new(location).components().all(plain), outside());
     let path = model_path.with_file_name(location);
-    let real = path.canonicalize().with_context(|| {
-        format!("its weights file {} must be copied along with it", path.display())
-    })?;
+    let real = path
+        .canonicalize()
+        .with_context(|| format!("its {what} {} must be copied along with it", path.display()))?;
     // In a download cache the model and its weights are both links into one other folder.
     let named_folder = model_path.with_file_name(".").canonicalize()?;
     let real_folder = model_path.canonicalize()?.with_file_name("");
     ensure!(real.starts_with(named_folder) || real.starts_with(real_folder), outside());
-    ensure!(real.is_file(), "its weights file {} is not an ordinary file", path.display());
+    ensure!(real.is_file(), "its {what} {} is not an ordinary file", path.display());
     Ok(path)
 }
 

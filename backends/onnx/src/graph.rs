@@ -51,7 +51,7 @@ impl Graph {
 
     /// `sources`, and the outputs of each node for which `spreads` holds, given whether the node
     /// reads a value that has been reached. The nodes must be sorted.
-    pub(crate) fn downstream<'a>(
+    pub fn downstream<'a>(
         &'a self,
         sources: impl IntoIterator<Item = &'a str>,
         spreads: impl Fn(&Node, bool) -> bool,

@@ -21,6 +21,7 @@ pub mod summary;
 mod weights;
 
 pub use broken_weights::broken_weights;
+pub use external::file_beside;
 pub use graph::places;
 pub use model::{MAX_MODEL_BYTES, Model, NotOnnx};
 pub use port::{Dim, Port, shape_text};

@@ -9,6 +9,16 @@ pub const ENV_KWARGS: &str = "rldb.env_kwargs";
 pub const WRAPPERS: &str = "rldb.wrappers";
 pub const OBSERVATION_SPACE: &str = "rldb.observation_space";
 pub const OBSERVATION_KEYS: &str = "rldb.observation_keys";
+/// The inputs that are observed, one a line, in the order in which one flat row fills them.
+pub const OBSERVATION_ROW: &str = "rldb.observation_row";
+/// The outputs that are the action, one a line, in the order that joins them.
+pub const ACTION_OUTPUTS: &str = "rldb.action_outputs";
+/// A [`state_line`] for each input that is state.
+pub const STATE: &str = "rldb.state";
+/// The order of the joints in the observations, where it is not that of [`JOINT_NAMES`].
+pub const OBSERVED_JOINTS: &str = "rldb.observed_joints";
+/// How often the policy is meant to act.
+pub const FREQUENCY_HZ: &str = "rldb.frequency_hz";
 pub const ACTION_SPACE: &str = "rldb.action_space";
 pub const BUILT_IN: &str = "rldb.built_in";
 pub const IMAGES: &str = "rldb.images";
@@ -34,6 +44,15 @@ pub const JOINT_NAMES: &str = "joint_names";
 /// From the same exporters: a joint's target is its default angle plus its scale times its action.
 pub const ACTION_SCALE: &str = "action_scale";
 pub const DEFAULT_POSE: &str = "default_joint_pos";
+
+pub fn state_line(input: &str, output: &str) -> String {
+    format!("{input}\t{output}")
+}
+
+/// Each input in a value of [`STATE`], with the output that feeds it.
+pub fn state_pairs(lines: &str) -> impl Iterator<Item = (&str, &str)> {
+    lines.lines().filter_map(|line| line.split_once('\t'))
+}
 
 /// The items of another exporter's list, which is `a,b` or as Python prints it: `['a', 'b']`.
 pub fn items(list: &str) -> Vec<&str> {

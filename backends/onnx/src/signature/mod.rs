@@ -9,7 +9,10 @@ mod problem;
 mod roles;
 mod running;
 mod state;
+mod stated;
 mod traces;
+
+use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 pub use batch::{Batch, same_but_for_ones};
@@ -153,6 +156,7 @@ pub struct Signature {
     heads: Vec<String>,
     /// Why the action is only one of several plausible readings, with the remedy.
     ambiguity: Option<Problem>,
+    joined_row: Vec<(usize, Range<usize>)>,
 }
 
 impl Signature {

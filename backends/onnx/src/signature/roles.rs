@@ -1,4 +1,4 @@
-//! Assigns roles: first the user's, then by the graph's structure, by name and by shape.
+//! Assigns roles: first the user's and the file's, then by the graph's structure, by name and by shape.
 //!
 //! The action is found before state is paired by name, since `joint_pos_in` and `joint_pos_out`
 //! are named like the two ends of a state, and are a sensor's reading and a motor's target.
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::traces::Traces;
 use super::{
     Batch, Input, InputRole, Output, OutputRole, Overrides, Signature, Topic, describe,
-    holds_one_value, names, state,
+    holds_one_value, names, state, stated,
 };
 use crate::{Dim, Port, metadata};
 
@@ -44,7 +44,9 @@ pub(super) fn infer(
         doubts: Vec::new(),
         heads: Vec::new(),
         ambiguity: None,
+        joined_row: Vec::new(),
     };
+    let overrides = &stated::with_stated(overrides, traces);
     signature.follow(overrides, inputs, outputs)?;
 
     let is_observed = |name: &str| {
@@ -67,6 +69,7 @@ pub(super) fn infer(
     }
     signature.doubt_unpaired_state(traces);
     signature.find_batch();
+    signature.joined_row = signature.find_joined_row(traces.row).unwrap_or_default();
     Ok(signature)
 }
 

@@ -14,6 +14,10 @@ pub(super) struct Traces<'a> {
     pub images: HashSet<&'a str>,
     /// The inputs that the export says are observed, whatever their names suggest.
     pub observed: HashSet<&'a str>,
+    /// These three are the metadata's values, and empty where the file states nothing.
+    pub row: &'a str,
+    pub action_outputs: &'a str,
+    pub states: &'a str,
     /// Each input that starts a recurrent layer, with the outputs that end the same state.
     pub recurrent: HashMap<&'a str, Vec<&'a str>>,
     /// Absent where the graph cannot be seen.
@@ -39,9 +43,17 @@ const INDEX_ARITHMETIC: &[&str] = &["Clip", "Min", "Max", "Add", "Sub", "Floor",
 
 impl<'a> Traces<'a> {
     pub fn of_metadata(value_of: &dyn Fn(&str) -> Option<&'a str>) -> Traces<'a> {
-        let listed = |key| value_of(key).into_iter().flat_map(str::lines).collect();
-        let (images, observed) = (listed(metadata::IMAGES), listed(metadata::OBSERVATION_KEYS));
-        Traces { images, observed, ..Traces::default() }
+        let text = |key| value_of(key).unwrap_or_default();
+        let row = text(metadata::OBSERVATION_ROW);
+        let listed = |lines: &'a str, more: &'a str| lines.lines().chain(more.lines()).collect();
+        Traces {
+            images: listed(text(metadata::IMAGES), ""),
+            observed: listed(text(metadata::OBSERVATION_KEYS), row),
+            row,
+            action_outputs: text(metadata::ACTION_OUTPUTS),
+            states: text(metadata::STATE),
+            ..Traces::default()
+        }
     }
 
     pub fn of(model: &'a Model) -> Traces<'a> {
