@@ -1,29 +1,11 @@
 //! Learns from a server what its model is like, before the environment is chosen by that.
 
 use anyhow::{Result, bail};
-use rldb_arrays::{Arrays, OBSERVATIONS};
-use rldb_policy::internal::{Attempt, ModelFile, Plan, Server, code_of};
+use rldb_policy::internal::{Attempt, ModelFile, Plan, code_of};
 use rldb_record::ErrorCode;
 
 use crate::closed_loop::{Actor, EnvOptions, Rollouts};
 use crate::{Backends, Job};
-
-/// Notes the shapes of a file's observations, for a server that describes none.
-pub fn note_file(server: &Server, arrays: &Arrays) -> Result<()> {
-    for key in arrays.keys() {
-        let name = if key == OBSERVATIONS { Some("") } else { key.strip_prefix("obs.") };
-        if let Some(name) = name
-            && let Some(rows) = arrays.get(key)?
-        {
-            server.note_observed(
-                name,
-                rows.data_type().name(),
-                rows.shape().get(1..).unwrap_or_default(),
-            );
-        }
-    }
-    Ok(())
-}
 
 /// Gets the metadata of a model that is behind an address. For a server that cannot be loaded
 /// without them, it takes the shapes from the environment, which `other` may name.

@@ -10,7 +10,6 @@ use rldb_record::{Body, Inference, WarningCode, fill};
 use rldb_tensor::{Tensor, all_finite};
 
 use crate::job::inserted;
-use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
@@ -27,7 +26,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     settings.backends.require_one()?;
     let output = settings.output.clone().map(OutputFile::named).transpose()?;
     let model = job.open_model_with_any_roles(&settings.model, &settings.model_options)?;
-    let observations = ObservationFile::read(job, &settings.observations, &model)?;
+    let observations = job.read_observations(&settings.observations, &model)?;
     if !observations.holds_calls() {
         model.check_roles()?;
     }

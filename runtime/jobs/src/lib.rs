@@ -37,11 +37,10 @@ pub use agent::AgentOptions;
 pub use closed_loop::EnvOptions;
 pub use job::{Hints, Job, Status, options};
 pub use rldb_import::{Options as ImportOptions, Statistics};
-pub use rldb_measure::Tolerance;
 pub use rldb_measure::judge::RewardTolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;
-pub use rldb_policy::internal::{BackendChoice, BackendOption, ModelOptions};
+pub use rldb_policy::internal::{BackendChoice, BackendOption, ModelOptions, Tolerance, values};
 pub use rldb_worker::Launch;
 
 /// In a command, each backend runs in a worker of its own.

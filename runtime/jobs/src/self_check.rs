@@ -4,10 +4,9 @@
 use anyhow::Result;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
-use rldb_measure::argmax_rows;
 use rldb_measure::judge::is_constant;
 use rldb_onnx::signature::{Input, InputRole, OutputRole};
-use rldb_policy::internal::{ModelFile, Rows, is_lost};
+use rldb_policy::internal::{ModelFile, Rows, argmax_rows, is_lost};
 use rldb_tensor::{DataType, Tensor};
 
 use crate::Runner;

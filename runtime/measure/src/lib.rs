@@ -4,7 +4,6 @@
 
 mod clock;
 mod deadlines;
-mod difference;
 mod distribution;
 pub mod energy;
 pub mod judge;
@@ -20,7 +19,6 @@ pub mod warning;
 
 pub use clock::{Clock, Monotonic, clock_overhead_ns};
 pub use deadlines::Deadlines;
-pub use difference::{Tolerance, argmax_rows, compare};
 pub use distribution::Distribution;
 pub use length::{Length, ROUNDS};
 pub use loops::{Actor, Pace, Tick, back_to_back, paced};

@@ -6,10 +6,12 @@ mod bound;
 mod choice;
 mod chunk;
 mod codes;
+mod difference;
 mod file;
 #[doc(hidden)]
 pub mod internal;
 mod noise;
+mod observations;
 mod policy;
 mod rows;
 mod space;

@@ -60,6 +60,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::KeptLayers => &["--keep"],
         ErrorCode::QuantizationMode => &["--mode"],
         ErrorCode::CalibrationTooLarge => &["--no-env, and no --calibration-file"],
+        ErrorCode::ActionsKey => &["--actions-key"],
         ErrorCode::BackendChoice => &["--backend"],
         ErrorCode::BackendHung | ErrorCode::Timeout => &["--timeout"],
         ErrorCode::TickRate => &["--rate"],

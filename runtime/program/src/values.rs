@@ -1,33 +1,15 @@
 //! Parsers for the values of flags. Each error says what would do.
 
-use std::fmt::Display;
-use std::str::FromStr;
 use std::time::Duration;
 
+use rldb_jobs::RewardTolerance;
 use rldb_jobs::calibrate::Strategy;
 use rldb_jobs::monitor::MonitorSource;
-use rldb_jobs::{BackendChoice, BackendOption, RewardTolerance, Statistics};
+pub use rldb_jobs::values::*;
 
-type Parsed<T> = Result<T, String>;
-
-pub type ObsShape = (Option<String>, Vec<usize>);
 pub type Times = Vec<f64>;
-pub type Bounds = Vec<f64>;
-pub type Numbers = Vec<usize>;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-
-fn within<T: FromStr + PartialOrd + Display>(text: &str, least: T, most: T) -> Parsed<T> {
-    let value = text.trim().parse().ok().filter(|value| least <= *value && *value <= most);
-    value.ok_or_else(|| format!("expected a number from {least} to {most}"))
-}
-
-fn list(text: &str, least: usize, most: usize) -> Parsed<Numbers> {
-    let items = text.trim_matches(['(', ')', '[', ']', ',', ' ']).split([',', 'x']);
-    let numbers: Parsed<Numbers> = items.map(|item| within(item, least, most)).collect();
-    numbers
-        .map_err(|_| format!("expected whole numbers from {least} to {most}, separated by commas"))
-}
 
 pub fn runs(text: &str) -> Parsed<u64> {
     within(text, 1, 1_000_000_000_000)
@@ -37,16 +19,8 @@ pub fn runs_or_none(text: &str) -> Parsed<u64> {
     within(text, 0, 1_000_000_000_000)
 }
 
-pub fn size(text: &str) -> Parsed<usize> {
-    within(text, 1, 1_000_000)
-}
-
 pub fn sizes(text: &str) -> Parsed<Numbers> {
     list(text, 1, 1_000_000)
-}
-
-pub fn threads(text: &str) -> Parsed<usize> {
-    within(text, 1, 1024)
 }
 
 pub fn episodes(text: &str) -> Parsed<u64> {
@@ -141,59 +115,4 @@ pub fn time(text: &str) -> Parsed<f64> {
 
 pub fn timeout(text: &str) -> Parsed<Duration> {
     within(text, 0.5, 10_000_000.0).map(Duration::from_secs_f64)
-}
-
-pub fn tolerance(text: &str) -> Parsed<f64> {
-    within(text, 0.0, 1_000_000.0)
-}
-
-pub fn obs_shape(text: &str) -> Parsed<ObsShape> {
-    let (name, shape) =
-        text.rsplit_once('=').map_or((None, text), |(name, shape)| (Some(name), shape));
-    let shape = list(shape, 1, 1 << 31).map_err(|_| "expected a shape such as 4 or 3,84,84")?;
-    Ok((name.map(String::from), shape))
-}
-
-pub fn bounds(text: &str) -> Parsed<Bounds> {
-    let items = text.trim_matches(['[', ']', ' ']).split(',');
-    let bounds: Parsed<Bounds> =
-        items.map(|item| within(item, f64::NEG_INFINITY, f64::INFINITY)).collect();
-    bounds.map_err(|_| "expected numbers separated by commas, such as -1 or -1,0,-inf".to_owned())
-}
-
-pub fn statistics(text: &str) -> Parsed<Statistics> {
-    Ok(if text == "none" { Statistics::None } else { Statistics::File(text.into()) })
-}
-
-pub fn yes_or_no(text: &str) -> Parsed<bool> {
-    match &*text.to_lowercase() {
-        "yes" | "true" => Ok(true),
-        "no" | "false" => Ok(false),
-        _ => Err("expected yes or no".to_owned()),
-    }
-}
-
-pub fn state(text: &str) -> Parsed<(String, String)> {
-    let (input, output) = text.split_once('=').ok_or("expected INPUT=OUTPUT")?;
-    Ok((input.to_owned(), output.to_owned()))
-}
-
-pub fn backend(text: &str) -> Parsed<BackendChoice> {
-    match text {
-        "" => Err("expected a name, a path, auto or all".to_owned()),
-        "auto" => Ok(BackendChoice::Auto),
-        "all" => Ok(BackendChoice::All),
-        _ => Ok(BackendChoice::Named(text.to_owned())),
-    }
-}
-
-pub fn backend_option(text: &str) -> Parsed<BackendOption> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE or BACKEND:KEY=VALUE")?;
-    let (backend, key) =
-        key.split_once(':').map_or((None, key), |(backend, key)| (Some(backend), key));
-    Ok(BackendOption {
-        backend: backend.map(String::from),
-        key: key.to_owned(),
-        value: value.to_owned(),
-    })
 }

@@ -90,6 +90,7 @@ pub enum ErrorCode {
     KeptLayers,
     QuantizationMode,
     CalibrationTooLarge,
+    ActionsKey,
     NoBackend,
     BackendNotBuilt,
     BackendChoice,

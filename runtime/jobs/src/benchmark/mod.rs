@@ -55,7 +55,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // What the machine refuses is not for each backend to decline.
     settings.backends.host.scheduling.check()?;
     let observations = settings.observations.as_deref();
-    let observations = observations.map(|path| ObservationLog::open(job, path)).transpose()?;
+    let observations = observations.map(|path| job.open_observations(path)).transpose()?;
     let sensors =
         settings.monitor.map(|monitoring| SensorLog::start(job, monitoring)).transpose()?;
     let has_power_sensor = sensors.as_ref().is_some_and(SensorLog::has_power_sensor);

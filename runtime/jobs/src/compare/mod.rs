@@ -20,7 +20,6 @@ pub(crate) use self::judging::{USUAL_SAMPLES, compare};
 pub(crate) use self::subject::PolicyUnderTest;
 use crate::address::ask_server;
 use crate::closed_loop::{EnvOptions, Lateness};
-use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions};
 
 pub struct Settings {
@@ -56,7 +55,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
     ];
     let file = settings.observations.as_deref();
-    let file = file.map(|path| ObservationFile::read(job, path, &models[0])).transpose()?;
+    let file = file.map(|path| job.read_observations(path, &models[0])).transpose()?;
     let sides = sharing::share_out(&settings.backends, &choices, [&models[0], &models[1]]);
     for (side, backends) in sides.iter().enumerate() {
         if let Some(env) = settings.env.as_ref().filter(|_| models[side].server().is_some()) {

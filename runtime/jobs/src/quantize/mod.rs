@@ -56,7 +56,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
     let mut read = |path: &Option<PathBuf>| {
-        path.as_deref().map(|path| ObservationFile::read(job, path, &source)).transpose()
+        path.as_deref().map(|path| job.read_observations(path, &source)).transpose()
     };
     // A pipe that is given twice can be read only once.
     let is_apart = settings.calibration_file != settings.observations;

@@ -26,7 +26,6 @@ use crate::benchmark::SensorLog;
 use crate::closed_loop::EnvOptions;
 use crate::compare::{Criteria, PolicyUnderTest};
 use crate::monitor::Monitoring;
-use crate::observations::ObservationFile;
 use crate::{Backends, Job, ModelOptions, Scheduling, ours};
 
 pub struct Settings {
@@ -78,7 +77,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     );
     let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let file = settings.observations.as_deref();
-    let file = file.map(|path| ObservationFile::read(job, path, &source)).transpose()?;
+    let file = file.map(|path| job.read_observations(path, &source)).transpose()?;
     let Some(graph) = source.graph() else {
         bail!("only ONNX, SB3 zips and .d3 files can be tuned; convert it with `rldb export`");
     };

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use rldb_measure::{Tolerance, compare};
 use rldb_onnx::signature::{Batch, OutputRole};
 use rldb_policy::internal::{
-    Attempt, BackendChoice, BackendOrigin, Description, ModelFile, Plan, Rows, is_lost,
+    Attempt, BackendChoice, BackendOrigin, Description, ModelFile, Plan, Rows, Tolerance, compare,
+    is_lost,
 };
 use rldb_record::{Check, WarningCode};
 use rldb_tensor::Tensor;
@@ -51,7 +51,7 @@ pub fn run(
              deterministic policy"
         );
     }
-    let file = observations.map(|path| ObservationFile::read(job, path, model)).transpose()?;
+    let file = observations.map(|path| job.read_observations(path, model)).transpose()?;
     let plan = file.as_ref().map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
     let plan = Plan { row_shapes: plan.row_shapes, ..Plan::default() };
     let mut subjects = Vec::new();

@@ -6,9 +6,8 @@ mod golden;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rldb_measure::Tolerance;
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::internal::ModelFile;
+use rldb_policy::internal::{ModelFile, Tolerance};
 use rldb_record::{Body, Check, Verification, fill};
 
 use crate::{Backends, Job, ModelOptions, Runner, self_check};

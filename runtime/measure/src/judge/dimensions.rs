@@ -1,8 +1,9 @@
 //! Each action's error, measured against how much that action moves. One mean over all of them
 //! would hide a dead joint among 28 good ones, and would know nothing of their scales.
 
+use rldb_policy::internal::best_of;
+
 use super::actions::{column, mean_square_error};
-use crate::difference::best_of;
 use crate::moments::{deviation, mean};
 
 /// In a study of 92 damaged and quantized walking policies, none up to this error fell or lost

@@ -2,15 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use rldb_onnx::signature::same_but_for_ones;
-use rldb_policy::internal::{Rows, convert};
 use rldb_tensor::Tensor;
 
 use super::{Computed, ObservationFile, Results};
-use crate::Runner;
+use crate::internal::{Host, Policy, Rows, convert};
 
 impl ObservationFile {
     /// The tensors of each input in a file that holds calls.
-    pub(super) fn calls(&self, runner: &Runner) -> Result<Rows> {
+    pub(super) fn calls(&self, runner: &Policy<impl Host>) -> Result<Rows> {
         self.in_file(self.check_keys_name_inputs(runner, ""))?;
         let mut feeds = Rows::new();
         let mut count = None;
@@ -36,7 +35,7 @@ impl ObservationFile {
         Ok(feeds)
     }
 
-    pub(super) fn run_calls(&self, runner: &mut Runner) -> Result<Results> {
+    pub(super) fn run_calls(&self, runner: &mut Policy<impl Host>) -> Result<Results> {
         let feeds = self.calls(runner)?;
         let resets = vec![true; feeds[0].1.shape()[0]];
         let outputs = runner.call(&feeds, &resets)?.into_iter().zip(&runner.signature.outputs);

@@ -4,9 +4,9 @@
 use rldb_onnx::facts::Facts;
 use rldb_onnx::normaliser::Normaliser;
 use rldb_onnx::signature::{InputRole, OutputRole};
-use rldb_policy::internal::{Graph, ModelFile};
 
 use super::ObservationFile;
+use crate::internal::{Graph, ModelFile};
 
 /// In deviations. A fall takes a few rows this far, and never most of them.
 const FAR: f64 = 10.0;

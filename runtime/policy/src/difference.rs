@@ -3,8 +3,6 @@
 use rldb_record::{Check, fill};
 use rldb_tensor::{DataType, Tensor};
 
-use crate::moments::sort;
-
 const USUAL_ABSOLUTE: f64 = 1e-4;
 /// float32 has seven digits, and a network's sums lose one or two of them.
 const USUAL_OF_ROW: f64 = 1e-5;
@@ -40,7 +38,7 @@ impl Tolerance {
 fn row_sizes(values: &[f64], row_length: usize) -> Vec<f64> {
     let sizes: Vec<f64> = values.chunks(row_length).map(row_size).collect();
     let mut sorted = sizes.clone();
-    sort(&mut sorted);
+    sorted.sort_unstable_by(f64::total_cmp);
     let median = sorted.get(sorted.len().saturating_sub(1) / 2).copied().unwrap_or(0.0);
     sizes.into_iter().map(|size| size.max(median / 10.0)).collect()
 }
@@ -103,7 +101,8 @@ pub fn compare(
     check.mean_abs_diff = (finite_count > 0).then(|| sum / finite_count as f64);
     check.passed = check.mismatches == 0;
     let is_half = actual.data_type() == DataType::F16;
-    let hint = if is_half { "; float16 has three digits, so it may need --atol 0.01" } else { "" };
+    let hint =
+        if is_half { "; float16 has three digits, so it may need a tolerance of 0.01" } else { "" };
     check.detail = worst.map(|(_, index, actual, expected)| {
         let (row, column) = (index / row_length, index % row_length);
         format!(
@@ -120,7 +119,7 @@ pub fn argmax_rows(scores: &Tensor, rows: usize) -> Vec<f64> {
 }
 
 /// The index of the first maximum, or NaN if the scores hold one.
-pub(crate) fn best_of(scores: &[f64]) -> f64 {
+pub fn best_of(scores: &[f64]) -> f64 {
     let best =
         (0..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
     if scores.iter().any(|score| score.is_nan()) { f64::NAN } else { best as f64 }

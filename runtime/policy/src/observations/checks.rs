@@ -3,12 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use rldb_arrays::{Arrays, is_observed};
 use rldb_onnx::signature::InputRole;
-use rldb_policy::internal::{ModelFile, Rows};
+use rldb_record::ErrorCode;
 use rldb_tensor::{Tensor, all_finite};
 
 use super::ObservationFile;
 use super::reading::names_of;
-use crate::Runner;
+use crate::internal::{Host, ModelFile, Policy, Rows};
 
 /// An argmax or a clip would hide such a value, and give an action all the same.
 pub fn first_unsound_row(arrays: &Arrays) -> Option<String> {
@@ -22,8 +22,13 @@ pub fn first_unsound_row(arrays: &Arrays) -> Option<String> {
 }
 
 impl ObservationFile {
-    /// As [`Runner::fit_rows`], but a table of the wrong width has its columns listed.
-    pub(super) fn fit(&self, runner: &Runner, input: usize, stored: &Tensor) -> Result<Tensor> {
+    /// As [`Policy::fit_rows`], but a table of the wrong width has its columns listed.
+    pub(super) fn fit(
+        &self,
+        runner: &Policy<impl Host>,
+        input: usize,
+        stored: &Tensor,
+    ) -> Result<Tensor> {
         let (fitted, wanted) =
             (runner.fit_rows(input, stored), runner.row_shape(input).iter().product());
         match (&self.arrays.columns, stored.shape()) {
@@ -50,7 +55,7 @@ impl ObservationFile {
         }
     }
 
-    fn how_to_choose(&self, runner: &Runner, example: Option<String>) -> String {
+    fn how_to_choose(&self, runner: &Policy<impl Host>, example: Option<String>) -> String {
         let (path, observed) =
             (self.path.display(), ObservationFile::missing_inputs(runner, &Rows::new()));
         if observed.len() < 2 {
@@ -61,7 +66,11 @@ impl ObservationFile {
         format!("give each of the model's inputs its own, as in '{path}:obs.{each}=FIRST-LAST'")
     }
 
-    pub(super) fn check_keys_name_inputs(&self, runner: &Runner, set: &str) -> Result<()> {
+    pub(super) fn check_keys_name_inputs(
+        &self,
+        runner: &Policy<impl Host>,
+        set: &str,
+    ) -> Result<()> {
         let prefix = if self.holds_calls() { "in.".to_owned() } else { format!("{set}obs.") };
         for name in self.arrays.keys().filter_map(|key| key.strip_prefix(&prefix)) {
             let names: Vec<&str> = runner.inputs.iter().map(|input| input.name.as_str()).collect();
@@ -75,7 +84,7 @@ impl ObservationFile {
     }
 
     /// The inputs that the policy observes and `rows` lack.
-    pub(super) fn missing_inputs<'a>(runner: &'a Runner, rows: &Rows) -> Vec<&'a str> {
+    pub(super) fn missing_inputs<'a>(runner: &'a Policy<impl Host>, rows: &Rows) -> Vec<&'a str> {
         let inputs = runner.signature.inputs.iter().enumerate();
         (inputs.filter(|(index, _)| !rows.iter().any(|(fed, _)| fed == index)))
             .filter(|(_, input)| input.role == InputRole::Observation)
@@ -83,25 +92,28 @@ impl ObservationFile {
             .collect()
     }
 
-    pub(super) fn check_complete(&self, runner: &Runner, rows: &Rows, prefix: &str) -> Result<()> {
+    pub(super) fn check_complete(
+        &self,
+        runner: &Policy<impl Host>,
+        rows: &Rows,
+        prefix: &str,
+    ) -> Result<()> {
         let missing = ObservationFile::missing_inputs(runner, rows);
-        if let Some(columns) = self.arrays.columns.as_ref().filter(|_| !missing.is_empty()) {
-            bail!(
-                "{} gives nothing for '{}'. It has {columns}; {}, or for recurrent state pass \
-                 --state IN=OUT",
-                self.path.display(),
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let path = self.path.display();
+        let lack = match &self.arrays.columns {
+            Some(columns) => format!(
+                "{path} gives nothing for '{}'. It has {columns}; {}",
                 missing.join("', '"),
                 self.how_to_choose(runner, None)
-            );
-        }
-        let keys =
-            missing.iter().map(|name| format!("'{prefix}{name}'")).collect::<Vec<_>>().join(", ");
-        ensure!(
-            missing.is_empty(),
-            "{} lacks some of the model's inputs; add {keys}, or for recurrent state pass --state \
-             IN=OUT",
-            self.path.display()
-        );
-        Ok(())
+            ),
+            None => format!(
+                "{path} lacks some of the model's inputs; add '{prefix}{}'",
+                missing.join(&format!("', '{prefix}"))
+            ),
+        };
+        bail!(ErrorCode::StateRole.with(format!("{lack}, or name what is recurrent state")))
     }
 }

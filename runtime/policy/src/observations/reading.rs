@@ -5,10 +5,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_arrays::{ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS};
 use rldb_onnx::signature::InputRole;
-use rldb_policy::internal::ModelFile;
 
 use super::{ObservationFile, checks};
-use crate::{Job, Runner};
+use crate::internal::{Host, ModelFile, Policy};
 
 /// The keys that name no tensor of the model.
 const PLAIN_KEYS: [&str; 8] = [
@@ -30,12 +29,12 @@ pub struct ObservationLog {
 
 impl ObservationLog {
     /// `typed` may end in a choice of columns, as `log.csv:obs_*` does.
-    pub fn open(job: &mut Job, typed: &Path) -> Result<ObservationLog> {
+    pub fn open(typed: &Path) -> Result<ObservationLog> {
         let (path, choice) = rldb_arrays::split_choice(typed);
-        job.output.protect(path)?;
         Ok(ObservationLog { file: ArrayFile::open(path)?, choice: choice.map(String::from) })
     }
 
+    /// The columns that are left open are found by the names of the model's inputs and joints.
     pub fn read(&mut self, model: &ModelFile, max_rows: Option<usize>) -> Result<ObservationFile> {
         let names = names_of(model);
         let request = Request { choice: self.choice.as_deref(), names: &names, max_rows };
@@ -55,7 +54,7 @@ impl ObservationLog {
     pub fn read_rows(
         &mut self,
         model: &ModelFile,
-        runner: &Runner,
+        runner: &Policy<impl Host>,
         count: usize,
     ) -> Result<ObservationFile> {
         let file = self.read(model, Some(count))?;

@@ -2,23 +2,23 @@
 
 mod calls;
 mod checks;
+mod golden;
 mod reading;
 mod results;
 mod units;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_arrays::{Arrays, OBSERVATIONS, is_observed};
-pub use rldb_arrays::{MASKS, STARTS};
+use rldb_arrays::{Arrays, MASKS, OBSERVATIONS, STARTS, is_observed};
 use rldb_onnx::signature::Signature;
-use rldb_policy::internal::{ModelFile, Plan, Rows, convert};
-use rldb_record::{Warning, WarningCode};
+use rldb_record::{ErrorCode, Warning, WarningCode};
 use rldb_tensor::{DataType, Tensor};
 
+pub use self::golden::Golden;
 pub use self::reading::ObservationLog;
 use self::results::keyed;
-use crate::{Job, Runner};
+use crate::internal::{Host, ModelFile, Plan, Policy, Rows, Server, convert};
 
 pub struct ObservationFile {
     /// The file itself, without any choice of columns.
@@ -36,12 +36,6 @@ pub struct Computed {
 }
 
 impl ObservationFile {
-    /// `typed` may end in a choice of columns, as `log.csv:obs_*` does. The columns that it leaves
-    /// open are found by the names of the model's inputs and joints.
-    pub fn read(job: &mut Job, typed: &Path, model: &ModelFile) -> Result<ObservationFile> {
-        ObservationLog::open(job, typed)?.read(model, None)
-    }
-
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.arrays
             .notes
@@ -61,7 +55,7 @@ impl ObservationFile {
     /// The form of the model that these observations need.
     pub fn plan(&self, model: &ModelFile, batch_size: Option<usize>) -> Result<Plan> {
         let mut plan = Plan { batch_size, row_shapes: Vec::new(), all_outputs: self.holds_calls() };
-        model.server().map(|server| crate::address::note_file(server, &self.arrays)).transpose()?;
+        model.server().map(|server| note_file(server, &self.arrays)).transpose()?;
         let Some(graph) = model.graph() else { return Ok(plan) };
         for (index, input) in graph.signature.inputs.iter().enumerate() {
             let Some(stored) = self.in_file(self.stored(&graph.signature, index, ""))? else {
@@ -75,8 +69,10 @@ impl ObservationFile {
                 let size = row.remove(axis);
                 ensure!(
                     batch_size.is_none_or(|asked| asked == size),
-                    "{} holds batches of {size}; drop --batch-size",
-                    self.path.display()
+                    ErrorCode::BatchSize.with(format!(
+                        "{} holds batches of {size}; leave the batch size out",
+                        self.path.display()
+                    ))
                 );
                 plan.batch_size = Some(size);
             }
@@ -105,7 +101,7 @@ impl ObservationFile {
     }
 
     /// The rows that the file has for the runner's inputs: as many for each, and at least one.
-    fn rows(&self, runner: &Runner, set: &str) -> Result<Rows> {
+    fn rows(&self, runner: &Policy<impl Host>, set: &str) -> Result<Rows> {
         let read = || {
             self.check_keys_name_inputs(runner, set)?;
             let mut rows = Rows::new();
@@ -135,7 +131,7 @@ impl ObservationFile {
     }
 
     /// As [`Self::rows`], for a command that makes up the inputs that are missing, and says so.
-    pub fn rows_or_noise(&self, runner: &mut Runner) -> Result<Rows> {
+    pub fn rows_or_noise(&self, runner: &mut Policy<impl Host>) -> Result<Rows> {
         let rows = self.rows(runner, "")?;
         let missing = ObservationFile::missing_inputs(runner, &rows).join("', '");
         if !missing.is_empty() {
@@ -150,7 +146,7 @@ impl ObservationFile {
     }
 
     /// Runs the model on everything in the file.
-    pub fn run(&self, runner: &mut Runner, model: &ModelFile) -> Result<Results> {
+    pub fn run(&self, runner: &mut Policy<impl Host>, model: &ModelFile) -> Result<Results> {
         if self.holds_calls() {
             return self.run_calls(runner);
         }
@@ -184,8 +180,8 @@ impl ObservationFile {
         Ok(results)
     }
 
-    /// The file as arguments for [`Runner::call`], with a call for each row.
-    pub fn as_calls(&self, runner: &mut Runner) -> Result<(Rows, Vec<bool>)> {
+    /// The file as arguments for [`Policy::call`], with a call for each row.
+    pub fn as_calls(&self, runner: &mut Policy<impl Host>) -> Result<(Rows, Vec<bool>)> {
         runner.warnings.extend(self.warnings());
         if self.holds_calls() {
             let feeds = self.calls(runner)?;
@@ -202,7 +198,7 @@ impl ObservationFile {
         Ok((rows, starts))
     }
 
-    fn warn_of_one_episode(&self, runner: &mut Runner) {
+    fn warn_of_one_episode(&self, runner: &mut Policy<impl Host>) {
         if runner.signature.is_recurrent() && !self.arrays.keys().any(|key| key == STARTS) {
             runner.warnings.push(
                 WarningCode::Observations.with(format!(
@@ -222,4 +218,21 @@ impl ObservationFile {
             .map(|flag| flag != 0.0)
             .collect())
     }
+}
+
+/// Notes the shapes of a file's observations, for a server that describes none.
+fn note_file(server: &Server, arrays: &Arrays) -> Result<()> {
+    for key in arrays.keys() {
+        let name = if key == OBSERVATIONS { Some("") } else { key.strip_prefix("obs.") };
+        if let Some(name) = name
+            && let Some(rows) = arrays.get(key)?
+        {
+            server.note_observed(
+                name,
+                rows.data_type().name(),
+                rows.shape().get(1..).unwrap_or_default(),
+            );
+        }
+    }
+    Ok(())
 }
