@@ -1,10 +1,10 @@
-//! Links `rldb` so that it needs only libc's own libraries.
+//! Links `rldb` so that it needs only libc's own libraries. `librldb.so` is linked by this too.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn main() -> std::io::Result<()> {
+pub fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     if has_static_unwinder() {
         // Rust's library always asks for libgcc_s. The linker finds this script first.

@@ -123,13 +123,19 @@ impl BoundModel {
     #[inline]
     pub fn act(&mut self) -> rldb_abi::Result<()> {
         self.session.run()?;
+        self.carry_state();
+        Ok(())
+    }
+
+    /// Makes the last run's state that of the next. Until then, that run has changed nothing.
+    #[inline]
+    pub fn carry_state(&mut self) {
         for &(output, input) in &self.wiring.states {
             self.session.feed_back(output, input.tensor);
         }
         for input in &self.wiring.starts {
             self.session.input_mut(input.tensor).fill(0);
         }
-        Ok(())
     }
 
     /// Starts a new episode, for any state that the backend keeps to itself too.

@@ -20,7 +20,8 @@
  * take no lock and make no system call, from the first call on, even when they refuse a value.
  * A call that fails changes nothing: your action or targets, the recurrent state, and a
  * controller's history and clock stay as they were. An observation, sensor value, action or new
- * state that is NaN or infinite is such a failure.
+ * state that is NaN or infinite is such a failure. Only a server, which keeps its state to itself,
+ * cannot be taken back.
  *
  * Threads. Calls on one handle must not overlap, though they may come from different threads.
  * Different handles are independent.
@@ -122,6 +123,7 @@ typedef struct rldb_policy rldb_policy;
  *     threads           the most that one action may use
  *     chunk_steps       for a policy that returns many steps: how many to play of each answer
  *     golden            a file of observations and their actions, which the policy must give
+ *     golden_atol, golden_rtol   how far off it may be
  *
  * What a checkpoint does not record:
  *
@@ -139,10 +141,11 @@ char *rldb_policy_open(const char *path, const rldb_option *options, size_t opti
 /* Writes the action for one observation, and carries any recurrent state on. A discrete action is
  * its index, with one for each part if it has several.
  *
- * The counts are rldb_policy_observation_size and rldb_policy_action_size. The observation of a
- * policy with several inputs is their values end to end, in the order of rldb_policy_input_info.
- * An input of integers, such as an image, takes only whole numbers that it can hold. The two
- * arrays may overlap. */
+ * The counts are rldb_policy_observation_size and rldb_policy_action_size. An input of integers,
+ * such as an image, takes only whole numbers that it can hold. The two arrays may overlap.
+ *
+ * If the model has several inputs and states their order, the observation is their values end to
+ * end, as rldb_policy_input_info lists them. If it states none, use rldb_policy_act_tensors. */
 char *rldb_policy_act(rldb_policy *policy, const float *observation, size_t observation_count,
                       float *action, size_t action_count);
 
@@ -171,7 +174,8 @@ char *rldb_policy_reset(rldb_policy *policy);
 /* Takes NULL too. */
 void rldb_policy_close(rldb_policy *policy);
 
-/* How many values one observation and one action have. */
+/* How many values one observation and one action have. The first is 0 for a policy that takes only
+ * named tensors. */
 size_t rldb_policy_observation_size(const rldb_policy *policy);
 size_t rldb_policy_action_size(const rldb_policy *policy);
 
@@ -216,7 +220,7 @@ typedef struct rldb_sensors {
 
     /* The base's orientation: 4 values of a unit quaternion that turns the base's frame (x forward,
      * z up) into the world's. SDKs differ in its order, so set the one that yours has, and leave
-     * the other NULL. Unitree, MuJoCo and Isaac Lab put w first; ROS, SciPy and Eigen's coeffs()
+     * the other NULL. Unitree's SDK and MuJoCo put w first; ROS, SciPy and Eigen's coeffs()
      * put it last. */
     const float *quaternion_wxyz;
     const float *quaternion_xyzw;
@@ -288,8 +292,9 @@ int32_t rldb_controller_needs_linear_velocity(const rldb_controller *controller)
 /* Its policy, to ask about. Its warnings include the controller's. Do not act on it or close it. */
 const rldb_policy *rldb_controller_policy(const rldb_controller *controller);
 
-/* What the policy saw and answered at the last step that succeeded, for a log. They have the
- * policy's sizes, and are zeros at an episode's start. */
+/* What the policy saw and answered at the last step that succeeded, for a log: its inputs' values
+ * end to end, and its action before any clip or scale. They are zeros at an episode's start. Ask
+ * again after each step. */
 const float *rldb_controller_observation(const rldb_controller *controller);
 const float *rldb_controller_action(const rldb_controller *controller);
 

@@ -112,8 +112,7 @@ impl Controller {
         let task = &*self.task;
         for (at, &joint) in task.action.joints.iter().enumerate() {
             self.last_action[at] = task.action.clip[at].clip(action[at]);
-            let target = resting_target(task, joint) + task.action.scale[at] * self.last_action[at];
-            self.targets[joint] = task.action.target_clip[at].clip(target);
+            self.targets[joint] = self.target_for(at, action[at]);
         }
         let terms = task.inputs.iter().flat_map(|input| &input.terms);
         for (term, frames) in terms.zip(self.frames.iter_mut().flatten()) {
@@ -122,6 +121,13 @@ impl Controller {
         self.has_acted = true;
         self.ticks += 1;
         &self.targets
+    }
+
+    /// The target that the action at this place would give its joint, if it had this value.
+    pub fn target_for(&self, at: usize, value: f64) -> f64 {
+        let action = &self.task.action;
+        let offset = action.scale[at] * action.clip[at].clip(value);
+        action.target_clip[at].clip(resting_target(&self.task, action.joints[at]) + offset)
     }
 
     /// A tick passes that the policy never saw, so only the clock moves on.

@@ -166,17 +166,8 @@ fn doubts<H: Host>(policy: &Policy<H>, model: &ModelFile, spec: &Spec) -> Vec<Wa
                 .with(format!("{} has no action masks, so every action is allowed", spec.id)),
         );
     }
-    if let Some((robot, own)) = spec.robot.as_ref().zip(model.joint_names()) {
-        let listed = &robot.action_joints;
-        let is_reordered = own.len() == listed.len() && listed.iter().all(|it| own.contains(it));
-        let differing = own.iter().zip(listed).find(|(own, listed)| own != listed);
-        doubts.extend(differing.filter(|_| is_reordered).map(|(own, listed)| {
-            WarningCode::Environment.with(format!(
-                "in {}: line {}: the task has {listed} where the model's metadata has {own}; list \
-                 the joints in the policy's order",
-                spec.id, robot.action_line
-            ))
-        }));
+    if let Some(robot) = &spec.robot {
+        doubts.extend(model.joint_order_doubt(&robot.action_joints, &spec.id, robot.action_line));
     }
     let gives_pixels =
         spec.observation.iter().any(|part| part.dtype == "uint8" && part.shape.len() > 2);

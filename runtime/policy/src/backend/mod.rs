@@ -11,6 +11,7 @@ mod tuned;
 pub use host::{Host, InProcess, Load, Loaded, Opened};
 pub use open::{Delivery, OpenBackend};
 pub use origin::BackendOrigin;
+pub(crate) use origin::search_beside_this_library;
 pub use request::{BackendChoice, BackendOption, Backends};
 pub use search::{Attempt, no_backend};
 pub use tensorrt::{ENGINE_SUFFIXES, TENSORRT as ENGINE_BUILDER, compile_script};

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rldb_abi::host::Backend;
@@ -32,13 +35,39 @@ pub enum BackendOrigin {
     Missing(String),
 }
 
-/// `RLDB_PLUGIN_PATH`, the executable's folder, and `../lib/rldb` from there. The current folder
-/// is in it only if the variable names it; an empty entry does not.
+/// Empty unless this code is in a shared library, such as `librldb.so`.
+static BESIDE_LIBRARY: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Adds the folder of the shared library that holds this code to the search, and `rldb` within it.
+pub(crate) fn search_beside_this_library() {
+    BESIDE_LIBRARY.get_or_init(|| {
+        // The loader's own name for a library may be relative, and so mean another folder by now.
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        let file = mapped_file(&maps, search_beside_this_library as fn() as usize);
+        let library = file.filter(|file| env::current_exe().is_ok_and(|program| program != *file));
+        let folder = library.and_then(Path::parent);
+        folder.map(|folder| vec![folder.to_owned(), folder.join("rldb")]).unwrap_or_default()
+    });
+}
+
+/// A line of `maps` starts with a range of addresses, and ends with the absolute path of its file.
+fn mapped_file(maps: &[u8], address: usize) -> Option<&Path> {
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let mut ends = str::from_utf8(fields).ok()?.split(['-', ' ']);
+        let mut end = || usize::from_str_radix(ends.next()?, 16).ok();
+        (end()?..end()?).contains(&address).then(|| Path::new(OsStr::from_bytes(path)))
+    })
+}
+
+/// `RLDB_PLUGIN_PATH`, any library's folders, the executable's, and `../lib/rldb` from there. The
+/// current folder is in it only if the variable names it; an empty entry does not.
 fn search_path() -> Vec<PathBuf> {
     let listed = env::var_os("RLDB_PLUGIN_PATH").unwrap_or_default();
     let listed = env::split_paths(&listed).filter_map(|folder| std::path::absolute(folder).ok());
     let executable = env::current_exe().unwrap_or_default();
     let installed = executable.ancestors().nth(2).map(|prefix| prefix.join("lib/rldb"));
+    let listed = listed.chain(BESIDE_LIBRARY.get().into_iter().flatten().cloned());
     listed.chain(executable.parent().map(Path::to_owned)).chain(installed).collect()
 }
 

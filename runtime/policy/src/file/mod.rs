@@ -6,6 +6,7 @@ mod prepare;
 mod read;
 mod server;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -102,6 +103,18 @@ impl ModelFile {
         }
     }
 
+    pub(crate) fn all_metadata(&self) -> BTreeMap<String, String> {
+        let Some(graph) = self.graph() else {
+            return self.description().map(|it| it.metadata.clone()).unwrap_or_default();
+        };
+        // The first value of a key is the one that counts.
+        let mut all = BTreeMap::new();
+        for entry in graph.model.proto().metadata_props.iter().rev() {
+            all.insert(entry.key.clone(), entry.value.clone());
+        }
+        all
+    }
+
     /// What its metadata states, if that has at most `max_len` elements.
     pub fn action_space(&self, max_len: usize) -> Option<ActionSpace> {
         ActionSpace::from_json(self.metadata(metadata::ACTION_SPACE)?, max_len)
@@ -110,6 +123,18 @@ impl ModelFile {
     pub fn joint_names(&self) -> Option<Vec<String>> {
         let names = metadata::items(self.metadata(metadata::JOINT_NAMES)?);
         Some(names.into_iter().map(String::from).collect())
+    }
+
+    /// If the action's joints, as `task` lists them on `line`, are its metadata's in another order.
+    pub fn joint_order_doubt(&self, listed: &[String], task: &str, line: usize) -> Option<Warning> {
+        let own = self.joint_names()?;
+        let is_reordered = own.len() == listed.len() && listed.iter().all(|it| own.contains(it));
+        let (own, listed) =
+            own.iter().zip(listed).find(|(own, listed)| is_reordered && own != listed)?;
+        Some(WarningCode::Environment.with(format!(
+            "in {task}: line {line}: the task has {listed} where the model's metadata has {own}; list \
+             the joints in the policy's order"
+        )))
     }
 
     /// What stands in for the graph of an engine or a server.
