@@ -3,6 +3,7 @@
 mod backends;
 mod benchmark;
 mod calibrate;
+mod checkpoints;
 mod compare;
 mod delays;
 mod evaluate;

@@ -143,9 +143,14 @@ fn narrowed(space: &str, low: &[f64], high: &[f64]) -> Option<Value> {
         let held = |bound: &f64| f64::from(*bound as f32);
         let ends: Vec<f64> =
             clips.map(|(at, (low, high))| stated(at).clamp(held(low), held(high))).collect();
-        space[end] = uniform(&ends).map_or_else(|| json!(ends), |only| json!(only));
+        space[end] = bound_as_json(&ends);
     }
     Some(space)
+}
+
+/// One number if they are all the same. An infinite one is `null`.
+pub(crate) fn bound_as_json(ends: &[f64]) -> Value {
+    uniform(ends).map_or_else(|| json!(ends), |only| json!(only))
 }
 
 /// The steps that a model's `rldb.built_in` lists. Another exporter's file does not say what it does

@@ -21,7 +21,7 @@ use crate::{Format, Options, SideFiles, d3rlpy, sb3, space, with_raw_frames};
 
 /// Pickle's operations, some with numbers at the edges of their types.
 #[rustfmt::skip]
-const OPERATIONS: &[&[u8]] = &[
+pub const OPERATIONS: &[&[u8]] = &[
     b"(", b"t", b"R", b"b", b"Q", b"}", b"]", b"u", b"e", b"s", b"0", b"2", b"N", b"\x85", b"\x86",
     b"\x94", b"h\x01", b"K\x00", b"K\xff", b"M\xff\xff", b"J\xff\xff\xff\x7f", b"J\xff\xff\xff\xff",
     b"\x8a\x08\xff\xff\xff\xff\xff\xff\xff\x7f", b"G\x7f\xf8\0\0\0\0\0\0",
@@ -33,9 +33,9 @@ pub fn fixture(name: &str) -> Vec<u8> {
         .unwrap()
 }
 
-type Members = Vec<(String, Vec<u8>)>;
+pub type Members = Vec<(String, Vec<u8>)>;
 
-fn unzipped(bytes: &[u8]) -> Members {
+pub fn unzipped(bytes: &[u8]) -> Members {
     let mut zip = ZipArchive::new(Cursor::new(bytes)).unwrap();
     let read = |index| {
         let (mut member, mut contents) = (zip.by_index(index).unwrap(), Vec::new());
@@ -45,12 +45,12 @@ fn unzipped(bytes: &[u8]) -> Members {
     (0..ZipArchive::new(Cursor::new(bytes)).unwrap().len()).map(read).collect()
 }
 
-fn member<'a>(members: &'a Members, ending: &str) -> &'a [u8] {
+pub fn member<'a>(members: &'a Members, ending: &str) -> &'a [u8] {
     &members.iter().find(|(name, _)| name.ends_with(ending)).unwrap().1
 }
 
 /// Zipped anew, so that a mutation gets past the checksum.
-fn with_member(members: &Members, ending: &str, contents: &[u8]) -> Vec<u8> {
+pub fn with_member(members: &Members, ending: &str, contents: &[u8]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, original) in members {
         zip.start_file(

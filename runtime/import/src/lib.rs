@@ -3,6 +3,7 @@
 //! Internal to rldb. Pickles are read as data: nothing that a file names is imported or called.
 
 mod archive;
+mod checkpoint;
 mod clip;
 mod d3rlpy;
 mod formats;

@@ -59,7 +59,7 @@ pub enum Activation {
 impl Activation {
     pub const RELU: Activation = Activation::Plain("Relu");
     pub const TANH: Activation = Activation::Plain("Tanh");
-    const SOFTPLUS: Activation = Activation::Softplus { beta: 1.0, threshold: 20.0 };
+    pub const SOFTPLUS: Activation = Activation::Softplus { beta: 1.0, threshold: 20.0 };
 }
 
 impl Net<'_> {

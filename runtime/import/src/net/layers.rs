@@ -145,12 +145,17 @@ impl Net<'_> {
         }
         let mean = self.reduce("ReduceMean", flow)?;
         let centred = self.combine("Sub", flow, &mean)?;
-        let squares = self.combine("Mul", &centred, &centred)?;
-        let variance = self.reduce("ReduceMean", &squares)?;
-        let variance = self.with_scalar("Add", &variance, epsilon)?;
-        let deviation = self.map("Sqrt", &variance, &[], &[]);
-        let standard = self.combine("Div", &centred, &deviation)?;
+        let standard = self.divide_by_rms(&centred, epsilon)?;
         let scaled = self.with_values("Mul", &standard, &scale.to_f64())?;
         self.with_values("Add", &scaled, &bias.to_f64())
+    }
+
+    /// Divides each row by its root mean square, with `epsilon` under the root.
+    pub fn divide_by_rms(&mut self, flow: &Flow, epsilon: f64) -> Result<Flow> {
+        let squares = self.combine("Mul", flow, flow)?;
+        let mean = self.reduce("ReduceMean", &squares)?;
+        let mean = self.with_scalar("Add", &mean, epsilon)?;
+        let root = self.map("Sqrt", &mean, &[], &[]);
+        self.combine("Div", flow, &root)
     }
 }

@@ -212,7 +212,7 @@ impl<'a> Net<'a> {
         Ok(self.builder.op("Slice", &[value, &starts, &ends, &axes], &[]))
     }
 
-    fn columns(&mut self, flow: &Flow, start: usize, count: usize) -> Result<Flow> {
+    pub fn columns(&mut self, flow: &Flow, start: usize, count: usize) -> Result<Flow> {
         Ok(Flow { name: self.slice(&flow.name, 1, start, count)?, shape: vec![count] })
     }
 

@@ -25,16 +25,41 @@ const MAX_DICT_DEPTH: usize = 2;
 /// Tensors by their dotted names. None is read until it is asked for.
 pub struct TorchFile<'a> {
     views: BTreeMap<String, View>,
+    keys: Vec<String>,
     /// Those that have been read.
     storages: HashMap<String, Cow<'a, [u8]>>,
     archive: Option<(Archive<'a>, String)>,
     budget: &'a Budget,
 }
 
+/// Whether `torch.save` wrote it, even if it has been cut short since. TorchScript is a zip of the
+/// same kind, with its code and its constants besides.
+pub fn is_saved(bytes: &[u8]) -> bool {
+    const FIRST_NAME_AT: usize = 30;
+    if !bytes.starts_with(b"PK") {
+        return bytes.starts_with(LEGACY_MAGIC);
+    }
+    match Archive::open(bytes) {
+        Ok(zip) => {
+            !zip.folders_with("data.pkl").is_empty() && zip.folders_with("constants.pkl").is_empty()
+        }
+        Err(_) => {
+            let start =
+                bytes.get(FIRST_NAME_AT..bytes.len().min(MAX_NAME_BYTES)).unwrap_or_default();
+            start.split(|&byte| byte == b'/').nth(1).is_some_and(|it| it.starts_with(b"data.pkl"))
+        }
+    }
+}
+
 impl<'a> TorchFile<'a> {
     pub fn open(bytes: &'a [u8], budget: &'a Budget) -> Result<TorchFile<'a>> {
-        let mut file =
-            TorchFile { views: BTreeMap::new(), storages: HashMap::new(), archive: None, budget };
+        let mut file = TorchFile {
+            views: BTreeMap::new(),
+            keys: Vec::new(),
+            storages: HashMap::new(),
+            archive: None,
+            budget,
+        };
         if let Some(rest) = bytes.strip_prefix(LEGACY_MAGIC) {
             file.read_legacy(rest)?;
             return Ok(file);
@@ -83,6 +108,7 @@ impl<'a> TorchFile<'a> {
                 key.len() <= MAX_NAME_BYTES,
                 "a weight's name is over the limit of {MAX_NAME_BYTES} bytes"
             );
+            self.keys.extend(prefix.is_empty().then(|| key.to_owned()));
             // torch.compile wraps a module under this name.
             let name = format!("{prefix}{key}").replace("_orig_mod.", "");
             if let Some(view) = View::of(value) {

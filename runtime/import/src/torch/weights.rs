@@ -22,6 +22,15 @@ impl<'a> Weights<'a> {
         self.file.shape(name).is_some()
     }
 
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.file.shape(name)
+    }
+
+    /// Those of the saved dict, whatever their values are.
+    pub fn keys(&self) -> &[String] {
+        &self.file.keys
+    }
+
     pub fn rank(&self, name: &str) -> Option<usize> {
         self.file.shape(name).map(<[usize]>::len)
     }
@@ -30,8 +39,11 @@ impl<'a> Weights<'a> {
         self.under(module).next().is_some()
     }
 
-    fn under(&self, module: &str) -> impl Iterator<Item = &str> {
-        self.file.names().filter_map(move |name| name.strip_prefix(module)?.strip_prefix('.'))
+    /// The names within a module, less its own.
+    pub fn under(&self, module: &str) -> impl Iterator<Item = &str> {
+        let prefix = format!("{module}.");
+        let names = self.file.views.range(prefix.clone()..);
+        names.map_while(move |(name, _)| name.strip_prefix(&prefix))
     }
 
     /// The numbers of those children of a `Sequential` or `ModuleList` that have weights, rising.
