@@ -1,5 +1,6 @@
 """What rldb itself costs: on disk, in a sample, at the start, and when it monitors."""
 
+import csv
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from .page import Table, met
 MAX_BYTES = 8_000_000
 MAX_OVERHEAD_NS = 100
 MAX_START_MS, MAX_START_MB = 50, 30
+MAX_CHECKPOINT_MS, MAX_CHECKPOINT_MB = 100, 40
 MAX_MONITORING_COST = 0.02
 
 
@@ -32,27 +34,48 @@ def overhead(job: Job) -> Iterator[Table]:
     yield table
 
 
-def first_action(agent: Path, runs: int) -> tuple[float, float]:
+def first_action(agent: list[str], runs: int) -> tuple[float, float]:
     """Milliseconds, and megabytes."""
-    command = ["rldb", "benchmark", agent, "--num-runs=1", "--num-warmup=0", "--no-monitor"]
+    command = ["rldb", "benchmark", *agent, "--num-runs=1", "--num-warmup=0", "--no-monitor"]
     # Adding the worker's peak to the larger of the two gives an upper bound.
     larger_mb, output = peak_mb(*command)
     milliseconds = statistics.fmean(seconds_for(*command) for _ in range(runs)) * 1000
     return milliseconds, larger_mb + records_in(output)[0]["peak_rss_mb"]
 
 
+def robot_policies(job: Job) -> list[list[str]]:
+    """Each file with its flags. An Orbax folder starts Python, and has no target."""
+    folder = job.data / "checkpoints"
+    with open(folder / "models.tsv") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    policies = []
+    for row in rows:
+        flags = row["flags"].replace("--config=", f"--config={folder}/").split()
+        if (folder / row["checkpoint"]).is_file():
+            policies.append([str(folder / row["checkpoint"]), *(it for it in flags if it != "-")])
+    scripts = [*job.data.glob("torchscript/*.pt"), *job.data.glob("legged/*/*.pt")]
+    return policies + [[str(path)] for path in sorted(scripts)]
+
+
 def startup(job: Job) -> Iterator[Table]:
-    agents = job.some(sorted(job.data.glob("zoo/*/*/*.zip")))
+    zips = [[str(path)] for path in sorted(job.data.glob("zoo/*/*/*.zip"))]
     runs = job.size(20, 2)
-    times, sizes = zip(*(first_action(agent, runs) for agent in agents), strict=True)
     caption = (
-        f"`rldb benchmark AGENT.zip --num-runs 1 --num-warmup 0 --no-monitor` for {len(agents)} RL "
-        f"Zoo agents. An agent's time is the mean of {runs} runs."
+        "`rldb benchmark FILE --num-runs 1 --num-warmup 0 --no-monitor`. A file's time is the mean "
+        f"of {runs} runs."
     )
-    table = Table(caption, ["From a zip to its first action", "Least", "Most", "Target", "Met"])
-    for label, values, target in [("Time, ms", times, MAX_START_MS), ("MB", sizes, MAX_START_MB)]:
-        least, most = min(values), max(values)
-        table.add(label, f"{least:.1f}", f"{most:.1f}", target, met(most <= target))
+    table = Table(caption, ["From a file to its first action", "Least", "Most", "Target", "Met"])
+    robots = "checkpoints, TorchScript files and bundles"
+    for kind, every, targets in [
+        ("RL Zoo agents", zips, (MAX_START_MS, MAX_START_MB)),
+        (robots, robot_policies(job), (MAX_CHECKPOINT_MS, MAX_CHECKPOINT_MB)),
+    ]:
+        agents = job.some(every)
+        columns = zip(*(first_action(agent, runs) for agent in agents), strict=True)
+        for unit, values, target in zip(("ms", "MB"), columns, targets, strict=True):
+            least, most = min(values), max(values)
+            label = f"{len(agents)} {kind}, {unit}"
+            table.add(label, f"{least:.1f}", f"{most:.1f}", target, met(most <= target))
     yield table
 
 

@@ -104,7 +104,8 @@ impl Export {
         );
         let overrides = self.overrides();
         let import = self.import_options(self.obs_shape.clone());
-        let import = ImportOptions { algo: self.algo, opset: self.opset, ..import };
+        let import =
+            ImportOptions { algo: self.algo, opset: self.opset, clips_onnx: true, ..import };
         let settings = export::Settings {
             source: self.file,
             output: self.output.or(self.out),

@@ -49,6 +49,9 @@ pub struct Options {
     /// applied as the file's library applies them, which for most is as a last clip.
     pub action_low: Option<Vec<f64>>,
     pub action_high: Option<Vec<f64>>,
+    /// An ONNX file gets a clip to the bounds too. That is only for one that is then written out, or
+    /// a verdict would be about a clip that the robot does not have.
+    pub clips_onnx: bool,
     /// Continuous actions are sampled as the library does it, from the input `action_noise`.
     pub stochastic: bool,
 }
@@ -65,13 +68,8 @@ impl Options {
 
     /// What is left of them for a finished graph.
     pub fn for_a_graph(&self) -> Options {
-        Options {
-            obs_shapes: self.obs_shapes.clone(),
-            action_low: self.action_low.clone(),
-            action_high: self.action_high.clone(),
-            stochastic: self.stochastic,
-            ..Options::default()
-        }
+        let (obs_shapes, stochastic) = (self.obs_shapes.clone(), self.stochastic);
+        Options { obs_shapes, stochastic, ..Options::default() }
     }
 
     /// Those that are given.

@@ -52,6 +52,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
             "--config",
             "--normalize",
             "--obs-key",
+            "--action-low and --action-high",
         ],
         ErrorCode::NotStochastic => &["--stochastic"],
         ErrorCode::DecisionTransformer => {

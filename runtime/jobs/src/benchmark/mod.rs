@@ -87,7 +87,9 @@ impl Bench<'_> {
     }
 
     fn load(&mut self, location: &str) -> Result<()> {
-        let model = Rc::new(self.job.open_model(location, &self.settings.model_options)?);
+        let all = Vec::from_iter(self.settings.models.iter().map(String::as_str));
+        let options = self.settings.model_options.for_one_of(location, &all);
+        let model = Rc::new(self.job.open_model(location, &options)?);
         let sizes = &self.settings.batch_sizes;
         for batch_size in sizes.iter().copied().map(Some).chain(sizes.is_empty().then_some(None)) {
             let loaded = self.load_at(&model, batch_size);

@@ -49,11 +49,10 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         "name two models, or one with two backends as in --backend native --backend ort, or one \
          with --delay-ms",
     )?;
-    let mut open = |path| job.open_model(path, &settings.model_options).map(Rc::new);
-    let models = [
-        open(&settings.reference)?,
-        open(settings.candidate.as_ref().unwrap_or(&settings.reference))?,
-    ];
+    let paths = [&*settings.reference, settings.candidate.as_ref().unwrap_or(&settings.reference)];
+    let mut open =
+        |path| job.open_model(path, &settings.model_options.for_one_of(path, &paths)).map(Rc::new);
+    let models = [open(paths[0])?, open(paths[1])?];
     let file = settings.observations.as_deref();
     let file = file.map(|path| job.read_observations(path, &models[0])).transpose()?;
     let sides = sharing::share_out(&settings.backends, &choices, [&models[0], &models[1]]);

@@ -18,6 +18,24 @@ pub fn resolve(location: &str) -> PathBuf {
     if !Path::new(location).is_file() && zipped.is_file() { zipped } else { location.into() }
 }
 
+impl ModelOptions {
+    /// For `location`, which is one of `all` that a command takes. What only an importer can use is
+    /// meant for the others, if any of them has one and this has none.
+    pub fn for_one_of(&self, location: &str, all: &[&str]) -> ModelOptions {
+        let has_importer = |location: &str| {
+            let path = resolve(location);
+            path.is_dir()
+                || Model::read_bytes(&path).is_ok_and(|it| Format::of(&path, &it).is_some())
+        };
+        let mut own = self.clone();
+        let has_any = self.import.needs_the_trained_policy() || self.import.has_bounds();
+        if has_any && !has_importer(location) && all.iter().copied().any(has_importer) {
+            own.import = self.import.for_a_graph();
+        }
+        own
+    }
+}
+
 impl ModelFile {
     /// A path or an address. Work on whole calls gives every output whether or not the action can
     /// be told. Any other work must [`check_roles`](Self::check_roles) first.
@@ -113,6 +131,13 @@ impl ModelFile {
         let graph = self.graph().context(ErrorCode::ActionBounds.with(
             "it has no graph to add a clip to; leave the bounds out, or export it again with them",
         ))?;
+        ensure!(
+            self.is_imported || self.options.import.clips_onnx,
+            ErrorCode::AlreadyOnnx.with(
+                "it is ONNX already, and runs as it is; leave the bounds out, or write a file that \
+                 has them with `rldb export`"
+            )
+        );
         self.check_roles()?;
         let model = Model::decode(clipped(self, graph)?, Path::new(""))?;
         self.content = Content::Onnx(Graph { model, signature: graph.signature.clone() }.into());
