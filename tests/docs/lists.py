@@ -29,6 +29,8 @@ STAND_INS = {
     "'examples/pendulum.golden.npz')['observations'], delimiter=',')\"",
     "robot.csv": ROBOT_LOG,
     "robot2.csv": ROBOT_LOG,
+    "walk": 'cp -R "$REPOSITORY"/tests/fixtures/leapp {}',
+    "encoder.onnx": 'cp "$REPOSITORY"/tests/fixtures/encoder.onnx {}',
     "run.log": "echo 'RAM 900/7000MB (lfb 3x4MB) CPU [10%@729,30%@729] GR3D_FREQ 5%' >{}",
     "old.jsonl": "rldb benchmark examples/pendulum.onnx --rate 50 --num-warmup 0 >{}",
     "new.jsonl": BENCHMARK,

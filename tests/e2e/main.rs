@@ -2,6 +2,7 @@
 
 mod backends;
 mod benchmark;
+mod bundles;
 mod calibrate;
 mod checkpoints;
 mod compare;
@@ -12,6 +13,7 @@ mod hard_cases;
 mod infer;
 mod inspect;
 mod install;
+mod joined_files;
 mod legged_reference_data;
 mod limits_of_files;
 mod limits_of_graphs;

@@ -142,6 +142,13 @@ fn a_trainer_goes_on_from_its_folders_model_and_marks() {
 }
 
 #[test]
+fn an_exported_bundle_keeps_its_roles_and_the_order_of_its_row() {
+    let sandbox = kept_from("0.2");
+    sandbox.copy(&in_repository("tests/fixtures/leapp/two_stage_feedback.golden.npz"), "rows.npz");
+    sandbox.run("rldb verify bundle.onnx --golden rows.npz").exits(0);
+}
+
+#[test]
 fn a_task_gives_the_episodes_that_it_gave() {
     let sandbox = kept_from("0.2");
     let then: Value =

@@ -79,7 +79,7 @@ impl Port {
         Ok(Port { name, data_type, shape: shape.map(|shape| shape.dims.iter().map(dim).collect()) })
     }
 
-    pub(crate) fn to_proto(&self) -> ValueInfo {
+    pub fn to_proto(&self) -> ValueInfo {
         let dimension = |dim: &Dim| match dim {
             Dim::Fixed(length) => Dimension { value: Some(*length as i64), symbol: None },
             Dim::Open(symbol) => {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use rldb_jobs::{BackendOption, ImportOptions, Job, ModelOptions, export};
+use rldb_jobs::{BackendOption, Feed, ImportOptions, Job, ModelOptions, export};
 use rldb_program::import_command;
 
 use crate::values;
@@ -45,6 +45,15 @@ import_command! {
         /// take an Atari agent's frames as RGB of this size, and grey and resize them in the graph
         #[argh(option, arg_name = "h,w", from_str_fn(frame_size))]
         raw_frames: Option<[usize; 2]>,
+
+        /// a file that runs before the policy and feeds it, such as an encoder; repeatable
+        #[argh(option, arg_name = "file")]
+        join: Vec<String>,
+
+        /// an output of a joined file and the input that takes it, or OUT=IN[0:3] for a part of
+        /// that input; repeatable
+        #[argh(option, arg_name = "out=in", from_str_fn(feed))]
+        feed: Vec<Feed>,
 
         /// the weights for module:factory
         #[argh(option, arg_name = "file")]
@@ -96,6 +105,19 @@ fn frame_size(text: &str) -> Result<[usize; 2], String> {
         .ok_or_else(|| "expected a height and a width, such as 210,160".to_owned())
 }
 
+fn feed(text: &str) -> Result<Feed, String> {
+    let parse = || {
+        let (output, mut input) = text.split_once('=')?;
+        let mut columns = None;
+        if let Some((name, places)) = input.strip_suffix(']').and_then(|it| it.rsplit_once('[')) {
+            let (first, end) = places.split_once(':')?;
+            (input, columns) = (name, Some(first.trim().parse().ok()?..end.trim().parse().ok()?));
+        }
+        Some(Feed { output: output.to_owned(), input: input.to_owned(), columns })
+    };
+    parse().ok_or_else(|| "expected OUT=IN, or OUT=IN[0:3] for the places 0, 1 and 2".to_owned())
+}
+
 impl Export {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
         ensure!(
@@ -111,6 +133,8 @@ impl Export {
             output: self.output.or(self.out),
             model_options: ModelOptions { overrides, import, chunk_steps: None },
             raw_frames: self.raw_frames,
+            joined: self.join,
+            feeds: self.feed,
             checkpoint: self.checkpoint,
             allow_code: self.allow_code,
             python: self.python,

@@ -9,6 +9,8 @@ mod d3rlpy;
 mod formats;
 #[cfg(test)]
 mod fuzz;
+mod join;
+mod leapp;
 mod net;
 mod pickle;
 mod raw_frames;
@@ -22,6 +24,8 @@ use anyhow::{Result, ensure};
 pub use clip::{built_in, with_clip};
 pub use formats::Format;
 use formats::Setting;
+pub use join::{Feed, join};
+pub use leapp::bundle_in;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
 use rldb_record::{ErrorCode, Warning};

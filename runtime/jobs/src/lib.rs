@@ -36,7 +36,7 @@ mod self_check;
 pub use agent::AgentOptions;
 pub use closed_loop::EnvOptions;
 pub use job::{Hints, Job, Status, options};
-pub use rldb_import::{Options as ImportOptions, Statistics};
+pub use rldb_import::{Feed, Options as ImportOptions, Statistics};
 pub use rldb_measure::judge::RewardTolerance;
 pub use rldb_onnx::signature::Overrides;
 pub use rldb_platform::Scheduling;

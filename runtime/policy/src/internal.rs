@@ -17,7 +17,7 @@ pub use crate::codes::{code_of, is_lost};
 pub use crate::difference::{Tolerance, argmax_rows, best_of, compare};
 pub use crate::file::{
     Description, Graph, ModelFile, ModelOptions, Plan, Prepared, Server, describe_port,
-    describe_tensors, resolve, self_contained,
+    describe_tensors, read_graph, resolve, self_contained,
 };
 pub use crate::observations::{Computed, Golden, ObservationFile, ObservationLog, Results};
 pub use crate::policy::Policy;

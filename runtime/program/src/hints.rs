@@ -43,6 +43,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::Algorithm => &["--algo"],
         ErrorCode::Opset => &["--opset"],
         ErrorCode::ActionBounds => &["--action-low and --action-high"],
+        ErrorCode::Feed => &["--feed OUT=IN", "--feed 'OUT=IN[FIRST:END]'"],
         ErrorCode::RawFrames => &["--raw-frames"],
         ErrorCode::AlreadyOnnx => &[
             "--algo",

@@ -27,6 +27,7 @@ pub use clipping::{Clipping, Tally};
 pub use layer::Layer;
 pub use network::{Narrowed, Network};
 pub use statistics::Calibrated;
+pub use upgrade::with_opset;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {

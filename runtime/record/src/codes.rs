@@ -84,6 +84,7 @@ pub enum ErrorCode {
     Opset,
     ActionBounds,
     RawFrames,
+    Feed,
     AlreadyOnnx,
     NotStochastic,
     DecisionTransformer,

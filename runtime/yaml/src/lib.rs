@@ -67,8 +67,13 @@ impl Node {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
+    text_from(&mut File::open(path)?)
+}
+
+/// As [`read_text`], for a file that is open or has been read.
+pub fn text_from(file: &mut dyn Read) -> Result<String> {
     // A pipe has no size to ask for, so one byte more than the limit is read.
-    let mut file = File::open(path)?.take(MAX_SIZE as u64 + 1);
+    let mut file = file.take(MAX_SIZE as u64 + 1);
     let text = io::read_to_string(rldb_console::text(&mut file))?;
     ensure!(file.limit() > 0, "it is over the limit of 1 MB");
     // The parser would take a zero for the end of the file.

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
+use rldb_tensor::Tensor;
+
 use super::traces::Traces;
 use super::{InputRole, Overrides, Signature, Topic};
 use crate::{Model, metadata};
@@ -35,6 +38,21 @@ impl Signature {
     /// How many values [`Self::joined_row`] has, if there is one.
     pub fn joined_width(&self) -> Option<usize> {
         self.joined_row.last().map(|(_, columns)| columns.end)
+    }
+
+    /// What an input takes of `rows`, if they are joined rows, or just one.
+    pub fn part_of_joined(&self, rows: &Tensor, input: usize) -> Result<Option<Tensor>> {
+        let Some((_, columns)) = self.joined_row.iter().find(|(index, _)| *index == input) else {
+            return Ok(None);
+        };
+        let mut shape = rows.shape().to_vec();
+        if shape.pop() != self.joined_width() || shape.iter().skip(1).any(|&length| length != 1) {
+            return Ok(None);
+        }
+        let part = rows.take(shape.len(), &Vec::from_iter(columns.clone()))?;
+        shape.truncate(1);
+        shape.extend(self.inputs[input].fixed_row_shape().unwrap_or_default());
+        part.reshaped(&shape).map(Some)
     }
 
     /// Such as `11 values (joint_pos 4, joint_vel 4, command 3)`.

@@ -1,10 +1,12 @@
 //! Works out how a model's tensors meet an environment's spaces, or why they cannot.
 
+use std::ops::Range;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use rldb_env::{Part, Space, Spec};
 use rldb_measure::rollout::{Binding, Feed, InputSource};
 use rldb_onnx::metadata;
-use rldb_onnx::signature::{InputRole, OutputRole, same_but_for_ones};
+use rldb_onnx::signature::{InputRole, OutputRole, Signature, same_but_for_ones};
 use rldb_policy::internal::{
     ActionSpace, Choice, Exploration, Host, ModelFile, Outputs, Place, Policy,
 };
@@ -96,6 +98,9 @@ pub fn action_space(space: &Space) -> ActionSpace {
 /// For each element of a row of the input, its index in the environment's observation.
 pub(super) fn observed<H: Host>(policy: &Policy<H>, input: usize, spec: &Spec) -> Result<Vec<u32>> {
     let (name, row) = (&policy.inputs[input].name, policy.row_shape(input));
+    if let Some(columns) = columns_of_joined_row(&policy.signature, input, spec)? {
+        return Ok(columns.map(|index| index as u32).collect());
+    }
     let parts = parts_for(policy, input, spec)?;
     let start =
         |part: usize| spec.observation[..part].iter().map(Part::element_count).sum::<usize>();
@@ -126,6 +131,25 @@ pub(super) fn observed<H: Host>(policy: &Policy<H>, input: usize, spec: &Spec) -
     };
     let steps = order.map(|axis| strides(&shape)[axis] as isize);
     Ok(strided_offsets(&row, start(parts[0]), &steps).map(|index| index as u32).collect())
+}
+
+/// Where the environment observes one array, and the model says how its inputs share one.
+fn columns_of_joined_row(
+    signature: &Signature,
+    input: usize,
+    spec: &Spec,
+) -> Result<Option<Range<usize>>> {
+    let own = signature.joined_row().iter().find(|(index, _)| *index == input);
+    let (Some((_, columns)), [only]) = (own, &spec.observation[..]) else { return Ok(None) };
+    ensure!(
+        same_but_for_ones(&only.shape, &[signature.joined_width().unwrap_or(0)]),
+        "it takes rows of {}, and {} gives {:?}; observe those in that order, or each under the \
+         name of its input",
+        signature.joined_row_text(),
+        spec.id,
+        only.shape
+    );
+    Ok(Some(columns.clone()))
 }
 
 fn parts_for<H: Host>(policy: &Policy<H>, input: usize, spec: &Spec) -> Result<Vec<usize>> {
@@ -168,6 +192,17 @@ fn doubts<H: Host>(policy: &Policy<H>, model: &ModelFile, spec: &Spec) -> Vec<Wa
     }
     if let Some(robot) = &spec.robot {
         doubts.extend(model.joint_order_doubt(&robot.action_joints, &spec.id, robot.action_line));
+    }
+    let stated_hz = model.metadata(metadata::FREQUENCY_HZ).and_then(|hz| hz.parse::<f64>().ok());
+    if let Some((hz, step_s)) = stated_hz.zip(spec.step_s)
+        && (hz * step_s - 1.0).abs() > 0.01
+    {
+        doubts.push(WarningCode::Environment.with(format!(
+            "it is meant to act at {hz} Hz, and {} steps at {:.1} Hz; use the rate that it was \
+             trained at",
+            spec.id,
+            1.0 / step_s
+        )));
     }
     let gives_pixels =
         spec.observation.iter().any(|part| part.dtype == "uint8" && part.shape.len() > 2);

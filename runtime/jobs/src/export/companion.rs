@@ -25,6 +25,11 @@ pub(super) fn through_companion(
         "--raw-frames does not go with an export through PyTorch; export it without, then give the \
          ONNX file to `rldb export --raw-frames`"
     );
+    ensure!(
+        settings.joined.is_empty() && settings.feeds.is_empty(),
+        "--join and --feed do not go with an export through PyTorch; export each file to ONNX, then \
+         join those"
+    );
     // PyTorch is slow, so it starts only if the golden file has a place.
     golden_beside(output, &mut Vec::new())?;
     let to_torchscript = super::suffix(output) == "pt";

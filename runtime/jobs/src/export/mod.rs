@@ -2,6 +2,7 @@
 
 mod companion;
 mod engine;
+mod join;
 
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,9 @@ pub struct Settings {
     pub model_options: ModelOptions,
     /// The height and width of RGB frames that the graph is to grey and resize.
     pub raw_frames: Option<[usize; 2]>,
+    /// The files that run before the source, in order, and what they feed.
+    pub joined: Vec<String>,
+    pub feeds: Vec<rldb_import::Feed>,
     pub checkpoint: Option<PathBuf>,
     pub allow_code: bool,
     pub python: Option<PathBuf>,
@@ -118,7 +122,7 @@ fn description_beside(engine: &Path) -> Result<OutputFile> {
 }
 
 fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> Result<Converted> {
-    let file = job.open_model(&settings.source, &settings.model_options)?;
+    let file = join::open(job, settings)?;
     let Some(graph) = file.graph() else {
         bail!(
             "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name \
@@ -132,7 +136,7 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
     );
     file.row_shapes(&graph.signature, &Plan::default())?;
     let mut warnings = file.import_warnings.clone();
-    let bytes = ours::encode_marked(&graph.model);
+    let bytes = join::encode(graph);
     let bytes = match settings.raw_frames {
         Some(size) => {
             warnings.push(WarningCode::NeedsWrappers.with(

@@ -62,7 +62,22 @@ impl Served {
                 && named.iter().all(|(name, _)| index_of(name) != Some(main))
         });
         let mut arrays: Vec<(usize, Tensor)> = Vec::with_capacity(inputs.len());
+        // So may a row of them all, where the model says how its inputs share one.
+        let joined = self.signature.joined_row();
+        let is_joined = strangers == 1
+            && !joined.is_empty()
+            && named.iter().all(|(name, _)| joined.iter().all(|it| index_of(name) != Some(it.0)));
         for (name, array) in named {
+            if is_joined && index_of(&name).is_none() {
+                for (index, _) in joined {
+                    let part = self.signature.part_of_joined(&array, *index)?.with_context(|| {
+                        let (row, given) = (self.signature.joined_row_text(), array.shape());
+                        format!("'{name:.80}' is {given:?}; send each input by name, or rows of {row}")
+                    })?;
+                    arrays.push((*index, part));
+                }
+                continue;
+            }
             let Some(index) = index_of(&name).or(main) else {
                 bail!("there is no input '{name:.80}'; {}", names(&self.inputs));
             };

@@ -110,4 +110,30 @@ mod tests {
         assert_eq!(ask(&[observation, ("time_step", &[7.0])], "last_time").to_f64(), [7.0]);
         assert_eq!(ask(&[observation], "last_time").to_f64(), [0.0]);
     }
+
+    #[test]
+    fn one_array_is_shared_among_the_inputs_in_the_order_that_the_model_states() {
+        let mut graph = Builder::new(17);
+        graph.input("a", F32, dims("batch,2"));
+        graph.input("b", F32, dims("batch,1"));
+        graph.node("Sub", &["a", "b"], &["action"], &[]);
+        graph.output("action", F32, dims("batch,2"));
+        graph.metadata(rldb_onnx::metadata::OBSERVATION_ROW, "b\na");
+        let file = ModelFile::of_export("row.onnx".as_ref(), graph.encode(), Default::default());
+        let policy = Served::load(file.unwrap(), &Default::default(), 4).unwrap();
+        let ask = |shape: &[usize], values: &[f32]| {
+            let row = Tensor::from_values(shape, values)?;
+            let entries = [("row", msgpack::from_tensor(&row, Arrays::Openpi))];
+            let message = msgpack::encode(&msgpack::map(entries));
+            let reply = answer(&policy, &message, &mut Memory::default())?;
+            msgpack::to_tensor(msgpack::get(&reply, "action").unwrap())
+        };
+        assert_eq!(
+            ask(&[3], &[1.0, 20.0, 30.0]).unwrap(),
+            Tensor::from_values(&[2], &[19f32, 29.0]).unwrap()
+        );
+        let batch = ask(&[2, 3], &[1.0, 20.0, 30.0, 2.0, 5.0, 7.0]).unwrap();
+        assert_eq!(batch.to_f64(), [19.0, 29.0, 3.0, 5.0]);
+        assert!(ask(&[2], &[1.0, 2.0]).unwrap_err().to_string().contains("3 values (b 1, a 2)"));
+    }
 }

@@ -18,7 +18,7 @@ use rldb_record::{ModelId, Warning, WarningCode, fill};
 
 pub use self::description::{Description, describe_port, describe_tensors};
 pub use self::prepare::{Plan, Prepared};
-pub use self::read::{resolve, self_contained};
+pub use self::read::{read_graph, resolve, self_contained};
 pub use self::server::Server;
 use crate::codes::as_warning;
 use crate::internal::{ActionSpace, ENGINE_SUFFIXES};

@@ -13,9 +13,13 @@ use super::clip::clipped;
 use super::{Content, Description, Graph, ModelFile, ModelOptions, Server, timed};
 
 /// Stable Baselines3 lets a path leave out `.zip`. In the zoo, a folder has that shorter name.
+/// Any other folder stands for the bundle in it.
 pub fn resolve(location: &str) -> PathBuf {
     let zipped = PathBuf::from(format!("{}.zip", location.trim_end_matches('/')));
-    if !Path::new(location).is_file() && zipped.is_file() { zipped } else { location.into() }
+    if !Path::new(location).is_file() && zipped.is_file() {
+        return zipped;
+    }
+    rldb_import::bundle_in(Path::new(location)).unwrap_or_else(|| location.into())
 }
 
 impl ModelOptions {
@@ -158,6 +162,12 @@ pub fn self_contained(
         decode(format, path, bytes.clone(), options)?;
     let is_whole = weight_files.is_empty() && format.is_none();
     Ok((if is_whole { bytes } else { model.encode() }, warnings))
+}
+
+/// The graph of a file that is only a part of a policy, so that its tensors need have no roles.
+pub fn read_graph(path: &Path) -> Result<Imported> {
+    let bytes = Model::read_bytes(path)?;
+    decode(Format::of(path, &bytes), path, bytes, &rldb_import::Options::default())
 }
 
 /// Bytes of no importer's `format` are taken for ONNX.

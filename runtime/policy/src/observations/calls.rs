@@ -27,8 +27,9 @@ impl ObservationFile {
                 );
                 convert(stored, info.data_type).with_context(|| format!("input '{name}'"))
             };
-            let stored =
-                self.stored(&runner.signature, index, "").and_then(|s| s.map(&mut fit).transpose());
+            let stored = self
+                .stored(&runner.signature, index, "")
+                .and_then(|s| s.as_deref().map(&mut fit).transpose());
             feeds.extend(self.in_file(stored)?.map(|tensor| (index, tensor)));
         }
         self.check_complete(runner, &feeds, "in.")?;

@@ -1,7 +1,7 @@
 //! Whether a file fits a model, and what to tell the user where it does not.
 
 use anyhow::{Result, bail, ensure};
-use rldb_arrays::{Arrays, is_observed};
+use rldb_arrays::{Arrays, OBSERVATIONS, is_observed};
 use rldb_onnx::signature::InputRole;
 use rldb_record::ErrorCode;
 use rldb_tensor::{Tensor, all_finite};
@@ -31,6 +31,20 @@ impl ObservationFile {
     ) -> Result<Tensor> {
         let (fitted, wanted) =
             (runner.fit_rows(input, stored), runner.row_shape(input).iter().product());
+        let signature = &runner.signature;
+        let is_unnamed = self.arrays.get(OBSERVATIONS).is_ok_and(|rows| rows == Some(stored));
+        if let Some(width) = signature.joined_width().filter(|_| fitted.is_err() && is_unnamed) {
+            let (row, shape) = (signature.joined_row_text(), stored.shape());
+            let remedy = self.arrays.columns.as_ref().map_or_else(
+                || "join the observations in that order, or save each as 'obs.<input>'".to_owned(),
+                |all| {
+                    let (path, example) = (self.path.display(), all.only_run_of(width));
+                    let example = example.as_deref().unwrap_or("FIRST-LAST");
+                    format!("choose among its {all}, as in '{path}:{example}'")
+                },
+            );
+            bail!("the model takes rows of {row}, and got {shape:?}; {remedy}");
+        }
         match (&self.arrays.columns, stored.shape()) {
             (Some(columns), &[_, given]) if fitted.is_err() && given != wanted => bail!(
                 "input '{}' takes {wanted} values a row, and got {given}{}. The file has {columns}; {}",
@@ -103,6 +117,13 @@ impl ObservationFile {
             return Ok(());
         }
         let path = self.path.display();
+        ensure!(
+            runner.signature.joined_width().is_none() || self.holds_calls(),
+            "{path} gives nothing for '{}'; give each input its own, as '{prefix}<input>', or all of \
+             them in rows of {}",
+            missing.join("', '"),
+            runner.signature.joined_row_text()
+        );
         let lack = match &self.arrays.columns {
             Some(columns) => format!(
                 "{path} gives nothing for '{}'. It has {columns}; {}",

@@ -7,6 +7,7 @@ mod reading;
 mod results;
 mod units;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -84,20 +85,32 @@ impl ObservationFile {
     }
 
     /// `set` is empty for the usual rows, or `stress_`.
-    fn stored(&self, signature: &Signature, index: usize, set: &str) -> Result<Option<&Tensor>> {
-        let name = &signature.inputs[index].port.name;
+    fn stored(
+        &self,
+        signature: &Signature,
+        index: usize,
+        set: &str,
+    ) -> Result<Option<Cow<'_, Tensor>>> {
+        let (name, is_main) = (&signature.inputs[index].port.name, index == signature.main_input);
         if self.holds_calls() {
-            return self.arrays.get(&format!("in.{name}"));
+            return Ok(self.arrays.get(&format!("in.{name}"))?.map(Cow::Borrowed));
         }
-        if index == signature.main_input && set.is_empty() && self.arrays.is_chosen(OBSERVATIONS) {
-            return self.arrays.get(OBSERVATIONS);
-        }
-        match self.arrays.get(&format!("{set}obs.{name}"))? {
-            None if index == signature.main_input => {
-                self.arrays.get(&format!("{set}{OBSERVATIONS}"))
+        let (own_key, key) = (format!("{set}obs.{name}"), format!("{set}{OBSERVATIONS}"));
+        // An input's own array comes before the unnamed one, unless the user chose the latter.
+        let is_chosen =
+            self.arrays.is_chosen(&key) && (is_main || !self.arrays.is_chosen(&own_key));
+        let has_own = self.arrays.keys().any(|known| known == own_key);
+        if (is_main || signature.joined_width().is_some())
+            && (is_chosen || !has_own)
+            && let Some(rows) = self.arrays.get(&key)?
+        {
+            match signature.part_of_joined(rows, index)? {
+                Some(part) => return Ok(Some(Cow::Owned(part))),
+                None if is_main => return Ok(Some(Cow::Borrowed(rows))),
+                None => {}
             }
-            named => Ok(named),
         }
+        Ok(self.arrays.get(&own_key)?.map(Cow::Borrowed))
     }
 
     /// The rows that the file has for the runner's inputs: as many for each, and at least one.
@@ -107,7 +120,7 @@ impl ObservationFile {
             let mut rows = Rows::new();
             for index in 0..runner.inputs.len() {
                 if let Some(stored) = self.stored(&runner.signature, index, set)? {
-                    rows.push((index, self.fit(runner, index, stored)?));
+                    rows.push((index, self.fit(runner, index, &stored)?));
                 }
             }
             let Some((_, first)) = rows.first() else {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use rldb_arrays::{ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS};
+use rldb_onnx::metadata;
 use rldb_onnx::signature::InputRole;
 
 use super::{ObservationFile, checks};
@@ -105,7 +106,10 @@ pub(super) fn names_of(model: &ModelFile) -> Names {
             inputs.push(NamedInput { name, key: MASKS.to_owned(), size });
         }
     }
-    Names { inputs, joints: model.joint_names().unwrap_or_default() }
+    let joints =
+        model.metadata(metadata::OBSERVED_JOINTS).or(model.metadata(metadata::JOINT_NAMES));
+    let joints = metadata::items(joints.unwrap_or_default());
+    Names { inputs, joints: joints.into_iter().map(String::from).collect() }
 }
 
 fn size_of_row(shape: &[usize]) -> Option<usize> {
