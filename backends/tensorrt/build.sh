@@ -96,6 +96,7 @@ for header in "$infer_header" "$parser_header" "$cuda_header"; do
     [[ ${header%/*} == /usr/include ]] || flags+=(-isystem "${header%/*}")
 done
 linking=(-shared -pthread -Xlinker --no-undefined -Xlinker -z -Xlinker nodelete -Xlinker --disable-new-dtags)
+linking+=(-Xlinker -soname -Xlinker librldb_tensorrt.so)
 for library in "${libraries[@]}"; do
     linking+=("$library" -Xlinker -rpath -Xlinker "${library%/*}")
 done

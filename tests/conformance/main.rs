@@ -49,6 +49,15 @@ suite! {
     ]
 }
 
+#[test]
+fn a_plugin_has_a_soname() {
+    for name in ["native", "ort", "tract", "remote"].map(|name| format!("librldb_{name}.so")) {
+        let mut readelf = std::process::Command::new("readelf");
+        rldb_tests::Run::of(readelf.arg("-d").arg(rldb_tests::built(&name)))
+            .prints(&[&format!("soname: [{name}]")]);
+    }
+}
+
 fn plugin(name: &str) -> BackendOrigin {
     BackendOrigin::Plugin(rldb_tests::built(&format!("librldb_{name}.so")))
 }

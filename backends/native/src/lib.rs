@@ -16,8 +16,6 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rldb_abi::plugin::{Backend, Buffers, Model};
 use rldb_abi::{Error, LoadRequest, OperatorTime, TensorInfo};
-use rldb_onnx::Port;
-use rldb_onnx::signature::{Overrides, Signature};
 
 use crate::plan::Program;
 use crate::simd::Isa;
@@ -65,20 +63,7 @@ fn prepared(request: &LoadRequest<'_>) -> Result<rldb_onnx::Model> {
         Some(bytes) => rldb_onnx::Model::decode(bytes.to_vec(), path)?,
         None => rldb_onnx::Model::read(path).with_context(|| request.location.clone())?,
     };
-    let prepared = match model.inputs().iter().map(Port::fixed_shape).collect::<Option<Vec<_>>>() {
-        // Such a graph need not be a policy, so no roles are looked for.
-        Some(shapes) => {
-            let outputs = Vec::from_iter(model.outputs().iter().map(|port| port.name.as_str()));
-            model.prepared(&shapes, &outputs)?
-        }
-        None => Signature::first_reading(&model, &Overrides::default())?.prepare(
-            &model,
-            request.batch_size,
-            &[],
-            true,
-        )?,
-    };
-    Ok(prepared.with_outputs_as_listed())
+    model.pinned(request.batch_size)
 }
 
 impl Model for NativeModel {

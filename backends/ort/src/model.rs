@@ -31,7 +31,8 @@ impl OrtModel {
         if let Some(folder) = &profile_folder {
             builder = plain(builder.with_profiling(folder.path().join("profile")))?;
         }
-        let mut session = match request.graph {
+        let pinned = if request.graph.is_none() { pinned_file(request)? } else { None };
+        let mut session = match request.graph.or(pinned.as_deref()) {
             Some(graph) => builder.commit_from_memory(graph),
             None => builder.commit_from_file(&request.location),
         }?;
@@ -69,6 +70,14 @@ impl OrtModel {
             profile_folder,
         })
     }
+}
+
+/// rldb passes a prepared graph, and a controller may pass the path of an export, whose batch axis
+/// is open. Any other file is left to ONNX Runtime, which reads more than we do.
+fn pinned_file(request: &LoadRequest<'_>) -> Result<Option<Vec<u8>>> {
+    let model = rldb_onnx::Model::read(request.location.as_ref()).ok();
+    let open = model.filter(|it| it.inputs().iter().any(|port| port.fixed_shape().is_none()));
+    open.map(|model| Ok(model.pinned(request.batch_size)?.encode())).transpose()
 }
 
 fn outputs_by_trial(session: &mut Session, inputs: &[TensorInfo]) -> Result<Vec<TensorInfo>> {

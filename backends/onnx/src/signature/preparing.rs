@@ -3,9 +3,29 @@
 use anyhow::{Context, Error, Result, bail};
 use rldb_tensor::TooLarge;
 
-use super::{Batch, OutputRole, Signature, Topic};
-use crate::Model;
+use super::{Batch, OutputRole, Overrides, Signature, Topic};
 use crate::facts::Facts;
+use crate::{Model, Port};
+
+impl Model {
+    /// For a backend whose host gives it a raw file: the graph with any open batch axis pinned, and
+    /// with every output in the place where the file lists it.
+    pub fn pinned(&self, batch_size: usize) -> Result<Model> {
+        let prepared = match self.inputs().iter().map(Port::fixed_shape).collect::<Option<Vec<_>>>()
+        {
+            // Such a graph need not be a policy, so no roles are looked for.
+            Some(shapes) => {
+                let outputs = Vec::from_iter(self.outputs().iter().map(|port| port.name.as_str()));
+                self.prepared(&shapes, &outputs)?
+            }
+            None => {
+                let signature = Signature::first_reading(self, &Overrides::default())?;
+                signature.prepare(self, batch_size, &[], true)?
+            }
+        };
+        Ok(prepared.with_outputs_as_listed())
+    }
+}
 
 impl Signature {
     /// Pins the shapes of `model`'s inputs, as [`Self::input_shapes`] gives them. Unless

@@ -42,7 +42,12 @@ pub(super) fn load(path: &Path, options: &Options) -> Result<(ModelFile, Policy)
         check_golden(golden, options, &model, &mut policy).map_err(about(ErrorKind::Golden))?;
         policy.bound_mut().reset().map_err(about(ErrorKind::Backend))?;
     }
+    let noise = policy.inputs.iter().position(|input| input.name == metadata::NOISE_INPUT);
     let bound = policy.bound_mut();
+    // A golden file may have left its own values in an input that no action writes.
+    if let Some(noise) = noise {
+        bound.session.input_mut(noise).fill(0);
+    }
     bound.clear_optional_inputs();
     // A first run is slow, as it touches all memory, so it is made here. It carries no state on,
     // and zeros may well be refused. A server would count it as a step.
@@ -110,22 +115,21 @@ fn check_golden(
     let file = ObservationLog::open(path)?.read(model, None)?;
     let tolerance = Tolerance::new(options.golden_atol, options.golden_rtol.unwrap_or(0.0));
     let golden = Golden::new(file, None, tolerance)?;
-    // Whole calls may hold any output and any batch, which the policy was not loaded for.
-    let mut whole;
-    let tried = match golden.file.holds_calls() {
-        true => {
-            let prepared = model.prepare(&golden.file.plan(model, None)?)?;
-            whole = policy.copy(model, &prepared, policy.threads, &())?;
-            &mut whole
-        }
-        false => policy,
+    let judge = |policy: &mut Policy| golden.check(&golden.file.run(policy, model)?, policy);
+    let checks = if golden.file.holds_calls() {
+        // Whole calls may hold any output and any batch, which the policy was not loaded for.
+        let prepared = model.prepare(&golden.file.plan(model, None)?)?;
+        let mut whole = policy.copy(model, &prepared, policy.threads, &())?;
+        whole.warnings.clear();
+        judge(&mut whole).inspect(|_| policy.warnings.append(&mut whole.warnings))?
+    } else {
+        judge(policy)?
     };
-    let results = golden.file.run(tried, model)?;
-    if let Some(check) = golden.check(&results, tried)?.into_iter().find(|check| !check.passed) {
+    if let Some(check) = checks.into_iter().find(|check| !check.passed) {
         bail!(
             "on {}, it does not give '{}' of {}: {}; use the model that the file was made from, \
              or for one of less precision the option golden_atol",
-            tried.backend.id.name,
+            policy.backend.id.name,
             check.output,
             check.against,
             check.detail.unwrap_or_default()
