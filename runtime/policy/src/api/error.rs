@@ -126,7 +126,9 @@ fn hint_for_error(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::StatisticsApplied => "normalize",
         ErrorCode::ObservationKey => "obs_key",
         ErrorCode::ActionBounds => "action_low, and action_high",
-        ErrorCode::AlreadyOnnx => "vecnormalize, activation, config, normalize or obs_key",
+        ErrorCode::AlreadyOnnx => {
+            "vecnormalize, activation, config, normalize, obs_key, action_low or action_high"
+        }
         ErrorCode::BackendChoice => "backend",
         ErrorCode::BackendOption => "backend_option",
         _ => return None,

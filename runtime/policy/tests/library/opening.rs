@@ -65,8 +65,23 @@ fn a_bad_option_or_file_is_named() {
         assert_refused(open(&model, &[option]), kind, part);
     }
     assert_refused(Policy::open("absent.onnx"), Model, "absent.onnx");
-    let mut clipped = open(&model, &[("action_low", "-1"), ("action_high", "1,2")]).unwrap();
-    assert_eq!(clipped.act(&[1.0, 2.0, 3.0]).unwrap(), [1.0, -1.0]);
+}
+
+#[test]
+fn a_checkpoint_takes_what_it_does_not_record_as_options() {
+    let (sandbox, run) =
+        (Sandbox::default(), in_repository("tests/fixtures/checkpoints/rsl_rl_mlp"));
+    sandbox.copy(&run.join("model_9.pt"), "alone.pt");
+    let with =
+        |pairs: &[_]| Policy::open_with(sandbox.path("alone.pt"), &Options::from_pairs(pairs)?);
+    assert_refused(with(&[]), Model, "(the option ");
+    let [config, golden] =
+        ["params/agent.yaml", "golden.npz"].map(|it| run.join(it).display().to_string());
+    with(&[("config", &config), ("golden", &golden)]).unwrap();
+    let mut clipped =
+        with(&[("config", &config), ("action_low", "90"), ("action_high", "99")]).unwrap();
+    let zeros = vec![0.0; clipped.observation_size()];
+    assert!(clipped.act(&zeros).unwrap().iter().all(|&value| value == 90.0));
 }
 
 #[test]
