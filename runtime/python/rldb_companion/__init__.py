@@ -14,6 +14,7 @@ from ._errors import ExportError
 from ._files import check_golden_is_ours, write_whole
 from ._plain import plain_policy
 from ._policy import Input
+from ._unused import refuse_unused
 
 __all__ = ["ExportError", "Report", "export"]
 
@@ -47,7 +48,9 @@ def export(
     shapes = obs_shape if isinstance(obs_shape, Mapping) else {"observation": obs_shape}
     inputs = [Input(name, _sizes(shape)) for name, shape in shapes.items()]
     with undisturbed():
-        policy = clipped(plain_policy(module, inputs), action_low, action_high)
+        policy = plain_policy(module, inputs)
+        refuse_unused(policy, is_from_checkpoint=False)
+        policy = clipped(policy, action_low, action_high)
         conversion = convert(policy, target.suffix == ".pt", opset)
     report = conversion.report
     if report.passed:

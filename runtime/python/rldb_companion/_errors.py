@@ -1,7 +1,7 @@
 """Errors that name a cause and a remedy."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,12 @@ def summary(error: BaseException) -> str:
     if "TorchScript" in lines[0] and "failed" in lines[0]:
         return lines[-1]
     return f"{type(error).__name__}: {lines[0][:400]}"
+
+
+def some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    more = f" and {len(listed) - 4} more" if len(listed) > 4 else ""
+    return ", ".join(listed[:4]) + more if listed else "nothing"
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from ._errors import ExportError, explained
 from ._exported import exported_policy
 from ._plain import plain_policy
 from ._policy import Input, Policy
+from ._unused import refuse_unused
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def _from_module(module: torch.nn.Module, source: Source, is_factory: bool) -> P
     elif is_factory and any(True for _ in module.parameters()):
         warnings = ["there is no --checkpoint, so the weights are whatever the factory gave"]
     policy = plain_policy(module, source.inputs)
+    # TorchScript is a finished policy, and is exported as it acts.
+    if source.checkpoint or not isinstance(module, torch.jit.ScriptModule):
+        refuse_unused(policy, is_from_checkpoint=bool(source.checkpoint))
     policy.warnings += warnings
     return policy
 

@@ -63,9 +63,9 @@ def test_a_checkpoint_that_repeats_its_lists_is_searched_once():
     assert torch.equal(module[0].weight, trained[0].weight)
 
 
-def test_statistics_beside_the_weights_are_pointed_out():
+def test_what_may_be_statistics_beside_the_weights_is_pointed_out():
     trained, module = torch.nn.DataParallel(modules.mlp()), modules.mlp()
-    torch.save({"model": trained.state_dict(), "obs_norm": {"mean": torch.ones(6)}}, "c.pt")
+    torch.save({"model": trained.state_dict(), "obs_norm": {"shift": torch.ones(6)}}, "c.pt")
     (warning,) = load_checkpoint(module, Path("c.pt"), allow_code=False)
     assert "'obs_norm', which was not loaded" in warning
     assert torch.equal(module[0].weight, trained.module[0].weight)
