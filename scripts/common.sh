@@ -34,6 +34,10 @@ install_gymnasium_if_missing() {
         rldb install gymnasium >/dev/null
 }
 
+install_orbax_if_missing() {
+    "$RLDB_HOME/venv/bin/python" -c 'import tensorstore' &>/dev/null || rldb install orbax >/dev/null
+}
+
 # It downloads nothing if the library is there, and undamaged.
 install_mujoco_if_missing() {
     rldb install mujoco-core >/dev/null

@@ -39,6 +39,8 @@ STAND_INS = {
     "rl-trained-agents": "mkdir -p {0}/td3/Pendulum-v1_1/Pendulum-v1 && "
     "echo 'n_timesteps: 20000' >{0}/td3/Pendulum-v1_1/Pendulum-v1/config.yml && "
     + AGENT.format("{0}/td3/Pendulum-v1_1/Pendulum-v1.zip"),
+    "params.pkl": 'cp "$REPOSITORY"/tests/fixtures/brax/clipped.pkl {}',
+    "logs/go1": 'mkdir -p logs && cp -R "$REPOSITORY"/tests/fixtures/brax/run {}',
     "d3rlpy_logs": TRAINING_LOGS,
     "runs": TRAINING_LOGS,
     "target/release": 'mkdir target && ln -s "$RLDB_TEST_BUILD" {}',
@@ -57,6 +59,7 @@ LONG = "it takes most of a minute, or more"
 # By page or --help: a piece of a command, and why each command that has it is not run.
 NOT_RUN = {
     "README.md": {"scripts/": COMPILES, "rldb install": INSTALLS},
+    "docs/brax.md": {"rldb install": INSTALLS},
     "docs/deploy.md": {
         "cross/package.sh": COMPILES,
         "cargo install": COMPILES,

@@ -2,6 +2,7 @@
 
 mod backends;
 mod benchmark;
+mod brax;
 mod bundles;
 mod calibrate;
 mod checkpoints;

@@ -63,7 +63,8 @@ import_command! {
         #[argh(switch)]
         allow_code: bool,
 
-        /// the interpreter that has PyTorch (default: RLDB_PYTHON, else rldb's own, else python3)
+        /// the interpreter that has PyTorch, or TensorStore for an Orbax folder (default:
+        /// RLDB_PYTHON, else rldb's own, else python3)
         #[argh(option, arg_name = "path")]
         python: Option<PathBuf>,
 

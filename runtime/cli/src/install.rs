@@ -9,7 +9,8 @@ use rldb_jobs::{Job, install};
 #[argh(subcommand, name = "install", help_triggers("-h", "--help"), example = "{command_name} ort")]
 pub struct Install {
     /// what to install: ort, gymnasium, box2d, mujoco (for robot tasks and for Gymnasium),
-    /// mujoco-core (for robot tasks alone), atari, torch, d3rlpy, minari or tensorrt
+    /// mujoco-core (for robot tasks alone), atari, torch, d3rlpy, minari, orbax (for MuJoCo
+    /// Playground's checkpoints) or tensorrt
     #[argh(positional)]
     name: String,
 

@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use rldb_record::ErrorCode;
 
-use crate::{DEFAULT_OPSET, Imported, Options, checkpoint, d3rlpy, leapp, sb3};
+use crate::{DEFAULT_OPSET, Imported, Options, brax, checkpoint, d3rlpy, leapp, sb3};
 
 /// A new one needs a module and a line here.
-const ALL: &[Format] = &[sb3::FORMAT, d3rlpy::FORMAT, checkpoint::FORMAT, leapp::FORMAT];
+const ALL: &[Format] =
+    &[sb3::FORMAT, d3rlpy::FORMAT, checkpoint::FORMAT, brax::FORMAT, leapp::FORMAT];
 
 const OPSETS: RangeInclusive<i64> = 11..=21;
 

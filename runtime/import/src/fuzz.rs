@@ -26,7 +26,8 @@ pub const OPERATIONS: &[&[u8]] = &[
     b"\x94", b"h\x01", b"K\x00", b"K\xff", b"M\xff\xff", b"J\xff\xff\xff\x7f", b"J\xff\xff\xff\xff",
     b"\x8a\x08\xff\xff\xff\xff\xff\xff\xff\x7f", b"G\x7f\xf8\0\0\0\0\0\0",
 ];
-const JSON_WORDS: &[&[u8]] = &[b"null", b"NaN", b"[]", b"{}", b"[", b",", b"\"", b"\\", b"true"];
+pub const JSON_WORDS: &[&[u8]] =
+    &[b"null", b"NaN", b"[]", b"{}", b"[", b",", b"\"", b"\\", b"true"];
 
 pub fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name))

@@ -3,6 +3,7 @@
 //! Internal to rldb. Pickles are read as data: nothing that a file names is imported or called.
 
 mod archive;
+mod brax;
 mod checkpoint;
 mod clip;
 mod d3rlpy;
@@ -12,24 +13,29 @@ mod fuzz;
 mod join;
 mod leapp;
 mod net;
+mod other_pickle;
 mod pickle;
 mod raw_frames;
 mod sb3;
 mod space;
 mod torch;
+mod unrecorded;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+pub use brax::Orbax;
 pub use clip::{built_in, with_clip};
 pub use formats::Format;
 use formats::Setting;
 pub use join::{Feed, join};
 pub use leapp::bundle_in;
+pub use other_pickle::refuse_other_pickle;
 pub use raw_frames::with_raw_frames;
 use rldb_onnx::Model;
 use rldb_record::{ErrorCode, Warning};
 pub use sb3::{SideFiles, survey};
+pub use unrecorded::Unrecorded;
 
 pub const DEFAULT_OPSET: i64 = 17;
 

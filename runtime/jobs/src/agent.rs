@@ -95,6 +95,7 @@ impl AgentOptions {
     pub fn open_model(&self, job: &mut Job) -> Result<Rc<ModelFile>> {
         let mut options = self.model_options.clone();
         options.import.stochastic = self.is_stochastic;
+        job.python = self.env.python.clone();
         job.open_model(&self.model, &options).map(Rc::new)
     }
 

@@ -120,6 +120,7 @@ fn from_episodes(
         strategy.name()
     );
     settings.backends.require_one()?;
+    job.python = settings.env.python.clone();
     let open = |path: &String| job.open_model(path, &settings.model_options);
     let model = settings.model.as_ref().map(open).transpose()?;
     if let Some(model) = &model {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Error, Result};
+use rldb_import::Unrecorded;
 use rldb_output::Output;
 use rldb_platform::{Machine, exit_if_nvml_is_stuck, override_warnings};
 use rldb_policy::internal::Policy;
@@ -34,12 +35,15 @@ pub struct Job {
     status: Status,
     /// What an error that ends the command is about.
     pub model: Option<ModelId>,
+    /// The interpreter that the user named, which also unpacks an Orbax folder.
+    pub(crate) python: Option<PathBuf>,
 }
 
 impl Job {
     pub fn new(arguments: Vec<String>, hints: Hints) -> Job {
         let machine = Machine::detect();
-        Job { machine, output: Output::open(), hints, arguments, status: Status::Done, model: None }
+        let (output, status) = (Output::open(), Status::Done);
+        Job { machine, output, hints, arguments, status, model: None, python: None }
     }
 
     /// Runs one command. An error from `work` becomes an `error` record.
@@ -92,8 +96,15 @@ impl Job {
 
     /// An error as the user reads it: its causes, its remedy, and the flags to try.
     pub fn explain(&self, error: &Error) -> String {
-        let error = rldb_worker::coded(error);
-        with_hint(&error.message, (self.hints.for_error)(error.code))
+        let coded = rldb_worker::coded(error);
+        let mut hint = (self.hints.for_error)(coded.code);
+        let parts = error.downcast_ref().map_or(&[][..], |Unrecorded(parts)| parts);
+        for part in parts.iter().skip(1) {
+            if let Some((hint, more)) = hint.as_mut().zip((self.hints.for_error)(part.code)) {
+                *hint += &format!(", and {more}");
+            }
+        }
+        with_hint(&coded.message, hint)
     }
 
     pub fn explain_warning(&self, warning: &Warning) -> String {

@@ -29,6 +29,7 @@ mod job;
 mod loading;
 mod noise;
 mod observations;
+mod orbax;
 mod ours;
 mod platform;
 mod self_check;

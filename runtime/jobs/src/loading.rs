@@ -29,8 +29,12 @@ impl Job {
     ) -> Result<ModelFile> {
         self.model = Some(fill!(ModelId { path: location.to_owned() }));
         progress::step(&format!("reading {location}"));
-        self.output.protect(&resolve(location))?;
-        let file = ModelFile::read(location, options)?;
+        let path = resolve(location);
+        self.output.protect(&path)?;
+        let file = match rldb_import::Orbax::find(&path)? {
+            Some(orbax) => crate::orbax::open(&orbax, options, self.python.as_deref())?,
+            None => ModelFile::read(location, options)?,
+        };
         file.files.iter().try_for_each(|path| self.output.protect(path))?;
         self.model = Some(file.id.clone());
         Ok(file)

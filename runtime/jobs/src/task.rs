@@ -57,6 +57,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let configs: Vec<Config> =
         texts.into_iter().map(|it| Config::read(it)).collect::<Result<_>>()?;
     let mut open = |location: &String| -> Result<Policy> {
+        job.python = settings.env.python.clone();
         let file = job.open_model(location, &settings.model_options)?;
         file.files.iter().try_for_each(|input| output.refuse_to_replace(input))?;
         // What goes wrong from here on names its own file.

@@ -9,6 +9,9 @@ pub fn code_of(error: &Error) -> ErrorCode {
     if let Some(coded) = error.downcast_ref::<rldb_record::Error>() {
         return coded.code;
     }
+    if let Some(rldb_import::Unrecorded(parts)) = error.downcast_ref() {
+        return parts.first().map_or(ErrorCode::Other, |first| first.code);
+    }
     let topic = error.downcast_ref::<Problem>().map(|problem| problem.topic);
     match (topic, error.downcast_ref().and_then(rldb_abi::Error::load_cause)) {
         (Some(Topic::Action), _) => ErrorCode::ActionRole,

@@ -73,7 +73,16 @@ const EXTRAS: &[Extra] = &[
         name: "minari",
         packages: &[("minari", ">=0.5"), ("h5py", ">=3.8"), ("pyarrow", ""), PILLOW],
     },
+    // Older versions cannot tell a lost part of an array from zeros.
+    Extra { name: "orbax", packages: &[("tensorstore", ">=0.1.68")] },
 ];
+
+/// What to install for a package: the extra of its name, or else the first that has it.
+pub fn that_brings(package: &'static str) -> &'static str {
+    let has_it = |extra: &&Extra| extra.packages.iter().any(|(name, _)| *name == package);
+    let own = EXTRAS.iter().find(|extra| extra.name == package);
+    own.or(EXTRAS.iter().find(has_it)).map_or(package, |extra| extra.name)
+}
 
 pub fn named(name: &str) -> Result<&'static Extra> {
     ensure!(

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::{Refusal, interpreter};
+use crate::{Refusal, extras, interpreter};
 
 const SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rldb_gym"));
 
@@ -37,7 +37,7 @@ const END_TIME: Duration = Duration::from_secs(10);
 pub struct Service {
     /// Its module in `rldb_gym`.
     pub module: &'static str,
-    /// What it cannot do without, which is also the name for `rldb install`.
+    /// What it cannot do without.
     pub package: Option<&'static str>,
     /// How messages call it.
     pub subject: &'static str,
@@ -61,7 +61,7 @@ impl Session {
         let (ours, theirs) = UnixStream::pair().context("cannot make a socket for Python")?;
         let supervisor = spawn(&python, service, theirs).with_context(|| {
             let remedy = match service.package {
-                Some(package) => format!("run `rldb install {package}`"),
+                Some(package) => format!("run `rldb install {}`", extras::that_brings(package)),
                 None => "install Python 3".to_owned(),
             };
             Refusal::Interpreter(format!(

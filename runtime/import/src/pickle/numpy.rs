@@ -1,4 +1,4 @@
-//! NumPy's arrays, scalars and types, as it pickles them.
+//! NumPy's arrays, scalars and types, as it pickles them, and JAX's arrays.
 
 use rldb_tensor::{DataType, Tensor};
 
@@ -22,8 +22,11 @@ impl Object<'_> {
                 };
                 (self.argument(0)?, self.argument(1)?, self.argument(2)?.counts()?, is_fortran)
             }
-            ("numpy", "_reconstruct") => {
-                let state = |index| self.state()?.element(index);
+            ("numpy", "_reconstruct")
+            | ("jax", "_reconstruct_array" | "reconstruct_device_array") => {
+                // JAX passes on the state of a NumPy array as its third argument.
+                let whole = if name == "_reconstruct" { self.state() } else { self.argument(2) };
+                let state = |index| whole?.element(index);
                 (state(4)?, state(2)?, state(1)?.counts()?, state(3)?.number()? != 0.0)
             }
             _ => return None,

@@ -49,6 +49,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         "name two models, or one with two backends as in --backend native --backend ort, or one \
          with --delay-ms",
     )?;
+    job.python = settings.env.as_ref().and_then(|env| env.python.clone());
     let paths = [&*settings.reference, settings.candidate.as_ref().unwrap_or(&settings.reference)];
     let mut open =
         |path| job.open_model(path, &settings.model_options.for_one_of(path, &paths)).map(Rc::new);

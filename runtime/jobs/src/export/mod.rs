@@ -51,6 +51,7 @@ struct Converted {
 
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     job.model = Some(fill!(ModelId { path: settings.source.clone() }));
+    job.python = settings.python.clone();
     let source = resolve(&settings.source);
     let usual = default_output(&settings.source);
     let output = OutputFile::named_or(settings.output.as_deref(), usual, ours::is_model)?;
@@ -109,8 +110,7 @@ fn suffix(path: &Path) -> &str {
 fn default_output(source: &str) -> PathBuf {
     let file = resolve(source);
     let factory = source.rsplit_once(':').filter(|_| !file.exists()).map(|(_, factory)| factory);
-    format!("{}.onnx", factory.unwrap_or(&file.file_stem().unwrap_or_default().to_string_lossy()))
-        .into()
+    format!("{}.onnx", factory.unwrap_or(&crate::orbax::stem_of(source))).into()
 }
 
 fn description_beside(engine: &Path) -> Result<OutputFile> {

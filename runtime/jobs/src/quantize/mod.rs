@@ -15,7 +15,7 @@ use std::rc::Rc;
 use anyhow::Result;
 pub(crate) use quantizer::{Quantized, Quantizer};
 use rldb_console::OutputFile;
-use rldb_policy::internal::{ModelFile, resolve};
+use rldb_policy::internal::ModelFile;
 pub use rldb_quantize::{Mode, Ranges};
 use rldb_record::{Body, Warning, WarningCode};
 pub(crate) use rollouts::{SEED_BLOCK, calibration_in};
@@ -53,6 +53,7 @@ pub struct Settings {
 pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Settings { backends, calibration_samples, criteria, .. } = settings;
     backends.require_one()?;
+    job.python = settings.env.as_ref().and_then(|env| env.python.clone());
     let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let output = output_file(settings, &source)?;
     let mut read = |path: &Option<PathBuf>| {
@@ -156,8 +157,7 @@ fn in_environment(
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
-    let (model, mode) = (resolve(&settings.model), settings.recipe.mode);
-    let stem = model.file_stem().unwrap_or_default().to_string_lossy();
+    let (stem, mode) = (crate::orbax::stem_of(&settings.model), settings.recipe.mode);
     let precision = if mode == Mode::Fp16 { "" } else { "int8_" };
     let usual = format!("{stem}_{precision}{}.onnx", mode.name());
     let logs = [&settings.calibration_file, &settings.observations].map(Option::as_deref);

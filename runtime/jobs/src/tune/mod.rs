@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 use rldb_console::OutputFile;
-use rldb_policy::internal::{ModelFile, resolve};
+use rldb_policy::internal::ModelFile;
 use rldb_record::Verdict;
 
 use self::entry::{Entry, Form};
@@ -75,6 +75,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         "--goal energy needs a power sensor, and rldb reads none here; use latency or size, or \
          run as root, which RAPL and JetPack 4's rails often need"
     );
+    job.python = settings.env.as_ref().and_then(|env| env.python.clone());
     let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
     let file = settings.observations.as_deref();
     let file = file.map(|path| job.read_observations(path, &source)).transpose()?;
@@ -133,8 +134,7 @@ fn conclude(
 }
 
 fn output_file(settings: &Settings, source: &ModelFile) -> Result<OutputFile> {
-    let model = resolve(&settings.model);
-    let usual = format!("{}_tuned.onnx", model.file_stem().unwrap_or_default().display());
+    let usual = format!("{}_tuned.onnx", crate::orbax::stem_of(&settings.model));
     let (named, log) = (settings.output_model.as_deref(), settings.observations.as_deref());
     ours::model_file(named, usual.into(), &source.files, &[log])
 }

@@ -2,6 +2,7 @@
 
 mod clip;
 mod description;
+mod orbax;
 mod prepare;
 mod read;
 mod server;

@@ -50,6 +50,7 @@ impl ModelFile {
                 ModelFile::new(location, Content::Address(Server::new(scheme).into()), options);
             return file.apply_bounds().map(|()| file);
         }
+        super::orbax::refuse(&path)?;
         let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
         let mut file = ModelFile::from_bytes(&path, bytes?, options)?;
         if let Content::File { description, .. } = &mut file.content {
@@ -180,6 +181,7 @@ fn decode(
     if let Some(format) = format {
         return format.import(path, &bytes, options);
     }
+    rldb_import::refuse_other_pickle(&bytes)?;
     let model = Model::decode(bytes, path)?;
     check_none_is_for_import(options)?;
     let weight_files = model.external_files().to_vec();
