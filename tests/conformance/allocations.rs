@@ -19,7 +19,7 @@ fn check(origin: BackendOrigin, request: &LoadRequest<'_>, states: Vec<(usize, u
     let before = allocations();
     back_to_back(&Monotonic, &mut policy, Length { runs: 1000, ns: 0 }, u64::MAX, &mut samples)
         .unwrap();
-    let pace = Pace { rate_hz: 10_000.0, ticks: 100, give_up_after_ns: None };
+    let pace = Pace { rate_hz: 10_000.0, chunk_steps: 1, ticks: 100, give_up_after_ns: None };
     paced(&Monotonic, &mut policy, pace, |_| ticks += 1).unwrap();
 
     assert!(before > 0, "the allocator is not counting");

@@ -21,6 +21,7 @@ STAND_INS = {
     "policy.onnx": MODEL,
     "logs/go2/model_1499.pt": 'mkdir -p logs && cp -R "$REPOSITORY"/tests/fixtures/checkpoints/'
     "rsl_rl_mlp logs/go2 && mv logs/go2/model_9.pt {}",
+    "chunks.onnx": 'cp "$REPOSITORY"/tests/stored/0.2/tuned.onnx {}',
     "policy_int8.onnx": "rldb quantize examples/pendulum.onnx --mode weights --output {}",
     "policy.golden.npz": GOLDEN,
     "log.npz": GOLDEN,

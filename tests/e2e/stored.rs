@@ -166,3 +166,12 @@ fn a_task_gives_the_episodes_that_it_gave() {
     }
     sandbox.run("rldb-report records.jsonl --format markdown").exits(0).prints(&["ms of delay"]);
 }
+
+#[test]
+fn a_tuned_model_brings_its_backend_and_the_steps_of_its_chunks() {
+    let line = "rldb evaluate tuned.onnx --env Pendulum-v1 --n-episodes 2";
+    let record = kept_from("0.2").run(line).exits(0).only("evaluation");
+    assert_eq!(record["backend"]["options"]["isa"], "portable");
+    assert_eq!(record["options"]["chunk_steps"], "2");
+    assert_near(&record["mean_reward"], -65.387, 0.01);
+}

@@ -25,7 +25,7 @@ pub const IMAGES: &str = "rldb.images";
 pub const RAW_FRAMES: &str = "rldb.raw_frames";
 pub const EXPLORATION_RATE: &str = "rldb.exploration_rate";
 pub const NOISE: &str = "rldb.noise";
-/// The backend that `tune` chose, with its options. `docs/library.md` gives the form.
+/// The backend that `tune` chose, with its options. `docs/judging.md` gives the form.
 pub const BACKEND: &str = "rldb.backend";
 /// How many steps of each action chunk were played when the policy was judged.
 pub const CHUNK_STEPS: &str = "rldb.chunk_steps";

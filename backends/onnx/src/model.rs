@@ -169,8 +169,12 @@ impl Model {
             .map(|entry| entry.value.as_str())
     }
 
-    pub fn set_metadata(&mut self, key: &str, value: String) {
+    pub fn remove_metadata(&mut self, key: &str) {
         self.proto.metadata_props.retain(|entry| entry.key != key);
+    }
+
+    pub fn set_metadata(&mut self, key: &str, value: String) {
+        self.remove_metadata(key);
         self.proto.metadata_props.push(Entry { key: key.to_owned(), value });
     }
 

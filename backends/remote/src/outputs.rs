@@ -110,7 +110,7 @@ fn one_action(shape: &[usize], batch: Option<usize>, options: &Options) -> Resul
         }
         ([steps, _, ..], None) => bail!(
             "that looks like a chunk of {steps} actions; set the option chunk=first to ask at every \
-             step and take the first, or chunk=none if it is one action"
+             step and take the first, or chunk=none to take all of it"
         ),
         _ => row.to_vec(),
     })

@@ -4,11 +4,12 @@ use std::time::Duration;
 use anyhow::ensure;
 use rldb_jobs::monitor::{MonitorSource, Monitoring};
 use rldb_jobs::{BackendChoice, Backends, Job, Launch, Scheduling, benchmark};
-use rldb_program::model_command;
 
+use crate::flags::chunks_command;
 use crate::values;
 
-model_command! {
+chunks_command! {
+    model_command,
     /// Time models back to back, or as a control loop with --rate.
     #[argh(subcommand, name = "benchmark", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} policy.onnx --backend all --rate 50 --duration 5")]
@@ -21,7 +22,7 @@ model_command! {
         #[argh(option, arg_name = "hz", from_str_fn(values::rate))]
         rate: Option<f64>,
 
-        /// the time allowed for one action (default: the period of --rate)
+        /// the time allowed for one action (default: the period of --rate, times --chunk-steps)
         #[argh(option, arg_name = "ms", from_str_fn(values::time))]
         deadline_ms: Option<f64>,
 
@@ -111,7 +112,7 @@ impl Benchmark {
         let scheduling =
             Scheduling { cpus, priority: self.priority, lock_memory: self.lock_memory };
         let settings = benchmark::Settings {
-            model_options: self.model_options(),
+            model_options: self.chunked_model_options(),
             backends: Backends { host: Launch { timeout: self.timeout, scheduling }, ..backends },
             models: self.models,
             batch_sizes: self.batch_size.concat(),
@@ -122,6 +123,7 @@ impl Benchmark {
                 rate_hz: self.rate,
                 deadline_ms: self.deadline_ms,
                 seed: self.seed,
+                chunk_steps: None,
             },
             observations: self.observations,
             monitor: (!self.no_monitor).then_some(monitoring),

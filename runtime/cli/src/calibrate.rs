@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use rldb_jobs::calibrate::{self, Strategy};
 use rldb_jobs::{BackendChoice, Job};
-use rldb_program::env_command;
 
+use crate::flags::chunks_command;
 use crate::values::{self, either};
 
-env_command! {
+chunks_command! {
+    env_command,
     /// Collect the observations that a policy will meet, for quantize, compare and benchmark.
     #[argh(subcommand, name = "calibrate", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} Pendulum-v1 --model policy.onnx --strategy mixed -o states.npz")]
@@ -51,7 +52,7 @@ env_command! {
 
 impl Calibrate {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
-        let (mut env, mut model_options) = (self.env_options()?, self.model_options());
+        let (mut env, mut model_options) = (self.env_options()?, self.chunked_model_options());
         env.id = either("the environment", &self.environment, &env.id)?;
         model_options.import.algo = self.algo.clone();
         let settings = calibrate::Settings {

@@ -52,7 +52,7 @@ impl Compare {
             "--step-ms goes with --delay-ms; drop it"
         );
         let settings = compare::Settings {
-            model_options: self.model_options(),
+            model_options: self.chunked_model_options(),
             backends: self.backends(BackendChoice::Auto),
             env: self.env_unless_declined()?.map(|env| EnvOptions { step_ms: self.step_ms, ..env }),
             criteria: compare::Criteria { num_samples: self.num_samples, ..self.criteria() },

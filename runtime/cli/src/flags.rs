@@ -1,9 +1,34 @@
 //! The flags that several of `rldb`'s commands share, on top of those that `rldb-net` has too.
 
+/// Adds `--chunk-steps` to the flags of one of `rldb_program`'s macros. The command gets
+/// `chunked_model_options`.
+macro_rules! chunks_command {
+    ($base:ident, $(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        rldb_program::$base! {
+            $(#[$($attribute)*])*
+            pub struct $name {
+                $($fields)*
+
+                /// for an action of [batch, steps, values]: ask the policy once for this many
+                /// steps (default: as tune stored it)
+                #[argh(option, arg_name = "n", from_str_fn(crate::values::size))]
+                chunk_steps: Option<usize>,
+            }
+        }
+
+        impl $name {
+            fn chunked_model_options(&self) -> rldb_jobs::ModelOptions {
+                rldb_jobs::ModelOptions { chunk_steps: self.chunk_steps, ..self.model_options() }
+            }
+        }
+    };
+}
+
 /// One agent that plays. The command gets `agent`.
 macro_rules! agent_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
-        rldb_program::env_command! {
+        crate::flags::chunks_command! {
+            env_command,
             $(#[$($attribute)*])*
             pub struct $name {
                 /// the model
@@ -39,7 +64,7 @@ macro_rules! agent_command {
             fn agent(&self) -> anyhow::Result<rldb_jobs::AgentOptions> {
                 Ok(rldb_jobs::AgentOptions {
                     model: self.model.clone(),
-                    model_options: self.model_options(),
+                    model_options: self.chunked_model_options(),
                     backends: self.backends(rldb_jobs::BackendChoice::Auto),
                     env: self.env_options()?,
                     is_stochastic: self.stochastic,
@@ -53,7 +78,8 @@ macro_rules! agent_command {
 /// What a verdict rests on. The command gets `criteria` and `env_unless_declined`.
 macro_rules! verdict_command {
     ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
-        rldb_program::env_command! {
+        crate::flags::chunks_command! {
+            env_command,
             $(#[$($attribute)*])*
             pub struct $name {
                 $($fields)*
@@ -111,4 +137,4 @@ macro_rules! verdict_command {
     };
 }
 
-pub(crate) use {agent_command, verdict_command};
+pub(crate) use {agent_command, chunks_command, verdict_command};

@@ -88,7 +88,7 @@ impl Quantize {
             "only static quantization has calibrated ranges; add --mode static"
         );
         let settings = quantize::Settings {
-            model_options: self.model_options(),
+            model_options: self.chunked_model_options(),
             backends: self.backends(BackendChoice::Auto),
             env: self.env_unless_declined()?,
             criteria: self.criteria(),

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use rldb_jobs::{BackendChoice, EnvOptions, Job, task};
-use rldb_program::model_command;
 
+use crate::flags::chunks_command;
 use crate::values;
 
-model_command! {
+chunks_command! {
+    model_command,
     /// Write a robot's task file from another tool's description of a policy, and play it.
     #[argh(subcommand, name = "task", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} examples/quadruped/env.yaml --robot examples/quadruped/robot.xml --model examples/quadruped/policy.onnx")]
@@ -44,7 +45,7 @@ model_command! {
 impl Task {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
         let settings = task::Settings {
-            model_options: self.model_options(),
+            model_options: self.chunked_model_options(),
             backends: self.backends(BackendChoice::Auto),
             env: EnvOptions { threads: self.threads, timeout: self.timeout, ..Default::default() },
             configs: self.config,

@@ -24,7 +24,7 @@ verdict_command! {
         #[argh(option, arg_name = "hz", from_str_fn(values::rate))]
         rate: Option<f64>,
 
-        /// the time allowed for one action (default: the period of --rate)
+        /// the time allowed for one action (default: the period of --rate, times --chunk-steps)
         #[argh(option, arg_name = "ms", from_str_fn(values::time))]
         deadline_ms: Option<f64>,
 
@@ -71,7 +71,7 @@ impl Tune {
     pub fn run(self, job: &mut Job) -> anyhow::Result<()> {
         job.keep_records_in(self.output.clone())?;
         let settings = tune::Settings {
-            model_options: self.model_options(),
+            model_options: self.chunked_model_options(),
             backends: self.backends(BackendChoice::All),
             env: self.env_unless_declined()?,
             criteria: self.criteria(),

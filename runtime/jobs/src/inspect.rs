@@ -83,7 +83,15 @@ pub(crate) fn describe(file: &ModelFile, warnings: &mut Vec<Warning>) -> record:
     described.algo = file.metadata(metadata::ALGO).map(String::from);
     described.env_id = file.metadata(metadata::ENV_ID).map(String::from);
     described.built_in = rldb_import::built_in(file.metadata(metadata::BUILT_IN));
-    let Some(Graph { model, signature }) = file.graph() else { return described };
+    if let Err(fault) = file.tuned_backend() {
+        warnings.push(WarningCode::NotAsTuned.with(fault.to_string()));
+    }
+    let Some(Graph { model, signature }) = file.graph() else {
+        for key in [metadata::BACKEND, metadata::CHUNK_STEPS] {
+            file.metadata(key).map(|value| described.metadata.insert(key.into(), value.into()));
+        }
+        return described;
+    };
     let proto = model.proto();
     let producer = format!("{} {}", proto.producer_name, proto.producer_version);
     describe_tensors(&mut described, signature);

@@ -1,5 +1,7 @@
 //! Opens a command's models and starts their backends, and turns what goes wrong into records.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use rldb_console::progress;
 use rldb_policy::internal::{Attempt, ModelFile, Plan, Prepared, code_of, no_backend, resolve};
@@ -19,6 +21,17 @@ impl Job {
     pub fn open_model(&mut self, location: &str, options: &ModelOptions) -> Result<ModelFile> {
         let file = self.open_model_with_any_roles(location, options)?;
         file.check_roles().map(|()| file)
+    }
+
+    /// A model that other forms will be made from. What `tune` chose for it holds for none of them.
+    pub(crate) fn open_source(
+        &mut self,
+        location: &str,
+        options: &ModelOptions,
+    ) -> Result<Rc<ModelFile>> {
+        let mut file = self.open_model(location, options)?;
+        file.forget_tuned_backend();
+        Ok(file.into())
     }
 
     /// For work on whole calls. Any other work must [`ModelFile::check_roles`] first.

@@ -44,10 +44,19 @@ pub fn back_to_back(
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
     pub rate_hz: f64,
+    /// A policy that gives action chunks is called on one tick in this many. Only those count here.
+    pub chunk_steps: u64,
     pub ticks: u64,
     /// Once the last tick is overdue by this much, the ticks that have not begun are left
     /// unserved. Without it, a backend that cannot keep up makes the loop last longer.
     pub give_up_after_ns: Option<u64>,
+}
+
+impl Pace {
+    /// From one call to the next.
+    pub fn period_s(self) -> f64 {
+        self.chunk_steps as f64 / self.rate_hz
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +74,8 @@ pub fn paced(
     mut report: impl FnMut(Tick),
 ) -> Result<()> {
     let began = clock.now_ns();
-    let due_at = |tick: u64| began.saturating_add((tick as f64 * 1e9 / pace.rate_hz) as u64);
+    let period_ns = pace.chunk_steps as f64 * 1e9 / pace.rate_hz;
+    let due_at = |tick: u64| began.saturating_add((tick as f64 * period_ns) as u64);
     let give_up_at = pace.give_up_after_ns.map(|ns| due_at(pace.ticks).saturating_add(ns));
     for tick in 1..=pace.ticks {
         let due = due_at(tick);
@@ -118,8 +128,8 @@ mod tests {
 
     fn control_loop(times_ms: &[u64], give_up_after_ns: Option<u64>) -> rldb_record::Deadline {
         let clock = FakeClock::default();
-        let pace = Pace { rate_hz: 100.0, ticks: 10, give_up_after_ns };
-        let mut deadlines = Deadlines::new(10 * MS);
+        let pace = Pace { rate_hz: 100.0, chunk_steps: 1, ticks: 10, give_up_after_ns };
+        let mut deadlines = Deadlines::new(10 * MS, None);
         paced(&clock, &mut FakeActor(&clock, times_ms), pace, |tick| deadlines.add(tick)).unwrap();
         deadlines.summary(Some(pace))
     }
@@ -138,6 +148,18 @@ mod tests {
         assert_eq!((deadline.ticks, deadline.misses), (10, 3));
         assert_eq!(deadline.worst_response_ms, Some(35.0));
         assert_eq!(deadline.lateness.unwrap().max_ms, 25.0);
+    }
+
+    #[test]
+    fn a_call_that_fits_its_chunk_misses_only_for_a_loop_that_waits() {
+        let clock = FakeClock::default();
+        let pace = Pace { rate_hz: 25.0, chunk_steps: 50, ticks: 4, give_up_after_ns: None };
+        let mut deadlines = Deadlines::new(2000 * MS, Some(pace));
+        let actor = &mut FakeActor(&clock, &[54, 39, 2001, 54]);
+        paced(&clock, actor, pace, |tick| deadlines.add(tick)).unwrap();
+        let deadline = deadlines.summary(Some(pace));
+        assert_eq!((deadline.ticks, deadline.misses, deadline.blocking_misses), (4, 1, Some(3)));
+        assert_eq!(clock.now_ns(), (4 * 2000 + 1 + 54) * MS);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Reasons to doubt a benchmark. Each gives the symptom, the likely cause and what to try.
 
-use rldb_record::{Benchmark, System, Warning, WarningCode};
+use rldb_record::{Benchmark, Deadline, System, Warning, WarningCode};
+
+use crate::judge::short;
 
 /// The fewest samples among which, with 99% confidence, one lies beyond the percentile:
 /// ln(0.01) / ln(p), rounded up (Wilks, 1941).
@@ -15,8 +17,7 @@ pub fn of_benchmark(benchmark: &Benchmark) -> Vec<Warning> {
     let runs = latency.runs.unwrap_or(0);
     let mut warnings = Vec::new();
     if let Some(deadline) = benchmark.deadline.as_ref().filter(|deadline| deadline.misses > 0) {
-        let period_ms = deadline.rate_hz.map(|rate_hz| 1e3 / rate_hz);
-        let mut limits = deadline.deadline_ms.into_iter().chain(period_ms);
+        let mut limits = deadline.deadline_ms.into_iter().chain(deadline.call_period_ms());
         let (code, advice) = match limits.any(|limit_ms| latency.p50_ms > limit_ms) {
             true => {
                 (WarningCode::TooSlow, "takes too long; try another backend or a smaller model")
@@ -31,6 +32,7 @@ pub fn of_benchmark(benchmark: &Benchmark) -> Vec<Warning> {
             code.with(format!("{misses} of {ticks} deadlines were missed. The usual run {advice}")),
         );
     }
+    warnings.extend(benchmark.deadline.as_ref().and_then(of_chunks));
     if let Some(runs @ 1..) = benchmark.non_finite_runs {
         warnings.push(WarningCode::NonFiniteActions.with(format!(
             "{runs} runs gave NaN or infinite actions, which can change the timing; check the model \
@@ -54,6 +56,22 @@ pub fn of_benchmark(benchmark: &Benchmark) -> Vec<Warning> {
         )));
     }
     warnings
+}
+
+pub fn of_chunks(deadline: &Deadline) -> Option<Warning> {
+    deadline.blocking_misses.filter(|&misses| misses > 0)?;
+    Some(of_blocking(deadline.worst_response_ms?, 1e3 / deadline.rate_hz?))
+}
+
+/// For a call that serves several ticks, and takes longer than one of them.
+pub fn of_blocking(worst_ms: f64, tick_ms: f64) -> Warning {
+    WarningCode::ChunkBlocks.with(format!(
+        "a call takes up to {} ms, and a tick {} ms, so a loop that waits for its chunk stalls. \
+         Ask for each chunk on another thread while the last one plays; `rldb evaluate \
+         --latency-from` shows what its age then costs",
+        short(worst_ms),
+        short(tick_ms)
+    ))
 }
 
 pub fn of_system(system: &System) -> Vec<Warning> {

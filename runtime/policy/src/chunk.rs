@@ -50,6 +50,19 @@ impl Chunk {
         self.widths.iter().sum()
     }
 
+    /// The step of a value, and its place in that step. `at` counts from the start of one of the
+    /// action's outputs, through those after it.
+    pub fn locate(&self, first_output: usize, mut at: usize) -> Option<(usize, usize)> {
+        let mut place: usize = self.widths.iter().take(first_output).sum();
+        for width in self.widths.iter().skip(first_output) {
+            if at < self.length * width {
+                return Some((at / width, place + at % width));
+            }
+            (at, place) = (at - self.length * width, place + width);
+        }
+        None
+    }
+
     /// Adds the first `steps` steps to `ordered`, one after another. `given` is one row of each of
     /// the action's outputs, end to end, so a step's values lie apart if there are several.
     pub fn put_in_order(&self, given: &[f64], steps: usize, ordered: &mut Vec<f64>) {
@@ -222,6 +235,8 @@ mod tests {
     #[test]
     fn the_first_steps_are_played_in_order_and_only_advancing_moves_on() {
         let mut player = player(model(&["3,2", "3,1"], false, &[]), Some(2)).unwrap().unwrap();
+        let places = [(0, 3), (0, 8), (1, 1), (1, 3)].map(|(of, at)| player.chunk().locate(of, at));
+        assert_eq!(places, [Some((1, 1)), Some((2, 2)), Some((1, 2)), None]);
         let memory = player.actions.as_ptr();
         player.load(&[9.0; 9]);
         assert!(player.needs_chunk(), "that tick failed, so the next one asks again");

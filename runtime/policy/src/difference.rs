@@ -59,6 +59,17 @@ pub fn compare(
     scores: Option<&Tensor>,
     tolerance: Tolerance,
 ) -> Check {
+    compare_by_name(actual, expected, scores, tolerance, &|_| None)
+}
+
+/// Likewise, where `name_of` may know what to call a value by its place in a row.
+pub fn compare_by_name(
+    actual: &Tensor,
+    expected: &Tensor,
+    scores: Option<&Tensor>,
+    tolerance: Tolerance,
+    name_of: &dyn Fn(usize) -> Option<String>,
+) -> Check {
     let is_discrete = !actual.data_type().is_float() || !expected.data_type().is_float();
     let rows = expected.shape().first().copied().unwrap_or(1).max(1);
     let row_length = (expected.len() / rows).max(1);
@@ -105,10 +116,8 @@ pub fn compare(
         if is_half { "; float16 has three digits, so it may need a tolerance of 0.01" } else { "" };
     check.detail = worst.map(|(_, index, actual, expected)| {
         let (row, column) = (index / row_length, index % row_length);
-        format!(
-            "row {row}, value {column} is {}, expected {}{hint}",
-            actual as f32, expected as f32
-        )
+        let name = name_of(column).unwrap_or_else(|| format!("value {column}"));
+        format!("row {row}, {name} is {}, expected {}{hint}", actual as f32, expected as f32)
     });
     check
 }

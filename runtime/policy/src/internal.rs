@@ -14,11 +14,12 @@ pub use crate::bound::{BoundModel, Calls, Place, State, Wiring};
 pub use crate::choice::{Choice, Exploration, Outputs};
 pub use crate::chunk::{Chunk, ChunkPlayer};
 pub use crate::codes::{code_of, is_lost};
-pub use crate::difference::{Tolerance, argmax_rows, best_of, compare};
+pub use crate::difference::{Tolerance, argmax_rows, best_of, compare, compare_by_name};
 pub use crate::file::{
     Description, Graph, ModelFile, ModelOptions, Plan, Prepared, Server, describe_port,
     describe_tensors, read_graph, resolve, self_contained,
 };
+pub use crate::joints::Joints;
 pub use crate::observations::{Computed, Golden, ObservationFile, ObservationLog, Results};
 pub use crate::policy::Policy;
 pub use crate::rows::{Rows, convert, join_heads};

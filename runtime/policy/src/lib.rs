@@ -31,6 +31,7 @@ mod difference;
 mod file;
 #[doc(hidden)]
 pub mod internal;
+mod joints;
 mod noise;
 mod observations;
 mod policy;

@@ -34,6 +34,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::EpisodeStartRole => &["--episode-start-input"],
         ErrorCode::BatchSize => &["--batch-size"],
         ErrorCode::ObservationShape => &["--obs-shape"],
+        ErrorCode::ChunkSteps => &["--chunk-steps N"],
         ErrorCode::Normalization => &["--vecnormalize FILE", "--vecnormalize none"],
         ErrorCode::Activation => &["--activation NAME"],
         ErrorCode::RunConfig => &["--config FILE"],
@@ -83,6 +84,8 @@ fn for_warning(code: WarningCode) -> &'static [&'static str] {
         WarningCode::TooFewSamples => &["--num-runs", "--duration"],
         WarningCode::UnstableTiming => &["--cpu"],
         WarningCode::MissedDeadlines => SCHEDULING,
+        WarningCode::LooksLikeChunk => &["--chunk-steps N"],
+        WarningCode::NotAsTuned => &["--backend and --threads"],
         WarningCode::NonFiniteActions => &["--observations"],
         _ => &[],
     }

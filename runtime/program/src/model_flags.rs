@@ -13,8 +13,8 @@ macro_rules! model_command {
             pub struct $name {
                 $($fields)*
 
-                /// a backend's name or path, all, or auto for the first that runs the model;
-                /// repeatable
+                /// a backend's name or path, all, or auto for the one that tune chose, else the
+                /// first that runs the model; repeatable
                 #[argh(option, arg_name = "name", from_str_fn(crate::values::backend))]
                 backend: Vec<rldb_jobs::BackendChoice>,
 

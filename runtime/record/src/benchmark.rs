@@ -104,8 +104,14 @@ pub struct LoadParts {
 pub struct Deadline {
     /// The control loop's rate. Absent for runs back to back, where each run counts as a tick.
     pub rate_hz: Option<f64>,
-    /// The time allowed for an action.
+    /// The time allowed for an action, or for a whole chunk of them.
     pub deadline_ms: Option<f64>,
+    /// For action chunks: one call serves this many ticks, and the other fields count only the
+    /// ticks that make a call. The deadline then assumes that a call runs beside the control loop.
+    pub chunk_steps: Option<u64>,
+    /// For action chunks at a rate: the calls that took longer than one tick, which a loop that
+    /// waits for its call would have missed.
+    pub blocking_misses: Option<u64>,
     /// How many actions were due.
     pub ticks: u64,
     /// The ticks whose action came after the deadline, counted from when the tick was due.
@@ -118,6 +124,13 @@ pub struct Deadline {
     pub lateness: Option<Spread>,
     /// From when a tick was due to its action.
     pub response: Option<Spread>,
+}
+
+impl Deadline {
+    /// The time from one call to the next, in a control loop.
+    pub fn call_period_ms(&self) -> Option<f64> {
+        Some(1e3 * self.chunk_steps.unwrap_or(1) as f64 / self.rate_hz?)
+    }
 }
 
 /// A summary of one time, over the ticks.

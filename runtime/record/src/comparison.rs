@@ -113,7 +113,10 @@ pub struct ActionError {
     /// The largest of `per_dimension_error`. A verdict by actions rests on it.
     pub worst_dimension_error: Option<f64>,
     /// For each continuous action or score: the root of its MSE over the reference's deviation.
+    /// An action chunk has an item for each joint in these lists, and this one is of its worst step.
     pub per_dimension_error: Option<Vec<f64>>,
+    /// For each step of an action chunk: the same error, of its worst joint.
+    pub per_step_error: Option<Vec<f64>>,
     /// The largest absolute error of each value of an action, in the actions' unit.
     pub per_dimension_max_error: Option<Vec<f64>>,
     /// What each value of an action drives, where a model's metadata says.
@@ -193,7 +196,7 @@ pub struct Candidate {
     pub mode: String,
     /// The layers that the search left in FP32.
     pub kept_layers: Vec<String>,
-    /// As one ONNX file.
+    /// As one ONNX file, with the metadata that `tune` adds.
     pub size_bytes: Option<u64>,
     /// Whether this is the one to deploy.
     pub chosen: bool,
@@ -225,4 +228,6 @@ pub struct Candidate {
     pub energy: Option<crate::Energy>,
     /// Where the chosen one was written.
     pub output_model: Option<String>,
+    /// The hash of that file, which later records give as their `model.sha256`.
+    pub output_sha256: Option<String>,
 }

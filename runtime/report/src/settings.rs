@@ -14,6 +14,13 @@ pub fn task_hash(record: &Record) -> Option<&str> {
     record.options.get(TASK_HASH).map(String::as_str)
 }
 
+/// The option that says how many steps of each action chunk were played.
+pub const CHUNK_STEPS: &str = "chunk_steps";
+
+pub fn chunk_steps(record: &Record) -> Option<u64> {
+    record.options.get(CHUNK_STEPS)?.parse().ok()
+}
+
 pub fn asked_of(backend: &Backend) -> impl Iterator<Item = (&String, &String)> {
     backend.options.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()))
 }

@@ -10,16 +10,17 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_measure::{Pace, ROUNDS};
+use rldb_measure::ROUNDS;
 use rldb_policy::internal::{ModelFile, Plan};
+use rldb_record::{Warning, WarningCode};
 
 use self::candidate::Candidate;
 pub(crate) use self::sensors::SensorLog;
-pub(crate) use self::timing::TimedModel;
 pub use self::timing::Timing;
+pub(crate) use self::timing::{FEWEST_CHUNKS, TimedModel};
 use crate::monitor::Monitoring;
 use crate::observations::ObservationLog;
-use crate::{Backends, Job, ModelOptions};
+use crate::{Backends, Job, ModelOptions, Runner};
 
 pub struct Settings {
     pub models: Vec<String>,
@@ -40,6 +41,7 @@ impl Settings {
             ("min_runs", Some(timing.length().runs.to_string())),
             ("min_duration_s", Some((timing.length().ns as f64 / 1e9).to_string())),
             ("num_warmup", Some(timing.num_warmup.to_string())),
+            ("chunk_steps", timing.chunk_steps.map(|steps| steps.to_string())),
             ("threads", Some(self.backends.threads.to_string())),
             ("observations", self.observations.as_ref().map(|path| path.display().to_string())),
             ("monitor", Some(sensors.is_some().to_string())),
@@ -58,24 +60,31 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let observations = observations.map(|path| job.open_observations(path)).transpose()?;
     let sensors =
         settings.monitor.map(|monitoring| SensorLog::start(job, monitoring)).transpose()?;
-    let has_power_sensor = sensors.as_ref().is_some_and(SensorLog::has_power_sensor);
-    let timing = if has_power_sensor { settings.timing.fit_for_energy() } else { settings.timing };
-    let mut bench = Bench { job, settings, timing, observations, sensors, candidates: Vec::new() };
+    let mut bench = Bench { job, settings, observations, sensors, candidates: Vec::new() };
     for location in &settings.models {
         let loaded = bench.load(location);
         bench.go_on_after(loaded, None)?;
         // A control loop has the machine to itself, so its worker need not wait for the others.
-        if let Some(pace) = timing.pace() {
-            bench.run_paced(pace)?;
+        if settings.timing.rate_hz.is_some() {
+            bench.run_paced()?;
         }
     }
     bench.run_in_rounds()
 }
 
+/// A controller takes its threads from the model, and a command from the user.
+fn doubt_about_threads(runner: &Runner, model: &ModelFile) -> Option<Warning> {
+    let tuned = model.tuned_backend().ok()??;
+    (runner.backend.answers_to(&tuned.name) && runner.threads < tuned.threads).then(|| {
+        let (chosen, used) = (tuned.threads, runner.threads);
+        WarningCode::NotAsTuned
+            .with(format!("`tune` chose {chosen} threads for it, and it has {used}"))
+    })
+}
+
 struct Bench<'a> {
     job: &'a mut Job,
     settings: &'a Settings,
-    timing: Timing,
     observations: Option<ObservationLog>,
     sensors: Option<SensorLog>,
     candidates: Vec<Candidate>,
@@ -103,13 +112,21 @@ impl Bench<'_> {
         let first = self.observations.as_mut().map(|log| log.read(model, Some(1))).transpose()?;
         let plan = first.map(|file| file.plan(model, None)).transpose()?.unwrap_or_default();
         let plan = Plan { batch_size, row_shapes: plan.row_shapes, all_outputs: false };
-        for runner in self.job.start(&self.settings.backends, model, &plan)? {
+        let has_power_sensor = self.sensors.as_ref().is_some_and(SensorLog::has_power_sensor);
+        for mut runner in self.job.start(&self.settings.backends, model, &plan)? {
+            let timing = self.settings.timing.for_policy(&runner, model)?;
+            let timing = if has_power_sensor { timing.fit_for_energy() } else { timing };
+            let about_chunks =
+                timing.rate_hz.and_then(|_| Timing::doubt_about_chunks(&runner, model));
+            runner
+                .warnings
+                .extend(about_chunks.into_iter().chain(doubt_about_threads(&runner, model)));
             let backend = runner.backend.id.clone();
             let log = self.observations.as_mut();
             let file = log.map(|log| log.read_rows(model, &runner, supply::most_rows(&runner)));
-            let candidate = file.transpose().and_then(|file| {
-                Candidate::new(runner, Rc::clone(model), self.timing, file.as_ref())
-            });
+            let candidate = file
+                .transpose()
+                .and_then(|file| Candidate::new(runner, Rc::clone(model), timing, file.as_ref()));
             match candidate {
                 Ok(candidate) => self.candidates.push(candidate),
                 Err(error) => self.job.fail(&error, Some(&backend), batch_size)?,
@@ -118,11 +135,11 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn run_paced(&mut self, pace: Pace) -> Result<()> {
+    fn run_paced(&mut self) -> Result<()> {
         for mut candidate in std::mem::take(&mut self.candidates) {
-            if self.job.output.is_unread() {
+            let Some(pace) = candidate.pace().filter(|_| !self.job.output.is_unread()) else {
                 break;
-            }
+            };
             let result = match &self.sensors {
                 Some(sensors) => candidate.run_paced_metered(pace, sensors),
                 None => candidate.run_paced(pace),

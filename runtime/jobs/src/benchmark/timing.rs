@@ -5,8 +5,8 @@ use std::rc::Rc;
 use anyhow::Result;
 use rldb_measure::energy::STRETCH_S;
 use rldb_measure::{Length, Pace, ROUNDS};
-use rldb_policy::internal::ModelFile;
-use rldb_record::Benchmark;
+use rldb_policy::internal::{Chunk, ChunkPlayer, ModelFile};
+use rldb_record::{Benchmark, Warning, WarningCode};
 
 use super::SensorLog;
 use super::candidate::Candidate;
@@ -16,6 +16,8 @@ use crate::observations::ObservationFile;
 const USUAL_WARMUP: u64 = 50;
 /// Enough for a median in each round, however slow the model is.
 const BRIEF_RUNS: u64 = 30;
+/// The fewest calls in a control loop that plays chunks, unless its length is given.
+pub(crate) const FEWEST_CHUNKS: u64 = 10;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Timing {
@@ -26,6 +28,8 @@ pub struct Timing {
     pub deadline_ms: Option<f64>,
     /// Of the noise.
     pub seed: u64,
+    /// How many ticks one call serves. Each policy has its own, which is filled in once it is loaded.
+    pub chunk_steps: Option<u64>,
 }
 
 pub struct TimedModel<'a> {
@@ -40,8 +44,32 @@ impl Timing {
         Timing { num_runs, duration_s, num_warmup: USUAL_WARMUP, ..Timing::default() }
     }
 
+    pub(super) fn for_policy(self, runner: &Runner, model: &ModelFile) -> Result<Timing> {
+        let chunk_steps = ChunkPlayer::new(runner, model)?.map(|player| player.steps() as u64);
+        Ok(Timing { chunk_steps, ..self })
+    }
+
+    /// For a policy that seems to give chunks, and is called on every tick for want of a number.
+    pub(crate) fn doubt_about_chunks(runner: &Runner, model: &ModelFile) -> Option<Warning> {
+        let chunk = Chunk::of(runner, model).filter(|_| matches!(model.chunk_steps(), Ok(None)))?;
+        Some(WarningCode::LooksLikeChunk.with(format!(
+            "its action looks like a chunk of {} steps, and it was called on every tick; say how \
+             many ticks one call serves",
+            chunk.length
+        )))
+    }
+
+    pub(super) fn ticks_per_call(&self) -> u64 {
+        self.chunk_steps.unwrap_or(1)
+    }
+
     pub(super) fn length(&self) -> Length {
-        Length::requested(self.num_runs, self.duration_s)
+        let mut length = Length::requested(self.num_runs, self.duration_s);
+        // The usual number of calls could take an hour, so it is the usual number of ticks.
+        if self.rate_hz.is_some() && self.num_runs.is_none() && self.duration_s.is_none() {
+            length.runs = FEWEST_CHUNKS.max(length.runs / self.ticks_per_call());
+        }
+        length
     }
 
     /// A control loop whose length was left open goes on for as long as a power sensor needs.
@@ -52,9 +80,9 @@ impl Timing {
         Timing { num_runs: Some(self.length().runs), duration_s: Some(STRETCH_S), ..self }
     }
 
-    /// In a control loop it is the period, unless it is given.
+    /// In a control loop it is the time from one call to the next, unless it is given.
     pub(super) fn deadline_ns(&self) -> Option<u64> {
-        let period_ms = self.rate_hz.map(|rate_hz| 1e3 / rate_hz);
+        let period_ms = self.rate_hz.map(|rate_hz| 1e3 * self.ticks_per_call() as f64 / rate_hz);
         self.deadline_ms.or(period_ms).map(|ms| (ms * 1e6).round() as u64)
     }
 
@@ -63,7 +91,8 @@ impl Timing {
         let give_up_after_ns = self.deadline_ns().filter(|_| is_bound_by_time);
         self.rate_hz.map(|rate_hz| Pace {
             rate_hz,
-            ticks: self.length().ticks_at(rate_hz),
+            chunk_steps: self.ticks_per_call(),
+            ticks: self.length().ticks_at(rate_hz / self.ticks_per_call() as f64),
             give_up_after_ns,
         })
     }
@@ -81,13 +110,14 @@ impl Timing {
         sensors: Option<&SensorLog>,
     ) -> Vec<Result<Benchmark>> {
         let enter = |TimedModel { model, runner, observations }| {
-            Candidate::new(runner, model, self, observations)
+            let timing = self.for_policy(&runner, &model)?;
+            Candidate::new(runner, model, timing, observations)
         };
         let mut candidates: Vec<Result<Candidate>> = timed_models.into_iter().map(enter).collect();
         for round in 1..=ROUNDS {
             for entry in &mut candidates {
                 let Ok(candidate) = entry else { continue };
-                let ran = match self.pace() {
+                let ran = match candidate.pace() {
                     Some(pace) => {
                         match pace.ticks * round / ROUNDS - pace.ticks * (round - 1) / ROUNDS {
                             0 => Ok(()),

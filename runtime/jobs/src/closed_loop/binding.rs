@@ -8,9 +8,9 @@ use rldb_measure::rollout::{Binding, Feed, InputSource};
 use rldb_onnx::metadata;
 use rldb_onnx::signature::{InputRole, OutputRole, Signature, same_but_for_ones};
 use rldb_policy::internal::{
-    ActionSpace, Choice, Exploration, Host, ModelFile, Outputs, Place, Policy,
+    ActionSpace, Choice, Chunk, ChunkPlayer, Exploration, Host, ModelFile, Outputs, Place, Policy,
 };
-use rldb_record::{Warning, WarningCode};
+use rldb_record::{ErrorCode, Warning, WarningCode};
 use rldb_tensor::{DataType, strided_offsets, strides};
 
 const REMEDY: &str = "use the environment and the wrappers that it was trained with \
@@ -53,7 +53,9 @@ pub fn bind<H: Host>(
     }
     policy.warnings.extend(doubts(policy, model, spec));
     // Any noise is among the feeds, so that only the scores are left to sample from.
-    let outputs = Outputs { takes_noise: false, ..Outputs::of(policy) };
+    let mut outputs = Outputs { takes_noise: false, ..Outputs::of(policy) };
+    let player = player_for(policy, model, spec)?;
+    outputs.actions = player.as_ref().map_or(outputs.actions, |player| player.chunk().width());
     let choice_by = |how| {
         Choice::new(Some(action_space(&spec.action)), outputs, how).map_err(|error| {
             match &spec.robot {
@@ -85,10 +87,38 @@ pub fn bind<H: Host>(
     let binding = Binding {
         feeds,
         choice,
+        player,
         couples_rows: model.couples_rows(),
         resets_backend: model.graph().is_none(),
     };
     Ok((binding, random_share))
+}
+
+/// How many steps of a chunk are played changes what a policy earns, so that is never guessed.
+fn player_for<H>(
+    policy: &Policy<H>,
+    model: &ModelFile,
+    spec: &Spec,
+) -> Result<Option<ChunkPlayer>> {
+    let player = ChunkPlayer::new(policy, model)?;
+    match (&player, Chunk::of(policy, model)) {
+        (Some(_), _) if spec.action.is_discrete => {
+            bail!("{} has discrete actions, and only continuous ones are played in chunks", spec.id)
+        }
+        (None, Some(chunk)) if is_step_of(&chunk, &spec.action) => {
+            let length = chunk.length;
+            bail!(ErrorCode::ChunkSteps.with(format!(
+                "its action is a chunk of {length} steps; say how many of them, from 1 to \
+                 {length}, are played before it is asked again"
+            )))
+        }
+        _ => Ok(player),
+    }
+}
+
+/// Whether one step of the chunk is an action of this space.
+pub fn is_step_of(chunk: &Chunk, space: &Space) -> bool {
+    !space.is_discrete && chunk.width() == space.element_count()
 }
 
 pub fn action_space(space: &Space) -> ActionSpace {

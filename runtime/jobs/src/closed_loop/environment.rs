@@ -50,6 +50,8 @@ pub struct Environment {
     /// As the user or the model gave it. A header has none.
     pub name: Option<String>,
     pub setup: Setup,
+    /// How many steps of each chunk its policy plays.
+    pub chunk_steps: Option<usize>,
     pub(super) lateness: Lateness,
     pub(super) warnings: Vec<Warning>,
     pub(super) options: EnvOptions,
@@ -108,7 +110,7 @@ impl EnvOptions {
             ..Request::default()
         };
         let setup = Setup::new(request, self.wrappers(models)?);
-        Ok(Some(self.environment(id, setup, warnings)))
+        self.environment(id, setup, models, warnings).map(Some)
     }
 
     fn robot_task(&self, path: &str, models: &[&ModelFile]) -> Result<Environment> {
@@ -117,12 +119,19 @@ impl EnvOptions {
         let simulator =
             Simulator::Robot(robot::Request { max_steps: self.max_episode_steps, ..request });
         let setup = Setup { simulator, wrappers: self.wrappers(models)?, echoes: Vec::new() };
-        Ok(self.environment(Some(path), setup, Vec::new()))
+        self.environment(Some(path), setup, models, Vec::new())
     }
 
-    fn environment(&self, name: Option<&str>, setup: Setup, warnings: Vec<Warning>) -> Environment {
+    fn environment(
+        &self,
+        name: Option<&str>,
+        setup: Setup,
+        models: &[&ModelFile],
+        warnings: Vec<Warning>,
+    ) -> Result<Environment> {
         let (name, options) = (name.map(String::from), self.clone());
-        Environment { name, setup, lateness: Lateness::None, warnings, options }
+        let chunk_steps = models.first().map_or(Ok(None), |model| model.chunk_steps())?;
+        Ok(Environment { name, setup, chunk_steps, lateness: Lateness::None, warnings, options })
     }
 
     pub fn require(&self, models: &[&ModelFile]) -> Result<Environment> {
@@ -260,6 +269,7 @@ impl Environment {
             ("env", self.name.clone()),
             ("env_header", self.options.header.clone()),
             ("env_kwargs", kwargs),
+            ("chunk_steps", self.chunk_steps.map(|steps| steps.to_string())),
             ("task_sha256", self.task_hash()),
             ("max_episode_steps", self.options.max_episode_steps.map(|steps| steps.to_string())),
         ]

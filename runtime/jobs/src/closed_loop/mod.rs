@@ -11,7 +11,7 @@ mod samples;
 mod scene;
 mod tally;
 
-pub use binding::{action_space, bind};
+pub use binding::{action_space, bind, is_step_of};
 pub use environment::{EnvOptions, Environment};
 pub(crate) use latency_from::Measured;
 pub(crate) use lateness::{Lateness, tidy_ms};

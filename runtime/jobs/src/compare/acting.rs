@@ -6,15 +6,15 @@ use anyhow::{Context, Result, ensure};
 use rldb_env::Space;
 use rldb_measure::judge::{
     Acted, AsScores, BlindSpot, Evidence, HARMLESS_ERROR, Layout, action_error, as_scores,
-    bounds_faults, export_fault, is_constant, saturation,
+    bounds_faults, chunk_error, export_fault, is_constant, saturation,
 };
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::internal::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
+use rldb_policy::internal::{ActionSpace, Choice, Chunk, Exploration, ModelFile, Outputs};
 use rldb_record::{ActionError, Warning, WarningCode};
 
 use super::{ClosedLoopResult, PolicyUnderTest};
 use crate::Runner;
-use crate::closed_loop::{Environment, action_space};
+use crate::closed_loop::{Environment, action_space, is_step_of};
 use crate::observations::{MASKS, ObservationFile};
 
 const FEW_ROWS: usize = 100;
@@ -50,6 +50,7 @@ impl Difference {
         let may_be_scores = space.is_none() && !says_it_gives_actions(reference.0);
         let in_task = reference.0.environment.as_ref().and_then(Environment::action_joints);
         let blind_spot = blind_spot_of(&reference.0.runner, reference.1);
+        let chunks = [&reference, &candidate].map(|(side, _)| chunk_of(side, space));
         let mut both = [act_soundly(reference, space, rows)?, act(candidate, space, rows)?];
         let [first, second] =
             both.each_ref().map(|acted| (acted.actions[0].len(), acted.is_discrete));
@@ -69,26 +70,35 @@ impl Difference {
             "its action has {other} values, and the reference's {width}; compare two forms of one \
              policy, or name the action with --action-output"
         );
-        let fits = |length: usize| length == width;
+        let has_varied = !is_constant(&candidate.actions);
+        let has_one_action = is_constant(&reference.actions);
+        let is_continuous = !reference.is_discrete && !candidate.is_discrete;
+        let as_scores = (may_be_scores && is_continuous && width > 1)
+            .then(|| as_scores(&reference.actions, &candidate.actions));
+        let step_width = order_steps(&mut both, &chunks);
+        let fits = |length: usize| length == step_width.unwrap_or(width);
         let names = in_task.or_else(|| models.iter().find_map(|model| model.joint_names()));
         let joint_names = names.as_deref().filter(|names| fits(names.len()));
         let bounds: Option<Vec<_>> = space.map(|space| space.bounds().collect()).or(stated);
         let bounds = bounds.as_deref().filter(|bounds| fits(bounds.len()));
         let finite = bounds.filter(|all| all.iter().all(|(low, high)| (high - low).is_finite()));
-        let mut error = action_error(reference, candidate, Layout { bounds: finite, joint_names });
-        let is_continuous = error.action_agreement.is_none();
+        let layout = Layout { bounds: finite, joint_names };
+        let mut error = match step_width {
+            Some(width) => chunk_error(&mut both, width, layout),
+            None => action_error(&both[0], &both[1], layout),
+        };
+        let [reference, candidate] = &both;
         let has_like_scores = reference.scores.as_ref().is_some_and(|scores| !is_constant(scores))
             && error.worst_dimension_error.is_some_and(|error| error <= HARMLESS_ERROR);
         Ok(Difference {
             saturations: both.each_ref().map(|acted| saturation(acted, finite?)),
-            has_varied: !is_constant(&candidate.actions),
+            has_varied,
             // Scores that vary can show that two models are alike, even where one choice wins.
-            blind_spot: blind_spot.or((is_constant(&reference.actions) && !has_like_scores)
-                .then_some(BlindSpot::OneAction)),
+            blind_spot: blind_spot
+                .or((has_one_action && !has_like_scores).then_some(BlindSpot::OneAction)),
             export_fault: export_fault(reference, candidate, &mut error),
             bounds_faults: bounds_faults(reference, candidate, bounds.unwrap_or(&[]), joint_names),
-            as_scores: (may_be_scores && is_continuous && width > 1)
-                .then(|| as_scores(&reference.actions, &candidate.actions)),
+            as_scores,
             error,
         })
     }
@@ -123,6 +133,28 @@ impl Difference {
             as_scores: self.as_scores,
         }
     }
+}
+
+fn chunk_of(side: &PolicyUnderTest, space: Option<&Space>) -> Option<Chunk> {
+    Chunk::of(&side.runner, &side.model)
+        .filter(|it| space.is_none_or(|space| is_step_of(it, space)))
+}
+
+/// If both give chunks of one shape, this puts each row's steps one after another, and returns the
+/// width of a step.
+fn order_steps(both: &mut [Acted; 2], chunks: &[Option<Chunk>; 2]) -> Option<usize> {
+    let [Some(first), Some(second)] = chunks else { return None };
+    // The rows of a file of whole calls may each hold a batch.
+    let is_one_chunk = both[0].actions[0].len() == first.length * first.width();
+    if !is_one_chunk || (first.length, first.width()) != (second.length, second.width()) {
+        return None;
+    }
+    for (acted, chunk) in both.iter_mut().zip([first, second]) {
+        for row in &mut acted.actions {
+            chunk.put_in_order(&std::mem::take(row), chunk.length, row);
+        }
+    }
+    Some(first.width())
 }
 
 /// Whether the user, the metadata or the output's name rules out that its values are scores.
@@ -167,6 +199,7 @@ fn blind_spot_of(runner: &Runner, file: &ObservationFile) -> Option<BlindSpot> {
 }
 
 fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Acted> {
+    let is_chunk = chunk_of(side, space).is_some();
     let PolicyUnderTest { model, runner, .. } = side;
     ensure!(
         space.is_some() || !runner.signature.outputs_with(OutputRole::Action).any(|o| o.is_sampled),
@@ -223,6 +256,7 @@ fn act((side, file): Side<'_>, space: Option<&Space>, rows: usize) -> Result<Act
         outputs.iter().all(|&index| runner.signature.outputs[index].is_named_as_scores());
     let width = acted.actions[0].len();
     let choice = match space {
+        _ if is_chunk => None,
         Some(space) => {
             Some(Choice::new(Some(action_space(space)), Outputs::of(runner), Exploration::Off)?)
         }

@@ -51,9 +51,14 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     )?;
     job.python = settings.env.as_ref().and_then(|env| env.python.clone());
     let paths = [&*settings.reference, settings.candidate.as_ref().unwrap_or(&settings.reference)];
-    let mut open =
-        |path| job.open_model(path, &settings.model_options.for_one_of(path, &paths)).map(Rc::new);
-    let models = [open(paths[0])?, open(paths[1])?];
+    let mut open = |path| job.open_model(path, &settings.model_options.for_one_of(path, &paths));
+    let mut models = [open(paths[0])?, open(paths[1])?];
+    // A source is played in the steps that `tune` stored in the form that was made from it.
+    let steps = [models[0].chunk_steps()?, models[1].chunk_steps()?];
+    for (side, model) in models.iter_mut().enumerate() {
+        model.options.chunk_steps = steps[side].or(steps[1 - side]);
+    }
+    let models = models.map(Rc::new);
     let file = settings.observations.as_deref();
     let file = file.map(|path| job.read_observations(path, &models[0])).transpose()?;
     let sides = sharing::share_out(&settings.backends, &choices, [&models[0], &models[1]]);

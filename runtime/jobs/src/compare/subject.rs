@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use rldb_policy::internal::{ModelFile, Plan};
+use rldb_policy::internal::{ChunkPlayer, ModelFile, Plan};
 
 use crate::closed_loop::{Actor, Environment};
 use crate::loading::start_like;
@@ -27,6 +27,8 @@ impl PolicyUnderTest {
     ) -> Result<Option<PolicyUnderTest>> {
         let plan = file.map_or(Ok(Plan::default()), |file| file.plan(model, None))?;
         let runner = job.start(backends, model, &plan)?.into_iter().next();
+        // A number of steps that does not fit is refused before any work, and with no environment too.
+        runner.as_ref().map(|runner| ChunkPlayer::new(runner, model)).transpose()?;
         Ok(runner.map(|runner| PolicyUnderTest::new(model, runner, environment)))
     }
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rldb_onnx::metadata;
 use rldb_onnx::signature::Batch;
 use rldb_policy::internal::{
     BackendOrigin, Delivery, ENGINE_BUILDER, Load, ModelFile, OpenBackend, Plan,
 };
-use rldb_record::{Backend, Warning};
+use rldb_record::{self as record, Backend, Warning};
 use rldb_worker::protocol::Compile;
 use rldb_worker::{Launch, Worker};
 
@@ -64,11 +65,14 @@ impl EngineSettings {
         Ok(options)
     }
 
-    /// Returns the file's contents, and leaves how it was built in the backend's `id`.
+    /// Returns the file's contents, and leaves how it was built in the backend's `id`. If `tune`
+    /// chose this backend, it gets the options that were judged. Any other choice is dropped from
+    /// what is `described`, since no other backend runs the file.
     pub(super) fn build(
         &self,
         backend: &mut OpenBackend<Worker>,
         model: &ModelFile,
+        described: &mut record::Model,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<u8>> {
         let signature = &model.graph().context("it has no graph")?.signature;
@@ -86,7 +90,13 @@ impl EngineSettings {
             let axes: Vec<_> = signature.inputs.iter().map(|input| input.batch_axis).collect();
             graph = graph.with_open_batch(&axes);
         }
-        let options = self.options_for(&backend.id)?;
+        let mut options = self.options_for(&backend.id)?;
+        described.metadata.remove(metadata::BACKEND);
+        let tuned = model.tuned_backend().ok().flatten();
+        if let Some(tuned) = tuned.filter(|tuned| backend.answers_to(&tuned.name)) {
+            options = [&tuned.options[..], &options].concat();
+            described.metadata.insert(metadata::BACKEND.to_owned(), tuned.for_engine().to_json());
+        }
         let load = Load {
             location: model.id.path.clone(),
             batch_size: prepared.batch_size.unwrap_or(1),

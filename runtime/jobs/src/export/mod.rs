@@ -122,7 +122,10 @@ fn description_beside(engine: &Path) -> Result<OutputFile> {
 }
 
 fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> Result<Converted> {
-    let file = join::open(job, settings)?;
+    let mut file = join::open(job, settings)?;
+    if file.is_imported || settings.raw_frames.is_some() || !settings.joined.is_empty() {
+        file.forget_tuned_backend();
+    }
     let Some(graph) = file.graph() else {
         bail!(
             "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name \
@@ -175,7 +178,7 @@ fn write(
     let mut described: record::Model = inspect::describe(&file, &mut warnings);
     if let Some(builder) = builder.as_mut().filter(|_| passed) {
         file.options.import.obs_shapes = settings.model_options.import.obs_shapes.clone();
-        bytes = settings.engine.build(builder, &file, &mut warnings)?;
+        bytes = settings.engine.build(builder, &file, &mut described, &mut warnings)?;
         warnings.extend(file.warnings());
         file.id.sha256 = Some(format!("{:x}", Sha256::digest(&bytes)));
         file.id.size_bytes = Some(bytes.len() as u64);

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rldb_measure::judge::{RewardTolerance, short};
+use rldb_measure::warning;
 use rldb_record::{Body, Margin, MarginTrial, Verdict, WarningCode, fill};
 
 use self::response::Response;
@@ -77,10 +78,16 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             &format!("; {} answers within {} ms", response.who, short(response.worst_ms));
         // Where a step cannot be split, an action that comes before its step ends is on time.
         let slack_ms = if is_robot { 0.0 } else { margin.resolution_ms };
+        let chunk_steps = environment.chunk_steps.unwrap_or(1);
+        let is_busy = response.worst_ms > step_ms * chunk_steps as f64;
+        if !is_busy && response.worst_ms > step_ms {
+            warnings.push(warning::of_blocking(response.worst_ms, step_ms));
+        }
         let shortfall = match margin.delay_ms {
             Some(delay_ms) if response.worst_ms > delay_ms + slack_ms => Some("too late"),
             // In the trials every tick got its action. A processor that is still busy misses some.
-            Some(_) if response.worst_ms > step_ms => Some("longer than a step"),
+            Some(_) if is_busy && chunk_steps > 1 => Some("longer than a chunk"),
+            Some(_) if is_busy => Some("longer than a step"),
             _ => None,
         };
         if let Some(shortfall) = shortfall {

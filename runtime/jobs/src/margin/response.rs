@@ -7,7 +7,7 @@ use rldb_record::{Warning, WarningCode};
 use super::Device;
 use crate::Job;
 use crate::agent::Agent;
-use crate::benchmark::Timing;
+use crate::benchmark::{FEWEST_CHUNKS, Timing};
 use crate::closed_loop::latency_from;
 
 pub struct Response {
@@ -42,6 +42,9 @@ impl Response {
                     agent.copy_for_timing()?.context("d3rlpy cannot be timed; drop --rate")?;
                 let backend = timed.runner.backend.id.name.clone();
                 rldb_console::progress::step("timing a control loop");
+                // The worst of two or three calls would say little.
+                let ticks = agent.environment.chunk_steps.map_or(0, |it| FEWEST_CHUNKS * it as u64);
+                let duration_s = duration_s.max(ticks as f64 / rate_hz);
                 let timing =
                     Timing { rate_hz: Some(rate_hz), num_runs: None, ..Timing::brief(duration_s) };
                 let deadline = timing.time(vec![timed]).remove(0)?.deadline.unwrap_or_default();

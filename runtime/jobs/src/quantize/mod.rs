@@ -54,7 +54,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let Settings { backends, calibration_samples, criteria, .. } = settings;
     backends.require_one()?;
     job.python = settings.env.as_ref().and_then(|env| env.python.clone());
-    let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
+    let source = job.open_source(&settings.model, &settings.model_options)?;
     let output = output_file(settings, &source)?;
     let mut read = |path: &Option<PathBuf>| {
         path.as_deref().map(|path| job.read_observations(path, &source)).transpose()

@@ -42,7 +42,7 @@ impl Form {
 pub struct Entry {
     pub form: Rc<Form>,
     pub backend: Option<Backend>,
-    /// Until it is out, or chosen.
+    /// Until it is out.
     pub subject: Option<PolicyUnderTest>,
     /// The part of its energy per action that another form could save.
     avoidable_mj: f64,

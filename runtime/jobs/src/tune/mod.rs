@@ -8,10 +8,10 @@ mod judge;
 mod ranking;
 mod records;
 mod search;
+mod storing;
 mod timing;
 
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 use rldb_console::OutputFile;
@@ -76,7 +76,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
          run as root, which RAPL and JetPack 4's rails often need"
     );
     job.python = settings.env.as_ref().and_then(|env| env.python.clone());
-    let source = Rc::new(job.open_model(&settings.model, &settings.model_options)?);
+    let source = job.open_source(&settings.model, &settings.model_options)?;
     let file = settings.observations.as_deref();
     let file = file.map(|path| job.read_observations(path, &source)).transpose()?;
     let Some(graph) = source.graph() else {
@@ -113,10 +113,7 @@ fn conclude(
     let mut written = Ok(());
     match winner {
         Some(index) => {
-            let winner = &mut entries[index];
-            written = output.write(&winner.form.bytes);
-            winner.result.output_model =
-                written.is_ok().then(|| output.path().display().to_string());
+            written = storing::write(&mut entries, index, output);
             // The answer comes last, where a terminal and `tail` show it.
             entries[index..].rotate_left(1);
         }
@@ -166,10 +163,9 @@ fn choose(
                 entry.is_doubtful = true;
             }
             Some(verdict) if settings.criteria.accepts(verdict) => {
-                entry.subject = None;
                 entry.win(settings.goal, Some(best) != ranking.leader());
                 let chosen = entry.standing();
-                for other in entries.iter_mut().filter(|other| other.is_standing()) {
+                for other in entries.iter_mut().filter(|it| it.is_standing() && !it.result.chosen) {
                     other.lose(match other.is_doubtful && may_pass {
                         true => "it is in doubt, and the chosen one passes".to_owned(),
                         false => ranking.why_worse(&other.standing(), &chosen),

@@ -1,6 +1,7 @@
 //! The candidates' records: at the end, and as they stand in case the tuning is cut short.
 
 use anyhow::Result;
+use rldb_measure::warning;
 use rldb_policy::internal::ModelFile;
 use rldb_record::{Body, ModelId, Record, WarningCode};
 
@@ -8,6 +9,7 @@ use super::Settings;
 use super::entry::Entry;
 use super::judge::Judge;
 use crate::Job;
+use crate::benchmark::Timing;
 use crate::job::options;
 
 const CUT_SHORT: &str = "the tuning was cut short";
@@ -48,7 +50,9 @@ impl<'a> CandidateRecords<'a> {
         let settings = self.settings;
         let number = |value: Option<f64>| value.map(|value| value.to_string());
         let has_deadline = settings.rate_hz.or(settings.deadline_ms).is_some();
+        let reference = judge.reference();
         let own = [
+            ("chunk_steps", reference.model.chunk_steps().ok().flatten().map(|it| it.to_string())),
             ("goal", Some(settings.goal.name().to_owned())),
             ("observations", settings.observations.as_ref().map(|path| path.display().to_string())),
             ("rate", number(settings.rate_hz)),
@@ -62,6 +66,11 @@ impl<'a> CandidateRecords<'a> {
         record.backend = entry.backend.clone();
         record.seed = Some(settings.criteria.seed);
         record.warn([judge.warnings(), entry.warnings.clone()].concat());
+        if settings.rate_hz.is_some() {
+            record.warn(Timing::doubt_about_chunks(&reference.runner, &reference.model));
+        }
+        let deadline = entry.result.deadline.as_ref().filter(|_| entry.result.chosen);
+        record.warn(deadline.and_then(warning::of_chunks));
         if entry.result.chosen && settings.rate_hz.is_none() {
             let advice = "it was timed back to back, and a control loop is slower; add --rate";
             record.warn([WarningCode::NotPaced.with(advice)]);

@@ -14,6 +14,8 @@ use crate::benchmark::{SensorLog, TimedModel, Timing};
 const BACK_TO_BACK_S: f64 = 0.25;
 const PACED_S: f64 = 0.75;
 const MIN_TICKS: f64 = 10.0;
+/// A chunk may last seconds, and there are many candidates.
+const MIN_CHUNKS: f64 = 3.0;
 /// A second run is this many times as long as the first.
 const SECOND_RUN: f64 = 4.0;
 const WOKEN_LATE: &str =
@@ -26,8 +28,10 @@ pub fn time_survivors(
     judge: &Judge,
     sensors: Option<&SensorLog>,
 ) -> Result<()> {
+    let chunk_steps = judge.reference().model.chunk_steps()?.unwrap_or(1) as f64;
+    let min_ticks = MIN_TICKS.max(MIN_CHUNKS * chunk_steps);
     let usual_s =
-        settings.rate_hz.map_or(BACK_TO_BACK_S, |rate_hz| PACED_S.max(MIN_TICKS / rate_hz));
+        settings.rate_hz.map_or(BACK_TO_BACK_S, |rate_hz| PACED_S.max(min_ticks / rate_hz));
     let duration_s = settings.duration_s.unwrap_or(usual_s);
     let is_met = |deadline: &Deadline| {
         deadline.misses as f64 <= deadline.ticks as f64 * settings.max_miss_percent / 100.0
@@ -51,7 +55,8 @@ pub fn time_survivors(
     });
     time(job, settings, SECOND_RUN * duration_s, &mut unlucky, judge, None)?;
 
-    let period_ms = settings.rate_hz.map_or(f64::INFINITY, |rate_hz| 1e3 / rate_hz);
+    let period_ms = settings.rate_hz.map_or(f64::INFINITY, |rate_hz| 1e3 * chunk_steps / rate_hz);
+    let counted = if chunk_steps > 1.0 { "chunks" } else { "ticks" };
     for entry in standing {
         // Turns are too short to show a queue that grows slowly towards a late deadline.
         if entry.result.latency.as_ref().is_some_and(|latency| latency.mean_ms > period_ms) {
@@ -64,7 +69,7 @@ pub fn time_survivors(
             let is_woken_late = missed.rate_hz.is_some() && p99_ms < Some(ms.min(period_ms) / 2.0);
             let cause = if is_woken_late { WOKEN_LATE } else { "" };
             entry.lose(format!(
-                "it misses the deadline of {} ms on {misses} of {ticks} ticks{cause}",
+                "it misses the deadline of {} ms on {misses} of {ticks} {counted}{cause}",
                 short(ms)
             ));
         }
@@ -122,6 +127,7 @@ fn pooled(earlier: Option<Deadline>, later: Option<Deadline>) -> Option<Deadline
     let (earlier, mut all) = (earlier.unwrap_or_default(), later?);
     all.ticks += earlier.ticks;
     all.misses += earlier.misses;
+    all.blocking_misses = all.blocking_misses.map(|it| it + earlier.blocking_misses.unwrap_or(0));
     if earlier.worst_response_ms > all.worst_response_ms {
         all.worst_response_ms = earlier.worst_response_ms;
     }

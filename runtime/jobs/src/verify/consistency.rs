@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_onnx::signature::{Batch, OutputRole};
 use rldb_policy::internal::{
-    Attempt, BackendChoice, BackendOrigin, Description, ModelFile, Plan, Rows, Tolerance, compare,
-    is_lost,
+    Attempt, BackendChoice, BackendOrigin, Description, Joints, ModelFile, Plan, Rows, Tolerance,
+    compare_by_name, is_lost,
 };
 use rldb_record::{Check, WarningCode};
 use rldb_tensor::Tensor;
@@ -23,6 +23,7 @@ const BATCH_SIZE: usize = 7;
 /// One backend's outputs by name, from running each row alone.
 struct BackendOutputs {
     runner: Runner,
+    joints: Joints,
     inputs: Rows,
     outputs: Vec<Output>,
     checks: Vec<Check>,
@@ -58,7 +59,7 @@ pub fn run(
     for runner in job.start(&settings.backends, model, &plan)? {
         let backend = runner.backend.id.clone();
         let examine = || {
-            let mut subject = BackendOutputs::new(runner, file.as_ref(), samples, seed)?;
+            let mut subject = BackendOutputs::new(runner, model, file.as_ref(), samples, seed)?;
             subject.check_repeat(settings.tolerance)?;
             let mut actions = subject.outputs.iter().filter(|it| it.role == OutputRole::Action);
             let has_varied = actions.any(|action| differs(&action.rows, action.rows.shape()[0]));
@@ -76,12 +77,13 @@ pub fn run(
         !subjects.is_empty() && subjects.iter().all(|s| s.runner.backend.runs_on_gpu());
     let witness = if is_all_gpu { start_witness(job, settings, model, &plan)? } else { None };
     let witness = witness
-        .map(|runner| BackendOutputs::new(runner, file.as_ref(), samples, seed))
+        .map(|runner| BackendOutputs::new(runner, model, file.as_ref(), samples, seed))
         .transpose()?;
     for index in 0..subjects.len() {
         let mut subject = subjects.remove(index);
         for other in subjects.iter().chain(&witness) {
-            let checks = compare_all(&subject.outputs, &other.outputs, settings.tolerance);
+            let checks =
+                compare_all(&subject.outputs, &other.outputs, settings.tolerance, &subject.joints);
             subject.add(checks, "backend", &other.runner.backend.id.name);
         }
         if subjects.is_empty() && witness.is_none() {
@@ -124,6 +126,7 @@ impl BackendOutputs {
     /// State is fed like any other input, so that the rows are independent.
     fn new(
         mut runner: Runner,
+        model: &ModelFile,
         file: Option<&ObservationFile>,
         samples: usize,
         seed: u64,
@@ -140,8 +143,9 @@ impl BackendOutputs {
             WarningCode::NotJudged
                 .with(format!("'{}' is sampled at random, and was not checked", o.port.name))
         }));
+        let joints = Joints::of(&runner, model);
         let mut subject =
-            BackendOutputs { runner, inputs, outputs: Vec::new(), checks: Vec::new() };
+            BackendOutputs { runner, joints, inputs, outputs: Vec::new(), checks: Vec::new() };
         subject.outputs = subject.act(true)?;
         Ok(subject)
     }
@@ -168,7 +172,11 @@ impl BackendOutputs {
 
     fn check_repeat(&mut self, tolerance: Tolerance) -> Result<()> {
         let again = self.act(true)?;
-        self.add(compare_all(&again, &self.outputs, tolerance), "repeat", "a second run");
+        self.add(
+            compare_all(&again, &self.outputs, tolerance, &self.joints),
+            "repeat",
+            "a second run",
+        );
         Ok(())
     }
 
@@ -195,7 +203,7 @@ impl BackendOutputs {
         let plan = Plan { batch_size: Some(size), ..plan.clone() };
         let batched = self.runner.reload(model, &plan, false).and_then(|()| self.act(false));
         let checks = match batched {
-            Ok(batched) => compare_all(&batched, &self.outputs, settings.tolerance),
+            Ok(batched) => compare_all(&batched, &self.outputs, settings.tolerance, &self.joints),
             Err(error) if is_lost(&error) => return Err(error),
             Err(error) => vec![failed(format!("{error:#}"))],
         };
@@ -205,16 +213,22 @@ impl BackendOutputs {
 }
 
 /// One check for each of `actual`.
-fn compare_all(actual: &[Output], expected: &[Output], tolerance: Tolerance) -> Vec<Check> {
+fn compare_all(
+    actual: &[Output],
+    expected: &[Output],
+    tolerance: Tolerance,
+    joints: &Joints,
+) -> Vec<Check> {
     let scores =
         expected.iter().find(|output| output.role == OutputRole::Scores).map(|output| &output.rows);
     let compare_one = |ours: &Output| match expected.iter().find(|theirs| theirs.name == ours.name)
     {
-        Some(theirs) if theirs.rows.len() == ours.rows.len() => compare(
+        Some(theirs) if theirs.rows.len() == ours.rows.len() => compare_by_name(
             &ours.rows,
             &theirs.rows,
             scores.filter(|_| ours.role == OutputRole::Action),
             tolerance,
+            &|at| joints.name(Some(&ours.name), at),
         ),
         theirs => {
             let expected = theirs.map(|theirs| theirs.rows.shape()).unwrap_or_default();

@@ -29,7 +29,7 @@ pub fn run(
     for mut runner in job.start(&settings.backends, model, &plan)? {
         let results = golden.file.run(&mut runner, model);
         let examine = |results: Results| {
-            let mut checks = golden.check(&results, &mut runner)?;
+            let mut checks = golden.check(&results, &mut runner, model)?;
             let rows = |result: &Computed| result.values.shape()[0];
             let is_any_graph = golden.file.holds_calls()
                 && results.iter().all(|result| rows(result) < MIN_POLICY_CALLS);

@@ -3,6 +3,7 @@
 mod actions;
 mod advice;
 mod bounds;
+mod chunks;
 mod diagnosis;
 mod dimensions;
 mod failures;
@@ -14,6 +15,7 @@ mod verdict;
 pub use actions::{Acted, Layout, action_error, export_fault, is_constant, saturation};
 pub use advice::recommendation;
 pub use bounds::{bounds_faults, is_outside};
+pub use chunks::chunk_error;
 pub use diagnosis::short;
 pub use dimensions::{AsScores, HARMLESS_ERROR, as_scores};
 pub use failures::count_failures;

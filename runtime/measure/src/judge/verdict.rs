@@ -237,7 +237,10 @@ impl Evidence {
                 format!("{name}, the worst,")
             }
         };
-        format!("{subject} is off by {} of its deviation", short(error))
+        let mut steps = self.actions.per_step_error.iter().flatten();
+        let step = steps.position(|&own| own == error).filter(|_| error > 0.0);
+        let step = step.map_or(String::new(), |step| format!(" at step {step} of the chunk"));
+        format!("{subject} is off by {} of its deviation{step}", short(error))
     }
 }
 

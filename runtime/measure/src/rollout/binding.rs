@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use rldb_abi::TensorInfo;
 use rldb_env::Slot;
-use rldb_policy::internal::{BoundModel, Choice, Place, State};
+use rldb_policy::internal::{BoundModel, Choice, ChunkPlayer, Place, State};
 use rldb_tensor::{DataType, push_f64};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ use super::lane::Stream;
 pub struct Binding {
     pub feeds: Vec<Feed>,
     pub choice: Choice,
+    /// For a policy that gives action chunks. `choice` is then for one step of them.
+    pub player: Option<ChunkPlayer>,
     /// Rows affect each other, so each batch is copies of one.
     pub couples_rows: bool,
     /// The backend may keep state of its own, so there is one environment.
@@ -45,7 +47,8 @@ pub struct PolicyController {
     binding: Binding,
     /// One for each environment.
     memories: Vec<Memory>,
-    /// These three are reused from step to step.
+    /// These four are reused from step to step.
+    asking: Vec<usize>,
     row: Vec<u8>,
     given: Vec<f64>,
     scores: Vec<f64>,
@@ -55,16 +58,19 @@ pub struct PolicyController {
 struct Memory {
     state: State,
     random: Pcg64,
+    player: Option<ChunkPlayer>,
 }
 
 impl PolicyController {
     pub fn new(model: BoundModel, binding: Binding, slots: usize) -> PolicyController {
-        let memory = Memory { state: State::default(), random: Stream::Policy.for_seed(0) };
+        let (random, player) = (Stream::Policy.for_seed(0), binding.player.clone());
+        let memory = Memory { state: State::default(), random, player };
         let memories = vec![memory; slots];
         PolicyController {
             model,
             binding,
             memories,
+            asking: Vec::new(),
             row: Vec::new(),
             given: Vec::new(),
             scores: Vec::new(),
@@ -100,6 +106,10 @@ impl PolicyController {
         let (model, memory) = (&self.model, &mut self.memories[index]);
         model.save_state(row..row + 1, &mut memory.state);
         model.read_row(&model.wiring.actions, row, &mut self.given);
+        if let Some(player) = &mut memory.player {
+            player.load(&self.given);
+            return Ok(());
+        }
         model.read_row(&model.wiring.scores, row, &mut self.scores);
         let outputs = (&self.given[..], &self.scores[..]);
         self.binding.choice.apply_unmasked(outputs, &mut memory.random, &mut slot.action)
@@ -114,22 +124,37 @@ impl Controller for PolicyController {
 
     fn restart(&mut self, slot: usize) -> Result<()> {
         self.memories[slot].state = State::default();
+        self.memories[slot].player.iter_mut().for_each(ChunkPlayer::reset);
         if self.binding.resets_backend {
             self.model.session.reset()?;
         }
         Ok(())
     }
 
+    fn holds_action(&self, slot: usize) -> bool {
+        self.memories[slot].player.as_ref().is_some_and(|player| !player.needs_chunk())
+    }
+
     fn act(&mut self, slots: &mut [Slot], wanted: &[usize]) -> Result<()> {
         let batch_size = self.model.wiring.batch_size;
         let copies = if self.binding.couples_rows { batch_size } else { 1 };
-        for batch in wanted.chunks(batch_size / copies) {
+        let mut asking = std::mem::take(&mut self.asking);
+        asking.clear();
+        asking.extend(wanted.iter().filter(|&&index| !self.holds_action(index)));
+        for batch in asking.chunks(batch_size / copies) {
             for (row, &index) in batch.iter().enumerate() {
                 self.write_inputs(index, &slots[index], row..row + copies)?;
             }
             self.model.act()?;
             for (row, &index) in batch.iter().enumerate() {
                 self.read_action(index, &mut slots[index], row)?;
+            }
+        }
+        self.asking = asking;
+        for &index in wanted {
+            if let Some(player) = &mut self.memories[index].player {
+                player.action().clone_into(&mut slots[index].action);
+                player.advance();
             }
         }
         Ok(())

@@ -26,6 +26,10 @@ pub struct Lateness {
     /// When the processor is free, in steps.
     busy_until: f64,
     next_latency: usize,
+    /// This step's action came with an earlier one, so it costs no time, and is as late as that was.
+    pub is_within_chunk: bool,
+    /// How long the last call's step waited for it, in steps.
+    last_wait: f64,
 }
 
 impl Lateness {
@@ -38,7 +42,7 @@ impl Lateness {
     }
 
     pub fn is_free_during(&self, step: u64) -> bool {
-        self.busy_until < (step + 1) as f64
+        self.is_within_chunk || self.busy_until < (step + 1) as f64
     }
 
     /// For a robot, which holds its actions back by itself: the physics steps from the start of
@@ -55,8 +59,12 @@ impl Lateness {
 
     /// Returns when the action is ready.
     fn work_on(&mut self, latencies: &[f64], step: u64) -> f64 {
+        if self.is_within_chunk {
+            return step as f64 + self.last_wait;
+        }
         self.busy_until = self.busy_until.max(step as f64) + latencies[self.next_latency];
         self.next_latency = (self.next_latency + 1) % latencies.len();
+        self.last_wait = self.busy_until - step as f64;
         self.busy_until
     }
 
@@ -128,6 +136,25 @@ mod tests {
             lateness.is_free_during(step).then(|| lateness.physics_delay(&delay, step, 4))
         }));
         assert_eq!(delays, [Some(1), Some(2), Some(10), None, Some(2)]);
+    }
+
+    /// For each step, which of the actions was in force, with a call for every three.
+    fn in_chunks(latency: f64) -> Vec<f64> {
+        let (mut lateness, mut played) = (Lateness::default(), 0);
+        let in_force = |step: u64| {
+            lateness.is_within_chunk = played % 3 != 0;
+            let (mut action, is_new) = (vec![f64::from(played)], lateness.is_free_during(step));
+            played += i32::from(is_new);
+            lateness.hold_back(&Delay::Replayed(vec![latency]), step, is_new, &mut action);
+            action[0]
+        };
+        (0..12).map(in_force).collect()
+    }
+
+    #[test]
+    fn a_chunk_is_as_late_as_its_call_and_runs_out_only_if_that_outlasts_it() {
+        assert_eq!(in_chunks(2.5), [0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(f64::from));
+        assert_eq!(in_chunks(4.0), [0, 0, 0, 0, 0, 1, 2, 2, 3, 4, 5, 5].map(f64::from));
     }
 
     #[test]

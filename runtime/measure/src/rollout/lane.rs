@@ -85,6 +85,10 @@ impl Lane {
         schedule.first_seed.wrapping_add(self.played.index)
     }
 
+    pub fn note_chunk(&mut self, holds_action: bool) {
+        self.lateness.is_within_chunk = holds_action;
+    }
+
     /// A controller that is still busy with an earlier one never sees it.
     pub fn takes_observation(&self) -> bool {
         self.lateness.is_free_during(self.played.length)

@@ -28,6 +28,11 @@ pub trait Controller {
         Ok(())
     }
 
+    /// Whether this slot's next action is part of a chunk that has been computed already.
+    fn holds_action(&self, _slot: usize) -> bool {
+        false
+    }
+
     /// Fills the `action` of each slot that is `wanted`.
     fn act(&mut self, slots: &mut [Slot], wanted: &[usize]) -> Result<()>;
 }
@@ -165,10 +170,11 @@ impl Rollout {
             } else if lane.is_running() {
                 slot.order = Order::Step;
                 lane.note_observation(slot, &self.schedule);
-                self.wanted.extend(lane.takes_observation().then_some(index));
                 if let Some(controller) = controller.as_mut().filter(|_| slot.restarted) {
                     controller.restart(index)?;
                 }
+                lane.note_chunk(controller.as_ref().is_some_and(|it| it.holds_action(index)));
+                self.wanted.extend(lane.takes_observation().then_some(index));
             } else {
                 let seed = lane.start(&self.schedule);
                 slot.order = Order::Reset { seed };

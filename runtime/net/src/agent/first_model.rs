@@ -59,6 +59,7 @@ impl FirstModel {
     pub fn fit(mut self, job: &Job, spec: &Spec, options: &mut Options) -> Result<(Fit, Record)> {
         let (binding, random_share) =
             bind(&mut self.policy, &self.file, spec, self.asked.is_stochastic)?;
+        anyhow::ensure!(binding.player.is_none(), "an agent does not play action chunks");
         let mut observed = Vec::new();
         for feed in binding.feeds {
             if let InputSource::Observed(indices) = feed.source {

@@ -23,6 +23,7 @@ const METADATA_KEYS: &[&str] = &[
     RAW_FRAMES,
     EXPLORATION_RATE,
     NOISE,
+    CHUNK_STEPS,
     JOINT_NAMES,
 ];
 

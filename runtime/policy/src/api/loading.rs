@@ -59,7 +59,10 @@ pub(super) fn load(path: &Path, options: &Options) -> Result<(ModelFile, Policy)
 
 fn read(path: &Path, options: &Options) -> anyhow::Result<ModelFile> {
     let location = path.to_str().context("its path is not UTF-8; rename it")?;
-    let model = ModelFile::read(location, &options.for_the_model())?;
+    let mut model = ModelFile::read(location, &options.for_the_model())?;
+    if options.backend.is_some() {
+        model.forget_tuned_backend();
+    }
     model.check_roles().map(|()| model)
 }
 
@@ -115,7 +118,7 @@ fn check_golden(
     let file = ObservationLog::open(path)?.read(model, None)?;
     let tolerance = Tolerance::new(options.golden_atol, options.golden_rtol.unwrap_or(0.0));
     let golden = Golden::new(file, None, tolerance)?;
-    let judge = |policy: &mut Policy| golden.check(&golden.file.run(policy, model)?, policy);
+    let judge = |policy: &mut Policy| golden.check(&golden.file.run(policy, model)?, policy, model);
     let checks = if golden.file.holds_calls() {
         // Whole calls may hold any output and any batch, which the policy was not loaded for.
         let prepared = model.prepare(&golden.file.plan(model, None)?)?;

@@ -10,7 +10,7 @@ pub(super) const GPU_INDEX: &str = "gpu_index";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BackendChoice {
-    /// The first that runs the model.
+    /// The first that runs the model, beginning with the one that `tune` chose for it.
     Auto,
     /// Each that is available and accepts the model.
     All,

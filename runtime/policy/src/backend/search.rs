@@ -6,7 +6,9 @@ use rldb_record::{Backend, ErrorCode, WarningCode};
 use super::origin::REMOTE;
 use super::request::GPU_INDEX;
 use super::tensorrt::{ENGINE_SUFFIXES, TENSORRT};
-use super::{BackendChoice, BackendOption, BackendOrigin, Backends, Host, OpenBackend, Pairs};
+use super::{
+    BackendChoice, BackendOption, BackendOrigin, Backends, Host, OpenBackend, Pairs, TunedBackend,
+};
 use crate::file::Content;
 use crate::internal::{ModelFile, Plan, Policy, Prepared, Server, code_of, is_lost};
 
@@ -49,6 +51,8 @@ struct Search<'a, H: Host> {
     prepared: &'a Prepared,
     /// For each option, whether a backend knew its key.
     is_known: Vec<bool>,
+    /// What the model asks for, where the user leaves the choice open.
+    tuned: Option<TunedBackend>,
 }
 
 impl BackendChoice {
@@ -61,6 +65,10 @@ impl BackendChoice {
         let is_for_remote = model.server().is_some_and(Server::is_for_remote);
         let mut suited = BackendOrigin::discover();
         suited.retain(|origin| (origin.name() == REMOTE) == is_for_remote);
+        if let (BackendChoice::Auto, Ok(Some(tuned))) = (self, model.tuned_backend()) {
+            suited.retain(|origin| origin.name() != tuned.name);
+            suited.insert(0, BackendOrigin::named(&tuned.name));
+        }
         suited
     }
 }
@@ -73,7 +81,9 @@ impl<H: Host> Backends<H> {
         let named: Vec<BackendOrigin> =
             by_name.flat_map(|choice| choice.origins_for(model)).collect();
         let is_known = vec![false; self.options.len()];
-        let mut search = Search { backends: self, model, prepared, is_known };
+        let is_open = self.choices.contains(&BackendChoice::Auto);
+        let tuned = if is_open { model.tuned_backend()? } else { None };
+        let mut search = Search { backends: self, model, prepared, is_known, tuned };
         let (mut tried, mut attempts) = (Vec::new(), Vec::new());
         for choice in &self.choices {
             let is_auto = *choice == BackendChoice::Auto;
@@ -128,30 +138,42 @@ impl Backends {
 }
 
 impl<H: Host> Search<'_, H> {
-    fn attempt(
-        &mut self,
-        origin: &BackendOrigin,
-        needs_every_option: bool,
-        is_named: bool,
-    ) -> Attempt<H> {
+    fn attempt(&mut self, origin: &BackendOrigin, is_auto: bool, is_named: bool) -> Attempt<H> {
         let mut backend = origin.identity();
+        let mut tuned = self.tuned.clone().filter(|_| is_auto);
         let mut load = || {
             let open = OpenBackend::start(origin, &self.backends.host)?;
             backend = open.id.clone();
-            let options = self.options_for(&open, needs_every_option)?;
+            let own = tuned.take_if(|tuned| open.answers_to(&tuned.name));
+            let stored = own.map(|tuned| tuned.options).unwrap_or_default();
+            let options = self.options_for(&open, stored, is_auto)?;
             check_takes(&open, &self.model.content)?;
             Policy::load(open, self.model, self.prepared, options, self.backends.threads)
         };
         match load() {
-            Ok(policy) => Attempt::Running(policy.into()),
+            Ok(mut policy) => {
+                policy.warnings.extend(tuned.map(|TunedBackend { name, .. }| {
+                    WarningCode::NotAsTuned.with(format!(
+                        "`tune` chose {name} for it, and {} runs it instead, which was not judged",
+                        backend.name
+                    ))
+                }));
+                Attempt::Running(policy.into())
+            }
             Err(error) if is_named || is_lost(&error) => Attempt::Failed(backend, error),
             Err(reason) => Attempt::PassedOver(backend, reason),
         }
     }
 
-    fn options_for(&mut self, open: &OpenBackend<H>, needs_all: bool) -> Result<Pairs> {
-        let mut options = Vec::new();
-        let mut lacking = None;
+    /// The user's options come after those that are `stored` in the model, so they count.
+    fn options_for(
+        &mut self,
+        open: &OpenBackend<H>,
+        stored: Pairs,
+        needs_all: bool,
+    ) -> Result<Pairs> {
+        let mut options = stored.clone();
+        let mut lacking = stored.iter().map(|(key, _)| key).find(|key| !open.knows(key));
         for (option, is_known) in self.backends.options.iter().zip(&mut self.is_known) {
             let BackendOption { backend, key, value } = option;
             let is_addressed = backend.as_ref().map(|name| open.answers_to(name));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Pairs;
+use super::{Pairs, TunedBackend};
 use crate::internal::Description;
 
 /// It ships as source, to be compiled against the device's own TensorRT.
@@ -15,6 +15,9 @@ pub const ENGINE_SUFFIXES: &[&str] = &["engine", "plan", "trt"];
 
 /// The settings that an engine keeps from its build.
 const BUILD_SETTINGS: &[&str] = &["precision", "fp16_by", "tf32", "batch_profile", "gpu_fallback"];
+
+/// The options that an engine does not keep, and that count each time that it is loaded.
+const RUN_OPTIONS: &[&str] = &["memory", "cuda_graph"];
 
 /// In a package, the script that compiles the plugin.
 pub(super) fn build_script() -> Option<PathBuf> {
@@ -28,6 +31,14 @@ pub fn compile_script(name: &str) -> Option<Result<PathBuf>> {
     let absent = "the TensorRT plugin's source comes with rldb's package, and this rldb is not in \
                   one; in a checkout, run `scripts/build tensorrt`";
     (name == TENSORRT).then(|| build_script().context(absent))
+}
+
+impl TunedBackend {
+    /// What is left of the choice once an engine has been built with it.
+    pub fn for_engine(mut self) -> TunedBackend {
+        self.options.retain(|(key, _)| RUN_OPTIONS.contains(&key.as_str()));
+        self
+    }
 }
 
 impl Description {

@@ -9,6 +9,7 @@ use rldb_record::ErrorCode;
 use serde_json::{Map, Value};
 
 use super::{BackendChoice, BackendOption, Backends, Pairs};
+use crate::file::Content;
 use crate::internal::{ModelFile, Policy};
 
 const MAX_TEXT_BYTES: usize = 1 << 16;
@@ -17,7 +18,7 @@ const MAX_THREADS: u64 = 1024;
 
 /// A key that holds one of these is about a machine or a user, and not about the policy.
 const LOCAL_WORDS: &str =
-    "path dir folder file lib cache index device verbose token secret passw key auth";
+    "path dir folder file lib log cache dump index device verbose token secret passw key auth";
 
 /// A key with a dot is passed on to another library, where it may be a plugin to load or the
 /// address of a function. These are known to change only the arithmetic or the speed.
@@ -118,6 +119,13 @@ impl ModelFile {
             let message = format!("its metadata {key} {fault}; tune it again, or name a backend");
             ErrorCode::BackendChoice.with(message).into()
         })
+    }
+
+    /// Where the choice no longer holds, as in the source of another graph.
+    pub fn forget_tuned_backend(&mut self) {
+        if let Content::Onnx(graph) = &mut self.content {
+            graph.model.remove_metadata(metadata::BACKEND);
+        }
     }
 }
 

@@ -7,7 +7,9 @@ use rldb_record::{Check, ErrorCode, Warning, WarningCode, fill};
 use rldb_tensor::Tensor;
 
 use super::{ObservationFile, Results};
-use crate::internal::{Host, Policy, Tolerance, argmax_rows, compare};
+use crate::internal::{
+    Host, Joints, ModelFile, Policy, Tolerance, argmax_rows, compare, compare_by_name,
+};
 
 fn stem(key: &str) -> &str {
     key.split('.').next().unwrap_or_default()
@@ -101,7 +103,12 @@ impl Golden {
     }
 
     /// A check for each of its outputs, against the `results` of running its file.
-    pub fn check(&self, results: &Results, runner: &mut Policy<impl Host>) -> Result<Vec<Check>> {
+    pub fn check(
+        &self,
+        results: &Results,
+        runner: &mut Policy<impl Host>,
+        model: &ModelFile,
+    ) -> Result<Vec<Check>> {
         let path = self.file.path.display().to_string();
         let stored = |key| self.file.arrays.get(key).with_context(|| path.clone());
         if self.is_whole {
@@ -109,6 +116,9 @@ impl Golden {
             check_none_is_left(&self.file, runner, &compared)?;
         }
         let mut checks = Vec::new();
+        let joints = Joints::of(runner, model);
+        // The row of a whole call holds a batch of chunks.
+        let has_one_chunk_a_row = !self.file.holds_calls() || runner.batch_size == 1;
         for (ours, theirs) in &self.expected {
             let Some(result) = results.iter().find(|result| result.key == *ours) else {
                 let keys: Vec<&str> = results.iter().map(|result| result.key.as_str()).collect();
@@ -126,7 +136,10 @@ impl Golden {
             }
             let expected = stored(theirs)?.context("the array has gone")?;
             let scores = if ours == "actions" { stored("scores")? } else { None };
-            let mut check = self.compare(&result.values, expected, scores, &mut runner.warnings)?;
+            let output = ours.split_once('.').map(|(_, name)| name);
+            let name_of = |at| joints.name(output, at).filter(|_| has_one_chunk_a_row);
+            let mut check =
+                self.compare(&result.values, expected, scores, &name_of, &mut runner.warnings)?;
             (check.basis, check.against, check.output) =
                 ("golden".to_owned(), path.clone(), theirs.clone());
             checks.push(check);
@@ -144,6 +157,7 @@ impl Golden {
         actual: &Tensor,
         expected: &Tensor,
         scores: Option<&Tensor>,
+        name_of: &dyn Fn(usize) -> Option<String>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Check> {
         let rows = actual.shape()[0];
@@ -152,7 +166,7 @@ impl Golden {
             actual.data_type().is_float() && expected.iter_f64().all(|value| value.fract() == 0.0);
         if same_but_for_ones(actual.shape(), expected.shape()) {
             let expected = expected.clone().reshaped(actual.shape())?;
-            Ok(compare(actual, &expected, scores, self.tolerance))
+            Ok(compare_by_name(actual, &expected, scores, self.tolerance, name_of))
         } else if gives_scores && expected.len() == rows {
             warnings.push(
                 WarningCode::GuessedScores

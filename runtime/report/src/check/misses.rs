@@ -38,8 +38,9 @@ fn share(runs: &[&Deadline]) -> f64 {
 
 /// How many ticks in a row the worst stall made late.
 fn longest_burst(run: &Deadline) -> f64 {
-    let (Some(rate_hz), Some(worst_ms)) = (run.rate_hz, run.worst_response_ms) else { return 1.0 };
-    let period_ms = 1e3 / rate_hz;
+    let Some((period_ms, worst_ms)) = run.call_period_ms().zip(run.worst_response_ms) else {
+        return 1.0;
+    };
     let late = ((worst_ms - run.deadline_ms.unwrap_or(period_ms)) / period_ms).ceil();
     late.min(run.misses as f64).min(run.ticks as f64 / MIN_BURSTS_IN_A_RUN)
 }

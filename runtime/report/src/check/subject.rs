@@ -12,7 +12,8 @@ use crate::settings::{self, TASK_HASH, is_stochastic};
 /// The command's options that bear on a time. Most others only say how long to measure.
 const OPTIONS: [&str; 4] = ["cpu", "priority", "lock_memory", "gpu_index"];
 /// The settings that make the environment. Returns that differ in one of them cannot be compared.
-const ENV_OPTIONS: [&str; 4] = ["env_header", "max_episode_steps", ENV_KWARGS, TASK_HASH];
+const ENV_OPTIONS: [&str; 5] =
+    ["env_header", "max_episode_steps", ENV_KWARGS, TASK_HASH, settings::CHUNK_STEPS];
 const ENV_KWARGS: &str = "env_kwargs";
 const WRAPPERS: &str = "wrappers";
 const PUSH_SPEED: &str = "push speed";
@@ -168,11 +169,13 @@ fn lateness(delay: &Delay) -> Option<String> {
 }
 
 fn pace(deadline: &Deadline) -> String {
-    let is_period = |ms: &f64| deadline.rate_hz.is_some_and(|hz| (ms * hz - 1e3).abs() < 0.01);
+    let is_period =
+        |ms: &f64| deadline.call_period_ms().is_some_and(|it| (ms / it - 1.0).abs() < 1e-5);
+    let chunks = deadline.chunk_steps.map(|steps| format!("in chunks of {steps}"));
     let rate = deadline.rate_hz.map(|hz| format!("{hz} Hz"));
     let limit =
         deadline.deadline_ms.filter(|ms| !is_period(ms)).map(|ms| format!("within {ms} ms"));
-    rate.into_iter().chain(limit).collect::<Vec<_>>().join(" ")
+    rate.into_iter().chain(chunks).chain(limit).collect::<Vec<_>>().join(" ")
 }
 
 fn settings(record: &Record) -> Facts {

@@ -118,7 +118,9 @@ const COLUMNS: &str = "
     margin_delay_ms delay_ms
     margin_push_speed push_speed
     margin_sensor_noise sensor_noise
-    margin_at_limit at_limit";
+    margin_at_limit at_limit
+    chunk_steps options/chunk_steps
+    blocking_misses deadline/blocking_misses";
 
 pub fn render(records: Vec<Record>) -> Result<String> {
     let lines = COLUMNS.trim().lines();

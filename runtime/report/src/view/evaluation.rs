@@ -10,7 +10,7 @@ use super::locomotion::{self, STANDING, failures_title};
 use super::{grouped, warnings};
 use crate::chart::{Axis, Chart, Place, Scale, Series, Style, Unit, thinned};
 use crate::document::{Document, TableOf};
-use crate::settings::{is_stochastic, task_hash};
+use crate::settings::{chunk_steps, is_stochastic, task_hash};
 use crate::statistics::mean;
 use crate::units::{count, figure, interval, rate, reward, share};
 
@@ -36,6 +36,7 @@ pub fn add(document: &mut Document, rows: Vec<Row<'_, Evaluation>>) {
         let table = || {
             table_of(&rows)
                 .text("actions", |row| is_stochastic(row.record).then(|| "sampled".to_owned()))
+                .number("chunk steps", |row| chunk_steps(row.record).map(count))
                 .number("delay", |row| row.body.delay.as_ref().map(delays::name))
         };
         document.table(

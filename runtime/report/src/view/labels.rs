@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use rldb_record::Record;
 
 use crate::document::TableOf;
-use crate::settings::asked_of;
+use crate::settings::{CHUNK_STEPS, asked_of};
 
 /// The key in a record's `options` under which `--label` is kept.
 const LABEL: &str = "report_label";
@@ -132,9 +132,9 @@ fn backend_names<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Vec<O
     let settings = |record: &'a Record| {
         let backend = record.backend.as_ref()?;
         let own = asked_of(backend);
-        let threads = record.options.get_key_value("threads");
+        let shared = ["threads", CHUNK_STEPS].map(|key| record.options.get_key_value(key));
         let mut all: BTreeMap<&str, &str> =
-            threads.into_iter().chain(own).map(|(k, v)| (&**k, &**v)).collect();
+            shared.into_iter().flatten().chain(own).map(|(k, v)| (&**k, &**v)).collect();
         all.extend(backend.version.as_deref().map(|version| ("version", version)));
         Some((&backend.name, all))
     };

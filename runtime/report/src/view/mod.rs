@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod candidate;
+mod chunks;
 mod comparison;
 mod delays;
 mod evaluation;

@@ -1,6 +1,7 @@
 //! A model's description, and what `infer` made.
 
 use rldb_record::{Inference, Model, Tensor};
+use serde_json::Value;
 
 use super::platform::add_backends;
 use crate::document::{Document, TableOf};
@@ -52,11 +53,28 @@ fn add_export(document: &mut Document, model: &Model) {
         ("Algorithm", model.algo.clone()),
         ("Environment", model.env_id.clone()),
         ("Built in", Some(model.built_in.join("; ")).filter(|steps| !steps.is_empty())),
+        ("Tuned for", model.metadata.get("rldb.backend").and_then(|text| tuned_for(text))),
+        (
+            "Steps played of each chunk",
+            model.metadata.get("rldb.chunk_steps").map(|it| shortened(it)),
+        ),
         ("Checked against PyTorch", check),
         ("Golden file", model.golden.clone()),
     ];
     document
         .list(facts.into_iter().filter_map(|(label, value)| Some(format!("{label}: {}", value?))));
+}
+
+/// The backend that `tune` stored, in words.
+fn tuned_for(text: &str) -> Option<String> {
+    let stored: Value = serde_json::from_str(text).ok()?;
+    let mut words = vec![stored["name"].as_str()?.to_owned()];
+    for (key, value) in stored["options"].as_object().into_iter().flatten() {
+        words.push(format!("{key}={}", value.as_str()?));
+    }
+    let threads = stored["threads"].as_u64().filter(|&threads| threads > 1);
+    words.extend(threads.map(|threads| format!("{threads} threads")));
+    Some(words.join(", "))
 }
 
 pub fn add_inference(document: &mut Document, inference: &Inference) {

@@ -14,7 +14,7 @@ use rldb_policy::internal::{ModelFile, Rows};
 use rldb_worker::protocol::{Supply, Time, Timed, WarmUp};
 
 use super::sensors::{Metered, SensorLog};
-use super::{Timing, supply};
+use super::{FEWEST_CHUNKS, Timing, supply};
 use crate::Runner;
 use crate::observations::ObservationFile;
 
@@ -49,7 +49,7 @@ impl Candidate {
             first_action_ns: 0,
             done: Length::default(),
             samples: Rounds::default(),
-            deadlines: timing.deadline_ns().map(Deadlines::new),
+            deadlines: timing.deadline_ns().map(|ns| Deadlines::new(ns, timing.pace())),
             metered: None,
         };
         candidate.first_action_ns =
@@ -68,6 +68,14 @@ impl Candidate {
 
     pub fn pid(&self) -> u32 {
         self.runner.backend.host.pid()
+    }
+
+    pub fn pace(&self) -> Option<Pace> {
+        self.timing.pace()
+    }
+
+    fn actions_per_run(&self) -> u64 {
+        self.runner.batch_size as u64 * self.timing.ticks_per_call()
     }
 
     pub fn label(&self) -> String {
@@ -100,10 +108,11 @@ impl Candidate {
     pub fn run_paced(&mut self, pace: Pace) -> Result<()> {
         let label = self.label();
         let last = self.samples.count() + pace.ticks;
-        let show = |done| progress::timing(&format!("tick {done} of {last}: {label}"));
+        let unit = if pace.chunk_steps > 1 { "chunk" } else { "tick" };
+        let show = |done| progress::timing(&format!("{unit} {done} of {last}: {label}"));
         show(self.samples.count());
         let worker = &mut self.runner.backend.host;
-        let patience = worker.timeout() + Duration::from_secs_f64(1.0 / pace.rate_hz);
+        let patience = worker.timeout() + Duration::from_secs_f64(pace.period_s());
         let mut last_tick = Instant::now();
         worker.pace(pace, |ticks| {
             for tick in ticks {
@@ -122,7 +131,7 @@ impl Candidate {
     pub fn run_paced_metered(&mut self, pace: Pace, sensors: &SensorLog) -> Result<()> {
         let metered = sensors.meter(self.pid(), &mut || {
             self.run_paced(pace)?;
-            Ok(self.samples.count() * self.runner.batch_size as u64)
+            Ok(self.samples.count() * self.actions_per_run())
         })?;
         self.metered = Some(metered);
         Ok(())
@@ -135,7 +144,11 @@ impl Candidate {
         }
         progress::timing(&format!("measuring energy: {}", self.label()));
         let timing = Timing { num_runs: Some(1), duration_s: Some(STRETCH_S), ..self.timing };
-        if let Some(pace) = (Timing { num_runs: None, ..timing }).pace() {
+        if let Some(mut pace) = (Timing { num_runs: None, ..timing }).pace() {
+            // The mean power would otherwise depend on where in the stretch a rare call fell.
+            if pace.chunk_steps > 1 {
+                pace.ticks = pace.ticks.max(FEWEST_CHUNKS);
+            }
             return self.run_paced_metered(pace, sensors);
         }
         let metered = sensors.meter(self.pid(), &mut || {
@@ -144,7 +157,7 @@ impl Candidate {
                 let request = Time { rewarm_runs: 0, wanted: Length { runs: 1, ns } };
                 runs += self.runner.backend.host.ask(request)?.samples_ns.len();
             }
-            Ok((runs * self.runner.batch_size) as u64)
+            Ok(runs as u64 * self.actions_per_run())
         })?;
         self.metered = Some(metered);
         Ok(())

@@ -72,7 +72,7 @@ impl Candidate {
         latency.clock_overhead_ms = Some(to_ms(clock_overhead_ns));
         let load = self.runner.load_parts.clone();
         let phases_ms = phases_ns.iter().map(|(phase, ns)| (phase.clone(), to_ms(*ns)));
-        let benchmark = fill!(Benchmark {
+        let mut benchmark = fill!(Benchmark {
             batch_size: self.runner.batch_size,
             threads: Some(self.runner.threads),
             latency,
@@ -90,6 +90,7 @@ impl Candidate {
             ),
             phases_ms: (!phases_ns.is_empty()).then(|| inserted(phases_ms)),
         });
+        benchmark.deadline.iter_mut().for_each(|it| it.chunk_steps = self.timing.chunk_steps);
         self.runner.warnings.extend(warning::of_benchmark(&benchmark));
         Ok(benchmark)
     }

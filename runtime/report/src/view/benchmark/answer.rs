@@ -9,7 +9,7 @@ use crate::document::{Answer, Document, TableOf, Tone};
 use crate::ratio::Ratio;
 use crate::units::{count, megabytes, time};
 use crate::view::labels::machine;
-use crate::view::{grouped, listed};
+use crate::view::{chunks, grouped, listed};
 
 /// More answers than this become one table.
 const SEPARATE_ANSWERS: usize = 3;
@@ -88,7 +88,7 @@ fn rankings<'a>(rows: &'a [Row<'a>], records: &'a [Record]) -> Vec<Ranking<'a>> 
 
 fn deadline_ms(run: &Benchmark) -> Option<f64> {
     let deadline = run.deadline.as_ref()?;
-    deadline.deadline_ms.or(deadline.rate_hz.map(|hz| 1e3 / hz))
+    deadline.deadline_ms.or(deadline.call_period_ms())
 }
 
 impl<'a> Ranking<'a> {
@@ -100,6 +100,7 @@ impl<'a> Ranking<'a> {
         match self.best() {
             best if best.is_wrong => (Tone::Bad, "FAILS a check"),
             best if best.miss_share() > 0.0 => (Tone::Bad, "MISSES the deadline"),
+            best if best.blocks() => (Tone::Neutral, "meets it only beside the loop"),
             best if best.missed().is_some() => (Tone::Neutral, "meets the deadline"),
             _ => (Tone::Neutral, "no deadline"),
         }
@@ -148,6 +149,7 @@ impl<'a> Ranking<'a> {
                 best.worst(|run| run.deadline.as_ref()?.worst_response_ms).map(time),
             ),
             ("deadlines missed", best.missed()),
+            ("calls over one tick", best.over_one_tick()),
             ("peak memory", best.worst(|run| run.peak_rss_mb).map(megabytes)),
         ];
         Answer {
@@ -173,6 +175,7 @@ impl<'a> Ranking<'a> {
         let wrong = listed(others.iter().filter(|it| it.is_wrong).map(Setup::name));
         let repeats = best.runs.len();
         let facts = [
+            chunks::assumption(best.row().body.deadline.as_ref()),
             next,
             late.map(|names| format!("Missed deadlines: {names}.")),
             wrong.map(|names| {

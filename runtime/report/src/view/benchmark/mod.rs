@@ -12,10 +12,11 @@ use rldb_record::{Benchmark, Deadline, Record, System, WarningCode};
 
 use self::shown::ChartRows;
 use super::labels::{self, table_of};
-use super::{grouped, sensors, warnings};
+use super::{chunks, grouped, sensors, warnings};
 use crate::chart::{Chart, Style};
 use crate::document::{Answer, Document};
 use crate::ratio::Ratio;
+use crate::settings::chunk_steps;
 use crate::units::{count, energy, megabytes, percent, rate, significant, time};
 
 type Row<'a> = labels::Row<'a, Benchmark>;
@@ -45,11 +46,16 @@ fn rate_hz(row: &Row<'_>) -> Option<f64> {
 fn pace(row: &Row<'_>) -> String {
     let pace =
         rate_hz(row).map_or("Back to back".to_owned(), |hz| format!("Control loop at {hz} Hz"));
-    format!("{pace}, batch {}", row.body.batch_size)
+    let chunks = chunk_steps(row.record).map(|steps| format!(", in chunks of {steps}"));
+    format!("{pace}{}, batch {}", chunks.unwrap_or_default(), row.body.batch_size)
+}
+
+fn actions_per_s(row: &Row<'_>) -> f64 {
+    row.body.latency.throughput_fps * chunk_steps(row.record).unwrap_or(1) as f64
 }
 
 fn is_about_deadlines(code: WarningCode) -> bool {
-    matches!(code, WarningCode::MissedDeadlines | WarningCode::TooSlow)
+    matches!(code, WarningCode::MissedDeadlines | WarningCode::TooSlow | WarningCode::ChunkBlocks)
 }
 
 fn is_about_energy(code: WarningCode) -> bool {
@@ -98,7 +104,7 @@ fn add_latency(document: &mut Document, rows: &[Row<'_>]) {
             .number("mean", |row| time(row.body.latency.mean_ms))
             .number("p99", |row| time(row.body.latency.p99_ms))
             .number("max", |row| time(row.body.latency.max_ms))
-            .number("actions/s", |row| rate(row.body.latency.throughput_fps))
+            .number("actions/s", |row| rate(actions_per_s(row)))
             .text("p50 ratio", ratio),
     );
 }
@@ -117,6 +123,7 @@ fn add_deadlines(document: &mut Document, rows: &[Row<'_>]) {
                         Some(format!("{} of {}", count(deadline.misses), count(deadline.ticks)))
                     }),
                 )
+                .number("over one tick", of(chunks::over_one_tick))
                 .number("worst response", of(|deadline| deadline.worst_response_ms.map(time)))
                 .number(
                     "late by, p50",

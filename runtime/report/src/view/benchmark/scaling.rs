@@ -1,7 +1,7 @@
 //! Charts across the sections: how each setup responds to its pace and to its batch size.
 
 use super::shown::MOST;
-use super::{Row, rate_hz};
+use super::{Row, actions_per_s, rate_hz};
 use crate::chart::{Axis, Chart, Scale, Series, Style, Unit};
 use crate::units::{rate, time};
 use crate::view::grouped;
@@ -73,7 +73,7 @@ fn by_batch(rows: &[Row<'_>]) -> Chart {
         varied(grouped(unpaced, |row| &row.name), |row| row.body.batch_size as u64, &mut chart);
     let has_own_colours = setups.iter().all(|rows| rows[0].place < MOST);
     for rows in setups {
-        let runs = || rows.iter().map(|row| (row.body.batch_size, row.body.latency.throughput_fps));
+        let runs = || rows.iter().map(|row| (row.body.batch_size, actions_per_s(row)));
         chart.series.push(Series {
             colour: has_own_colours.then_some(rows[0].place),
             details: runs()

@@ -47,6 +47,17 @@ impl<'a> Setup<'a> {
         (ticks > 0).then(|| format!("{} of {}", count(misses), count(ticks)))
     }
 
+    /// Whether a call for a chunk ever took longer than one tick.
+    pub fn blocks(&self) -> bool {
+        self.total(|it| it.blocking_misses.unwrap_or(0)) > 0
+    }
+
+    pub fn over_one_tick(&self) -> Option<String> {
+        self.row().body.deadline.as_ref()?.blocking_misses?;
+        let over = self.total(|it| it.blocking_misses.unwrap_or(0));
+        Some(format!("{} of {}", count(over), count(self.total(|it| it.ticks))))
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         warnings::messages(self.runs.iter().map(|row| row.record))
     }

@@ -9,7 +9,7 @@ use rldb_record::{Candidate, Record};
 use super::comparison::{failures, is_robot, reward_finding, tone, verdict};
 use super::labels::{Row, given, host, label, labelled};
 use super::locomotion::{self, STANDING, failures_title};
-use super::{grouped, warnings};
+use super::{chunks, grouped, warnings};
 use crate::disturbances::Disturbance;
 use crate::document::{Answer, Document, TableOf, Tone};
 use crate::units::{bytes, count, energy, figure, interval, reward, share, time};
@@ -89,6 +89,7 @@ fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
         (!chosen.kept_layers.is_empty())
             .then(|| format!("Kept in FP32: {}", chosen.kept_layers.join(", "))),
         chosen.reward.as_ref().map(reward_finding),
+        chunks::assumption(chosen.deadline.as_ref()),
         is_unchecked.then(|| "It was judged by its actions; reward was not checked.".to_owned()),
     ];
     let figures = [
@@ -114,6 +115,7 @@ fn answer(rows: &[Row<'_, Candidate>], subject: &str) -> Answer {
         ("median", chosen.latency.as_ref().map(|latency| time(latency.p50_ms))),
         ("p99", chosen.latency.as_ref().map(|latency| time(latency.p99_ms))),
         ("deadlines missed", missed(chosen)),
+        ("calls over one tick", chosen.deadline.as_ref().and_then(chunks::over_one_tick)),
         ("size", chosen.size_bytes.map(bytes)),
         ("energy an action", chosen.energy_per_action_mj.map(energy)),
     ];
@@ -156,7 +158,8 @@ fn add_table(document: &mut Document, rows: &[Row<'_, Candidate>]) {
             .number("p50", |row| Some(time(row.body.latency.as_ref()?.p50_ms)))
             .number("p99", |row| Some(time(row.body.latency.as_ref()?.p99_ms)))
             .number("energy", |row| row.body.energy_per_action_mj.map(energy))
-            .number("missed", |row| missed(row.body)),
+            .number("missed", |row| missed(row.body))
+            .number("over one tick", |row| chunks::over_one_tick(row.body.deadline.as_ref()?)),
     );
 }
 

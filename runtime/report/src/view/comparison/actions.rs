@@ -38,6 +38,12 @@ fn add_dimensions(document: &mut Document, errors: &ActionError) {
         errors.per_dimension_error.as_ref().or(errors.per_dimension_range_error.as_ref());
     let Some(ranked_by) = ranked_by else { return };
     let kind = charts::dimension_kind(errors);
+    if let Some(steps) = &errors.per_step_error {
+        document.paragraph(format!(
+            "By joint, over chunks of {} steps. The error against the deviation is the worst step's.",
+            count(steps.len() as u64)
+        ));
+    }
     let mut shown: Vec<usize> = (0..ranked_by.len()).collect();
     if shown.len() > DIMENSION_ROWS {
         document.paragraph(format!("The worst {DIMENSION_ROWS} of {} {kind}s:", shown.len()));

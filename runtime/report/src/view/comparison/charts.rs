@@ -101,6 +101,16 @@ pub fn by_dimension(errors: &ActionError) -> Chart {
     chart
 }
 
+pub fn by_step(errors: &ActionError) -> Chart {
+    let x = Axis::new("step of the chunk", Unit::Count, Scale::Linear);
+    let y = Axis::new(DEVIATION_TITLE, Unit::Plain, Scale::FromZero);
+    let mut chart = Chart::new("Error of the worst joint, by step", x, y);
+    chart.series.extend(errors.per_step_error.as_ref().map(|errors| {
+        Series::new("", Style::Bars, (0..).map(f64::from).zip(errors.iter().copied()))
+    }));
+    chart
+}
+
 pub fn dimension_kind(errors: &ActionError) -> &'static str {
     if errors.errors_of.as_deref() == Some("scores") { "score" } else { "action" }
 }

@@ -44,7 +44,7 @@ pub fn add(document: &mut Document, record: &Record, comparison: &Comparison) ->
     }
     document.charts(earned.into_iter().flat_map(charts::of_reward));
     add_action_errors(document, actions, "");
-    document.charts([charts::by_dimension(actions)]);
+    document.charts([charts::by_dimension(actions), charts::by_step(actions)]);
     answer(record, comparison, &subject)
 }
 
