@@ -43,7 +43,12 @@ mod tests {
     #[test]
     fn the_library_alone_names_the_folder_and_says_to_export_it() {
         let run = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/brax/run");
-        let message = ModelFile::read(run, &ModelOptions::default()).err().unwrap().to_string();
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("run");
+        std::os::unix::fs::symlink(run, &link).unwrap();
+        std::fs::write(link.with_extension("zip"), "what it came in").unwrap();
+        let read = ModelFile::read(link.to_str().unwrap(), &ModelOptions::default());
+        let message = read.err().unwrap().to_string();
         assert!(message.contains("Orbax") && message.contains("rldb export"), "{message}");
     }
 }

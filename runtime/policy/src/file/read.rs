@@ -16,7 +16,9 @@ use super::{Content, Description, Graph, ModelFile, ModelOptions, Server, timed}
 /// Any other folder stands for the bundle in it.
 pub fn resolve(location: &str) -> PathBuf {
     let zipped = PathBuf::from(format!("{}.zip", location.trim_end_matches('/')));
-    if !Path::new(location).is_file() && zipped.is_file() {
+    // A zip beside an Orbax folder is only what the folder came in.
+    let is_orbax = || !matches!(rldb_import::Orbax::find(location.as_ref()), Ok(None));
+    if !Path::new(location).is_file() && zipped.is_file() && !is_orbax() {
         return zipped;
     }
     rldb_import::bundle_in(Path::new(location)).unwrap_or_else(|| location.into())
