@@ -19,10 +19,11 @@ def main() -> None:
     if missing:
         (folder / "error.txt").write_text(
             f"this export needs {', '.join(missing)}, which {sys.executable} lacks; "
-            "run `rldb install torch`, or name another interpreter with --python",
+            "run `rldb install torch`, or name another interpreter",
             encoding="utf-8",
         )
-        sys.exit(2)
+        # rldb tells this from a failed export by the status.
+        sys.exit(3)
 
     from rldb_companion._command import serve
 

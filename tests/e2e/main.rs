@@ -44,6 +44,7 @@ mod self_checks;
 mod signals;
 mod stored;
 mod task_import;
+mod torchscript;
 mod training_logs;
 mod tune;
 mod tuned_backend;

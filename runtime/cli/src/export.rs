@@ -12,7 +12,7 @@ import_command! {
     /// action.
     #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
-    #[argh(example = "{command_name} policy.pt --obs-shape 48")]
+    #[argh(example = "{command_name} policy.pt --output policy_from_torch.onnx")]
     #[argh(example = "{command_name} model.onnx --output model.engine --precision fp16")]
     pub struct Export {
         /// an SB3 zip, a d3rlpy .d3 file, a TorchScript, torch.export or ONNX file, or

@@ -68,6 +68,10 @@ impl<'a> Archive<'a> {
         Ok(Archive { zip, names })
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
     /// Each folder that holds a member of this name: empty, or ending in a slash.
     pub fn folders_with(&self, member: &str) -> Vec<String> {
         let folders = self.names.iter().filter_map(|name| name.strip_suffix(member));

@@ -6,11 +6,18 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use rldb_record::ErrorCode;
 
-use crate::{DEFAULT_OPSET, Imported, Options, brax, checkpoint, d3rlpy, leapp, sb3};
+use crate::{DEFAULT_OPSET, Imported, Options, brax, checkpoint, d3rlpy, leapp, sb3, torchscript};
 
 /// A new one needs a module and a line here.
-const ALL: &[Format] =
-    &[sb3::FORMAT, d3rlpy::FORMAT, checkpoint::FORMAT, brax::FORMAT, leapp::FORMAT];
+const ALL: &[Format] = &[
+    sb3::FORMAT,
+    d3rlpy::FORMAT,
+    torchscript::FORMAT,
+    torchscript::EXPORTED_PROGRAM,
+    checkpoint::FORMAT,
+    brax::FORMAT,
+    leapp::FORMAT,
+];
 
 const OPSETS: RangeInclusive<i64> = 11..=21;
 
@@ -46,9 +53,11 @@ impl PartialEq for Format {
 }
 
 impl Format {
-    /// The one that the Python companion can export too.
+    /// The Python companion can export these two as well.
     #[allow(non_upper_case_globals)]
     pub const Sb3: Format = sb3::FORMAT;
+    #[allow(non_upper_case_globals)]
+    pub const TorchScript: Format = torchscript::FORMAT;
 
     /// By the contents, or else by the name, so that a damaged file gets its own format's error.
     pub fn of(path: &Path, bytes: &[u8]) -> Option<Format> {

@@ -19,6 +19,7 @@ mod raw_frames;
 mod sb3;
 mod space;
 mod torch;
+mod torchscript;
 mod unrecorded;
 
 use std::path::PathBuf;

@@ -41,6 +41,9 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::StatisticsApplied => &["--normalize yes|no"],
         ErrorCode::ObservationKey => &["--obs-key KEY"],
         ErrorCode::NeedsCode => &["run `rldb install torch`, then `rldb export` with --allow-code"],
+        ErrorCode::NeedsPytorch => {
+            &["run `rldb install torch`, then `rldb export` with --obs-shape"]
+        }
         ErrorCode::Algorithm => &["--algo"],
         ErrorCode::Opset => &["--opset"],
         ErrorCode::ActionBounds => &["--action-low and --action-high"],

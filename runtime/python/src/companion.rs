@@ -10,6 +10,8 @@ use flate2::bufread::ZlibDecoder;
 use crate::interpreter;
 
 const SOURCES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rldb_companion"));
+/// The exit status of `launch.py` on an interpreter that cannot run the companion.
+const LACKS_PACKAGES: i32 = 3;
 
 /// Runs the companion on the request in `folder`, where it leaves its results.
 pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {
@@ -32,6 +34,7 @@ pub fn run(python: Option<&Path>, folder: &Path) -> Result<()> {
         ))
     })?;
     if let Ok(message) = std::fs::read_to_string(folder.join("error.txt")) {
+        ensure!(status.code() != Some(LACKS_PACKAGES), crate::Refusal::Interpreter(message));
         bail!(message);
     }
     ensure!(status.success(), "the Python companion ({python}) ended with {status}");

@@ -80,6 +80,7 @@ pub enum ErrorCode {
     StatisticsApplied,
     ObservationKey,
     NeedsCode,
+    NeedsPytorch,
     Algorithm,
     Opset,
     ActionBounds,

@@ -29,6 +29,14 @@ pub struct Flow {
 }
 
 impl Flow {
+    pub fn new(name: String, shape: &[usize]) -> Flow {
+        Flow { name, shape: shape.to_vec() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn width(&self) -> usize {
         self.shape.iter().product()
     }
@@ -56,6 +64,11 @@ impl<'a> Net<'a> {
             built_in: Vec::new(),
             warnings: Vec::new(),
         }
+    }
+
+    /// For nodes that are no layer.
+    pub fn builder(&mut self) -> &mut Builder {
+        &mut self.builder
     }
 
     /// Tells the user of a step that the graph takes besides the network.
@@ -118,7 +131,7 @@ impl<'a> Net<'a> {
         Ok(self.builder.weight(&Tensor::from_f64(DataType::F32, shape, values)?))
     }
 
-    fn ints(&mut self, values: &[i64]) -> Result<String> {
+    pub fn ints(&mut self, values: &[i64]) -> Result<String> {
         Ok(self.builder.weight(&Tensor::from_values(&[values.len()], values)?))
     }
 
@@ -206,7 +219,7 @@ impl<'a> Net<'a> {
         Flow { name, shape: vec![parts.iter().map(Flow::width).sum()] }
     }
 
-    fn slice(&mut self, value: &str, axis: i64, start: usize, count: usize) -> Result<String> {
+    pub fn slice(&mut self, value: &str, axis: i64, start: usize, count: usize) -> Result<String> {
         let (starts, ends) = (self.ints(&[start as i64])?, self.ints(&[(start + count) as i64])?);
         let axes = self.ints(&[axis])?;
         Ok(self.builder.op("Slice", &[value, &starts, &ends, &axes], &[]))

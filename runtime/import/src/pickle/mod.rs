@@ -79,6 +79,25 @@ impl<'a> Object<'a> {
         matches!(self.node(), Node::None)
     }
 
+    /// The same for each reference to one object.
+    pub fn identity(self) -> usize {
+        self.id
+    }
+
+    pub fn flag(self) -> Option<bool> {
+        if let Node::Bool(flag) = *self.node() { Some(flag) } else { None }
+    }
+
+    pub fn int(self) -> Option<i64> {
+        if let Node::Int(int) = *self.node() { Some(int) } else { None }
+    }
+
+    /// The elements of a list or a tuple, or the keys and values of a dict in turn.
+    pub fn contents(self) -> Option<impl Iterator<Item = Object<'a>>> {
+        let (Node::Sequence(ids) | Node::Dict(ids)) = self.node() else { return None };
+        Some(ids.iter().map(move |&id| self.at(id)))
+    }
+
     /// Of a Python or NumPy number, or a bool.
     pub fn number(self) -> Option<f64> {
         match *self.node() {

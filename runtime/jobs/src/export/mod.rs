@@ -3,25 +3,23 @@
 mod companion;
 mod engine;
 mod join;
+mod route;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use rldb_console::OutputFile;
-use rldb_import::{Format, SideFiles, Statistics, survey, with_raw_frames};
+use rldb_import::with_raw_frames;
 use rldb_onnx::Model;
-use rldb_policy::internal::{
-    Description, ENGINE_SUFFIXES, ModelFile, OpenBackend, Plan, code_of, resolve,
-};
-use rldb_record::{self as record, Body, ErrorCode, ModelId, Warning, WarningCode, fill};
+use rldb_policy::internal::{Description, ENGINE_SUFFIXES, ModelFile, OpenBackend, Plan, resolve};
+use rldb_record::{self as record, Body, ModelId, Warning, WarningCode, fill};
 use rldb_worker::Worker;
 use sha2::{Digest, Sha256};
 
-use self::companion::{golden_beside, marked, through_companion};
+use self::companion::{golden_beside, marked};
 pub use self::engine::EngineSettings;
+use self::route::convert;
 use crate::{Job, ModelOptions, inspect, ours};
-
-const TORCH_SUFFIXES: &[&str] = &["pt", "pth", "pt2", "ts", "jit", "torchscript"];
 
 pub struct Settings {
     /// A file, or `module:factory`.
@@ -56,9 +54,9 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let usual = default_output(&settings.source);
     let output = OutputFile::named_or(settings.output.as_deref(), usual, ours::is_model)?;
     let wanted = suffix(output.path());
-    let (to_torchscript, to_engine) = (wanted == "pt", ENGINE_SUFFIXES.contains(&wanted));
+    let to_engine = ENGINE_SUFFIXES.contains(&wanted);
     ensure!(
-        to_torchscript || to_engine || wanted == "onnx",
+        to_engine || matches!(wanted, "onnx" | "pt"),
         "the format of {} is not known; end its name in .onnx, .pt or .engine",
         output.path().display()
     );
@@ -71,35 +69,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     // Before the conversion, which can be slow.
     to_engine.then(|| description_beside(output.path())).transpose()?;
     let builder = to_engine.then(|| settings.engine.start_backend(wanted)).transpose()?;
-    // This reads the whole file, so it is asked only where the answer changes the route.
-    let format = || Model::read_bytes(&source).ok().and_then(|bytes| Format::of(&source, &bytes));
-    let is_factory = settings.source.contains(':') && !source.exists();
-    let is_named_for_torch = is_factory || TORCH_SUFFIXES.contains(&suffix(&source));
-    let converted = if is_named_for_torch && format().is_none() {
-        let vecnormalize = match &settings.model_options.import.vecnormalize {
-            Statistics::File(path) => Some(path.clone()),
-            _ => None,
-        };
-        through_companion(
-            settings,
-            &source,
-            output.path(),
-            SideFiles { vecnormalize, ..SideFiles::default() },
-        )?
-    } else {
-        ensure!(settings.checkpoint.is_none(), "--checkpoint goes with module:factory; drop it");
-        let may_run_code = settings.allow_code && format() == Some(Format::Sb3);
-        match without_python(job, settings, to_torchscript) {
-            Err(error)
-                if may_run_code && (code_of(&error) == ErrorCode::NeedsCode || to_torchscript) =>
-            {
-                let found =
-                    survey(&source, &Model::read_bytes(&source)?, &settings.model_options.import)?;
-                through_companion(settings, &source, output.path(), found)?
-            }
-            converted => converted?,
-        }
-    };
+    let converted = convert(job, settings, &source, output.path())?;
     write(job, settings, &output, converted, builder)
 }
 

@@ -107,6 +107,10 @@ impl ModelFile {
         file.files = vec![path.to_owned()];
         file.is_imported = format.is_some();
         file.read_ns = read_ns;
+        // These named the arguments of its `forward`, and the graph now has them as fixed shapes.
+        if format == Some(Format::TorchScript) {
+            file.options.import.obs_shapes.clear();
+        }
         match decoded {
             Ok(Imported { model, warnings, weight_files, settings_files }) => {
                 for part in &weight_files {

@@ -1,0 +1,78 @@
+"""rldb's own reading of TorchScript, against PyTorch running the same files."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from make_torchscript import EPISODE_STEPS, FORMS, save_all
+
+import rldb_companion
+
+
+@pytest.fixture(autouse=True)
+def without_pytorch(monkeypatch):
+    monkeypatch.setenv("RLDB_PYTHON", "/nowhere/python")
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return list(save_all(tmp_path_factory.mktemp("torchscript"), []))
+
+
+def rldb(*arguments):
+    command = ["rldb", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, check=False, text=True)
+
+
+def export(path, case, opset=17):
+    shapes = (f"--obs-shape={name}={','.join(map(str, s))}" for name, s in case.shapes.items())
+    return rldb("export", path, path.with_suffix(".onnx"), f"--opset={opset}", *shapes)
+
+
+def play_episodes_as_one_batch(path, golden):
+    session = onnxruntime.InferenceSession(path)
+    expected = golden["actions"].reshape(-1, EPISODE_STEPS, *golden["actions"].shape[1:])
+    feeds = {
+        port.name: np.zeros([len(expected) if n == "batch" else n for n in port.shape], np.float32)
+        for port in session.get_inputs()
+    }
+    names = [port.name for port in session.get_outputs()]
+    for step in range(EPISODE_STEPS):
+        for name in (name for name in feeds if not name.endswith("_in")):
+            rows = golden["observations" if name == "observation" else f"obs.{name}"]
+            feeds[name] = rows[step::EPISODE_STEPS]
+        action, *state = session.run(names, feeds)
+        np.testing.assert_allclose(action, expected[:, step], atol=1e-4, err_msg=str(path))
+        feeds |= {name[:-4] + "_in": x for name, x in zip(names[1:], state, strict=True)}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_module_gives_its_actions_on_every_backend_or_is_refused(files, form):
+    """The forms of a module have different opsets: the first, the last, and one between."""
+    for at, (path, case) in enumerate(pair for pair in files if pair[0].stem.endswith(form)):
+        done = export(path, case, (11, 12 + at % 9, 21)[(at + FORMS.index(form)) % 3])
+        if case.refusal:
+            assert done.returncode == 2 and case.refusal in done.stderr, (path, done.stderr)
+            continue
+        assert done.returncode == 0, done.stderr
+        model, golden = path.with_suffix(".onnx"), path.with_suffix(".golden.npz")
+        onnx.checker.check_model(model, full_check=True)
+        backends = [f"--backend={name}" for name in ("native", "ort", "tract")]
+        done = rldb("verify", model, "--golden", golden, *backends)
+        assert done.returncode == 0, (path, done.stderr)
+        if not path.stem.startswith("rolled"):
+            play_episodes_as_one_batch(model, np.load(golden))
+
+
+@pytest.mark.parametrize("name", ["mlp", "lstm_layers", "cells", "rolled", "explicit", "keyed"])
+def test_the_inputs_and_outputs_are_those_of_the_companion(files, name, tmp_path):
+    ((path, case),) = (pair for pair in files if pair[0].stem == f"{name}_scripted")
+    assert export(path, case).returncode == 0
+    theirs = tmp_path / "theirs.onnx"
+    assert rldb_companion.export(torch.jit.load(path), theirs, obs_shape=case.shapes or 6).passed
+    graphs = [onnx.load(file).graph for file in (path.with_suffix(".onnx"), theirs)]
+    ours, companions = ([*graph.input, *graph.output] for graph in graphs)
+    assert ours == companions
