@@ -1,6 +1,8 @@
 //! Where ONNX Runtime's library may be. The current folder is never searched.
 
 use std::env;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -11,15 +13,34 @@ pub fn explicit() -> Option<PathBuf> {
     std::path::absolute(path).ok()
 }
 
-/// The system's library, a pip install, then the one from `rldb install ort`. Asking Python is
-/// slow, so that comes last and only if it is reached.
+/// That of the wheel's own environment, the system's library, a pip install, then the one from
+/// `rldb install ort`. Asking Python is slow, so that comes last and only if it is reached.
 pub fn candidates() -> impl Iterator<Item = PathBuf> {
     let system = [LIBRARY.into(), format!("{LIBRARY}.1").into()];
     let pip =
         absolute_paths("PYTHONPATH").into_iter().chain(python_prefixes().flat_map(site_folders));
     let private = rldb_platform::private_venv().into_iter().flat_map(site_folders);
     let asked = std::iter::once_with(site_folder_from_python).flatten();
-    system.into_iter().chain(pip.chain(private).chain(asked).flat_map(libraries_in))
+    let own = site_folder_of_this_plugin().into_iter().flat_map(libraries_in);
+    own.chain(system).chain(pip.chain(private).chain(asked).flat_map(libraries_in))
+}
+
+/// In the wheel, this plugin lies in a Python package. No variable names that environment unless
+/// it has been activated.
+fn site_folder_of_this_plugin() -> Option<PathBuf> {
+    // SAFETY: the structure is plain pointers, which `dladdr` fills in. The name that it gives is
+    // the loader's own, which lasts for as long as this code is loaded.
+    let file = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(explicit as *const libc::c_void, &mut info);
+        if info.dli_fname.is_null() {
+            return None;
+        }
+        CStr::from_ptr(info.dli_fname)
+    };
+    let package = Path::new(OsStr::from_bytes(file.to_bytes())).parent()?;
+    let is_in_package = package.is_absolute() && package.join("__init__.py").is_file();
+    Some(package.parent().filter(|_| is_in_package)?.to_owned())
 }
 
 fn absolute_paths(variable: &str) -> Vec<PathBuf> {
