@@ -1,6 +1,6 @@
 //! The backend through its C table, on each instruction set that this CPU has.
 
-mod c_example;
+mod c_host;
 mod guarantees;
 mod harness;
 mod layers;

@@ -1,4 +1,4 @@
-//! The C example, compiled and run against the plugin as a controller would ship it.
+//! A C program that links the plugin, and uses nothing but its table.
 
 use std::io::Write;
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::harness::{check, load, run};
 use crate::net::{Net, floats};
 
 #[test]
-fn the_c_example_runs_an_lstm_policy_and_carries_its_state() {
+fn a_host_in_c_runs_an_lstm_policy_and_carries_its_state() {
     let mut net = Net::new(0);
     let observation = net.input(&[1, 3]);
     let sequence = net.reshape(&observation, &[1, 1, 3]);
@@ -29,7 +29,7 @@ fn the_c_example_runs_an_lstm_policy_and_carries_its_state() {
     let mut compile = Command::new("cc");
     compile.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-o"]).arg(&program);
     compile
-        .arg(sources.join("examples/controller.c"))
+        .arg(sources.join("../../tests/fixtures/plugin_host.c"))
         .arg("-I")
         .arg(sources.join("../abi/include"));
     assert!(compile.arg("-L").arg(libraries).arg("-lrldb_native").status().unwrap().success());
