@@ -32,7 +32,6 @@ lay_out() {
     mapfile -t linked < <(linked_paths)
     copy_in_place "$tree" LICENSE README.md docs examples "${linked[@]}" runtime/python/{pyproject.toml,rldb_companion}
     install -D --mode 644 --target-directory "$tree/include" backends/abi/include/*.h
-    install -D --mode 644 --target-directory "$tree/examples" backends/native/examples/*.c
     # The TensorRT plugin is compiled on the device. A static rldb could not load it.
     if [[ $tree != *-static ]]; then
         install -D --target-directory "$tree/share/rldb/tensorrt" backends/tensorrt/build.sh
@@ -70,10 +69,11 @@ check_static() {
         fail "$1 is not fully static"
 }
 
+# $2 is the limit, which is rldb's by default.
 check_size() {
-    local size
+    local size limit=${2:-$max_core_bytes}
     size=$(stat --format %s "$1")
-    ((size <= max_core_bytes)) || fail "$1 is $size bytes, over the limit of $max_core_bytes"
+    ((size <= limit)) || fail "$1 is $size bytes, over the limit of $limit"
 }
 
 # The other arguments are folders of this machine that nothing in the folder $1 may name.

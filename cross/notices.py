@@ -29,10 +29,10 @@ REMARKS = {
 INNER_LICENCES = {"dejavu": "assets/dejavu-fonts-ttf-2.37/LICENSE"}
 
 INTRODUCTION = """\
-The programs and plugins in this package contain Rust's standard library (MIT OR Apache-2.0) and
-the crates below. Their licence texts follow the list. The Apache License 2.0 is rldb's own as well,
-and is in the file LICENSE. Where the package has MuJoCo's library, its licence and its own notices
-are beside it in lib/rldb."""
+The programs, libraries and plugins in this package contain Rust's standard library (MIT OR
+Apache-2.0) and the crates below. Their licence texts follow the list. The Apache License 2.0 is
+rldb's own as well, and is in the file LICENSE. Where the package has MuJoCo's library, its licence
+and its own notices are beside it in lib/rldb."""
 
 GLIBC = """\
 This program is statically linked with the GNU C Library (glibc) {version}, copyright the Free

@@ -5,6 +5,7 @@ caller=$PWD
 cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
 source cross/toolchain.sh
 source cross/archive.sh
+source cross/library.sh
 
 usage() {
     cat <<'END'
@@ -51,15 +52,20 @@ while (($#)); do
 done
 ((${#architectures[@]})) || architectures=(aarch64 x86_64)
 
-finish_package() {
+check_names_no_folder() {
     check_anonymous "$1" "$HOME" "$PWD" "$cross_dir" "${CARGO_HOME:-}"
+}
+
+finish_package() {
+    check_names_no_folder "$1"
     write_tarball "$1" "$output"
 }
 
 package_usual() {
     local tree=$scratch/rldb-$version-$1 built=$cross_dir/target/$1-unknown-linux-gnu file
     local files=("$built"/release/{rldb,librldb_native.so,librldb_ort.so})
-    local crates=(--package rldb --package rldb-native --package rldb-ort)
+    local in_wheel=(--package rldb-ort --package rldb-sdk-python)
+    local crates=(--package rldb --package rldb-native --package rldb-sdk "${in_wheel[@]}")
     build_for "$1" --release "${crates[@]}"
     # Apart, so that their crates' features stay out of rldb.
     local others=(--package rldb-report --package rldb-net --package rldb-remote)
@@ -73,10 +79,18 @@ package_usual() {
     lay_out "$tree" "${files[@]}"
     python3 cross/notices.py --arch "$1" "${crates[@]}" >"$tree/THIRD-PARTY-NOTICES"
     ! $with_mujoco || add_mujoco "$tree" "$(fetch_mujoco "$1")"
-    for file in "$tree"/bin/* "$tree"/lib/rldb/*.so*; do
+    add_library "$tree" "$built/release" "$1"
+    python3 cross/notices.py --arch "$1" "${in_wheel[@]}" >"$scratch/THIRD-PARTY-NOTICES"
+    add_wheel "$tree" "$built/release" "$1" --notices "$scratch/THIRD-PARTY-NOTICES"
+    # The checks cannot see into the wheel, which is compressed.
+    local module=$built/release/libpyrldb.so
+    check_names_no_folder "$module"
+    for file in "$tree"/bin/* "$tree"/lib/rldb/*.so* "$tree/lib/$soname" "$module"; do
         check_glibc "$file" "$oldest_glibc"
         check_needs_only_libc "$file"
     done
+    check_library "$tree/lib/$soname"
+    check_size "$tree/lib/$soname" "$max_library_bytes"
     check_size "$tree/bin/rldb"
     finish_package "$tree"
 }
@@ -98,6 +112,7 @@ need cargo "install Rust 1.94 or later with rustup"
 need readelf "install binutils"
 for arch in "${architectures[@]}"; do
     ! $with_static || need_gcc_for "$arch"
+    need "$(binutils_for "$arch")ld" "install Debian's binutils-${arch/_/-}-linux-gnu"
     # Before the build, which is long.
     ! $with_mujoco || fetch_mujoco "$arch" >/dev/null
 done

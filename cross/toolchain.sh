@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # The scripts that source this read its variables.
 # Sourced: sets up what builds rldb for other machines. Whatever it installs or builds stays in
 # $cross_dir, except a target that rustup adds.
 
@@ -94,4 +95,13 @@ build_static_for() {
     local target=$1-unknown-linux-gnu
     cargo_for_package "$cross_dir/static-target" -Ctarget-feature=+crt-static \
         build --locked --target "$target" --config "target.$target.linker='$(gcc_for "$1")'" "${@:2}"
+}
+
+# The quick aarch64 build that the tests run under qemu. Its crates are always named together, so that
+# the program, the library and the tests share all that they depend on.
+emulated_crates=(--package rldb --package rldb-native --package rldb-sdk)
+emulated_built=$cross_dir/emulated/aarch64-unknown-linux-gnu/emulated
+emulated() {
+    CARGO_TARGET_DIR=$cross_dir/emulated cargo "$1" --config cross/emulated.toml --locked \
+        --profile emulated --target aarch64-unknown-linux-gnu "${@:2}"
 }

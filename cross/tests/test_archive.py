@@ -1,6 +1,7 @@
 """The checks that keep a bad package from being written, and its third-party notices."""
 
 import os
+import re
 import sys
 import tarfile
 from pathlib import Path
@@ -10,7 +11,8 @@ from support import REPOSITORY, InFolder, given
 
 class Checks(InFolder):
     def check(self, *call: object, status: int = 0) -> str:
-        script = 'set -euo pipefail; cd "$0"; . cross/toolchain.sh; . cross/archive.sh; "$@"'
+        script = 'set -euo pipefail; cd "$0"; . cross/toolchain.sh; . cross/archive.sh; '
+        script += '. cross/library.sh; "$@"'
         return self.execute("bash", "-c", script, REPOSITORY, *call, status=status).stderr
 
     def program(self, source: str, *flags: str) -> os.PathLike:
@@ -35,6 +37,19 @@ class Checks(InFolder):
     def test_one_byte_over_the_limit_is_refused(self) -> None:
         self.check("check_size", self.write("rldb", bytes(8_000_000)))
         self.check("check_size", self.write("rldb", bytes(8_000_001)), status=2)
+
+    def test_a_library_needs_its_soname_and_exactly_the_functions_of_its_header(self) -> None:
+        header = (REPOSITORY / "runtime/sdk/include/rldb.h").read_text()
+        names = sorted(set(re.findall(r"(rldb_\w+)\(", header)))
+
+        def library(names: list[str], soname: str = "librldb.so.1") -> os.PathLike:
+            source = "".join(f"void {name}(void) {{}}" for name in names)
+            return self.program(source, "-shared", f"-Wl,-soname,{soname}")
+
+        self.check("check_library", library(names))
+        self.assertIn("SONAME", self.check("check_library", library(names, "other"), status=2))
+        self.assertIn(names[0], self.check("check_library", library(names[1:]), status=2))
+        self.assertIn("stray", self.check("check_library", library([*names, "stray"]), status=2))
 
     def test_a_path_of_the_build_machine_is_refused(self) -> None:
         self.write("tree/bin/rldb", b"\0panicked at/home/ada/.cargo/registry/src/lib.rs\0")

@@ -69,9 +69,7 @@ class Installed(InFolder):
 
     def test_the_packaged_header_and_plugins_are_whole(self) -> None:
         package = self.unpack(platform.machine())
-        self.execute(
-            "cc", "-fsyntax-only", "-I", package / "include", package / "examples/controller.c"
-        )
+        self.execute("cc", "-fsyntax-only", package / "include/rldb_backend.h")
         for plugin in (package / "lib/rldb/librldb_native.so", "ort"):
             verify = ("verify", "pendulum.onnx", "--golden", "pendulum.golden.npz")
             done = self.execute(package / "bin/rldb", *verify, "--backend", plugin)
