@@ -46,7 +46,6 @@ STAND_INS = {
     "runs": TRAINING_LOGS,
     "target/release": 'mkdir target && ln -s "$RLDB_TEST_BUILD" {}',
     "backends/abi": FROM_THE_REPOSITORY,
-    "backends/native": FROM_THE_REPOSITORY,
     "tests/fixtures": FROM_THE_REPOSITORY,
 }
 
@@ -76,7 +75,7 @@ NOT_RUN = {
         "LunarLander": "it needs Box2D; scripts/test-companion has that",
         "my_robot": "it needs the user's own environment",
     },
-    "docs/native.md": {"scripts/build": COMPILES},
+    "docs/languages.md": {"pip install": INSTALLS},
     "docs/pytorch.md": {" install ": INSTALLS, "policy.pt": TORCH},
     "docs/remote.md": {"ws://robot": HOST},
     "docs/tensorrt.md": {"rldb install": INSTALLS, "--backend tensorrt": GPU, ".engine": GPU},
@@ -89,7 +88,14 @@ NOT_RUN = {
 
 # Programs that the README does not ask for: the word that runs each, its name, and a test for it.
 # Debian's moreutils has another `parallel`.
-EXTRA_PROGRAMS = {"parallel": ("GNU parallel", "parallel --version | grep GNU")}
+EXTRA_PROGRAMS = {
+    "parallel": ("GNU parallel", "parallel --version | grep GNU"),
+    "pkg-config": ("pkg-config", "pkg-config --version"),
+    "cmake": (
+        "CMake, make and a C++ compiler",
+        "cmake --version && make --version && c++ --version",
+    ),
+}
 
 # The docs may name the flags in these scripts' --help too.
 SCRIPTS = [
@@ -107,6 +113,7 @@ OTHER_FLAGS = {
     "--load-checkpoint --load-last-checkpoint --no-render --norm-reward --progress",
     "docs/commands.md": "--flag",
     "docs/deploy.md": "--flag",
+    "docs/languages.md": "--release --static",
     "docs/native.md": "--release",
 }
 
