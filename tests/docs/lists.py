@@ -19,6 +19,7 @@ TRAINING_LOGS = (
 STAND_INS = {
     "ppo.zip": AGENT,
     "policy.onnx": MODEL,
+    "motion.pt": 'cp "$REPOSITORY"/tests/fixtures/torchscript/lstm_layers_scripted.pt {}',
     "logs/go2/model_1499.pt": 'mkdir -p logs && cp -R "$REPOSITORY"/tests/fixtures/checkpoints/'
     "rsl_rl_mlp logs/go2 && mv logs/go2/model_9.pt {}",
     "chunks.onnx": 'cp "$REPOSITORY"/tests/stored/0.2/tuned.onnx {}',
@@ -80,7 +81,7 @@ NOT_RUN = {
     "docs/remote.md": {"ws://robot": HOST},
     "docs/tensorrt.md": {"rldb install": INSTALLS, "--backend tensorrt": GPU, ".engine": GPU},
     "docs/training.md": {"rldb-net bench": LONG},
-    "rldb export --help": {"policy.pt": TORCH, ".engine": GPU},
+    "rldb export --help": {".engine": GPU},
     "rldb install --help": {"rldb install": INSTALLS},
     "rldb-net agent --help": {"--trainer": "it needs a trainer; docs/training.md starts one"},
     "rldb-net bench --help": {"rldb-net bench": LONG},

@@ -12,7 +12,7 @@ import_command! {
     /// action.
     #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
-    #[argh(example = "{command_name} policy.pt --output policy_from_torch.onnx")]
+    #[argh(example = "{command_name} motion.pt")]
     #[argh(example = "{command_name} model.onnx --output model.engine --precision fp16")]
     pub struct Export {
         /// an SB3 zip, a d3rlpy .d3 file, a TorchScript, torch.export or ONNX file, or
@@ -64,7 +64,7 @@ import_command! {
         allow_code: bool,
 
         /// the interpreter that has PyTorch, or TensorStore for an Orbax folder (default:
-        /// RLDB_PYTHON, else rldb's own, else python3)
+        /// RLDB_PYTHON, else rldb's own, else python3); given, it exports and checks TorchScript too
         #[argh(option, arg_name = "path")]
         python: Option<PathBuf>,
 
