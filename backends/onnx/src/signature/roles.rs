@@ -46,7 +46,7 @@ pub(super) fn infer(
         ambiguity: None,
         joined_row: Vec::new(),
     };
-    let overrides = &stated::with_stated(overrides, traces);
+    let overrides = &stated::with_stated(overrides, inputs, traces);
     signature.follow(overrides, inputs, outputs)?;
 
     let is_observed = |name: &str| {

@@ -7,10 +7,10 @@ use rldb_tensor::Tensor;
 
 use super::traces::Traces;
 use super::{InputRole, Overrides, Signature, Topic};
-use crate::{Model, metadata};
+use crate::{Model, Port, metadata};
 
 /// The user's word, and the file's wherever the user says nothing.
-pub(super) fn with_stated(overrides: &Overrides, traces: &Traces<'_>) -> Overrides {
+pub(super) fn with_stated(overrides: &Overrides, inputs: &[Port], traces: &Traces<'_>) -> Overrides {
     let mut all = overrides.clone();
     if all.action_outputs.is_empty() {
         all.action_outputs.extend(traces.action_outputs.lines().map(String::from));
@@ -19,7 +19,8 @@ pub(super) fn with_stated(overrides: &Overrides, traces: &Traces<'_>) -> Overrid
         let is_named = overrides.states.iter().any(|(named, _)| named == input)
             || overrides.input_name.as_deref() == Some(input)
             || overrides.episode_start_input.as_deref() == Some(input);
-        if !is_named {
+        // A tool that simplifies graphs drops the state that nothing reads.
+        if !is_named && inputs.iter().any(|port| port.name == input) {
             all.states.push((input.to_owned(), output.to_owned()));
         }
     }
