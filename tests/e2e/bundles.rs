@@ -55,6 +55,18 @@ fn a_bundle_its_folder_and_its_export_act_as_leapp_does() {
 }
 
 #[test]
+fn torchscript_stages_act_as_leapp_does_with_or_without_a_batch_axis() {
+    for name in ["scripted", "mixed"] {
+        let (sandbox, bundle) =
+            (Sandbox::default(), in_repository("tests/fixtures/leapp_jit").join(name));
+        sandbox.copy(&bundle.join(format!("{name}.golden.npz")), "golden.npz");
+        sandbox.run(&format!("rldb export '{}' joined.onnx", bundle.display())).exits(0);
+        assert!(roles(&sandbox, "joined.onnx").contains("joint_targets:action kp:other"));
+        verify(&sandbox, "joined.onnx", "golden.npz");
+    }
+}
+
+#[test]
 #[ignore = "needs RLDB_TEST_DATA"]
 fn each_bundle_in_the_reference_data_matches_its_golden_before_and_after_export() {
     let bundles = files_under(&reference_data().join("checkpoints/leapp"), ".yaml");

@@ -10,7 +10,11 @@ use super::{InputRole, Overrides, Signature, Topic};
 use crate::{Model, Port, metadata};
 
 /// The user's word, and the file's wherever the user says nothing.
-pub(super) fn with_stated(overrides: &Overrides, inputs: &[Port], traces: &Traces<'_>) -> Overrides {
+pub(super) fn with_stated(
+    overrides: &Overrides,
+    inputs: &[Port],
+    traces: &Traces<'_>,
+) -> Overrides {
     let mut all = overrides.clone();
     if all.action_outputs.is_empty() {
         all.action_outputs.extend(traces.action_outputs.lines().map(String::from));

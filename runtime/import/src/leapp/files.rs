@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rldb_onnx::{Dim, MAX_MODEL_BYTES, Model, Port, file_beside, shape_text};
 use rldb_record::{Warning, WarningCode};
 use rldb_tensor::Tensor;
@@ -10,10 +10,12 @@ use sha2::{Digest, Sha256};
 
 use super::description::{Description, Origin, Slot, Stage};
 use super::safetensors;
-use crate::{Format, Options};
+use crate::torchscript;
 
 pub(super) struct Files<'a> {
     yaml: &'a Path,
+    /// For the stages that are not ONNX yet.
+    opset: i64,
     pub paths: Vec<PathBuf>,
     pub warnings: Vec<Warning>,
     /// Of the stages' graphs so far. Several stages may name one file.
@@ -21,8 +23,8 @@ pub(super) struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn beside(yaml: &'a Path) -> Files<'a> {
-        Files { yaml, paths: Vec::new(), warnings: Vec::new(), size_bytes: 0 }
+    pub fn beside(yaml: &'a Path, opset: i64) -> Files<'a> {
+        Files { yaml, opset, paths: Vec::new(), warnings: Vec::new(), size_bytes: 0 }
     }
 
     fn read(&mut self, location: &str) -> Result<(PathBuf, Vec<u8>)> {
@@ -59,37 +61,15 @@ impl<'a> Files<'a> {
         }
         let (inputs, outputs) = (ports(&bundle.inputs, index), ports(&bundle.outputs, index));
         let model = match backend {
-            "jit" => self.torchscript(&path, &bytes, &inputs),
+            "jit" => torchscript_stage(&bytes, &inputs, self.opset),
             _ => Model::decode(bytes, &path),
         };
         let model = model.context(location.to_owned())?.with_outputs_as_listed();
         self.paths.extend_from_slice(model.external_files());
         self.size_bytes += model.size_bytes() as u64;
         ensure!(self.size_bytes <= MAX_MODEL_BYTES, "the stages are over the limit of 2 GiB");
-        // The importer chooses the names of a TorchScript file's tensors, so they mean nothing.
-        let has_names = backend == "onnx";
-        check_ports(&inputs, model.inputs(), "inputs", has_names)?;
-        check_ports(&outputs, model.outputs(), "outputs", has_names).map(|()| model)
-    }
-
-    /// Its importer makes a graph from a batch of observations to a batch of actions.
-    fn torchscript(&mut self, path: &Path, bytes: &[u8], inputs: &[&Port]) -> Result<Model> {
-        const REMEDY: &str = "export the bundle with export_with=\"onnx\"";
-        let shape = inputs.first().and_then(|input| input.fixed_shape());
-        let Some([_, row @ ..]) = shape.as_deref().filter(|it| it.len() > 1 && inputs.len() == 1)
-        else {
-            bail!(
-                "a TorchScript stage is read only if it has one input, with a batch axis; {REMEDY}"
-            );
-        };
-        let format = Format::of(path, bytes).filter(|format| *format != super::FORMAT);
-        let format = format.with_context(|| format!("it is not TorchScript; {REMEDY}"))?;
-        let options = Options { obs_shapes: vec![(None, row.to_vec())], ..Options::default() };
-        // Its own remedies are for a file that is exported alone, so its code is left behind.
-        let imported = format.import(path, bytes, &options);
-        let imported = imported.map_err(|error| anyhow::anyhow!("{error:#}. Or {REMEDY}"))?;
-        self.warnings.extend(imported.warnings);
-        Ok(imported.model)
+        check_ports(&inputs, model.inputs(), "inputs")?;
+        check_ports(&outputs, model.outputs(), "outputs").map(|()| model)
     }
 
     /// For each of the bundle's inputs, what it is fed at the first step, unless that is zero.
@@ -120,13 +100,21 @@ impl<'a> Files<'a> {
     }
 }
 
+fn torchscript_stage(bytes: &[u8], inputs: &[&Port], opset: i64) -> Result<Model> {
+    const REMEDY: &str = "export the bundle with export_with=\"onnx\"";
+    ensure!((torchscript::FORMAT.recognises)(bytes), "it is damaged or not TorchScript; {REMEDY}");
+    // The error's code is left behind, since its remedy is for a file that is exported alone.
+    let imported = torchscript::import_stage(bytes, inputs, opset);
+    Ok(imported.map_err(|error| anyhow!("{error:#}; {REMEDY}"))?.model)
+}
+
 fn ports<'a>(slots: &'a [Slot<'_>], stage: usize) -> Vec<&'a Port> {
     slots.iter().filter(|slot| slot.stage == stage).map(|slot| &slot.port).collect()
 }
 
 /// LEAPP goes by the order of a stage's tensors, so a graph may call them otherwise. The same names
 /// in another order could be meant either way.
-fn check_ports(listed: &[&Port], own: &[Port], side: &str, has_names: bool) -> Result<()> {
+fn check_ports(listed: &[&Port], own: &[Port], side: &str) -> Result<()> {
     let fits = |(listed, port): (&&Port, &Port)| {
         let agree = |(a, b): (&Dim, &Dim)| a == b || b.fixed().is_none();
         let (wanted, dims) = (listed.dims(), port.dims());
@@ -134,7 +122,7 @@ fn check_ports(listed: &[&Port], own: &[Port], side: &str, has_names: bool) -> R
         listed.data_type == port.data_type
             && (port.shape.is_none() || wanted.len() == dims.len())
             && wanted.iter().zip(dims).all(agree)
-            && !(has_names && is_moved)
+            && !is_moved
     };
     if listed.len() == own.len() && listed.iter().zip(own).all(fits) {
         return Ok(());

@@ -53,7 +53,7 @@ pub fn bundle_in(folder: &Path) -> Option<PathBuf> {
     found
 }
 
-fn import(path: &Path, bytes: &[u8], options: &Options, _: i64) -> Result<Imported> {
+fn import(path: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Imported> {
     let root = parsed(bytes)?;
     ensure!(
         is_bundle(&root),
@@ -66,7 +66,7 @@ fn import(path: &Path, bytes: &[u8], options: &Options, _: i64) -> Result<Import
     );
     let mut bundle = Description::of(&root)?;
     action::publish_fed_back_targets(&mut bundle);
-    let (mut files, mut stages, mut names) = (Files::beside(path), Vec::new(), Vec::new());
+    let (mut files, mut stages, mut names) = (Files::beside(path, opset), Vec::new(), Vec::new());
     for (index, stage) in bundle.stages.iter().enumerate() {
         let model = files.stage(&bundle, index);
         stages.push(model.with_context(|| format!("stage '{}'", stage.name))?);

@@ -18,6 +18,7 @@ mod module;
 mod ops;
 mod parser;
 mod ports;
+mod stage;
 mod state;
 mod strided;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Error, Result, bail, ensure};
+use rldb_onnx::Port;
 use rldb_record::ErrorCode;
 
 use self::file::{Loader, Members};
@@ -90,6 +92,15 @@ fn import(_: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Impor
         ErrorCode::Algorithm
             .with("TorchScript does not say how it was trained; leave the algorithm out")
     );
+    read(bytes, options, opset, None)
+}
+
+/// One stage of a bundle, which takes these inputs.
+pub fn import_stage(bytes: &[u8], inputs: &[&Port], opset: i64) -> Result<Imported> {
+    read(bytes, &Options::default(), opset, Some(inputs))
+}
+
+fn read(bytes: &[u8], options: &Options, opset: i64, stage: Option<&[&Port]>) -> Result<Imported> {
     let (mut archive, budget) = (Archive::open(bytes)?, Budget::for_file_of(bytes.len()));
     let Some(folder) = archive.folders_with("constants.pkl").pop() else {
         bail!("it is a zip archive, but not TorchScript; save the module with torch.jit.save")
@@ -118,5 +129,8 @@ fn import(_: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Impor
     let steps = &Steps::for_file_of(bytes.len());
     let file_bytes = bytes.len();
     let module = Module { code: &code, heap, root, constants, options, opset, steps, file_bytes };
-    module.convert(&members.traced_shapes)
+    match stage {
+        Some(inputs) => module.convert_stage(inputs),
+        None => module.convert(&members.traced_shapes),
+    }
 }

@@ -122,7 +122,7 @@ impl<'a> Module<'a> {
     }
 
     /// The tensors in its attributes that a step changes.
-    fn changed_by(&self, inputs: &Inputs<'a>) -> Result<Vec<Leaf<'a>>> {
+    pub fn changed_by(&self, inputs: &Inputs<'a>) -> Result<Vec<Leaf<'a>>> {
         let run = self.start(true)?;
         self.forward(&run, inputs)?;
         state::changed(&run, &self.heap, self.root)

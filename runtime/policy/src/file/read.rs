@@ -13,15 +13,18 @@ use super::clip::clipped;
 use super::{Content, Description, Graph, ModelFile, ModelOptions, Server, timed};
 
 /// Stable Baselines3 lets a path leave out `.zip`. In the zoo, a folder has that shorter name.
-/// Any other folder stands for the bundle in it.
+/// A folder that holds a bundle stands for that.
 pub fn resolve(location: &str) -> PathBuf {
+    if let Some(yaml) = rldb_import::bundle_in(Path::new(location)) {
+        return yaml;
+    }
     let zipped = PathBuf::from(format!("{}.zip", location.trim_end_matches('/')));
     // A zip beside an Orbax folder is only what the folder came in.
     let is_orbax = || !matches!(rldb_import::Orbax::find(location.as_ref()), Ok(None));
     if !Path::new(location).is_file() && zipped.is_file() && !is_orbax() {
         return zipped;
     }
-    rldb_import::bundle_in(Path::new(location)).unwrap_or_else(|| location.into())
+    location.into()
 }
 
 impl ModelOptions {
