@@ -72,6 +72,22 @@ fn a_recurrent_encoder_keeps_the_state_that_it_also_hands_on() {
 }
 
 #[test]
+fn an_encoders_history_is_not_taken_for_state_that_the_policy_feeds() {
+    let (sandbox, mut policy, mut encoder) =
+        (Sandbox::default(), models::linear(""), Builder::new(17));
+    policy.node("Neg", &["obs"], &["latent"], &[]);
+    policy.output("latent", F32, dims("3"));
+    sandbox.model("policy.onnx", &policy);
+    encoder.input("history", F32, dims("3"));
+    encoder.node("ReduceMax", &["history"], &["peak"], &[]);
+    encoder.output("peak", F32, dims("1"));
+    sandbox.model("encoder.onnx", &encoder);
+    sandbox.run(&format!("{JOIN} --feed 'peak=obs[0:1]'")).exits(0);
+    let expected = "history:observation obs:observation actions:action latent:other";
+    assert_eq!(roles(&sandbox, "joined.onnx"), expected);
+}
+
+#[test]
 fn an_environments_one_array_is_shared_among_the_inputs() {
     let (sandbox, mut copy) = (Sandbox::default(), Builder::new(17));
     copy.input("angle", F32, dims("batch,2"));

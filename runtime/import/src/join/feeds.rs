@@ -25,11 +25,11 @@ enum Piece<'a> {
 
 /// `files` run in their order, each under its name, and the last is the policy. The inputs that no
 /// feed fills, and what is left of those that are filled in part, are the inputs of the whole.
-/// `named_states` are the user's pairs of an input and the output that it gets at the next step.
+/// `overrides` are the user's word on the tensors of the whole.
 pub fn join(
     files: &[(String, Model)],
     feeds: &[Feed],
-    named_states: &[(String, String)],
+    overrides: &Overrides,
     opset: Option<i64>,
 ) -> Result<Model> {
     ensure!(files.len() <= MAX_STAGES, "over the limit of {MAX_STAGES} files are to be joined");
@@ -64,7 +64,7 @@ pub fn join(
         let stage = &stages[at];
         for (index, port) in stage.outputs.iter().enumerate() {
             let is_spent = links.iter().any(|link| link.from == (at, index));
-            if !is_spent || is_state(stage, index, named_states) {
+            if !is_spent || is_state(stage, index, &overrides.states) {
                 let owner = (at < earlier.len()).then_some(stage.name);
                 outputs.push(Exposed { port: port.clone(), stage: owner });
                 output_places.push((at, index));
@@ -78,12 +78,16 @@ pub fn join(
 
     let latest = files.iter().map(|(_, model)| model.opset()).max().unwrap_or_default();
     let mut joiner = Joiner::new(&inputs, latest, opset)?;
-    let (mut results, mut states) = (Vec::new(), Vec::new());
+    let (mut results, mut states, mut observed) = (Vec::new(), Vec::new(), Vec::new());
     for (at, stage) in stages.iter().enumerate() {
         let mut values = Vec::new();
         for (index, port) in stage.inputs.iter().enumerate() {
             let left = name_of(&inputs, &input_places, (at, index)).unwrap_or_default();
-            let (pieces, _) = pieces(port, (at, index), &links)?;
+            let (pieces, rest) = pieces(port, (at, index), &links)?;
+            let is_named = overrides.input_name.as_ref() == Some(&left);
+            if rest.is_some() && (is_named || is_surely_observed(stage, &port.name)) {
+                observed.push(left.clone());
+            }
             values.push(assemble(&mut joiner.builder, &pieces, left, &results)?);
         }
         results.push(joiner.add(stage.name, stage.model, &values).context(stage.name.to_owned())?);
@@ -102,8 +106,17 @@ pub fn join(
         joiner.output(&results[at][index], &output.port);
     }
     describe(&mut joiner.builder, policy, feeds);
+    // This is what is known so far. A list that lacks an observation makes no flat row.
+    joiner.builder.metadata(metadata::OBSERVATION_ROW, &observed.join("\n"));
     joiner.builder.metadata(metadata::STATE, &states.join("\n"));
     joiner.finish()
+}
+
+/// A file's only input is never state, though another file may give an output of its shape.
+fn is_surely_observed(stage: &Stage<'_>, input: &str) -> bool {
+    let lists =
+        |key| stage.model.metadata(key).is_some_and(|all| all.lines().any(|it| it == input));
+    stage.inputs.len() == 1 || lists(metadata::OBSERVATION_ROW) || lists(metadata::OBSERVATION_KEYS)
 }
 
 /// A recurrent encoder may hand its hidden state to the policy, and still need it back.

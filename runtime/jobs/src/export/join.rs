@@ -37,7 +37,7 @@ pub(super) fn open(job: &mut Job, settings: &Settings) -> Result<ModelFile> {
         warnings.extend(read.warnings);
     }
     add_stage(&mut stages, &resolve(source), graph.model.clone());
-    let model = rldb_import::join(&stages, feeds, &options.overrides.states, options.import.opset)?;
+    let model = rldb_import::join(&stages, feeds, &options.overrides, options.import.opset)?;
 
     let mut overrides = options.overrides.clone();
     let heads = graph.signature.outputs_with(OutputRole::Action);
@@ -45,6 +45,8 @@ pub(super) fn open(job: &mut Job, settings: &Settings) -> Result<ModelFile> {
     let options = ModelOptions { overrides, ..ModelOptions::default() };
     let mut whole = ModelFile::of_graph(source, model, &options)?;
     (whole.files, whole.import_warnings) = (files, warnings);
+    // A role that is in doubt is not recorded, which the user should hear now.
+    whole.import_warnings = whole.warnings();
     Ok(whole)
 }
 
