@@ -17,13 +17,14 @@ fn end_in_chunk(graph: &mut Builder, flat: &str, gains: &[f64], [steps, width]: 
     graph.output("action", F32, dims(&format!("batch,{steps},{width}")));
 }
 
-/// The example policy's action for each step of a chunk, times that step's gain.
-fn pendulum_in_chunks(gains: &[f64]) -> Builder {
-    let example = Model::read(&in_repository("examples/pendulum.onnx")).unwrap();
+/// An example policy's action for each step of a chunk, times that step's gain.
+fn in_chunks(example: &str, width: usize, gains: &[f64]) -> Builder {
+    let example = Model::read(&in_repository(example)).unwrap();
     let mut graph = Builder { proto: example.proto().clone() };
     graph.proto.graph.outputs.clear();
-    graph.rename("action", "torque");
-    end_in_chunk(&mut graph, "torque", gains, [gains.len(), 1]);
+    graph.rename(&example.outputs()[0].name, "one");
+    let each = Vec::from_iter(gains.iter().flat_map(|&gain| vec![gain; width]));
+    end_in_chunk(&mut graph, "one", &each, [gains.len(), width]);
     graph
 }
 
@@ -39,8 +40,16 @@ fn arm(gain: impl Fn(usize, usize) -> f64) -> Builder {
 
 fn with_chunks(gains: &[f64]) -> Sandbox {
     let sandbox = Sandbox::default();
-    sandbox.model("chunks.onnx", &pendulum_in_chunks(gains));
+    sandbox.model("chunks.onnx", &in_chunks("examples/pendulum.onnx", 1, gains));
     sandbox
+}
+
+/// The record of a device whose every call takes this long.
+fn benchmark_of(ms: u32) -> String {
+    let latency = json!({"mean_ms": ms, "std_ms": 0, "min_ms": ms, "max_ms": ms, "p50_ms": ms,
+        "p90_ms": ms, "p95_ms": ms, "p99_ms": ms, "p999_ms": ms, "throughput_fps": 1000 / ms,
+        "latencies_ms": [ms]});
+    json!({"schema": 1, "kind": "benchmark", "batch_size": 1, "latency": latency}).to_string()
 }
 
 fn numbers(list: &Value) -> Vec<f64> {
@@ -129,14 +138,28 @@ fn one_step_of_each_chunk_is_the_plain_policy_and_lanes_do_not_share_a_chunk() {
     assert_eq!(returns("chunks.onnx --chunk-steps 3 --n-envs 4"), held);
 
     // A call of 120 ms is two steps late, and leaves the processor free for the next chunk.
-    let latency = json!({"mean_ms": 120, "std_ms": 0, "min_ms": 120, "max_ms": 120, "p50_ms": 120,
-        "p90_ms": 120, "p95_ms": 120, "p99_ms": 120, "p999_ms": 120, "throughput_fps": 8,
-        "latencies_ms": [120]});
-    let slow = json!({"schema": 1, "kind": "benchmark", "batch_size": 1, "latency": latency});
-    sandbox.write("slow.jsonl", slow.to_string());
+    sandbox.write("slow.jsonl", benchmark_of(120));
     let late = returns("chunks.onnx --chunk-steps 3 --delay-steps 2");
     assert_ne!(late, held);
     assert_eq!(returns("chunks.onnx --chunk-steps 3 --latency-from slow.jsonl"), late);
+}
+
+#[test]
+fn a_robot_gets_each_step_of_a_chunk_as_late_as_its_call_was() {
+    let sandbox = Sandbox::default();
+    sandbox.model("chunks.onnx", &in_chunks("examples/quadruped/policy.onnx", 12, &[1.0; 3]));
+    sandbox.write("slow.jsonl", benchmark_of(30));
+    let task = in_repository("examples/quadruped/task.yaml");
+    let earned = |flags: &str| {
+        let line = format!(
+            "rldb evaluate chunks.onnx --env '{}' --chunk-steps 2 --n-episodes 1 --max-episode-steps 40 {flags}",
+            task.display()
+        );
+        sandbox.run(&line).exits(0).only("evaluation")["mean_reward"].take()
+    };
+    let late = earned("--delay-ms 30");
+    assert_ne!(late, earned(""));
+    assert_eq!(late, earned("--latency-from slow.jsonl"));
 }
 
 #[test]

@@ -45,6 +45,15 @@ fn energy_is_measured_against_idle_in_a_stretch_of_its_own_and_throttling_is_a_w
 }
 
 #[test]
+fn each_step_that_is_played_of_a_chunk_is_an_action() {
+    let sandbox = boards::orin_nano();
+    sandbox.copy(&rldb_tests::in_repository("tests/stored/0.2/tuned.onnx"), "chunks.onnx");
+    let line = "rldb benchmark chunks.onnx --rate 1000 --chunk-steps 3 --num-runs 5";
+    let record = sandbox.run(line).exits(0).only("benchmark");
+    assert_eq!(record["system"]["energy"]["actions"], 15);
+}
+
+#[test]
 fn a_short_control_loop_is_unreliable_and_a_sensor_that_vanishes_is_absent() {
     let sandbox = boards::orin_nano();
     let change = format!("rm {}; sleep 0.3", boards::ORIN_NANO_INPUT);

@@ -9,12 +9,13 @@ use rldb_measure::judge::{
     bounds_faults, chunk_error, export_fault, is_constant, saturation,
 };
 use rldb_onnx::signature::OutputRole;
-use rldb_policy::internal::{ActionSpace, Choice, Chunk, Exploration, ModelFile, Outputs};
+use rldb_policy::internal::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
 use rldb_record::{ActionError, Warning, WarningCode};
 
+use super::chunks::{chunk_of, order_steps};
 use super::{ClosedLoopResult, PolicyUnderTest};
 use crate::Runner;
-use crate::closed_loop::{Environment, action_space, is_step_of};
+use crate::closed_loop::{Environment, action_space};
 use crate::observations::{MASKS, ObservationFile};
 
 const FEW_ROWS: usize = 100;
@@ -133,28 +134,6 @@ impl Difference {
             as_scores: self.as_scores,
         }
     }
-}
-
-fn chunk_of(side: &PolicyUnderTest, space: Option<&Space>) -> Option<Chunk> {
-    Chunk::of(&side.runner, &side.model)
-        .filter(|it| space.is_none_or(|space| is_step_of(it, space)))
-}
-
-/// If both give chunks of one shape, this puts each row's steps one after another, and returns the
-/// width of a step.
-fn order_steps(both: &mut [Acted; 2], chunks: &[Option<Chunk>; 2]) -> Option<usize> {
-    let [Some(first), Some(second)] = chunks else { return None };
-    // The rows of a file of whole calls may each hold a batch.
-    let is_one_chunk = both[0].actions[0].len() == first.length * first.width();
-    if !is_one_chunk || (first.length, first.width()) != (second.length, second.width()) {
-        return None;
-    }
-    for (acted, chunk) in both.iter_mut().zip([first, second]) {
-        for row in &mut acted.actions {
-            chunk.put_in_order(&std::mem::take(row), chunk.length, row);
-        }
-    }
-    Some(first.width())
 }
 
 /// Whether the user, the metadata or the output's name rules out that its values are scores.

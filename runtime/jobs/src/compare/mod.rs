@@ -1,6 +1,7 @@
 //! `rldb compare`: whether a candidate can stand in for a reference, and what is gained by it.
 
 mod acting;
+mod chunks;
 mod episodes;
 mod judging;
 mod metadata;
