@@ -48,6 +48,7 @@ fn folding(op: &str) -> Option<fn([f64; 3]) -> f64> {
 }
 
 /// The type of a result. A float64 with no axes, as a Python float is, widens no tensor.
+#[inline(never)]
 pub fn promoted(operands: &[&Array]) -> DataType {
     let any = |data_type| operands.iter().any(|array| array.data_type == data_type);
     let has_axes = |array: &&Array| !array.shape.is_empty();
@@ -61,6 +62,7 @@ pub fn promoted(operands: &[&Array]) -> DataType {
 }
 
 /// The same, for an operator that gives floats.
+#[inline(never)]
 fn promoted_to_float(operands: &[&Array]) -> DataType {
     let data_type = promoted(operands);
     let are_scalars = operands.iter().all(|array| array.shape.is_empty());
@@ -168,6 +170,7 @@ impl Graph<'_> {
         Ok(folded)
     }
 
+    #[inline(never)]
     pub fn cast(&self, array: &Array, to: DataType) -> Result<Array> {
         let is_computed_float = array.constant().is_none() && array.data_type == F32;
         if array.data_type == to || (is_computed_float && to == F64) {
@@ -176,6 +179,7 @@ impl Graph<'_> {
         self.elementwise("Cast", &[array], to)
     }
 
+    #[inline(never)]
     pub fn floats(&self, array: &Array) -> Result<Array> {
         self.cast(array, promoted_to_float(&[array]))
     }
@@ -223,6 +227,7 @@ impl Graph<'_> {
         self.cast(&value, result)
     }
 
+    #[inline(never)]
     pub fn with_scalar(&self, op: &str, array: &Array, scalar: f64) -> Result<Array> {
         self.binary(op, array, &self.scalar(scalar)?)
     }

@@ -11,10 +11,21 @@ use rldb_onnx::build::Value as Attribute;
 use rldb_tensor::{DataType, Tensor};
 
 use super::graph::{Graph, batch_of};
-use super::strided::{Strided, checked_count};
+use super::strided::{Strided, checked_count, product};
 
+/// One pointer, since moving and dropping arrays is most of the operators' machine code.
 #[derive(Clone)]
-pub struct Array {
+pub struct Array(Rc<Elements>);
+
+impl std::ops::Deref for Array {
+    type Target = Elements;
+
+    fn deref(&self) -> &Elements {
+        &self.0
+    }
+}
+
+pub struct Elements {
     pub shape: Vec<usize>,
     /// Float32, int64 or bool. Only a constant can be float64.
     pub data_type: DataType,
@@ -31,14 +42,23 @@ pub enum Data {
 
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Array {
-        let (shape, data_type) = (tensor.shape().to_vec(), tensor.data_type());
-        Array { shape, data_type, data: Data::Constant(tensor.into()) }
+        let tensor = Rc::new(tensor);
+        Array::new(tensor.shape(), tensor.data_type(), Data::Constant(tensor.clone()))
     }
 }
 
 impl Array {
+    #[inline(never)]
+    pub fn new(shape: &[usize], data_type: DataType, data: Data) -> Array {
+        Array(Rc::new(Elements { shape: shape.to_vec(), data_type, data }))
+    }
+
+    pub fn unsqueezed(&self, axis: usize) -> Array {
+        self.reshaped(&[&self.shape[..axis], &[1], &self.shape[axis..]].concat())
+    }
+
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        product(&self.shape)
     }
 
     pub fn constant(&self) -> Option<&Tensor> {
@@ -46,16 +66,19 @@ impl Array {
     }
 
     /// Of a constant with one element.
+    #[inline(never)]
     pub fn number(&self) -> Option<f64> {
         self.constant().filter(|tensor| tensor.len() == 1)?.iter_f64().next()
     }
 
     /// `shape` has as many elements.
+    #[inline(never)]
     pub fn reshaped(&self, shape: &[usize]) -> Array {
-        Array { shape: shape.to_vec(), ..self.clone() }
+        Array::new(shape, self.data_type, self.data.clone())
     }
 
     /// The shape that it has in the graph, or would have.
+    #[inline(never)]
     pub fn layout(&self) -> Vec<i64> {
         match &self.data {
             Data::Computed(computed) => computed.1.clone(),
@@ -138,6 +161,7 @@ impl Graph<'_> {
     }
 
     /// Its axes in another order.
+    #[inline(never)]
     pub fn permuted(&self, source: &Array, order: &[usize]) -> Result<Array> {
         self.viewed(source, &Strided::whole(&source.shape).with_axes(order))
     }
@@ -177,7 +201,7 @@ impl Graph<'_> {
         }
         let count = checked_count(&shape)?;
         let parts = Vec::from_iter(parts.iter().filter(|part| part.len() > 0));
-        let blocks: usize = shape[..axis].iter().product();
+        let blocks = product(&shape[..axis]);
         let layout = |count: usize| match blocks {
             1 => batch_of(&[count]),
             _ => batch_of(&[blocks, count / blocks]),

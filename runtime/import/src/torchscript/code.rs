@@ -99,11 +99,13 @@ impl<'a> Code<'a> {
         }
     }
 
+    #[inline(never)]
     pub fn find(&self, name: &str) -> Option<usize> {
         self.definitions.get(name).copied()
     }
 
     /// `class` is the line of one.
+    #[inline(never)]
     pub fn member(&self, class: usize, name: &str) -> Option<usize> {
         self.find(&format!("{class} {name}"))
     }

@@ -25,6 +25,7 @@ const BYTES_PER_STEP: usize = 256;
 pub const FIRST_INPUT: &str = "input/0";
 
 /// The shape in the graph of what has this one for each row.
+#[inline(never)]
 pub fn batch_of(row: &[usize]) -> Vec<i64> {
     [-1].into_iter().chain(row.iter().map(|&length| length as i64)).collect()
 }
@@ -68,6 +69,7 @@ impl<'a> Graph<'a> {
         }
     }
 
+    #[inline(never)]
     pub fn take_steps(&self, count: usize) -> Result<()> {
         let Some(left) = self.steps.0.get().checked_sub(count) else {
             bail!(over_limit(MAX_STEPS, "steps"))
@@ -77,6 +79,7 @@ impl<'a> Graph<'a> {
     }
 
     /// To be called before that many bytes are made.
+    #[inline(never)]
     pub fn spend(&self, bytes: usize) -> Result<()> {
         let nodes = self.net.borrow_mut().builder().proto.graph.nodes.len();
         ensure!(nodes <= MAX_NODES, over_limit(MAX_NODES, "nodes"));
@@ -93,19 +96,23 @@ impl<'a> Graph<'a> {
         given == wanted
     }
 
+    #[inline(never)]
     pub fn check_size(&self, given: usize, wanted: usize) -> Result<()> {
         ensure!(self.note_sizes(given, wanted), "it has {given} values where {wanted} are needed");
         Ok(())
     }
 
+    #[inline(never)]
     pub fn op(&self, op: &str, inputs: &[&str], attributes: &[(&str, Attribute)]) -> String {
         self.net.borrow_mut().builder().op(op, inputs, attributes)
     }
 
+    #[inline(never)]
     pub fn ints(&self, values: &[i64]) -> Result<String> {
         self.net.borrow_mut().ints(values)
     }
 
+    #[inline(never)]
     pub fn slice(&self, name: &str, axis: i64, start: usize, count: usize) -> Result<String> {
         self.net.borrow_mut().slice(name, axis, start, count)
     }
@@ -122,7 +129,7 @@ impl<'a> Graph<'a> {
             return self.filled(data_type, shape, 0.0);
         }
         let data_type = if data_type.is_float() { DataType::F32 } else { data_type };
-        Ok(Array { shape: shape.to_vec(), data_type, data: Data::Computed((name, layout).into()) })
+        Ok(Array::new(shape, data_type, Data::Computed((name, layout).into())))
     }
 
     /// `value` is called for each element in turn.
@@ -138,11 +145,13 @@ impl<'a> Graph<'a> {
         Ok(Tensor::from_f64(data_type, shape, (0..count).map(value))?.into())
     }
 
+    #[inline(never)]
     pub fn filled(&self, data_type: DataType, shape: &[usize], value: f64) -> Result<Array> {
         self.generated(data_type, shape, &mut |_| value)
     }
 
     /// As a Python float, it takes the type of what it is combined with.
+    #[inline(never)]
     pub fn scalar(&self, value: f64) -> Result<Array> {
         self.filled(DataType::F64, &[], value)
     }

@@ -62,7 +62,7 @@ impl<'a> Module<'a> {
         let run = self.start(true)?;
         match self.forward(&run, inputs) {
             Ok(results) => Ok(Trial::Fits {
-                action: results.action.shape,
+                action: results.action.shape.clone(),
                 returns_more: !results.others.is_empty(),
                 spread_values: run.graph.spread_values.get(),
             }),

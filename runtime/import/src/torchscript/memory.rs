@@ -9,10 +9,12 @@ use super::unsupported;
 use super::value::{VIEW_BYTES, Value, View};
 
 impl<'a> Run<'a> {
+    #[inline(never)]
     pub fn view(&self, tensor: usize) -> View {
         self.heap.borrow().views[tensor].clone()
     }
 
+    #[inline(never)]
     pub fn new_view(&self, view: View) -> Result<Value<'a>> {
         checked_count(&view.at.shape)?;
         self.graph.spend(VIEW_BYTES)?;
@@ -25,15 +27,18 @@ impl<'a> Run<'a> {
         Ok(self.heap.borrow_mut().add_storage(contents))
     }
 
+    #[inline(never)]
     pub fn new_tensor(&self, contents: Array) -> Result<Value<'a>> {
         self.new_view(self.new_storage(contents)?)
     }
 
+    #[inline(never)]
     pub fn new_list(&self, items: Vec<Value<'a>>) -> Result<usize> {
         self.graph.spend((items.len() + 2) * size_of::<Value>())?;
         Ok(self.heap.borrow_mut().add_list(items))
     }
 
+    #[inline(never)]
     pub fn items(&self, list: usize) -> Result<Vec<Value<'a>>> {
         let items = self.heap.borrow().lists[list].clone();
         self.graph.take_steps(items.len() / 8).map(|()| items)
@@ -68,6 +73,7 @@ impl<'a> Run<'a> {
         Ok(storage.contents.clone())
     }
 
+    #[inline(never)]
     pub fn read(&self, view: &View) -> Result<Array> {
         self.graph.viewed(&self.contents(view)?, &view.at)
     }

@@ -3,6 +3,8 @@
 //! The file's `forward` is followed once, with the weights as constants. Whatever is not a tensor
 //! is worked out on the way, and each operator on a tensor adds nodes to the graph. Nothing in
 //! the file can reach beyond that graph. `docs/torchscript.md` says what is understood.
+//!
+//! The small functions that every operator calls are never inlined, for the sake of rldb's size.
 
 mod arithmetic;
 mod array;
@@ -77,11 +79,13 @@ fn is_cut_short(bytes: &[u8]) -> bool {
 }
 
 /// The error for what is outside the subset. `what` goes on from "its TorchScript".
+#[inline(never)]
 fn unsupported(what: fmt::Arguments<'_>) -> Error {
     let message = format!("its TorchScript {what}, which rldb cannot follow without PyTorch");
     ErrorCode::NeedsPytorch.with(message).into()
 }
 
+#[inline(never)]
 fn over_limit(limit: usize, unit: &str) -> Error {
     unsupported(format_args!("goes over the limit of {limit} {unit}"))
 }

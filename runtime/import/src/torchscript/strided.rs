@@ -6,17 +6,24 @@ use rldb_tensor::{strided_offsets, strides};
 const MAX_RANK: usize = 8;
 const MAX_ELEMENTS: usize = 1 << 28;
 
+#[inline(never)]
+pub fn product(shape: &[usize]) -> usize {
+    shape.iter().product()
+}
+
 /// The number of elements, if it is within the limits. An empty axis does not excuse the others.
+#[inline(never)]
 pub fn checked_count(shape: &[usize]) -> Result<usize> {
     let bound = shape.iter().fold(1, |count: usize, &length| count.saturating_mul(length.max(1)));
     ensure!(
         shape.len() <= MAX_RANK && bound <= MAX_ELEMENTS,
         super::over_limit(MAX_ELEMENTS, "elements or 8 axes in a tensor")
     );
-    Ok(shape.iter().product())
+    Ok(product(shape))
 }
 
 /// A position among `count`, which counts from the end if it is negative.
+#[inline(never)]
 pub fn position(index: i64, count: usize) -> Result<usize> {
     let from_start = if index < 0 { index + count as i64 } else { index };
     let position = usize::try_from(from_start).ok().filter(|&position| position < count);
@@ -31,14 +38,16 @@ pub struct Strided {
 }
 
 impl Strided {
+    #[inline(never)]
     pub fn whole(shape: &[usize]) -> Strided {
         Strided { shape: shape.to_vec(), strides: strides(shape), offset: 0 }
     }
 
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        product(&self.shape)
     }
 
+    #[inline(never)]
     pub fn is_contiguous(&self) -> bool {
         let usual = strides(&self.shape);
         let is_usual = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == usual[axis];
@@ -70,12 +79,14 @@ impl Strided {
     }
 
     /// It has only the axes in `order`, so any other must have a length of 1.
+    #[inline(never)]
     pub fn with_axes(&self, order: &[usize]) -> Strided {
         let [shape, strides] =
             [&self.shape, &self.strides].map(|all| order.iter().map(|&axis| all[axis]).collect());
         Strided { shape, strides, offset: self.offset }
     }
 
+    #[inline(never)]
     pub fn with_new_axis(mut self, axis: usize, length: usize) -> Strided {
         self.shape.insert(axis, length);
         self.strides.insert(axis, 0);
@@ -88,12 +99,14 @@ impl Strided {
         self
     }
 
+    #[inline(never)]
     pub fn narrowed(mut self, axis: usize, start: usize, length: usize) -> Strided {
         self.offset += if length > 0 { start * self.strides[axis] } else { 0 };
         self.shape[axis] = length;
         self
     }
 
+    #[inline(never)]
     pub fn selected(mut self, axis: usize, index: usize) -> Strided {
         self.shape.remove(axis);
         self.offset += index * self.strides.remove(axis);

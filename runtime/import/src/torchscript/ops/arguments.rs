@@ -28,10 +28,12 @@ pub struct Call<'r, 'a> {
 }
 
 impl<'a> Call<'_, 'a> {
+    #[inline(never)]
     pub fn unknown_form(&self) -> Error {
         unsupported(format_args!("calls {} with unusual arguments", self.path))
     }
 
+    #[inline(never)]
     pub fn require(&self, holds: bool) -> Result<()> {
         if holds { Ok(()) } else { Err(self.unknown_form()) }
     }
@@ -57,11 +59,13 @@ impl<'a> Call<'_, 'a> {
     }
 
     /// One that is left out is `None`.
+    #[inline(never)]
     pub fn value(&self, at: usize) -> Value<'a> {
         self.seen.update(|seen| seen | 1 << at);
         self.positional.get(at).copied().unwrap_or(Value::None)
     }
 
+    #[inline(never)]
     pub fn has(&self, at: usize) -> bool {
         self.positional.get(at).is_some_and(|value| *value != Value::None)
     }
@@ -70,6 +74,7 @@ impl<'a> Call<'_, 'a> {
         matches!(self.positional.get(at), Some(Value::Tensor(_)))
     }
 
+    #[inline(never)]
     pub fn keyword(&self, name: &str) -> Value<'a> {
         let at = self.keywords.iter().take(31).position(|(own, _)| *own == name);
         at.map_or(Value::None, |at| {
@@ -78,11 +83,13 @@ impl<'a> Call<'_, 'a> {
         })
     }
 
+    #[inline(never)]
     pub fn as_view(&self, value: Value<'a>) -> Result<View> {
         let Value::Tensor(tensor) = value else { return Err(self.unknown_form()) };
         Ok(self.run.view(tensor))
     }
 
+    #[inline(never)]
     pub fn view(&self, at: usize) -> Result<View> {
         self.as_view(self.value(at))
     }
@@ -98,14 +105,17 @@ impl<'a> Call<'_, 'a> {
         self.graph.filled(data_type, &[], value.number().unwrap_or_default())
     }
 
+    #[inline(never)]
     pub fn array(&self, at: usize) -> Result<Array> {
         self.as_array(self.value(at))
     }
 
+    #[inline(never)]
     pub fn floats(&self, at: usize) -> Result<Array> {
         self.graph.floats(&self.array(at)?)
     }
 
+    #[inline(never)]
     pub fn list(&self, at: usize) -> Result<Vec<Value<'a>>> {
         let Value::List(list) = self.value(at) else { return Err(self.unknown_form()) };
         self.run.items(list)
@@ -133,19 +143,23 @@ impl<'a> Call<'_, 'a> {
         })
     }
 
+    #[inline(never)]
     pub fn as_number(&self, value: Value<'a>, default: f64) -> Result<f64> {
         let given = if value == Value::None { Some(default) } else { value.number() };
         given.ok_or_else(|| self.unknown_form())
     }
 
+    #[inline(never)]
     pub fn number(&self, at: usize, default: f64) -> Result<f64> {
         self.as_number(self.value(at), default)
     }
 
+    #[inline(never)]
     pub fn flag(&self, at: usize) -> Result<bool> {
         Ok(self.number(at, 0.0)? != 0.0)
     }
 
+    #[inline(never)]
     pub fn int(&self, at: usize, default: i64) -> Result<i64> {
         match self.value(at) {
             Value::Int(int) => Ok(int),
@@ -153,11 +167,13 @@ impl<'a> Call<'_, 'a> {
         }
     }
 
+    #[inline(never)]
     pub fn as_count(&self, int: i64) -> Result<usize> {
         let Ok(count) = usize::try_from(int) else { bail!("the size {int} is negative") };
         checked_count(&[count])
     }
 
+    #[inline(never)]
     pub fn count(&self, at: usize, default: i64) -> Result<usize> {
         self.as_count(self.int(at, default)?)
     }
@@ -185,6 +201,7 @@ impl<'a> Call<'_, 'a> {
         Ok(counts)
     }
 
+    #[inline(never)]
     pub fn axis(&self, at: usize, default: i64, rank: usize) -> Result<usize> {
         position(self.int(at, default)?, rank)
     }
@@ -214,10 +231,12 @@ impl<'a> Call<'_, 'a> {
         })
     }
 
+    #[inline(never)]
     pub fn type_of(&self, view: &View) -> DataType {
         self.run.heap.borrow().storages[view.storage].contents.data_type
     }
 
+    #[inline(never)]
     pub fn list_of(&self, items: Vec<Value<'a>>) -> Result<Value<'a>> {
         self.run.new_list(items).map(Value::List)
     }

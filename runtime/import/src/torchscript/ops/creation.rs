@@ -82,9 +82,7 @@ impl<'a> Call<'_, 'a> {
         let (mut parts, inner) = (Vec::new(), [outer, &[1]].concat());
         checked_count(&inner)?;
         for item in self.run.items(list)? {
-            let mut part = self.nested(item, &inner)?;
-            part.shape.insert(0, 1);
-            parts.push(part);
+            parts.push(self.nested(item, &inner)?.unsqueezed(0));
         }
         let data_type = promoted(&Vec::from_iter(&parts));
         self.require(parts.iter().all(|part| part.data_type == data_type))?;

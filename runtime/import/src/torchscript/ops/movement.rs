@@ -70,7 +70,7 @@ impl Call<'_, '_> {
         for part in &mut parts {
             *part = self.graph.cast(part, data_type)?;
             if name == "stack" && axis <= part.shape.len() {
-                part.shape.insert(axis, 1);
+                *part = part.unsqueezed(axis);
             }
         }
         self.graph.joined(&parts, axis)

@@ -55,9 +55,8 @@ impl Call<'_, '_> {
             }
             let mut results = self.steps(&sequence, &starts, weights)?;
             sequence = results.remove(0);
-            for (all, mut end) in ends.iter_mut().zip(results) {
-                end.shape.insert(0, 1);
-                all.push(end);
+            for (all, end) in ends.iter_mut().zip(results) {
+                all.push(end.unsqueezed(0));
             }
         }
         let mut results = vec![graph.permuted(&sequence, &order)?];
