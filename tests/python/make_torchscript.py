@@ -55,10 +55,12 @@ def between_layers(inner: nn.Module) -> nn.Module:
 def cases() -> dict[str, Case]:
     torch.manual_seed(0)
     inner = operations.layers() | {f.__name__: Applied(f) for f in operations.FUNCTIONS}
+    image = nn.Sequential(nn.Conv2d(2, 3, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(6, 3))
     scripted, untraced = ("scripted",), ("scripted", "frozen")
     parts: dict[str, tuple[int, ...]] = {"joints": (4,), "command": (2,)}
     carried = {"obs": (6,), "h_in": (2, 1, 3), "c_in": (2, 1, 3)}
     return {name: Case(between_layers(layer)) for name, layer in inner.items()} | {
+        "image": Case(image, shapes={"observation": (2, 5, 4)}),
         "mlp": Case(modules.mlp()),
         "float64": Case(modules.mlp(torch.float64)),
         "blocks": Case(modules.Blocks()),
@@ -124,7 +126,9 @@ def golden(case: Case, file: bytes) -> dict[str, Any]:
             module = torch.jit.load(io.BytesIO(file)).eval()
             getattr(module, "reset", lambda: None)()
             state = [torch.zeros(shape) for name, shape in shapes.items() if name not in rows]
-        result = case.call(module, *(torch.tensor(x[step : step + 1]) for x in rows.values()), *state)
+        result = case.call(
+            module, *(torch.tensor(x[step : step + 1]) for x in rows.values()), *state
+        )
         action, *rest = result if isinstance(result, tuple) else (result,)
         state = rest[: len(state)]
         actions.append(action[0].numpy().copy())

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 Function = Callable[[Tensor], Tensor]
 FUNCTIONS: list[Function] = []
@@ -115,6 +115,28 @@ def products(x: Tensor) -> Tensor:
     w = torch.arange(24.0).view(12, 2) / 24
     y = torch.addmm(torch.ones(2), x, w, beta=0.5, alpha=2) + x @ w + torch.mm(w.t(), x.t()).t()
     return y + (x @ w[:, 0]).unsqueeze(1)
+
+
+@case
+def attention(x: Tensor) -> Tensor:
+    y = x.view(-1, 3, 4)
+    weights = torch.softmax(y @ y.transpose(1, 2) / 2, -1)
+    return torch.bmm(weights, y).flatten(1) + F.linear(x[:, :1], x.t())
+
+
+@case
+def embedding(x: Tensor) -> Tensor:
+    table = torch.arange(8.0).view(4, 2)
+    return F.embedding(x.view(-1, 3, 4).argmax(2), table).flatten(1)
+
+
+@case
+def other_functions(x: Tensor) -> Tensor:
+    y = x.tanh() * 0.9
+    y = y.tan() + y.asin() * y.acos() + y.sinh() - y.cosh() + y.atanh() + y.expm1() + x.ceil()
+    whole = torch.div((x * 3).long(), 2, rounding_mode="trunc").clamp(-1, 2)
+    either = torch.logical_xor(x > 0, x.isnan()).all(1, True)
+    return y + x.round() + whole + either + x.norm(math.inf, 1, True) + y.abs() ** 1.5 * 2**-1
 
 
 @case
