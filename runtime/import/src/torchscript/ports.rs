@@ -21,6 +21,9 @@ const MAX_STATES: usize = 200;
 const MEANINGFUL: &str =
     "in ins input prev past initial act action actions out outs output next new present final";
 
+/// An input's or output's name so far, its public name, its type and its shape.
+type Port = (String, String, DataType, Vec<i64>);
+
 /// A tensor that goes from each step to the next.
 pub struct Carried<'a> {
     /// That of its attribute or argument.
@@ -148,8 +151,8 @@ pub fn finish<'a>(
     warnings: &mut Vec<String>,
 ) -> Result<Net<'a>> {
     ensure!(carried.len() <= MAX_STATES, over_limit(MAX_STATES, "tensors of state"));
-    // Each port's name so far, its public name, its type and its shape.
-    let mut ports: [Vec<(String, String, DataType, Vec<i64>)>; 2] = Default::default();
+    // The inputs, and then the outputs.
+    let mut ports: [Vec<Port>; 2] = Default::default();
     let observed = &inputs.all[..inputs.all.len() - inputs.states().count()];
     for (at, input) in observed.iter().enumerate() {
         let name = if observed.len() == 1 && !inputs.is_dict { "observation" } else { input.name };

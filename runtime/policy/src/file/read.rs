@@ -57,7 +57,7 @@ impl ModelFile {
         }
         super::orbax::refuse(&path)?;
         let (bytes, read_ns) = timed(|| Model::read_bytes(&path));
-        let mut file = ModelFile::from_bytes(&path, bytes?, options)?;
+        let mut file = ModelFile::from_bytes(&path, bytes?, options, Format::of)?;
         if let Content::File { description, .. } = &mut file.content {
             *description = Description::read(&path, &file.id)?.map(Box::new);
             file.files.extend(description.is_some().then(|| Description::path_for(&path)));
@@ -81,7 +81,8 @@ impl ModelFile {
     /// A model that is about to be written to `path`, with the user's word on its tensors.
     pub fn of_export(path: &Path, bytes: Vec<u8>, overrides: Overrides) -> Result<ModelFile> {
         let options = ModelOptions { overrides, ..ModelOptions::default() };
-        let file = ModelFile::from_bytes(path, bytes, &options)?;
+        // TorchScript that PyTorch wrote is for PyTorch to run, so nothing is imported.
+        let file = ModelFile::from_bytes(path, bytes, &options, |_, _| None)?;
         file.check_roles().map(|()| file)
     }
 
@@ -94,12 +95,17 @@ impl ModelFile {
         Ok(file)
     }
 
-    fn from_bytes(path: &Path, bytes: Vec<u8>, options: &ModelOptions) -> Result<ModelFile> {
+    fn from_bytes(
+        path: &Path,
+        bytes: Vec<u8>,
+        options: &ModelOptions,
+        format_of: fn(&Path, &[u8]) -> Option<Format>,
+    ) -> Result<ModelFile> {
         let mut size = bytes.len();
         let mut hash = Sha256::new_with_prefix(&bytes);
         let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let ((format, decoded), read_ns) = timed(|| {
-            let format = Format::of(path, &bytes);
+            let format = format_of(path, &bytes);
             (format, decode(format, path, bytes, &options.import))
         });
         let mut file = ModelFile::new(
