@@ -29,9 +29,14 @@ pub fn check_array<T>(start: *const T, count: usize, name: &str) -> Result<()> {
         return Err(null(name));
     }
     if !start.is_aligned() || count > isize::MAX as usize / size_of::<T>() {
-        return Err(Failure::argument(format_args!("{name} is no aligned array of {count} items")));
+        return Err(no_array(name, count));
     }
     Ok(())
+}
+
+#[cold]
+fn no_array(name: &str, count: usize) -> Failure {
+    Failure::argument(format_args!("{name} is no aligned array of {count} items"))
 }
 
 /// An empty array may be NULL.
@@ -107,10 +112,14 @@ pub unsafe fn close<T>(handle: *mut T) {
 /// Fails unless the caller's array has room for just the `wanted` results.
 #[inline]
 pub fn check_room<T>(start: *mut T, count: usize, wanted: usize, name: &str) -> Result<()> {
-    if count != wanted {
-        return Err(Failure::argument(format_args!(
-            "{name} has room for {count}, and must have {wanted}"
-        )));
+    if count == wanted {
+        check_array(start, count, name)
+    } else {
+        Err(no_room(name, count, wanted))
     }
-    check_array(start, count, name)
+}
+
+#[cold]
+fn no_room(name: &str, count: usize, wanted: usize) -> Failure {
+    Failure::argument(format_args!("{name} has room for {count}, and must have {wanted}"))
 }

@@ -77,7 +77,7 @@ impl From<rldb_policy::Error> for Failure {
 }
 
 /// What a function of the header returns for this work.
-#[inline]
+#[inline(always)]
 pub fn guarded(work: impl FnOnce() -> Result<()>) -> *mut c_char {
     match catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|it| Err(Failure::of_panic(it))) {
         Ok(()) => std::ptr::null_mut(),
@@ -92,7 +92,7 @@ pub struct Fuse {
 }
 
 impl Fuse {
-    #[inline]
+    #[inline(always)]
     pub fn around(&mut self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         if std::mem::replace(&mut self.is_lit, true) {
             return Err(Failure::new(

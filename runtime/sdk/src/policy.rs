@@ -1,7 +1,6 @@
 //! `rldb_policy`: opening one, and acting.
 
 use std::ffi::{c_char, c_void};
-use std::ptr::null;
 
 use rldb_policy::{DataType, Policy, Tensor};
 
@@ -43,7 +42,7 @@ impl PolicyHandle {
 }
 
 /// `handle` is NULL, or live and in no other use.
-#[inline]
+#[inline(always)]
 unsafe fn with_policy(
     handle: *mut PolicyHandle,
     work: impl FnOnce(&mut Acting) -> Result<()>,
@@ -118,8 +117,16 @@ pub unsafe extern "C" fn rldb_policy_act(
     action: *mut f32,
     action_count: usize,
 ) -> *mut c_char {
-    // SAFETY: the arguments are as the header says, which lets an empty mask be NULL.
-    unsafe { act(policy, (observation, observation_count), (null(), 0), (action, action_count)) }
+    // SAFETY: the arguments are as the header says. The action's room has been checked, and it is
+    // written only when the observation, which it may overlap, is no longer borrowed.
+    unsafe {
+        with_policy(policy, move |Acting { policy, .. }| {
+            check_room(action, action_count, policy.action_size(), "action")?;
+            let chosen = policy.act(slice(observation, observation_count, "observation")?)?;
+            action.copy_from_nonoverlapping(chosen.as_ptr(), chosen.len());
+            Ok(())
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -132,24 +139,9 @@ pub unsafe extern "C" fn rldb_policy_act_masked(
     action: *mut f32,
     action_count: usize,
 ) -> *mut c_char {
-    // SAFETY: the arguments are as the header says.
+    // SAFETY: as in `rldb_policy_act`.
     unsafe {
-        act(policy, (observation, observation_count), (mask, mask_count), (action, action_count))
-    }
-}
-
-/// Each pair is an array and its count. It is inlined, so that a call with no mask pays for none.
-#[inline(always)]
-unsafe fn act(
-    handle: *mut PolicyHandle,
-    (observation, observation_count): (*const f32, usize),
-    (mask, mask_count): (*const u8, usize),
-    (action, action_count): (*mut f32, usize),
-) -> *mut c_char {
-    // SAFETY: the arguments are as the header says. The action's room has been checked, and it is
-    // written only when the observation, which it may overlap, is no longer borrowed.
-    unsafe {
-        with_policy(handle, |Acting { policy, mask: flags, .. }| {
+        with_policy(policy, move |Acting { policy, mask: flags, .. }| {
             check_room(action, action_count, policy.action_size(), "action")?;
             let mask = as_flags(slice(mask, mask_count, "mask")?, policy, flags)?;
             let chosen =
@@ -170,7 +162,8 @@ pub unsafe extern "C" fn rldb_policy_act_tensors(
     action: *mut f32,
     action_count: usize,
 ) -> *mut c_char {
-    // SAFETY: as in `act`. The tensors borrow the caller's memory, and are never read after this call.
+    // SAFETY: as in `rldb_policy_act`. The tensors borrow the caller's memory, and are never read
+    // after this call.
     unsafe {
         with_policy(policy, |Acting { policy, mask: flags, tensors }| {
             check_room(action, action_count, policy.action_size(), "action")?;

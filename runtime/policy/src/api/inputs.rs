@@ -195,13 +195,17 @@ impl Inputs {
     /// An empty mask allows every action. Any other has the right size.
     #[inline]
     pub fn write_mask(&mut self, model: &mut BoundModel, mask: &[bool]) {
-        if mask.is_empty() {
-            if std::mem::take(&mut self.is_masked) {
-                model.clear_optional_inputs();
-            }
-            return;
+        if !mask.is_empty() || self.is_masked {
+            self.change_mask(model, mask);
         }
-        self.is_masked = true;
+    }
+
+    #[inline(never)]
+    fn change_mask(&mut self, model: &mut BoundModel, mask: &[bool]) {
+        self.is_masked = !mask.is_empty();
+        if !self.is_masked {
+            return model.clear_optional_inputs();
+        }
         for &(place, to) in &self.masks {
             convert(DataType::Bool, bytemuck::cast_slice(mask), to, &mut self.converted);
             fill_rows(model, place, &self.converted);

@@ -96,6 +96,7 @@ impl Outputs {
         })
     }
 
+    #[inline]
     pub fn action_size(&self) -> usize {
         self.action.len()
     }
@@ -112,7 +113,7 @@ impl Outputs {
 
     /// Sets the action from the run that has just been made. `mask` is empty, or has a flag for
     /// each choice.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         model: &BoundModel,
@@ -138,6 +139,7 @@ impl Outputs {
         self.choose(model, mask, messages)
     }
 
+    #[inline(never)]
     fn choose(&mut self, model: &BoundModel, mask: &[bool], messages: &mut Messages) -> Result<()> {
         model.read_row(&model.wiring.actions, 0, &mut self.given);
         let is_discrete = self.choice.is_discrete();
@@ -171,6 +173,7 @@ impl Outputs {
     }
 
     /// Sets the action to this tick's step of a chunk.
+    #[inline(never)]
     pub fn play(&mut self) {
         if let Some(player) = &self.player {
             narrow(player.action(), &mut self.action);

@@ -13,7 +13,7 @@ use super::inputs::Inputs;
 use super::loading::load;
 use super::outputs::Outputs;
 use crate::internal::{self, BoundModel, ModelFile};
-use crate::{ErrorKind, Options, Result, Tensor};
+use crate::{Error, ErrorKind, Options, Result, Tensor};
 
 /// A model on its backend, which turns observations into actions and carries its own state.
 ///
@@ -26,6 +26,7 @@ pub struct Policy {
     pub(super) outputs: Outputs,
     pub(super) messages: Messages,
     pub(super) warnings: Vec<Warning>,
+    is_recurrent: bool,
     mask_size: usize,
     /// The mask has a flag for each choice, and is not only the graph's own business.
     masks_choice: bool,
@@ -72,6 +73,7 @@ impl Policy {
             outputs,
             messages: Messages::new(),
             warnings: loaded.warnings.into_iter().map(with_option_to_try).collect(),
+            is_recurrent: loaded.signature.is_recurrent(),
             mask_size,
             masks_choice: mask_size == choices,
             backend: loaded.backend.id.name,
@@ -85,14 +87,14 @@ impl Policy {
     ///
     /// An input of integers, such as an image, takes only whole numbers that it can hold. It is an
     /// error if the observation, the action or the new state holds NaN or infinity.
-    #[inline]
+    #[inline(always)]
     pub fn act(&mut self, observation: &[f32]) -> Result<&[f32]> {
         self.act_masked(observation, &[])
     }
 
     /// As [`Policy::act`], among the discrete actions whose flag is true. The mask has
     /// [`mask_size`](Policy::mask_size) flags, or none to allow every action.
-    #[inline]
+    #[inline(always)]
     pub fn act_masked(&mut self, observation: &[f32], mask: &[bool]) -> Result<&[f32]> {
         let flat = Tensor::new("", observation);
         match self.inputs.direct.map(|input| self.model.session.input_mut(input)) {
@@ -120,7 +122,7 @@ impl Policy {
     }
 
     /// Finds the action for the observation that has been written, and moves nothing on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn propose(&mut self, mask: &[bool]) -> Result<()> {
         if !mask.is_empty() {
             self.check_mask(mask)?;
@@ -130,23 +132,26 @@ impl Policy {
             self.outputs.play();
             return Ok(());
         }
-        if let Err(why) = self.model.session.run() {
-            refuse!(self.messages, Backend, "{} failed: {why}", self.backend);
-        }
+        self.model.session.run().map_err(|why| self.backend_failed(why))?;
         let mask = if self.masks_choice { mask } else { &[] };
         self.outputs.read(&self.model, mask, &mut self.messages)
     }
 
     /// Takes the proposed action, which cannot fail.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(&mut self) -> &[f32] {
-        if self.outputs.needs_run() {
+        if self.is_recurrent && self.outputs.needs_run() {
             self.model.carry_state();
         }
         if let Some(player) = &mut self.outputs.player {
             player.advance();
         }
         self.outputs.action(&self.model)
+    }
+
+    #[cold]
+    fn backend_failed(&self, why: rldb_abi::Error) -> Error {
+        ErrorKind::Backend.with(format_args!("{} failed: {why}", self.backend))
     }
 
     fn check_mask(&mut self, mask: &[bool]) -> Result<()> {
@@ -177,9 +182,7 @@ impl Policy {
 
     /// Starts a new episode: clears the recurrent state, and drops what is left of an action chunk.
     pub fn reset(&mut self) -> Result<()> {
-        if let Err(why) = self.model.session.reset() {
-            refuse!(self.messages, Backend, "{} failed: {why}", self.backend);
-        }
+        self.model.session.reset().map_err(|why| self.backend_failed(why))?;
         if let Some(player) = &mut self.outputs.player {
             player.reset();
         }
