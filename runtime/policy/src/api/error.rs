@@ -67,7 +67,12 @@ impl ErrorKind {
 
     /// With its causes, and the options that its code suggests.
     pub(super) fn caused_by(self, error: anyhow::Error) -> Error {
-        self.with(with_hint(format!("{error:#}"), hint_for_error(code_of(&error))))
+        match code_of(&error) {
+            ErrorCode::NeedsPytorch | ErrorCode::NeedsCode => self.with(format_args!(
+                "{error:#} (the library runs no Python, so make an ONNX file with `rldb export`)"
+            )),
+            code => self.with(with_hint(format!("{error:#}"), hint_for_error(code))),
+        }
     }
 }
 
@@ -140,6 +145,7 @@ pub(super) fn with_option_to_try(warning: Warning) -> Warning {
         WarningCode::GuessedAction => Some("action_output"),
         WarningCode::GuessedScores => Some("scores_output"),
         WarningCode::GuessedState => Some("state, or input_name"),
+        WarningCode::LooksLikeChunk => Some("chunk_steps"),
         WarningCode::Normalization => Some("vecnormalize"),
         _ => None,
     };

@@ -55,6 +55,12 @@ impl Outputs {
     pub fn of(policy: &mut Policy, model: &ModelFile) -> anyhow::Result<Outputs> {
         let (player, is_chunk) =
             (ChunkPlayer::new(policy, model)?, Chunk::of(policy, model).is_some());
+        policy.warnings.extend((is_chunk && player.is_none()).then(|| {
+            WarningCode::LooksLikeChunk.with(
+                "its action looks like a chunk of steps, and each call gives all of them; to get \
+                 one step for each call, say how many to play",
+            )
+        }));
         let widths = internal::Outputs::of(policy);
         let space = match is_chunk {
             true => None,

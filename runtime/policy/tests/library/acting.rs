@@ -142,7 +142,8 @@ fn a_nan_behind_an_argmax_is_refused_and_minus_infinity_is_not() {
 #[test]
 fn a_chunk_is_asked_for_once_in_so_many_steps() {
     let mut model = passing("actions", "3,2");
-    assert_eq!(open(&model, &[]).unwrap().action_size(), 6);
+    let whole = open(&model, &[]).unwrap();
+    assert_eq!((whole.action_size(), whole.warnings()[0].code), (6, WarningCode::LooksLikeChunk));
     assert_refused(open(&model, &[("chunk_steps", "4")]), Model, "the option chunk_steps");
     model.metadata(metadata::CHUNK_STEPS, "2");
     let mut policy = open(&model, &[]).unwrap();
