@@ -110,7 +110,9 @@ fn a_yaml_that_does_not_fit_or_names_an_unknown_class_is_refused() {
         (RSL_RL, "GaussianDistribution", "BetaDistribution", "distribution"),
         (RSL_RL, "PPO", "MyPPO", "MyPPO"),
         (RSL_RL, "activation: elu", "activation: elu\n  last_activation: tanh", "last_activation"),
+        (RSL_RL, "GaussianDistribution", "GaussianDistribution\n    squash: true", "squash"),
         (RSL_RL, "clip_actions: 0.8", "clip_actions: wide", "not a number"),
+        (gru, "distribution_cfg:", "distribution_cfg: {}\n  other:", "does not name its class"),
         (gru, "rnn_type: gru", "rnn_type: lstm", "GRU"),
         (gru, "rnn_num_layers: 2", "rnn_num_layers: 1", "rnn_num_layers"),
         (gru, "BetaDistribution", "GaussianDistribution", "distribution"),
@@ -136,6 +138,28 @@ fn a_yaml_that_does_not_fit_or_names_an_unknown_class_is_refused() {
             .exits(2)
             .says(&[words]);
     }
+}
+
+#[test]
+fn a_yaml_as_mjlab_or_an_upgraded_isaac_lab_saves_it_is_read() {
+    let sandbox = with_runs();
+    let verify = |run: &str| format!("rldb verify {run}/model_9.pt --golden {run}/golden.npz");
+    sandbox.run("sed -i /class_name/d rsl_rl_*/params/agent.yaml").exits(0);
+    for run in ["rsl_rl_gru_beta", "rsl_rl_residual"] {
+        sandbox.run(&verify(run)).exits(0);
+    }
+    let unfilled = "sed -i 's/obs_normalization: true/obs_normalization: {}/; 1i empirical_normalization: true'";
+    sandbox.run(&format!("{unfilled} {} && {}", yaml_of(RSL_RL), verify("rsl_rl_mlp"))).exits(0);
+}
+
+#[test]
+fn a_scaler_or_a_clip_is_never_left_out_silently() {
+    let sandbox = with_runs();
+    let text = sandbox.text(&yaml_of(SKRL)).replace("RunningStandardScaler", "null");
+    sandbox.write(&yaml_of(SKRL), text.replace("OBSERVATIONS", "STATES"));
+    sandbox.run(&format!("rldb inspect {SKRL}")).exits(2).says(&["observation_preprocessor"]);
+    let alone = format!("cp {RSL_RL} a.pt && rldb export a.pt --activation elu");
+    sandbox.run(&alone).exits(0).says(&["no clip is built in"]);
 }
 
 #[test]

@@ -111,6 +111,15 @@ impl<'a> Actor<'a> {
         Ok(self.net.input("observation", DataType::F32, &[size]))
     }
 
+    /// Tells the user how the observation is made of the environment's groups, if of several.
+    pub fn note_groups(&mut self, stated: &Section<'_>) {
+        let groups = stated.items();
+        if groups.len() > 1 {
+            let names = Vec::from_iter(groups.iter().filter_map(Section::as_text)).join(", ");
+            self.net.built_in(format!("one observation, which is these groups in order: {names}"));
+        }
+    }
+
     /// One value for each of `flow`'s, rounded to float32 as all three libraries do before use.
     pub fn statistic(&mut self, name: &str, flow: &Flow) -> Result<Vec<f64>> {
         let values = self.weights.take(name)?.to_f64();

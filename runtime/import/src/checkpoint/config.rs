@@ -80,6 +80,11 @@ impl<'a> Section<'a> {
         })
     }
 
+    /// Written as `{}`, which to Python is not `None`.
+    pub fn is_empty_map(&self) -> bool {
+        self.node.and_then(Node::as_map).is_some_and(<[_]>::is_empty)
+    }
+
     pub fn is_set(&self) -> bool {
         self.value().is_some()
     }
@@ -101,7 +106,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn unsupported(&self, problem: &str) -> rldb_record::Error {
-        self.error(&format!("{problem}; {}", super::AS_MODULE))
+        ErrorCode::Other.with(self.error(&format!("{problem}; {}", super::AS_MODULE)).message)
     }
 
     pub fn required(self) -> Result<Section<'a>> {

@@ -132,6 +132,7 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
             .class("rl_games", MODELS)?
             .is_some_and(|it| it.starts_with("cont") == is_continuous);
         ensure!(fits, named.mismatch("does not fit the weights"));
+        actor.note_groups(&run.params.at("env.obs_groups.obs"));
         let is_ppo = run.params.at("config.ppo").flag()? != Some(false);
         actor.algorithm(Some(if is_ppo { "PPO" } else { "A2C" }))?;
     }

@@ -84,6 +84,8 @@ fn is_idle(name: &str) -> bool {
         "log_alpha",
         "alpha",
         "reward_norm",
+        "return_norm",
+        "max_abs_return",
         "discriminator",
         "amp_",
     ];
@@ -105,8 +107,8 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
     let model = model.transpose()?;
     let stated = |key: &str| model.as_ref().map(|model| model.at(key));
     if let Some(network) = stated("network_cfg") {
-        let class = network.at("class_name").class("rsl_rl", &["ResidualMLP"])?;
-        ensure!(class.is_some() == is_residual, network.mismatch("does not fit the weights"));
+        network.at("class_name").class("rsl_rl", &["ResidualMLP"])?;
+        ensure!(network.is_set() == is_residual, network.mismatch("does not fit the weights"));
     }
 
     let first = match actor.weights.children(&layout.mlp).first() {
@@ -114,7 +116,9 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
         Some(index) => format!("{}.{index}.weight", layout.mlp),
         None => format!("{}.input_layer.weight", layout.mlp),
     };
-    let mut flow = actor.observe(&first)?;
+    let limit = |key| run.as_ref().map_or(Ok(None), |run| run.at(key).limit());
+    let raw = actor.observe(&first)?;
+    let mut flow = actor.clip(&raw, "observations", limit("clip_observations")?)?;
     if let Some(module) = &layout.normaliser {
         let mean = actor.statistic(&format!("{module}._mean"), &flow)?;
         let mut deviation = actor.statistic(&format!("{module}._std"), &flow)?;
@@ -137,8 +141,13 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
         mlp(actor, &flow, &layout.mlp, &activation, hidden)?
     };
     let action = deterministic_action(actor, &layout, model.as_ref(), &output)?;
-    let limit = run.map(|run| run.at("clip_actions").limit()).transpose()?.flatten();
-    actor.continuous_action(&action, limit)
+    if run.is_none() && !actor.options.has_bounds() {
+        actor.net.warnings.push(WarningCode::Conversion.with(
+            "no YAML of its run says whether the environment clipped its actions, so no clip is \
+             built in; if it did, name the YAML or give the bounds",
+        ));
+    }
+    actor.continuous_action(&action, limit("clip_actions")?)
 }
 
 /// The YAML's section on the network that acts, once all but its layers have been checked.
@@ -158,27 +167,36 @@ fn checked_model<'a>(
             && (layout.is_split || class.starts_with("Student") == (layout.role == "student"));
         ensure!(fits, named.mismatch("does not fit the weights"));
     }
-    // Forks add these to the classes that they keep the names of.
-    for key in model.keys().filter(|&key| key != "activation") {
-        let is_suspect = ["activation", "tanh", "squash", "cnn"].iter().any(|it| key.contains(it));
-        let setting = model.at(key);
-        let is_off = !setting.is_set() || matches!(setting.flag(), Ok(Some(false)));
-        ensure!(!is_suspect || is_off, setting.unsupported("is set, and rldb does not build that"));
-    }
+    check_has_no_additions(&model)?;
+    check_has_no_additions(&model.at("distribution_cfg"))?;
 
     // A run may state both the newer and the older switch, and its version reads only one.
-    let newer =
-        model.at("obs_normalization").or(model.at(&format!("{}_obs_normalization", layout.role)));
+    let newer = match layout.is_split {
+        true => model.at("obs_normalization"),
+        false => model.at(&format!("{}_obs_normalization", layout.role)),
+    };
     let (older, is_there) = (run.at("empirical_normalization"), layout.normaliser.is_some());
-    if older.flag()? != Some(is_there) {
+    if newer.is_empty_map() && older.is_true()? && !is_there {
+        actor.net.warnings.push(WarningCode::Conversion.with(
+            "its YAML sets empirical_normalization, but rsl_rl 3 and later ignore that beside an \
+             unfilled switch of the actor's own; it was trained with no normaliser, and gets none",
+        ));
+    } else if older.flag()? != Some(is_there) {
         newer.or(older).check_presence(is_there, "a normaliser")?;
     }
-    let groups = run.at("obs_groups").at(layout.role).or(run.at("obs_groups.policy")).items();
-    if groups.len() > 1 {
-        let names = Vec::from_iter(groups.iter().filter_map(Section::as_text)).join(", ");
-        actor.net.built_in(format!("one observation, which is these groups in order: {names}"));
-    }
+    actor.note_groups(&run.at("obs_groups").at(layout.role).or(run.at("obs_groups.policy")));
     Ok(model)
+}
+
+/// Forks add settings such as these to classes whose names they keep.
+fn check_has_no_additions(section: &Section<'_>) -> Result<()> {
+    let words = ["_activation", "tanh", "squash", "cnn", "clip", "action_scale"];
+    for key in section.keys().filter(|key| words.iter().any(|word| key.contains(word))) {
+        let setting = section.at(key);
+        let is_off = !setting.is_set() || matches!(setting.flag(), Ok(Some(false)));
+        ensure!(is_off, setting.unsupported("is set, and rldb does not build that"));
+    }
+    Ok(())
 }
 
 fn activation(
@@ -196,14 +214,7 @@ fn activation(
         ));
         return Ok(Activation::RELU);
     }
-    let activation = actor.activation(stated.clone())?;
-    if stated.is_none() && !layout.may_be_the_first(&actor.weights) && !actor.options.has_bounds() {
-        actor.net.warnings.push(WarningCode::Conversion.with(
-            "without its run's YAML, a wrapper's clip_actions is not built in; if the run had \
-             one, name the YAML or give the bounds",
-        ));
-    }
-    Ok(activation)
+    actor.activation(stated)
 }
 
 fn mlp(

@@ -91,8 +91,17 @@ fn stated_class(
 ) -> Result<Option<&'static str>> {
     let (settings, dependent) = (model.at("distribution_cfg"), model.at("state_dependent_std"));
     let (class, stated) = if settings.is_set() {
-        let named = settings.at("class_name").required()?;
-        (named.class("rsl_rl", &[GAUSSIAN, HETEROSCEDASTIC, SQUASHED, BETA])?, named)
+        let named = settings.at("class_name");
+        // rsl_rl 5 takes the name out as it builds the model, and mjlab may save the YAML after that.
+        // Each of these settings belongs to one class that has no weights.
+        let by_setting = [("std_type", HETEROSCEDASTIC), ("action_range", BETA)];
+        let implied = || Some(by_setting.iter().find(|(key, _)| settings.at(key).is_set())?.1);
+        let class = named.class("rsl_rl", &[GAUSSIAN, HETEROSCEDASTIC, SQUASHED, BETA])?;
+        let class = class.or(shown).or_else(implied).ok_or_else(|| named.mismatch("is missing"))?;
+        (Some(class), named)
+    } else if settings.is_empty_map() && model.at("stochastic").flag()?.is_none() && layout.is_split
+    {
+        (Some(shown.ok_or_else(|| settings.mismatch("does not name its class"))?), settings)
     } else if layout.is_split && !model.at("stochastic").is_true()? {
         (None, settings)
     } else {

@@ -4,13 +4,13 @@ use anyhow::{Result, bail, ensure};
 use rldb_record::ErrorCode;
 
 use super::actor::activation_named;
-use super::{Actor, Library, Section};
+use super::{AS_MODULE, Actor, Library, Section};
 use crate::net::{Activation, Flow};
 use crate::torch::Weights;
 
 pub const LIBRARY: Library = Library {
     name: "skrl",
-    recognises: |weights| role(weights).is_some(),
+    recognises,
     configs: &["checkpoints/../params/agent.yaml", "params/agent.yaml"],
     build,
     is_idle,
@@ -28,6 +28,13 @@ const MAX_WIDTH: usize = 1 << 24;
 const OBSERVATION_SCALER: &str = "observation_preprocessor";
 const STATE_SCALER: &str = "state_preprocessor";
 
+fn recognises(weights: &Weights<'_>) -> bool {
+    let marks = [OBSERVATION_SCALER, STATE_SCALER, "value_preprocessor"];
+    role(weights).is_some()
+        || weights.has("policy.log_std_parameter")
+        || marks.iter().any(|module| weights.has_under(module))
+}
+
 /// The model that acts.
 fn role(weights: &Weights<'_>) -> Option<&'static str> {
     let has_container = |role| weights.under(role).any(|name| name.contains("_container."));
@@ -42,14 +49,20 @@ fn is_idle(name: &str) -> bool {
 }
 
 fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
-    let role = role(&actor.weights).unwrap_or_default();
+    let Some(role) = role(&actor.weights) else {
+        bail!(
+            "it is a checkpoint of skrl whose model is its user's own class, or from before skrl \
+             1.3's `network` settings; {AS_MODULE}"
+        );
+    };
     let Some(root) = config else {
         let what = "each layer's activation, or what is applied to its output";
         bail!(actor.needs_config(ErrorCode::RunConfig, what));
     };
     let model = root.at("models").at(role).required()?;
     actor.algorithm(root.at("agent.class").class("skrl", AGENTS)?)?;
-    let class = model.at("class").required()?.class("skrl", CLASSES)?.unwrap_or_default();
+    // skrl 1.3 has a default.
+    let class = model.at("class").class("skrl", CLASSES)?.unwrap_or(CLASSES[0]);
     let has_deviation = actor.weights.has("policy.log_std_parameter");
     ensure!(
         class.contains("Gaussian") == has_deviation,
@@ -70,7 +83,7 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
         let module = format!("{role}.{name}_container");
         let input = container.at("input").required()?;
         if values.is_empty() {
-            values.push(observation(actor, &root.at("agent"), &input, &module)?);
+            values.push(observation(actor, &root, &input, &module)?);
         }
         let mut flow = joined(actor, &values, &input)?;
         let count = layers(actor, &mut flow, &module, &container)?;
@@ -98,7 +111,7 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
 /// The scaled observation, with the word that the YAML has for it.
 fn observation<'a>(
     actor: &mut Actor<'_>,
-    agent: &Section<'_>,
+    root: &Section<'_>,
     input: &Section<'a>,
     module: &str,
 ) -> Result<(&'a str, Flow)> {
@@ -115,6 +128,7 @@ fn observation<'a>(
     let flow = actor.observe(&format!("{module}.{first}.weight"))?;
     // In skrl 1 both words mean the observation, whose scaler is named for states. skrl 2 tells them
     // apart, but renames that scaler in a YAML which does not mention the new name.
+    let agent = root.at("agent");
     let is_new = agent.at(OBSERVATION_SCALER).is_written();
     let key = if is_new && !reads_states { OBSERVATION_SCALER } else { STATE_SCALER };
     let is_renamed = !is_new && actor.weights.has_under(OBSERVATION_SCALER);
@@ -126,6 +140,23 @@ fn observation<'a>(
         agent.at(key).mismatch("does not fit the weights")
     );
     if !is_stated {
+        // A scaler that is left over must be that of another model, such as an asymmetric critic.
+        let (other, its_word) = match scaler {
+            STATE_SCALER => (OBSERVATION_SCALER, "OBSERVATIONS"),
+            _ => (STATE_SCALER, "STATES"),
+        };
+        let is_read = |role| {
+            let containers = root.at("models").at(role).at("network").items();
+            containers
+                .iter()
+                .any(|it| it.at("input").as_text().is_some_and(|it| it.contains(its_word)))
+        };
+        let is_another_s =
+            agent.at(other).is_set() && ["value", "critic", "critic_1"].into_iter().any(is_read);
+        ensure!(
+            is_another_s || !actor.weights.has_under(other),
+            agent.at(key).mismatch(&format!("is not set, but the weights have a {other}"))
+        );
         return Ok((word, flow));
     }
     let settings = agent.at(&format!("{key}_kwargs"));
