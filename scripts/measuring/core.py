@@ -3,7 +3,6 @@
 import csv
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
 from .job import EXAMPLE, ROOT, Job, p50_us, peak_mb, program, records_in, rldb, run, seconds_for
 from .page import Table, met

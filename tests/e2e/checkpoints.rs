@@ -74,6 +74,7 @@ fn what_no_file_records_is_asked_for() {
         ("rsl_rl_gru_beta/model_9.pt", "--activation mish", "--config"),
         (RL_GAMES, "--action-low -3 --action-high 3", "--activation"),
         (RL_GAMES, "--activation elu", "--action-low and --action-high"),
+        (RL_GAMES, "", "--action-low and --action-high"),
         (RL_GAMES, "--activation elu --action-low -3", "--action-low and --action-high"),
         ("rl_games_multi_discrete/nn/last.pth", "--activation tanh", "--config"),
         (SKRL, "--activation relu", "--config"),

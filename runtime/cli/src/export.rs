@@ -12,11 +12,12 @@ import_command! {
     /// action.
     #[argh(subcommand, name = "export", help_triggers("-h", "--help"))]
     #[argh(example = "{command_name} ppo.zip --output ppo.onnx")]
+    #[argh(example = "{command_name} logs/go2/model_1499.pt policy.onnx")]
     #[argh(example = "{command_name} motion.pt")]
     #[argh(example = "{command_name} model.onnx --output model.engine --precision fp16")]
     pub struct Export {
-        /// an SB3 zip, a d3rlpy .d3 file, a TorchScript, torch.export or ONNX file, or
-        /// module:factory
+        /// a checkpoint of SB3, d3rlpy, rsl_rl, rl_games, skrl or Brax, a LEAPP bundle, a
+        /// TorchScript, torch.export or ONNX file, or module:factory
         #[argh(positional)]
         file: String,
 

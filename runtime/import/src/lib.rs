@@ -24,7 +24,7 @@ mod unrecorded;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 pub use brax::Orbax;
 pub use clip::{built_in, with_clip};
 pub use formats::Format;
@@ -75,6 +75,21 @@ impl Options {
     /// Whether they ask for what cannot be done to a finished graph.
     pub fn needs_the_trained_policy(&self) -> bool {
         self.algo.is_some() || self.opset.is_some() || self.settings().next().is_some()
+    }
+
+    /// To pass over such an option would leave the user believing that it had been applied.
+    pub fn check_fit_onnx(&self) -> Result<()> {
+        if let Some(setting) = self.settings().find(|&given| given != Setting::Statistics) {
+            bail!(setting.refused_by("ONNX already"));
+        }
+        ensure!(
+            !self.needs_the_trained_policy(),
+            ErrorCode::AlreadyOnnx.with(
+                "it is ONNX already, so its algorithm, its opset and its statistics cannot be \
+                 chosen; leave them out, or export it again from the trained policy"
+            )
+        );
+        Ok(())
     }
 
     /// What is left of them for a finished graph.

@@ -49,16 +49,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::ActionBounds => &["--action-low and --action-high"],
         ErrorCode::Feed => &["--feed OUT=IN", "--feed 'OUT=IN[FIRST:END]'"],
         ErrorCode::RawFrames => &["--raw-frames"],
-        ErrorCode::AlreadyOnnx => &[
-            "--algo",
-            "--opset",
-            "--vecnormalize",
-            "--activation",
-            "--config",
-            "--normalize",
-            "--obs-key",
-            "--action-low and --action-high",
-        ],
+        ErrorCode::AlreadyOnnx => &["--algo", "--opset", "--vecnormalize"],
         ErrorCode::NotStochastic => &["--stochastic"],
         ErrorCode::DecisionTransformer => {
             &["`rldb evaluate`, `play` and `record`, with --target-return"]

@@ -188,16 +188,19 @@ impl<'a> Actor<'a> {
         self.range = Some([low.to_vec(), high.to_vec()]);
     }
 
-    /// The environment's bounds, which must be given whole. `why` says what they are needed for.
-    pub fn given_bounds(&self, count: usize, why: &str) -> Result<[Vec<f64>; 2]> {
-        ensure!(
-            self.options.action_low.is_some() && self.options.action_high.is_some(),
+    /// The error, unless both of the environment's bounds are given. `why` says what they are for.
+    pub fn missing_bounds(&self, why: &str) -> Option<rldb_record::Error> {
+        let is_missing = self.options.action_low.is_none() || self.options.action_high.is_none();
+        is_missing.then(|| {
             ErrorCode::ActionBounds.with(format!(
                 "{why}, which neither the checkpoint nor a YAML records; give the lower and the \
                  upper bound of the environment's action space"
             ))
-        );
-        bounds(self.options, count)
+        })
+    }
+
+    pub fn given_bounds(&self, count: usize, why: &str) -> Result<[Vec<f64>; 2]> {
+        self.missing_bounds(why).map_or_else(|| bounds(self.options, count), |it| Err(it.into()))
     }
 
     /// Ends the graph with the wrapper's clip, and then with that of the user's bounds.

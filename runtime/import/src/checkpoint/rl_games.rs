@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_record::{ErrorCode, WarningCode};
 
 use super::{AS_MODULE, Actor, Library, Section};
+use crate::Unrecorded;
 use crate::net::{Activation, Flow};
 
 pub const LIBRARY: Library = Library {
@@ -19,6 +20,7 @@ const NETWORK: &str = "model.a2c_network";
 const MLP: &str = "model.a2c_network.actor_mlp";
 const VARIANCE_EPSILON: f64 = 1e-5;
 const NORMALISED_LIMIT: f64 = 5.0;
+const RESCALES: &str = "rl_games rescales its actions to the environment's bounds";
 const MODELS: &[&str] =
     &["continuous_a2c_logstd", "continuous_a2c", "discrete_a2c", "multi_discrete_a2c"];
 
@@ -92,6 +94,15 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
             actor.needs_config(ErrorCode::RunConfig, "its activation or the order of its layers")
         ),
     }
+    let is_continuous = actor.weights.has_under(&part("mu"));
+    if run.is_none() {
+        let mut missing = Unrecorded::default();
+        if actor.options.activation.is_none() {
+            missing.0.push(actor.needs_config(ErrorCode::Activation, "its activation"));
+        }
+        missing.0.extend(actor.missing_bounds(RESCALES).filter(|_| is_continuous));
+        missing.check()?;
+    }
     let option = |name| stated_rnn.as_ref().map_or(Ok(false), |stated| stated.at(name).is_true());
     let is_rnn_first = option("before_mlp")?;
 
@@ -125,7 +136,6 @@ fn build(actor: &mut Actor<'_>, config: Option<Section<'_>>) -> Result<()> {
         flow = mlp(actor, &flow, run.as_ref())?;
     }
 
-    let is_continuous = actor.weights.has_under(&part("mu"));
     if let Some(run) = &run {
         let named = run.params.at("model.name").required()?;
         let fits = named
@@ -234,16 +244,16 @@ fn continuous_action(actor: &mut Actor<'_>, flow: &Flow, run: Option<&Run<'_>>) 
         )),
     }
     let stated = run.and_then(|run| run.bound).map(|it| [vec![-it; count], vec![it; count]]);
-    let why = "rl_games rescales its actions to the environment's bounds";
+
     let [low, high] = match stated {
         Some(stated) if !actor.options.has_bounds() => stated,
-        Some(stated) if actor.given_bounds(count, why).is_ok_and(|given| given == stated) => stated,
+        Some(stated) if actor.given_bounds(count, RESCALES).is_ok_and(|given| given == stated) => stated,
         Some([_, high]) => bail!(ErrorCode::ActionBounds.with(format!(
-            "{why}, and its run's YAML makes those [-{0}, {0}]; leave the bounds out, and clip \
+            "{RESCALES}, and its run's YAML makes those [-{0}, {0}]; leave the bounds out, and clip \
              the exported file if you want narrower ones",
             high[0]
         ))),
-        None => actor.given_bounds(count, why)?,
+        None => actor.given_bounds(count, RESCALES)?,
     };
     let clamped = actor.clip(&mean, "the network's outputs", Some(1.0))?;
     let action = actor.net.rescale(&clamped, &low, &high)?;

@@ -98,8 +98,8 @@ fn without_python(job: &mut Job, settings: &Settings, to_torchscript: bool) -> R
     }
     let Some(graph) = file.graph() else {
         bail!(
-            "it is not a Stable Baselines3 zip, a d3rlpy .d3 file, a PyTorch file or ONNX; name \
-             one of those"
+            "it is not a policy that rldb reads; name a checkpoint of Stable Baselines3, d3rlpy, \
+             rsl_rl, rl_games, skrl or Brax, a LEAPP bundle, a PyTorch file or ONNX"
         );
     };
     ensure!(

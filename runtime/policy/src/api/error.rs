@@ -131,9 +131,7 @@ fn hint_for_error(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::StatisticsApplied => "normalize",
         ErrorCode::ObservationKey => "obs_key",
         ErrorCode::ActionBounds => "action_low, and action_high",
-        ErrorCode::AlreadyOnnx => {
-            "vecnormalize, activation, config, normalize, obs_key, action_low or action_high"
-        }
+        ErrorCode::AlreadyOnnx => "vecnormalize",
         ErrorCode::BackendChoice => "backend",
         ErrorCode::BackendOption => "backend_option",
         _ => return None,

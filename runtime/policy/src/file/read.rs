@@ -67,7 +67,7 @@ impl ModelFile {
 
     /// A graph that has no file, such as one that came over the network.
     pub fn of_graph(name: &str, model: Model, options: &ModelOptions) -> Result<ModelFile> {
-        check_none_is_for_import(&options.import)?;
+        options.import.check_fit_onnx()?;
         let signature = Signature::of(&model, &options.overrides)?;
         let mut file =
             ModelFile::new(name, Content::Onnx(Graph { model, signature }.into()), options);
@@ -153,7 +153,7 @@ impl ModelFile {
         ))?;
         ensure!(
             self.is_imported || self.options.import.clips_onnx,
-            ErrorCode::AlreadyOnnx.with(
+            ErrorCode::ActionBounds.with(
                 "it is ONNX already, and runs as it is; leave the bounds out, or write a file that \
                  has them with `rldb export`"
             )
@@ -198,21 +198,9 @@ fn decode(
     }
     rldb_import::refuse_other_pickle(&bytes)?;
     let model = Model::decode(bytes, path)?;
-    check_none_is_for_import(options)?;
+    options.check_fit_onnx()?;
     let weight_files = model.external_files().to_vec();
     Ok(Imported { model, warnings: Vec::new(), weight_files, settings_files: Vec::new() })
-}
-
-/// To pass over such an option would leave the user believing that it had been applied.
-fn check_none_is_for_import(options: &rldb_import::Options) -> Result<()> {
-    ensure!(
-        !options.needs_the_trained_policy(),
-        ErrorCode::AlreadyOnnx.with(
-            "it is ONNX already, so what shapes an export, such as its opset, activation or statistics, \
-             cannot be chosen; leave that out, or export it again from the trained policy"
-        )
-    );
-    Ok(())
 }
 
 #[cfg(test)]
