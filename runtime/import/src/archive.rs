@@ -5,6 +5,7 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use zip::ZipArchive;
+use zip::read::{ArchiveOffset, Config};
 
 const ALLOWANCE_BYTES: usize = 32 << 20;
 /// Real weights hardly compress at all.
@@ -52,7 +53,10 @@ fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
 
 impl<'a> Archive<'a> {
     pub fn open(bytes: &'a [u8]) -> Result<Archive<'a>> {
-        let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+        // A search for the directory overlooks the 76 bytes of zip64 records that PyTorch writes
+        // after it, and so starts at its second entry whenever the first has that length.
+        let config = Config { archive_offset: ArchiveOffset::Known(0) };
+        let mut zip = ZipArchive::with_config(config, Cursor::new(bytes)).map_err(damaged)?;
         // When an agent is cut short, the last directory left is that of a zip inside it.
         ensure!(zip.offset() == 0, damaged("its directory is missing"));
         let count = zip.len();

@@ -79,6 +79,19 @@ fn a_size_that_the_weights_leave_open_or_rule_out_is_asked_for() {
 }
 
 #[test]
+fn the_length_of_the_name_that_a_file_was_saved_under_is_of_no_account() {
+    const END_BYTES: usize = 22;
+    for length in 1..40 {
+        let mut bytes =
+            with_member(&vec![("n".repeat(length), vec![]), ("b".into(), vec![])], "b", b"");
+        // PyTorch has its zip64 records here, although nothing points to them.
+        let end = bytes.split_off(bytes.len() - END_BYTES);
+        let bytes = [bytes, vec![0; 76], end].concat();
+        assert_eq!(crate::archive::Archive::open(&bytes).unwrap().names().len(), 2);
+    }
+}
+
+#[test]
 fn a_file_that_is_cut_short_is_called_so() {
     let whole = fixture("torchscript/mlp_scripted.pt");
     let error = import(&whole[..whole.len() / 2], None).err().unwrap();
