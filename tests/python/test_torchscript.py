@@ -68,6 +68,21 @@ def test_each_module_gives_its_actions_on_every_backend_or_is_refused(files, for
             play_episodes_as_one_batch(model, np.load(golden))
 
 
+def test_the_first_axis_of_a_trace_is_no_batch_if_the_module_merges_it(tmp_path):
+    class Frames(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.memory = torch.nn.LSTM(6, 3)
+
+        def forward(self, x):
+            return self.memory(x)[0][-1]
+
+    torch.jit.trace(Frames(), torch.zeros(5, 1, 6)).save(tmp_path / "p.pt")
+    assert rldb("export", tmp_path / "p.pt", tmp_path / "p.onnx").returncode == 0
+    (port,) = onnxruntime.InferenceSession(tmp_path / "p.onnx").get_inputs()
+    assert port.shape == ["batch", 5, 1, 6]
+
+
 @pytest.mark.parametrize("name", ["mlp", "lstm_layers", "cells", "rolled", "explicit", "keyed"])
 def test_the_inputs_and_outputs_are_those_of_the_companion(files, name, tmp_path):
     ((path, case),) = (pair for pair in files if pair[0].stem == f"{name}_scripted")

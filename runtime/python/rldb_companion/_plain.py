@@ -29,6 +29,11 @@ class _Caller(torch.nn.Module):
         self.arguments = _required_arguments(module)
         self.names = [port.name for port in inputs if not _is_state(port)]
         self.states = [port.name.removesuffix(_STATE_SUFFIX) for port in inputs if _is_state(port)]
+        # State goes in by its name, but comes back by its place.
+        taken = [name.removesuffix(_STATE_SUFFIX) for name in self.arguments or []]
+        places = [taken.index(name) for name in self.states if name in taken]
+        if places != sorted(places):
+            raise ExportError(f"give the shapes of state in the order of ({', '.join(taken)})")
         self.carried = torch.nn.Module()
         for name, port in zip(self.states, filter(_is_state, inputs), strict=True):
             self.carried.register_buffer(name, torch.zeros(port.shape))

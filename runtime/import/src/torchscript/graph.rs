@@ -49,6 +49,8 @@ pub struct Graph<'a> {
     pub mismatch: Cell<Option<[usize; 2]>>,
     /// How often a single computed value was spread over many.
     pub spread_values: Cell<usize>,
+    /// The rank of the observation in a trial that gives it a batch axis, and else zero.
+    pub batched_rank: Cell<usize>,
     /// Whether float32 stands in for float64.
     pub is_narrowed: Cell<bool>,
     /// The weights so far, by their address and shape. Holding one keeps its address its own.
@@ -64,6 +66,7 @@ impl<'a> Graph<'a> {
             steps,
             mismatch: None.into(),
             spread_values: 0.into(),
+            batched_rank: 0.into(),
             is_narrowed: false.into(),
             weights: RefCell::default(),
         }

@@ -60,6 +60,8 @@ impl<'a> Module<'a> {
     /// What is outside the subset is an error here, since no other shape would cure it.
     fn trial(&self, inputs: &Inputs<'a>) -> Result<Trial> {
         let run = self.start(true)?;
+        let first = inputs.all.first().filter(|_| inputs.has_batch);
+        run.graph.batched_rank.set(first.map_or(0, |input| input.shape.len() + 1));
         match self.forward(&run, inputs) {
             Ok(results) => Ok(Trial::Fits {
                 action: results.action.shape.clone(),
@@ -69,6 +71,13 @@ impl<'a> Module<'a> {
             Err(error) if error.is::<rldb_record::Error>() => Err(error),
             Err(error) => Ok(Trial::Fails(error, run.graph.mismatch.get())),
         }
+    }
+
+    /// Whether two rows give no more than the `action` of one, as frames of a history do.
+    fn merges_rows(&self, inputs: &Inputs<'a>, action: &[usize]) -> bool {
+        let mut two = Inputs { has_batch: false, ..inputs.clone() };
+        two.all.iter_mut().for_each(|input| input.shape.insert(0, 2));
+        matches!(self.trial(&two), Ok(Trial::Fits { action: merged, .. }) if merged == action)
     }
 
     pub fn inputs(&self, traced_shapes: &[Vec<usize>]) -> Result<Inputs<'a>> {
@@ -103,6 +112,15 @@ impl<'a> Module<'a> {
                 !inputs.all[0].is_state(),
                 needs_shape(format!("only state has a shape; {advice}"))
             );
+            // State goes in by its name, but comes back by its place.
+            let place = |name: &str| {
+                let stem = name.strip_suffix("_in");
+                parameters.iter().position(|it| it.name == name || Some(it.name) == stem)
+            };
+            ensure!(
+                inputs.states().filter_map(|(_, input)| place(input.name)).is_sorted(),
+                needs_shape(format!("give the shapes of state in the order of ({names})"))
+            );
             let mut failure = None;
             for has_batch in [true, false] {
                 inputs.has_batch = has_batch;
@@ -114,7 +132,7 @@ impl<'a> Module<'a> {
                 "it fails on an observation of shape {shape:?}: {failure}; {advice}"
             )));
         }
-        // A trace's first axis is the batch, unless the module then fails.
+        // A trace's first axis is the batch, unless the module then fails or merges its rows.
         for skipped in [1, 0].into_iter().filter(|_| traced_shapes.len() == parameters.len()) {
             inputs.all.clear();
             for (parameter, shape) in parameters.iter().zip(traced_shapes) {
@@ -125,8 +143,11 @@ impl<'a> Module<'a> {
             // Of several inputs, some may be state for which more is returned.
             if inputs.states().count() == 0
                 && !inputs.all.is_empty()
-                && let Trial::Fits { returns_more, .. } = self.trial(&inputs)?
+                && let Trial::Fits { action, returns_more, .. } = self.trial(&inputs)?
                 && (parameters.len() == 1 || !returns_more)
+                && !(inputs.has_batch
+                    && traced_shapes[0][0] > 1
+                    && self.merges_rows(&inputs, &action))
             {
                 return Ok(inputs);
             }

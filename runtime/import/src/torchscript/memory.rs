@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
         ensure!(
             storage.writes_seen == heap.writes_into(view),
             unsupported(format_args!(
-                "writes into a tensor around a reshape that may give a view or a copy"
+                "writes into a tensor around a reshape or a cast that may give a view or a copy"
             ))
         );
         Ok(storage.contents.clone())

@@ -172,6 +172,7 @@ pub fn carry<'a>(run: &Run<'a>, changed: &[Leaf<'a>]) -> Result<Vec<Carried<'a>>
     let has_started = graph.with_scalar("Greater", &started, 0.0)?;
     for (leaf, start) in changed.iter().zip(values(run, changed)?) {
         graph.spend(VIEW_BYTES + start.len())?;
+        graph.is_narrowed.update(|so_far| so_far || start.data_type == DataType::F64);
         let input = format!("state/{}", carried.len());
         let mut now = ports::state_input(graph, input.clone(), &start.shape, start.data_type)?;
         let is_preset =

@@ -58,12 +58,38 @@ fn a_normalised_mlp_is_as_plain_as_an_export() {
 }
 
 #[test]
+fn state_in_another_order_than_the_arguments_is_refused() {
+    let code = "class M(Module):\n  def forward(self: __torch__.M, x: Tensor, h: Tensor, c: Tensor) -> Tensor:\n    return (torch.add(h, c), x, h)\n";
+    let bytes = archive(EMPTY_MODULE, code);
+    let shapes = [("x", vec![6]), ("c_in", vec![1, 6]), ("h_in", vec![1, 6])];
+    let obs_shapes = Vec::from(shapes.map(|(name, shape)| (Some(name.to_owned()), shape)));
+    let options = Options { obs_shapes, ..Options::default() };
+    let result = super::FORMAT.import(Path::new(""), &bytes, &options);
+    assert_refused(result, ErrorCode::ObservationShape, "order of (x, h, c)");
+}
+
+#[test]
 fn state_has_its_attributes_name_and_shape() {
     let lstm = ports(&import_fixture("lstm_layers_scripted", None).unwrap());
     assert!(lstm.contains("cell_state_in [2, batch, 4]; hidden_state_in [2, batch, 4]; action"));
     let history = import_fixture("history_scripted", None).unwrap();
     assert!(ports(&history).ends_with("history_out [batch, 3, 6]; started_out [batch, 1]"));
     assert_eq!(history.warnings.len(), 1, "its `reset` differs from its stored state");
+}
+
+#[test]
+fn code_for_one_observation_is_not_given_a_batch() {
+    for body in [
+        "_0 = torch.mul_(torch.slice(x, 0, 3, 6), 2.)",
+        "_0 = torch.mul_(torch.slice(x, 0, -3), 2.)",
+        "x = torch.softmax(x, 0)",
+        "x = torch.flip(x, [0])",
+    ] {
+        // Only an observation with no batch axis becomes a vector of 6 here.
+        let body = format!("x = torch.tanh(x)\n{body}\nx = torch.ones([torch.size(x, 0)])");
+        let imported = import(&with_forward(&body), Some(6)).unwrap();
+        assert!(ports(&imported).ends_with("action [batch, 6]"), "{body}");
+    }
 }
 
 #[test]
@@ -108,12 +134,14 @@ fn what_is_outside_the_subset_is_refused_by_name() {
         ("x = torch.to(x, 5)", "narrow"),
         ("_0 = bool(torch.sum(x))", "a tensor's value"),
         ("self.count = 1", "'count'"),
+        ("a = torch.to(x, 3)\nx = torch.to(a, 4)\n_0 = torch.add_(a, 1)", "a view or a copy"),
         ("_0 = torch.copy_(torch.slice(x, 1, 1), torch.slice(x, 1, 0, -1))", "overlaps"),
         ("x = x + 1", "`x = x + 1`"),
     ] {
         assert_refused(import(&with_forward(body), Some(6)), ErrorCode::NeedsPytorch, words);
     }
     assert!(import(&with_forward("if False:\n  x = x + torch.fft_fft(x)"), Some(6)).is_ok());
+    assert!(import(&with_forward("x = torch.add(x, 0.5, 1)"), Some(6)).is_ok());
     let exported =
         with_member(&vec![("p/archive_format".to_owned(), Vec::new())], "format", b"pt2");
     assert_refused(import(&exported, None), ErrorCode::NeedsCode, "torch.export");

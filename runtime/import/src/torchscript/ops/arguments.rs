@@ -206,6 +206,19 @@ impl<'a> Call<'_, 'a> {
         position(self.int(at, default)?, rank)
     }
 
+    /// For an operator that works along the first axis of its first argument. Code for one
+    /// observation, such as `x[3:6] *= 2` or `softmax(x, 0)`, runs on a batch of one too, but gives
+    /// another action there.
+    #[inline(never)]
+    pub fn check_is_no_batch(&self) -> Result<()> {
+        let View { storage, at } = self.view(0)?;
+        let is_batch = at.shape.first() == Some(&1)
+            && at.shape.len() == self.graph.batched_rank.get()
+            && self.run.heap.borrow().storages[storage].contents.constant().is_none();
+        ensure!(!is_batch, "it works along the batch axis");
+        Ok(())
+    }
+
     /// None is there twice.
     pub fn axes(&self, at: usize, rank: usize) -> Result<Vec<usize>> {
         let mut axes = Vec::new();

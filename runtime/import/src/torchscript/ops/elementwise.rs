@@ -95,6 +95,8 @@ impl Call<'_, '_> {
         }
         let result = match name {
             "add" | "sub" | "rsub" => {
+                // With a number, `alpha` is no keyword, and old files spell out its default.
+                self.require(self.number(2, 1.0)? == 1.0)?;
                 let mut pair = self.pair()?;
                 pair.rotate_left(usize::from(name == "rsub"));
                 let [a, b] = pair;

@@ -121,6 +121,9 @@ impl Call<'_, '_> {
             _ => self.axes(2, shape.len())?,
         };
         self.require(axes.len() == amounts.len())?;
+        if matches!(name, "flip" | "roll") && !is_flat && axes == [0] {
+            self.check_is_no_batch()?;
+        }
         let mut picks = self.all_of(&shape)?;
         for (axis, amount) in axes.into_iter().zip(amounts) {
             let own = shape[axis];

@@ -31,6 +31,9 @@ impl Call<'_, '_> {
         } else {
             self.axes(at, rank)?
         };
+        if named == [0] {
+            self.check_is_no_batch()?;
+        }
         let (mut order, mut moved, mut reduced) = (Vec::new(), Vec::new(), Vec::new());
         for axis in 0..rank {
             let is_moved = named.is_empty() || named.contains(&axis);

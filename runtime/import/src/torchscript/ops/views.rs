@@ -1,10 +1,8 @@
 //! Operators that give another view of the same elements.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use rldb_tensor::DataType;
 
-use super::super::array::Data;
-use super::super::graph::FIRST_INPUT;
 use super::super::strided::{Strided, checked_count};
 use super::super::value::{Value, View};
 use super::python::slice_range;
@@ -72,13 +70,8 @@ impl<'a> Call<'_, 'a> {
         let (axis, step) = (self.axis(1, 0, view.at.shape.len())?, self.int(4, 1)?);
         self.require(step > 0)?;
         let (ends, length) = (self.ends(2)?, view.at.shape[axis]);
-        // `observation[3:6]` is written for one with no batch axis, and would run on a batch too.
-        let is_past_one = ends[0] > Some(0) || (ends[1] > Some(1) && ends[1] < Some(i64::MAX));
-        if axis == 0 && length == 1 && view.at.shape.len() > 1 && is_past_one {
-            let data = self.run.heap.borrow().storages[view.storage].contents.data.clone();
-            if matches!(data, Data::Computed(input) if input.0 == FIRST_INPUT) {
-                bail!("it slices the batch axis");
-            }
+        if axis == 0 && !matches!(ends, [None | Some(0 | -1), None | Some(1 | i64::MAX)]) {
+            self.check_is_no_batch()?;
         }
         let (start, count) = slice_range(length, ends, step);
         let mut at = view.at.clone().narrowed(axis, start as usize, count);
@@ -142,7 +135,10 @@ impl<'a> Call<'_, 'a> {
                 _ => to = self.as_type(value, to)?,
             }
         }
-        if to == own && flags.get(1) != Some(&true) && self.keyword("copy") != Value::Bool(true) {
+        let is_same =
+            to == own && flags.get(1) != Some(&true) && self.keyword("copy") != Value::Bool(true);
+        // An int64 may stand in for an int32, and a float32 for a float64, which PyTorch copies.
+        if is_same && own != DataType::I64 && !self.graph.is_narrowed.get() {
             return Ok(view.clone());
         }
         let array = self.run.read(view)?;
@@ -150,7 +146,12 @@ impl<'a> Call<'_, 'a> {
         self.graph.is_narrowed.update(|so_far| so_far || is_narrowed);
         let copy = self.run.new_storage(self.graph.cast(&array, to)?)?;
         let has_unknown_order = !self.run.has_usual_order(view);
-        self.run.heap.borrow_mut().storages[copy.storage].has_unknown_order = has_unknown_order;
+        let storages = &mut self.run.heap.borrow_mut().storages;
+        storages[copy.storage].has_unknown_order = has_unknown_order;
+        if is_same {
+            storages[copy.storage].group = storages[view.storage].group;
+            storages[copy.storage].writes_seen = storages[view.storage].writes_seen;
+        }
         Ok(copy)
     }
 
