@@ -59,6 +59,8 @@ fn nothing_that_changes_an_action_is_guessed() {
     }
     let of_another_run = sandbox.run("rldb inspect apg.pkl --config c.json");
     of_another_run.exits(2).says(&["[5,3] for policy_hidden_layer_sizes", "[6,5]"]);
+    sandbox.write("c.json", r#"{"network_factory_kwargs": {"mean_clip": 2.5}}"#);
+    inspect(&format!("{ALL_FLAGS} --config c.json")).exits(0).prints(&["mean_clip_scale"]);
     sandbox.write("c.json", r#"{"ctrl_dt": 0.02}"#);
     inspect("--config c.json").exits(2).says(&["no network_factory_kwargs"]);
 }

@@ -88,6 +88,23 @@ fn an_encoders_history_is_not_taken_for_state_that_the_policy_feeds() {
 }
 
 #[test]
+fn a_feed_that_was_left_out_does_not_become_state() {
+    let (sandbox, mut policy, mut encoder) = (Sandbox::default(), models::linear(""), encoder(""));
+    policy.input("latent_in", F32, dims("2"));
+    policy.rename("actions", "plain");
+    policy.node("Add", &["plain", "latent_in"], &["actions"], &[]);
+    sandbox.model("policy.onnx", &policy);
+    encoder.node("Neg", &["second"], &["latent_out"], &[]);
+    encoder.output("latent_out", F32, dims("2"));
+    sandbox.model("encoder.onnx", &encoder);
+    let line = format!("{JOIN} --feed 'actions=obs[0:1]'");
+    sandbox.run(&line).exits(2).says(&["--feed latent_out=latent_in"]);
+    for flag in ["--feed latent_out=latent_in", "--state latent_in=latent_out"] {
+        sandbox.run(&format!("{line} {flag}")).exits(0);
+    }
+}
+
+#[test]
 fn an_environments_one_array_is_shared_among_the_inputs() {
     let (sandbox, mut copy) = (Sandbox::default(), Builder::new(17));
     copy.input("angle", F32, dims("batch,2"));
@@ -118,6 +135,24 @@ fn a_model_that_states_no_order_takes_no_joined_row() {
         .run("rldb infer model.onnx --observations rows.npz")
         .exits(2)
         .says(&["rows of shape [3]"]);
+}
+
+#[test]
+fn an_export_keeps_a_stated_order_and_makes_none_up() {
+    let (sandbox, mut model) = (Sandbox::default(), models::linear("batch,"));
+    model.input("offset", F32, dims("batch,2"));
+    model.rename("actions", "plain");
+    model.node("Add", &["plain", "offset"], &["actions"], &[]);
+    model.metadata("rldb.state", "");
+    for order in [None, Some("offset\nobs")] {
+        if let Some(order) = order {
+            model.metadata("rldb.observation_row", order);
+        }
+        sandbox.model("model.onnx", &model);
+        sandbox.run("rldb export model.onnx again.onnx").exits(0);
+        let again = rldb_onnx::Model::read(&sandbox.path("again.onnx")).unwrap();
+        assert_eq!(again.metadata("rldb.observation_row"), order);
+    }
 }
 
 #[test]

@@ -89,7 +89,7 @@ impl Signature {
     }
 
     /// Writes those of its roles that are not in doubt into `model`, whose signature it is. Its
-    /// observations then make a row in the order of its inputs.
+    /// observations then make a row, in the order of its inputs unless it states another.
     pub fn state_roles(&self, model: &mut Model) {
         let is_doubted = |topic| self.doubts.iter().any(|doubt| doubt.topic == topic);
         if self.ambiguity.is_none() && !is_doubted(Topic::Action) {
@@ -106,6 +106,10 @@ impl Signature {
                 InputRole::State { output } => states.push(metadata::state_line(name, output)),
                 _ => {}
             }
+        }
+        if !self.joined_row.is_empty() {
+            row.clear();
+            row.extend(self.joined_row.iter().map(|(at, _)| self.inputs[*at].port.name.as_str()));
         }
         model.set_metadata(metadata::OBSERVATION_ROW, row.join("\n"));
         model.set_metadata(metadata::STATE, states.join("\n"));

@@ -100,6 +100,12 @@ impl Config {
         self.typed("mean_clip_scale", value, scale)
     }
 
+    /// Brax's own config lacks it only from before it existed. One that was typed may misspell it.
+    pub fn settles_mean_clip(&self) -> bool {
+        let stated = self.saved["network_factory_kwargs"].get("mean_clip_scale");
+        stated.is_some() || self.algorithm().is_some()
+    }
+
     /// One of another run would give the wrong activation without a sign.
     pub fn check_fits(&self, actor: &Actor, key: Option<&str>) -> Result<()> {
         let check = |name: &str, stated: &Value, real: Value| {

@@ -68,7 +68,7 @@ fn import(path: &Path, bytes: &[u8], options: &Options, opset: i64) -> Result<Im
     }
     let mean_clip_scale = config.mean_clip_scale()?;
     let action = actor.apply(&mut net, flow, &settings.activation, mean_clip_scale)?;
-    if actor.head == Head::Normal && config_file.is_none() && saved.may_clip_its_mean() {
+    if actor.head == Head::Normal && !config.settles_mean_clip() && saved.may_clip_its_mean() {
         net.warnings.push(WarningCode::Conversion.with(
             "its mean is taken as it is, which is Brax's default; if it was trained with \
              mean_clip_scale, which the file does not record, state that in a network config",

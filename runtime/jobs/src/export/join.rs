@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::signature::{OutputRole, Overrides, Topic};
-use rldb_onnx::{Model, metadata};
+use rldb_onnx::{Model, Port, metadata};
 use rldb_policy::internal::{Graph, ModelFile, read_graph, resolve};
 
 use super::Settings;
@@ -44,6 +44,19 @@ pub(super) fn open(job: &mut Job, settings: &Settings) -> Result<ModelFile> {
     overrides.action_outputs = heads.map(|head| head.port.name.clone()).collect();
     let options = ModelOptions { overrides, ..ModelOptions::default() };
     let mut whole = ModelFile::of_graph(source, model, &options)?;
+    // Names and shapes pair state within one file. Between two, they more likely show a missing feed.
+    let has = |ports: &[Port], name: &str| ports.iter().any(|port| port.name == name);
+    for input in whole.graph().into_iter().flat_map(|whole| &whole.signature.inputs) {
+        let (name, Some(output)) = (&input.port.name, input.role.fed_from()) else { continue };
+        ensure!(
+            has(graph.model.inputs(), name) == has(graph.model.outputs(), output)
+                || options.overrides.states.iter().any(|(named, _)| named == name),
+            Topic::State.with(format!(
+                "'{name}' would get '{output}' of another file a step late, as state; add --feed \
+                 {output}={name} if it is of the same step, or else say what '{name}' is"
+            ))
+        );
+    }
     (whole.files, whole.import_warnings) = (files, warnings);
     // A role that is in doubt is not recorded, which the user should hear now.
     whole.import_warnings = whole.warnings();
@@ -61,7 +74,8 @@ fn add_stage(stages: &mut Vec<(String, Model)>, path: &Path, model: Model) {
 
 /// A graph that was joined from several files keeps the roles that it is exported with.
 pub(super) fn encode(Graph { model, signature }: &Graph) -> Vec<u8> {
-    if model.metadata(metadata::STATE).is_none() {
+    // A file that states only its state has said nothing of an order, and must not be given one.
+    if model.metadata(metadata::STATE).and(model.metadata(metadata::OBSERVATION_ROW)).is_none() {
         return ours::encode_marked(model);
     }
     let mut model = model.clone();

@@ -46,7 +46,7 @@ server_command! {
         #[argh(option, arg_name = "folder", default = "\"trajectories\".into()")]
         trajectories: PathBuf,
 
-        /// where the learner writes each model: ONNX, an SB3 zip or a .d3 (default policy.onnx)
+        /// where the learner writes each model: ONNX, or a file that exports with no flags (default policy.onnx)
         #[argh(option, arg_name = "file")]
         watch: Option<PathBuf>,
 

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
-use rldb_record::Warning;
+use anyhow::{Result, anyhow, bail, ensure};
+use rldb_record::{ErrorCode, Warning};
 use rldb_wire::limits::PAYLOAD_BYTES;
 
 use super::service::{Notice, Service};
@@ -108,12 +108,24 @@ impl Watcher {
     fn convert(&mut self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let convert = || rldb_policy::internal::self_contained(&self.path, bytes, &self.import);
         let converted = catch_unwind(AssertUnwindSafe(convert));
-        let (onnx, warnings) = converted.unwrap_or_else(|_| bail!("reading it panicked"))?;
+        let (onnx, warnings) =
+            converted.unwrap_or_else(|_| bail!("reading it panicked")).map_err(with_remedy)?;
         let new = warnings.iter().filter(|doubt| !self.doubts.contains(doubt));
         new.for_each(|doubt| self.service.tell(Notice::Warning(doubt.to_string())));
         self.doubts = warnings;
         ensure!(onnx.len() <= PAYLOAD_BYTES, TOO_LARGE);
         Ok(onnx)
+    }
+}
+
+/// A trainer has no flags for what a checkpoint does not record.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    use ErrorCode::{ActionBounds, Activation, ObservationKey, RunConfig, StatisticsApplied};
+    match rldb_policy::internal::code_of(&error) {
+        ActionBounds | Activation | ObservationKey | RunConfig | StatisticsApplied => {
+            anyhow!("{error:#}. Only `rldb export` can be told that, so watch the file it writes")
+        }
+        _ => error,
     }
 }
 
