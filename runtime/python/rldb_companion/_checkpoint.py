@@ -134,10 +134,11 @@ def _place(wanted: _Table, owner: str, tables: Mapping[str, _Table], path: Path)
         stored = tables[place.table]
         return all(_shape(stored[key]) == _shape(wanted[own]) for own, key in place.keys.items())
 
-    places = list(filter(has_the_shapes, places)) or places
-    # A critic's or a teacher's are taken only by a module that can be nothing else.
+    # A critic's or a teacher's are taken only by a module that can be nothing else. Shapes come
+    # second, or an actor of the wrong size would get the critic's weights.
     acting = [place for place in places if not is_for_training(str(place))]
     places = acting if acting or owner else places
+    places = list(filter(has_the_shapes, places)) or places
     places = [it for it in places if len(tables[it.table]) == len(wanted) and not owner] or places
     if len(places) > 1:
         raise ExportError(

@@ -34,7 +34,10 @@ def needed(
     spare: Iterable[str], weights: Mapping[str, Any], used: Iterable[str], acting: set[str]
 ) -> list[str]:
     """Those of the `spare` keys that belong neither to a critic nor to the exploration noise."""
+    used = set(used)
     busy = {module for key in used for module in modules_of(key)}
+    # Where the action is one value too, that is no sign of a critic.
+    is_telling = not _gives_one_value([key for key in weights if key in used], weights)
     parts: dict[str, list[str]] = {}
     for key in spare:
         part = next((module for module in modules_of(key) if module not in busy), key)
@@ -42,9 +45,10 @@ def needed(
     return [
         key
         for keys in parts.values()
-        if not _gives_one_value(keys, weights)
+        if not (is_telling and _gives_one_value(keys, weights))
         for key in keys
-        if not is_for_training(key, acting) and not _is_noise(key)
+        # A buffer such as `default_joint_values` is no critic's.
+        if not is_for_training(re.sub("_values?$", "", key), acting) and not _is_noise(key, weights)
     ]
 
 
@@ -53,9 +57,11 @@ def modules_of(key: str) -> list[str]:
     return [key[: at + 1] for at, letter in enumerate(key) if letter == "."]
 
 
-def _is_noise(key: str) -> bool:
-    words = words_of(key)
-    is_statistic = is_mean(key) or any(map(_OBSERVED.fullmatch, words))
+def _is_noise(key: str, weights: Mapping[str, Any]) -> bool:
+    """A deviation that is stored beside a mean of the same name is a normaliser's."""
+    words, twin = words_of(key), re.sub("std|sigma", "mean", key)
+    is_statistic = is_mean(key) or (twin in weights and is_mean(twin))
+    is_statistic = is_statistic or any(map(_OBSERVED.fullmatch, words))
     return any(map(_NOISE.fullmatch, words)) and not is_statistic
 
 

@@ -21,7 +21,8 @@ from ._roles import is_mean, needed, words_of
 # Some weights reach the action only by way of the state.
 _STEPS = 3
 # A normaliser that is called reads only some of what it stores.
-_BOOKKEEPING = re.compile("count|tracked|var|std", re.IGNORECASE)
+_BOOKKEEPING = re.compile("count|tracked", re.IGNORECASE)
+_SPREAD = re.compile("(var|std)[^.]*$", re.IGNORECASE)
 
 
 class _Reader(Recorder):
@@ -46,7 +47,9 @@ def refuse_unused(policy: Policy, is_from_checkpoint: bool) -> None:
     acting = {word for key in used for word in words_of(key)}
     spare = [key for key in weights if key not in used and not _is_in_use(key, weights, used)]
     unused = needed(spare, weights, used, acting)
-    if means := [key for key in unused if is_mean(key)]:
+    # The batch normalisation of a target network or a decoder has a mean too, beside its weight.
+    means = [key for key in unused if is_mean(key)]
+    if means := [key for key in means if f"{key.rpartition('.')[0]}.weight" not in weights]:
         raise ExportError(
             f"the module holds a normaliser and never calls it: {some(means)} has no part in the "
             "action; apply it in forward, or take it out of the module if training did not use it"
@@ -85,4 +88,6 @@ def _is_in_use(key: str, weights: dict[str, torch.Tensor], used: set[str]) -> bo
     is_layer = bool(owner) and all(other.rpartition(".")[0] == owner for other in inside)
     if is_mean(key):
         return is_layer and any(map(is_mean, siblings))
+    if _SPREAD.search(name) and any(map(is_mean, siblings)):
+        return any(map(_SPREAD.search, siblings))
     return is_layer or (any(map(is_mean, siblings)) and bool(_BOOKKEEPING.search(name)))

@@ -134,6 +134,40 @@ def test_a_normaliser_beside_the_weights_may_not_be_left_out(beside):
         load(mlp(6, 2), {"model": mlp(6, 2).state_dict(), **beside})
 
 
+@pytest.mark.parametrize("prefix", ["", "state_", "obs_"])
+def test_half_of_a_normaliser_is_refused(prefix):
+    def centres(m, x):
+        return m.net(x - getattr(m, f"{prefix}mean"))
+
+    mean, std = {f"{prefix}mean": torch.rand(6)}, {f"{prefix}std": torch.rand(6)}
+    trained = Parts(centres, net=mlp(6, 2), **mean, **std)
+    with pytest.raises(ExportError, match=f"no place for {prefix}std"):
+        load(Parts(centres, net=mlp(6, 2), **mean), trained.state_dict())
+    with pytest.raises(ExportError, match=f"loads {prefix}std from"):
+        load(trained, trained.state_dict())
+
+
+def test_an_actor_of_one_action_is_not_taken_for_a_critic():
+    trained = Parts(actor=mlp(6, 16, 1), critic=mlp(6, 8, 1))
+    apart = {name: part.state_dict() for name, part in trained.named_children()}
+    for checkpoint in trained.state_dict(), apart:
+        with pytest.raises(ExportError, match="size mismatch"):
+            load(mlp(6, 8, 1), checkpoint)
+    with pytest.raises(ExportError, match="no place for residual.0.bias"):
+        load(mlp(6, 8, 1), Parts(actor=mlp(6, 8, 1), residual=mlp(6, 1)).state_dict())
+
+
+def test_a_buffer_of_values_is_not_taken_for_a_critic():
+    trained = Parts(net=mlp(6, 2), default_joint_values=torch.ones(2))
+    with pytest.raises(ExportError, match="no place for default_joint_values"):
+        load(mlp(6, 2), trained.state_dict())
+
+
+def test_the_batch_normalisation_of_an_idle_network_is_no_forgotten_normaliser():
+    decoder = nn.Sequential(nn.Linear(2, 6), nn.BatchNorm1d(6))
+    load(Parts(lambda m, x: m.actor(x), actor=mlp(6, 2), decoder=decoder), None)
+
+
 def test_a_teacher_needs_its_own_normaliser():
     trained = Parts(student=mlp(6, 2), teacher=mlp(6, 8, 2), teacher_norm=rsl_normaliser(6))
     with pytest.raises(ExportError, match="no place for teacher_norm._mean"):
