@@ -66,6 +66,15 @@ fn nothing_that_changes_an_action_is_guessed() {
 }
 
 #[test]
+fn its_flags_leave_torchscript_beside_it_alone() {
+    let sandbox = with_fixtures();
+    sandbox.copy(&in_repository("tests/fixtures/torchscript/mlp_scripted.pt"), "policy.pt");
+    let flags = "--activation elu --normalize yes --num-runs 5";
+    sandbox.run(&format!("rldb benchmark apg.pkl policy.pt {flags}")).exits(0);
+    sandbox.run(&format!("rldb benchmark policy.pt {flags}")).exits(2);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
     let sandbox = with_fixtures();
     let renamed = |from: &str, to: &str| {

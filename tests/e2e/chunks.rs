@@ -228,3 +228,39 @@ fn errors_are_by_joint_and_one_bad_step_is_not_averaged_away() {
     let run = sandbox.run("rldb verify dead.onnx --golden golden.npz");
     run.exits(1).says(&["row 0, step 3, elbow is 0, expected 1"]);
 }
+
+#[test]
+fn a_scale_in_one_step_is_a_broken_export() {
+    let sandbox = Sandbox::default();
+    sandbox.model("arm.onnx", &arm(|_, _| 1.0));
+    let gain = |step: usize, joint: usize| if (step, joint) == (0, 1) { 1.25 } else { 1.0 };
+    sandbox.model("scaled.onnx", &arm(gain));
+    let run = sandbox.run("rldb compare arm.onnx scaled.onnx --allow-caution");
+    run.exits(1).says(&["broken export", "1.25 in elbow", "at step 0"]);
+}
+
+#[test]
+fn a_chunk_that_an_export_has_clipped_is_still_a_chunk() {
+    let sandbox = Sandbox::default();
+    sandbox.model("arm.onnx", &arm(|_, _| 1.0));
+    sandbox.run("rldb export arm.onnx clipped.onnx --action-low -1 --action-high 1").exits(0);
+    sandbox.run("rldb benchmark clipped.onnx --chunk-steps 2 --num-runs 1").exits(0);
+}
+
+#[test]
+fn no_model_passes_with_stored_steps_that_were_not_judged() {
+    let sandbox = Sandbox::default();
+    for steps in ["2", "5"] {
+        let mut graph = in_chunks("examples/pendulum.onnx", 1, &[1.0; 5]);
+        graph.metadata("rldb.chunk_steps", steps);
+        sandbox.model(&format!("by{steps}.onnx"), &graph);
+    }
+    sandbox.run("rldb compare by2.onnx by5.onnx --no-env").exits(2).says(&["number of steps"]);
+    sandbox.run("rldb compare by2.onnx by5.onnx --no-env --chunk-steps 2").exits(0);
+
+    let line = "rldb quantize by5.onnx --no-env --mode fp16 --chunk-steps 1 --allow-caution \
+                --output made.onnx";
+    sandbox.run(line).exits(0);
+    let made = sandbox.run("rldb inspect made.onnx").exits(0).only("model");
+    assert_eq!(made["metadata"]["rldb.chunk_steps"], Value::Null);
+}

@@ -66,6 +66,11 @@ impl Format {
         recognised.or_else(|| ALL.iter().find(|format| format.suffixes.contains(&suffix))).copied()
     }
 
+    /// Whether there is anything that such a file may leave to the user.
+    pub fn takes_settings(self) -> bool {
+        !self.takes.is_empty()
+    }
+
     /// `path` is where `bytes` came from. Errors leave naming it to the caller.
     pub fn import(self, path: &Path, bytes: &[u8], options: &Options) -> Result<Imported> {
         let opset = options.opset.unwrap_or(DEFAULT_OPSET);

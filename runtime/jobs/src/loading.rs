@@ -31,6 +31,7 @@ impl Job {
     ) -> Result<Rc<ModelFile>> {
         let mut file = self.open_model(location, options)?;
         file.forget_tuned_backend();
+        file.forget_overridden_chunk_steps();
         Ok(file.into())
     }
 

@@ -6,7 +6,9 @@ use rldb_onnx::metadata;
 use rldb_onnx::signature::OutputRole;
 use rldb_record::ErrorCode;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::file::Content;
 use crate::internal::{ModelFile, Policy};
 
 /// The shape of an action that holds several steps.
@@ -20,8 +22,8 @@ pub struct Chunk {
 
 impl Chunk {
     /// An action is a chunk if each of its outputs is floats of `[batch,] steps, values`, with the
-    /// same number of steps and at least two. Scores are no chunk, and nor is an action that fills
-    /// the space in the model's metadata, which may well be a matrix.
+    /// same number of steps and at least two. Scores are no chunk, and nor is a matrix that the
+    /// model's metadata describes as one action, by its space or by a name for each value.
     pub fn of<H>(policy: &Policy<H>, model: &ModelFile) -> Option<Chunk> {
         let mut chunk = Chunk { length: 0, widths: Vec::new() };
         for at in policy.output_indices(OutputRole::Action) {
@@ -42,7 +44,12 @@ impl Chunk {
         }
         let size = chunk.length * chunk.width();
         let fills_space = model.action_space(size).is_some_and(|space| space.width() == size);
-        (size > 0 && !fills_space).then_some(chunk)
+        // The clip of an export states a flat space for any action, so that says nothing of steps.
+        let space = model.metadata(metadata::ACTION_SPACE);
+        let space = space.and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let is_matrix = fills_space && space.is_some_and(|space| !space["shape"][1].is_null());
+        let is_named = model.joint_names().is_some_and(|names| names.len() == size);
+        (size > 0 && !is_matrix && !is_named).then_some(chunk)
     }
 
     /// How many values one step has.
@@ -167,6 +174,15 @@ impl ModelFile {
         self.options.chunk_steps.map_or_else(|| self.stored_chunk_steps(), |steps| Ok(Some(steps)))
     }
 
+    /// A form that is judged in other steps must not go on to be played in the stored ones.
+    pub fn forget_overridden_chunk_steps(&mut self) {
+        let given = self.options.chunk_steps;
+        let is_overridden = given.is_some() && self.stored_chunk_steps().ok() != Some(given);
+        if is_overridden && let Content::Onnx(graph) = &mut self.content {
+            graph.model.remove_metadata(metadata::CHUNK_STEPS);
+        }
+    }
+
     fn stored_chunk_steps(&self) -> Result<Option<usize>> {
         match self.metadata(metadata::CHUNK_STEPS).map(|text| text.trim().parse()) {
             None => Ok(None),
@@ -229,6 +245,10 @@ mod tests {
             }
             let matrix = &[(metadata::ACTION_SPACE, r#"{"type":"Box","shape":[5,3]}"#)];
             assert_eq!(shape(&["5,3"], matrix), None);
+            let clipped = &[(metadata::ACTION_SPACE, r#"{"type":"Box","shape":[15]}"#)];
+            assert_eq!(shape(&["5,3"], clipped), Some((5, 3)));
+            let legs = &[(metadata::JOINT_NAMES, "left_hip,left_knee,right_hip,right_knee")];
+            assert_eq!(shape(&["2,2"], legs), None);
         }
     }
 

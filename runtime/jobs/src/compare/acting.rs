@@ -12,7 +12,7 @@ use rldb_onnx::signature::OutputRole;
 use rldb_policy::internal::{ActionSpace, Choice, Exploration, ModelFile, Outputs};
 use rldb_record::{ActionError, Warning, WarningCode};
 
-use super::chunks::{chunk_of, order_steps};
+use super::chunks::{chunk_of, fault_in_one_step, order_steps};
 use super::{ClosedLoopResult, PolicyUnderTest};
 use crate::Runner;
 use crate::closed_loop::{Environment, action_space};
@@ -97,7 +97,8 @@ impl Difference {
             // Scores that vary can show that two models are alike, even where one choice wins.
             blind_spot: blind_spot
                 .or((has_one_action && !has_like_scores).then_some(BlindSpot::OneAction)),
-            export_fault: export_fault(reference, candidate, &mut error),
+            export_fault: export_fault(reference, candidate, &mut error)
+                .or_else(|| fault_in_one_step(&both, &mut error)),
             bounds_faults: bounds_faults(reference, candidate, bounds.unwrap_or(&[]), joint_names),
             as_scores,
             error,

@@ -1,8 +1,9 @@
 //! Lining up two policies' action chunks, so that they can be compared joint by joint.
 
 use rldb_env::Space;
-use rldb_measure::judge::Acted;
+use rldb_measure::judge::{Acted, HARMLESS_ERROR, export_fault};
 use rldb_policy::internal::Chunk;
+use rldb_record::ActionError;
 
 use super::PolicyUnderTest;
 use crate::closed_loop::is_step_of;
@@ -28,4 +29,18 @@ pub fn order_steps(both: &mut [Acted; 2], chunks: &[Option<Chunk>; 2]) -> Option
         }
     }
     Some(first.width())
+}
+
+/// Among all the steps, the good ones hide a scale or a clip in one of them. `both` have a row for
+/// each step of each chunk.
+pub fn fault_in_one_step(both: &[Acted; 2], error: &mut ActionError) -> Option<String> {
+    let errors = error.per_step_error.clone()?;
+    (0..errors.len()).filter(|&step| errors[step] > HARMLESS_ERROR).find_map(|step| {
+        let [reference, candidate] = both.each_ref().map(|acted| {
+            let actions = acted.actions.iter().skip(step).step_by(errors.len()).cloned().collect();
+            Acted { actions, ..Acted::default() }
+        });
+        let fault = export_fault(&reference, &candidate, error)?;
+        Some(format!("{fault}, at step {step} of the chunk"))
+    })
 }

@@ -81,6 +81,12 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
         subjects.push(subject);
     }
     let Ok(mut pair) = <[PolicyUnderTest; 2]>::try_from(subjects) else { return Ok(()) };
+    // The same actions earn another reward in other steps, and only episodes show that.
+    ensure!(
+        pair[1].environment.is_some() || steps.contains(&None) || steps[0] == steps[1],
+        "it plays another number of steps of each chunk than the reference; add --env to judge \
+         that, or --chunk-steps to compare only their actions"
+    );
     if settings.delays_ms.is_empty() {
         return compare(job, pair, file.as_ref(), &settings.criteria, None);
     }

@@ -31,15 +31,23 @@ impl ModelOptions {
     /// For `location`, which is one of `all` that a command takes. What only an importer can use is
     /// meant for the others, if any of them has one and this has none.
     pub fn for_one_of(&self, location: &str, all: &[&str]) -> ModelOptions {
-        let has_importer = |location: &str| {
+        let is = |location: &str, wanted: fn(Format) -> bool| {
             let path = resolve(location);
             path.is_dir()
-                || Model::read_bytes(&path).is_ok_and(|it| Format::of(&path, &it).is_some())
+                || Model::read_bytes(&path)
+                    .is_ok_and(|it| Format::of(&path, &it).is_some_and(wanted))
         };
+        let has_importer = |location: &str| is(location, |_| true);
+        let takes_settings = |location: &str| is(location, Format::takes_settings);
         let mut own = self.clone();
         let has_any = self.import.needs_the_trained_policy() || self.import.has_bounds();
         if has_any && !has_importer(location) && all.iter().copied().any(has_importer) {
             own.import = self.import.for_a_graph();
+        } else if has_any && !takes_settings(location) && all.iter().copied().any(takes_settings) {
+            // TorchScript and a bundle are as finished as ONNX is.
+            let import = &mut own.import;
+            (import.activation, import.config) = (None, None);
+            (import.normalize, import.obs_key) = (None, None);
         }
         own
     }
