@@ -169,6 +169,12 @@ class Controllers(unittest.TestCase):
         ]:
             self.assertRaisesRegex(rldb.ArgumentError, named, self.step, controller, **changes)
 
+    def test_joints_in_no_order_are_refused(self):
+        self.assertRaisesRegex(rldb.ArgumentError, "order", self.open, set(JOINTS))
+
+    def test_gains_that_were_read_as_text_are_all_kept(self):
+        self.assertEqual(rldb._options.pairs_of(kp=["20", "30"]), [("kp", "20,30")])
+
     def test_a_warning_has_its_code_and_blames_the_caller(self):
         with self.assertWarnsRegex(rldb.PolicyWarning, "tail") as caught:
             self.open([*JOINTS, "tail"])

@@ -24,10 +24,8 @@ impl ActionSpace {
             size.filter(|&size| size <= width)
         };
         Some(match space["type"].as_str()? {
-            "Discrete" => {
-                let start = space["start"].as_i64().unwrap_or(0);
-                ActionSpace::Discrete(vec![(whole(&space["n"])?, start)])
-            }
+            // As in Stable Baselines3, an export counts from 0 wherever its space starts.
+            "Discrete" => ActionSpace::Discrete(vec![(whole(&space["n"])?, 0)]),
             "MultiDiscrete" => {
                 ActionSpace::Discrete(list("nvec")?.into_iter().map(|count| (count, 0)).collect())
             }

@@ -59,6 +59,8 @@ class Controller:
         joints: Iterable[str],
         **options: object,
     ) -> None:
+        if isinstance(joints, (str, set, frozenset)):
+            raise ArgumentError("give the joints as a list, in the order that your SDK has them")
         self._joints = tuple(joints)
         self._inner = _rldb.Controller(task, model, self._joints, pairs_of(**options))
         warn(self._inner.warnings)

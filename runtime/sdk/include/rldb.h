@@ -240,7 +240,8 @@ typedef struct rldb_sensors {
  *
  *     torque = kp * (position - its angle) + kd * (speed - its speed)
  *
- * The simulator held that torque to torque_limit, which is infinite if the task has none. A wheel
+ * torque_limit is the task's, and infinite if it has none. The simulator also kept to the MJCF's
+ * limits, which the library does not read, so apply those yourself. A wheel
  * has a speed and a kp of 0, and any other joint a speed of 0. */
 typedef struct rldb_joint_target {
     float position;
@@ -294,7 +295,7 @@ const rldb_policy *rldb_controller_policy(const rldb_controller *controller);
 
 /* What the policy saw and answered at the last step that succeeded, for a log: its inputs' values
  * end to end, and its action before any clip or scale. They are zeros at an episode's start. Ask
- * again after each step. */
+ * again after each step. The first has as many values as all shapes of rldb_policy_input_info. */
 const float *rldb_controller_observation(const rldb_controller *controller);
 const float *rldb_controller_action(const rldb_controller *controller);
 

@@ -250,6 +250,12 @@ public:
         detail::check(rldb_controller_open(task.c_str(), model.c_str(), names.data(), names.size(),
                                            pairs.data(), pairs.size(), &opened));
         owned_.reset(opened);
+        // observation_size() is 0 for a policy that takes only named tensors.
+        for (const rldb_tensor_info &input : policy().inputs()) {
+            std::size_t size = 1;
+            for (std::size_t axis = 0; axis < input.rank; axis++) size *= input.shape[axis];
+            observed_ += size;
+        }
     }
 
     // One tick. command is vx, vy and the yaw rate. There is a target for each of your joints.
@@ -286,7 +292,7 @@ public:
 
     // What the policy saw and answered at the last step that succeeded, for a log.
     View<float> observation() const {
-        return {rldb_controller_observation(get()), policy().observation_size()};
+        return {rldb_controller_observation(get()), get() ? observed_ : 0};
     }
     View<float> action() const { return {rldb_controller_action(get()), policy().action_size()}; }
 
@@ -297,6 +303,7 @@ public:
 private:
     std::unique_ptr<rldb_controller, detail::Close> owned_;
     std::vector<JointTarget> targets_;
+    std::size_t observed_ = 0;
 };
 
 } // namespace rldb

@@ -223,17 +223,7 @@ fn doubts<H: Host>(policy: &Policy<H>, model: &ModelFile, spec: &Spec) -> Vec<Wa
     if let Some(robot) = &spec.robot {
         doubts.extend(model.joint_order_doubt(&robot.action_joints, &spec.id, robot.action_line));
     }
-    let stated_hz = model.metadata(metadata::FREQUENCY_HZ).and_then(|hz| hz.parse::<f64>().ok());
-    if let Some((hz, step_s)) = stated_hz.zip(spec.step_s)
-        && (hz * step_s - 1.0).abs() > 0.01
-    {
-        doubts.push(WarningCode::Environment.with(format!(
-            "it is meant to act at {hz} Hz, and {} steps at {:.1} Hz; use the rate that it was \
-             trained at",
-            spec.id,
-            1.0 / step_s
-        )));
-    }
+    doubts.extend(spec.step_s.and_then(|step_s| model.rate_doubt(&spec.id, step_s)));
     let gives_pixels =
         spec.observation.iter().any(|part| part.dtype == "uint8" && part.shape.len() > 2);
     let takes_floats = policy.inputs[policy.signature.main_input].data_type != DataType::U8;

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use rldb_task::{Quantity, Task};
+use rldb_record::WarningCode;
+use rldb_task::{Drive, Quantity, Task};
 
 use super::error::refuse;
 use super::fit;
@@ -101,6 +102,14 @@ impl Controller {
             task.action.line,
         ));
         policy.warnings.extend(joints.warning(&file, names));
+        policy.warnings.extend(model.rate_doubt(&file, task.step_s()));
+        policy.warnings.extend(matches!(task.drive, Drive::Actuators(_)).then(|| {
+            WarningCode::Environment.with(format!(
+                "{file} uses the MJCF's actuators, whose ctrlrange and forcerange held in the \
+                 simulator and are not read here; write the first as action.target_clip, and limit \
+                 the torques yourself"
+            ))
+        }));
 
         let control = rldb_task::Controller::new(Arc::clone(&task));
         joints.aim(&task.modes, control.targets());

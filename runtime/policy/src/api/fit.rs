@@ -61,7 +61,7 @@ fn check_width(input: &Input, size: usize, taker: &str) -> Result<()> {
 fn check_action(task: &Task, policy: &Policy) -> Result<()> {
     let (line, joints, size) = (task.action.line, task.action.joints.len(), policy.action_size());
     ensure!(
-        !policy.is_discrete(),
+        !policy.outputs.choice.is_discrete(),
         "line {line}: the policy's actions are discrete, and drive no joints"
     );
     ensure!(

@@ -18,7 +18,7 @@ pub struct JointTarget {
     pub kp: f32,
     /// The damping.
     pub kd: f32,
-    /// What the simulator held the torque to. It is infinite if the task has no limit.
+    /// The task's limit, or infinity. The simulator kept to any in the MJCF too, which is not read.
     pub torque_limit: f32,
 }
 

@@ -60,7 +60,8 @@ pub(super) fn load(path: &Path, options: &Options) -> Result<(ModelFile, Policy)
 fn read(path: &Path, options: &Options) -> anyhow::Result<ModelFile> {
     let location = path.to_str().context("its path is not UTF-8; rename it")?;
     let mut model = ModelFile::read(location, &options.for_the_model())?;
-    if options.backend.is_some() {
+    // As in `rldb`, `auto` begins with what was tuned, and warns if another runs instead.
+    if options.backend.as_deref().is_some_and(|name| name != "auto") {
         model.forget_tuned_backend();
     }
     model.check_roles().map(|()| model)

@@ -27,8 +27,9 @@ const KEYS: &str = "backend, backend_option, threads, chunk_steps, golden, golde
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
-    /// A name, a plugin's path, or `auto` for the first that runs the model. It replaces all that
-    /// `rldb tune` stored in the model. With neither, a graph runs on `native`.
+    /// A name, a plugin's path, or `auto` for the first that runs the model, beginning with the one
+    /// that `rldb tune` stored in it. A name or a path replaces all that was stored. With no choice
+    /// at all, a graph runs on `native`.
     pub backend: Option<String>,
     /// Keys and values for the backend, which come after any that are stored.
     pub backend_options: Vec<(String, String)>,

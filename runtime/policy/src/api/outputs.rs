@@ -25,6 +25,8 @@ pub(super) struct Outputs {
     pub player: Option<ChunkPlayer>,
     /// The action is a chunk, whether or not its steps are played.
     pub is_chunk: bool,
+    /// Every value is an index. An action that has both floats and indices is given as floats.
+    pub is_discrete: bool,
     shortcut: Shortcut,
     checked: Vec<Checked>,
     /// The choice takes one, though nothing is left to chance.
@@ -69,6 +71,9 @@ impl Outputs {
         let choice = Choice::new(space, widths, Exploration::Off)?;
 
         let wiring = &policy.bound().wiring;
+        let has_floats =
+            wiring.actions.iter().any(|place| policy.outputs[place.tensor].data_type.is_float());
+        let is_discrete = choice.is_discrete() && (choice.space().is_some() || !has_floats);
         let actions = wiring.actions.iter().map(|place| (place.tensor, choice.is_from_scores()));
         let scores = wiring.scores.iter().map(|place| (place.tensor, true));
         let states = wiring.states.iter().map(|&(output, _)| (output, false));
@@ -99,6 +104,7 @@ impl Outputs {
             choice,
             player,
             is_chunk,
+            is_discrete,
         })
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use rldb_abi::{DataType, TensorInfo};
-use rldb_record::Warning;
+use rldb_record::{ErrorCode, Warning, WarningCode};
 
 use super::error::{Messages, refuse, with_option_to_try};
 use super::finite::is_finite;
@@ -65,6 +65,14 @@ impl Policy {
 
     fn of(mut loaded: internal::Policy, file: &ModelFile) -> anyhow::Result<Policy> {
         let (inputs, outputs) = (Inputs::of(&mut loaded)?, Outputs::of(&mut loaded, file)?);
+        // A golden file of indices is met by the best of the scores, so that must be the action.
+        anyhow::ensure!(
+            outputs.choice.is_discrete()
+                || loaded.warnings.iter().all(|it| it.code != WarningCode::GuessedScores),
+            ErrorCode::ScoresRole.with(
+                "its golden actions are indices, and it gives floats; say which output holds scores"
+            )
+        );
         let mask_size = inputs.mask_size.unwrap_or(outputs.choice.mask_width());
         let choices = outputs.parts().iter().fold(0, |all: usize, part| all.saturating_add(part.0));
         Ok(Policy {
@@ -209,9 +217,9 @@ impl Policy {
         self.mask_size
     }
 
-    /// Whether the action's values are indices.
+    /// Whether all of the action's values are indices.
     pub fn is_discrete(&self) -> bool {
-        self.outputs.choice.is_discrete()
+        self.outputs.is_discrete
     }
 
     /// The inputs that take the observation, each with the shape of one observation. The state and

@@ -138,6 +138,18 @@ impl ModelFile {
         )))
     }
 
+    /// If its metadata states another rate than that of `what`, whose steps last `step_s`.
+    pub fn rate_doubt(&self, what: &str, step_s: f64) -> Option<Warning> {
+        let hz: f64 = self.metadata(metadata::FREQUENCY_HZ)?.parse().ok()?;
+        ((hz * step_s - 1.0).abs() > 0.01).then(|| {
+            WarningCode::Environment.with(format!(
+                "it is meant to act at {hz} Hz, and {what} steps at {:.1} Hz; use the rate that it \
+                 was trained at",
+                1.0 / step_s
+            ))
+        })
+    }
+
     /// What stands in for the graph of an engine or a server.
     pub fn description(&self) -> Option<&Description> {
         match &self.content {

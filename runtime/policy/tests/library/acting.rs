@@ -126,6 +126,17 @@ fn a_model_that_ends_at_its_scores_gives_the_best_that_is_allowed() {
 }
 
 #[test]
+fn an_index_counts_from_zero_wherever_the_space_starts() {
+    let mut model = passing("scores", "3");
+    model.node("ArgMax", &["scores"], &["action"], &[("axis", rldb_onnx::build::Value::Int(1))]);
+    model.output("action", rldb_policy::DataType::I64, dims("batch,1"));
+    model.metadata(metadata::ACTION_SPACE, r#"{"type":"Discrete","n":3,"start":-1}"#);
+    let mut policy = open(&model, &[]).unwrap();
+    assert_eq!(policy.act(&[1.0, 2.0, 3.0]).unwrap(), [2.0]);
+    assert_eq!(policy.act_masked(&[3.0, 2.0, 1.0], &[false, true, true]).unwrap(), [1.0]);
+}
+
+#[test]
 fn a_nan_behind_an_argmax_is_refused_and_minus_infinity_is_not() {
     let mut model = Builder::new(17);
     model.input("obs", F32, dims("batch,2"));
@@ -137,6 +148,18 @@ fn a_nan_behind_an_argmax_is_refused_and_minus_infinity_is_not() {
     assert_eq!(policy.act(&[0.0, 1.0]).unwrap(), [1.0]);
     assert_eq!(policy.act_masked(&[1.0, 2.0], &[true, false]).unwrap(), [0.0]);
     assert_refused(policy.act(&[1.0, -1.0]), NotFinite, "NaN as value 1 of 'logits'");
+}
+
+#[test]
+fn an_action_of_floats_and_indices_is_not_called_discrete() {
+    let mut model = passing("continuous_actions", "2");
+    let axis = [("axis", rldb_onnx::build::Value::Int(1))];
+    model.node("ArgMax", &["obs"], &["discrete_actions"], &axis);
+    model.output("discrete_actions", rldb_policy::DataType::I64, dims("batch,1"));
+    let mut policy = open(&model, &[]).unwrap();
+    // Python would cut each value down to a whole number.
+    assert!(!policy.is_discrete());
+    assert_eq!(policy.act(&[0.25, 0.75]).unwrap(), [0.25, 0.75, 1.0]);
 }
 
 #[test]

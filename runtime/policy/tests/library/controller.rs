@@ -167,6 +167,11 @@ fn what_does_not_fit_is_refused_at_once() {
     assert!(moving.needs_linear_velocity());
     assert_refused(moving.step(&UPRIGHT, [0.0; 3]), Argument, "linear velocity");
 
+    let mut faster = summing(3);
+    faster.metadata(metadata::FREQUENCY_HZ, "50");
+    let slowed = open(task, &faster, &JOINTS, &[]).unwrap();
+    assert!(slowed.policy().warnings().iter().any(|it| it.message.contains("steps at 4.0 Hz")));
+
     model.metadata(metadata::JOINT_NAMES, "wheel,hip");
     let reordered = open(task, &model, &JOINTS, &[]).unwrap();
     assert!(reordered.policy().warnings()[0].message.contains("the policy's order"));
@@ -179,6 +184,7 @@ fn gains_that_lie_in_the_mjcf_must_be_given() {
     assert_refused(with(&[("kp", "1,2,3"), ("kd", "1")]), ErrorKind::Option, "your 2 joints");
     assert_refused(with(&[("kp", "1"), ("kd", "-1")]), ErrorKind::Option, "kd needs");
     let robot = with(&[("kp", "7"), ("kd", "3,4")]).unwrap();
+    assert!(robot.policy().warnings().iter().any(|it| it.message.contains("ctrlrange")));
     assert_eq!(
         Vec::from_iter(robot.default_pose().iter().map(|it| [it.kp, it.kd])),
         [[0.0, 3.0], [7.0, 4.0]]

@@ -49,6 +49,17 @@ fn a_golden_file_is_judged_whole_and_leaves_the_policy_reset() {
 }
 
 #[test]
+fn golden_indices_are_not_met_by_an_action_of_floats() {
+    let sandbox = Sandbox::default();
+    let rows = models::floats(&[1, 3], &[1.0, 2.0, 3.0]);
+    sandbox
+        .arrays("golden.npz", &[("observations", rows), ("actions", models::floats(&[1], &[0.0]))]);
+    let path = sandbox.path("golden.npz");
+    let opened = open(&models::linear("batch,"), &[("golden", path.to_str().unwrap())]);
+    assert_refused(opened, Model, "the option scores_output");
+}
+
+#[test]
 fn a_bad_option_or_file_is_named() {
     let model = models::linear("batch,");
     for (option, kind, part) in [
@@ -94,6 +105,8 @@ fn the_stored_backend_is_used_and_no_other_takes_its_place() {
     let absent = tuned(r#"{"name":"absent","options":{"speed":"high"}}"#);
     assert_refused(open(&absent, &[]), Backend, "`rldb tune` chose that backend");
     assert_eq!(open(&absent, &[("backend", "native")]).unwrap().backend(), "native");
+    let other = open(&absent, &[("backend", "auto")]).unwrap();
+    assert!(other.warnings().iter().any(|it| it.code == WarningCode::NotAsTuned));
     let odd = tuned(r#"{"name":"native","options":{"isa":"abacus"},"threads":2}"#);
     assert_refused(open(&odd, &[]), Backend, "abacus");
     let mended = open(&odd, &[("backend_option", "isa=portable")]).unwrap();
