@@ -92,3 +92,30 @@ def test_the_inputs_and_outputs_are_those_of_the_companion(files, name, tmp_path
     graphs = [onnx.load(file).graph for file in (path.with_suffix(".onnx"), theirs)]
     ours, companions = ([*graph.input, *graph.output] for graph in graphs)
     assert ours == companions
+
+
+class StartsAtOne(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(1, 6))
+
+    def forward(self, x):
+        self.total.add_(x)
+        return self.total + 0.0
+
+    @torch.jit.export
+    def reset(self):
+        pass
+
+    @torch.jit.export
+    def reset_memory(self):
+        self.total.fill_(1.0)
+
+
+@pytest.mark.parametrize("flags", [[], ["--obs-shape", "6"]], ids=["rldb", "companion"])
+def test_either_route_starts_an_episode_from_what_the_resets_write(flags, tmp_path):
+    torch.jit.script(StartsAtOne()).save(tmp_path / "p.pt")
+    assert rldb("export", tmp_path / "p.pt", tmp_path / "p.onnx", *flags).returncode == 0
+    rows = np.full((1, 6), 2, np.float32)
+    np.savez(tmp_path / "own.npz", observations=rows, actions=rows + 1, episode_starts=[True])
+    assert rldb("verify", tmp_path / "p.onnx", "--golden", tmp_path / "own.npz").returncode == 0

@@ -6,6 +6,7 @@ import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -54,6 +55,7 @@ def load(source: Source) -> Policy:
         remedy = f"it needs PyTorch 2.8, and this is {torch.__version__}; run `rldb install torch`"
         with explained(f"{path} cannot be loaded", "" if hasattr(torch.jit, "load") else remedy):
             module = torch.jit.load(path, map_location="cpu")
+        _start_an_episode(module)
     else:
         module = read_pickle(path, source.allow_code)
         if not isinstance(module, torch.nn.Module):
@@ -62,6 +64,16 @@ def load(source: Source) -> Policy:
                 f"builds the module, as in `rldb export my_policy.py:build --checkpoint {path}`"
             )
     return _from_module(module, source, is_factory=False)
+
+
+def _start_an_episode(script: torch.nn.Module) -> None:
+    """Calls the methods that rldb's own reader calls, so that both give the same actions."""
+    for part in ("", "_memory", "_state", "_states", "_hidden_state", "_hidden_states"):
+        method: Any = getattr(script, f"reset{part}", None)
+        schema = getattr(method, "schema", None)
+        if schema and all(argument.has_default_value() for argument in schema.arguments[1:]):
+            with explained(f"its method reset{part} fails"), torch.no_grad():
+                method()
 
 
 def _from_module(module: torch.nn.Module, source: Source, is_factory: bool) -> Policy:

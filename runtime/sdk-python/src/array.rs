@@ -87,5 +87,7 @@ pub fn flags(mask: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
         let flags = TO_FLAGS.import(mask.py(), "rldb._arrays", "flags")?.call1((array.array,))?;
         array = Array::new(&flags, "the mask")?;
     }
-    Ok(array.to_bytes().into_iter().map(|byte| byte != 0).collect())
+    let flags = Vec::from_iter(array.to_bytes().into_iter().map(|byte| byte != 0));
+    // To the library no flags mean no mask, and an empty list more likely means that none is allowed.
+    Ok(if flags.is_empty() { vec![false] } else { flags })
 }

@@ -52,6 +52,17 @@ impl View {
         let steps: Vec<isize> =
             self.strides.iter().map(|&stride| stride.min(storage.len()) as isize).collect();
         let mut bytes = Vec::with_capacity(size);
+        // Nearly every weight lies in order, and a large one is far quicker to copy whole.
+        let fit = |next: usize, (&length, &stride): (&usize, &usize)| {
+            (stride == next).then(|| next.saturating_mul(length))
+        };
+        if !is_bfloat16
+            && size > 0
+            && self.shape.iter().zip(&self.strides).rev().try_fold(1, fit).is_some()
+        {
+            bytes.extend_from_slice(&storage[self.offset * width..][..size]);
+            return Tensor::from_bytes(stored_as, self.shape.clone(), bytes);
+        }
         for offset in strided_offsets(&self.shape, self.offset, &steps) {
             // bfloat16 is the upper half of a float32.
             bytes.extend_from_slice(if is_bfloat16 { &[0, 0] } else { &[] });

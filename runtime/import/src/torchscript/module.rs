@@ -17,7 +17,7 @@ use crate::net::Net;
 use crate::{Imported, Options};
 use rldb_record::WarningCode;
 
-/// The methods that say what an episode starts from.
+/// The methods that say what an episode starts from. The Python companion has the same list.
 const RESETS: &[&str] = &[
     "reset",
     "reset_memory",
@@ -67,11 +67,17 @@ impl<'a> Module<'a> {
         let inputs = self.inputs(traced_shapes)?;
         let (mut changed, mut warning) = (self.changed_by(&inputs)?, None);
         let resets = |method: &&&str| self.required(method).is_some_and(<[_]>::is_empty);
-        if let Some(method) = RESETS.iter().find(resets).filter(|_| !changed.is_empty()) {
+        // A module may have several, each for a part of its state.
+        let methods = Vec::from_iter(RESETS.iter().filter(resets).filter(|_| !changed.is_empty()));
+        if let Some(method) = methods.last() {
             let run = self.start(true)?;
             let stored = state::values(&run, &changed)?;
-            if let Err(error) = run.call_method(method, vec![self.root], &Vec::new()) {
-                bail!(unsupported(format_args!("has a method `{method}` that stops ({error})")));
+            for method in &methods {
+                if let Err(error) = run.call_method(method, vec![self.root], &Vec::new()) {
+                    bail!(unsupported(format_args!(
+                        "has a method `{method}` that stops ({error})"
+                    )));
+                }
             }
             self.heap = run.heap.into_inner();
             // What a run computed has no meaning in another.

@@ -71,6 +71,13 @@ impl<'a> CandidateRecords<'a> {
         }
         let deadline = entry.result.deadline.as_ref().filter(|_| entry.result.chosen);
         record.warn(deadline.and_then(warning::of_chunks));
+        let steps = reference.model.chunk_steps().ok().flatten().filter(|&steps| steps > 1);
+        record.warn(steps.filter(|_| entry.result.chosen).map(|steps| {
+            WarningCode::NotJudged.with(format!(
+                "the reference also played {steps} steps of each chunk, and neither had a delay; \
+                 `rldb evaluate --chunk-steps 1` and `rldb margin` show what those two cost"
+            ))
+        }));
         if entry.result.chosen && settings.rate_hz.is_none() {
             let advice = "it was timed back to back, and a control loop is slower; add --rate";
             record.warn([WarningCode::NotPaced.with(advice)]);

@@ -225,7 +225,9 @@ fn space_of_scores(policy: &mut Policy) -> Option<ActionSpace> {
     for at in policy.output_indices(OutputRole::Action) {
         let (output, info) = (&policy.signature.outputs[at], &policy.outputs[at]);
         let count = info.shape.iter().product::<usize>() / policy.batch_size;
-        if !(output.is_named_as_scores() && info.data_type.is_float() && count > 1) {
+        // A matrix of scores may be one choice or one for each row, so it is given as it is.
+        let is_vector = info.shape.contains(&count);
+        if !(output.is_named_as_scores() && info.data_type.is_float() && count > 1 && is_vector) {
             return None;
         }
         guessed = guessed.or((!output.is_scores_in_place_of_action()).then_some(&info.name));

@@ -28,26 +28,19 @@ pub fn resolve(location: &str) -> PathBuf {
 }
 
 impl ModelOptions {
-    /// For `location`, which is one of `all` that a command takes. What only an importer can use is
-    /// meant for the others, if any of them has one and this has none.
+    /// For `location`, which is one of `all` that a command takes. What a checkpoint does not record
+    /// is meant for the checkpoints among them, if there are any. A clip that was added to another
+    /// would pass a file that leaves its bounds on the robot.
     pub fn for_one_of(&self, location: &str, all: &[&str]) -> ModelOptions {
-        let is = |location: &str, wanted: fn(Format) -> bool| {
+        let is_checkpoint = |location: &str| {
             let path = resolve(location);
-            path.is_dir()
-                || Model::read_bytes(&path)
-                    .is_ok_and(|it| Format::of(&path, &it).is_some_and(wanted))
+            let format = Model::read_bytes(&path).ok().and_then(|it| Format::of(&path, &it));
+            path.is_dir() || format.is_some_and(Format::takes_settings)
         };
-        let has_importer = |location: &str| is(location, |_| true);
-        let takes_settings = |location: &str| is(location, Format::takes_settings);
         let mut own = self.clone();
         let has_any = self.import.needs_the_trained_policy() || self.import.has_bounds();
-        if has_any && !has_importer(location) && all.iter().copied().any(has_importer) {
+        if has_any && !is_checkpoint(location) && all.iter().copied().any(is_checkpoint) {
             own.import = self.import.for_a_graph();
-        } else if has_any && !takes_settings(location) && all.iter().copied().any(takes_settings) {
-            // TorchScript and a bundle are as finished as ONNX is.
-            let import = &mut own.import;
-            (import.activation, import.config) = (None, None);
-            (import.normalize, import.obs_key) = (None, None);
         }
         own
     }

@@ -21,6 +21,10 @@ pub fn measures(readings: &Readings<'_>) -> Vec<&'static str> {
         ("median", latencies.len()),
         ("P99", latencies.len()),
         ("misses", deadlines.len()),
+        (
+            misses::OVER_ONE_TICK,
+            deadlines.iter().filter(|run| run.blocking_misses.is_some()).count(),
+        ),
         ("returns", returns.len()),
         ("falls", falls.len()),
         (VERDICT, verdicts.len()),
@@ -44,6 +48,8 @@ pub fn findings(
         latencies.map(|runs| latency::judge(Part::Median, runs, check.latency_tolerance, alpha)),
         latencies.map(|runs| latency::judge(Part::Tail, runs, check.tail_tolerance, alpha)),
         both(&old.deadlines, &new.deadlines).map(|r| misses::judge(r, check.miss_tolerance, alpha)),
+        both(&old.deadlines, &new.deadlines)
+            .and_then(|runs| misses::judge_blocking(runs, check.miss_tolerance, alpha)),
         both(&old.returns, &new.returns).map(|r| reward::judge(r, check.reward_tolerance, alpha)),
         both(&old.falls, &new.falls).map(|runs| falls::judge(runs, check.fall_tolerance, alpha)),
         both(&old.verdicts, &new.verdicts).map(|runs| verdict(runs, check.allow_caution)),

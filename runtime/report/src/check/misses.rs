@@ -28,6 +28,25 @@ pub fn judge(sides: [&[&Deadline]; 2], tolerance: f64, alpha: SignificanceLevel)
     Finding::of_shares("misses", status, [old, new], [tolerance, noise], evidence)
 }
 
+pub const OVER_ONE_TICK: &str = "over one tick";
+
+/// With action chunks: whether more calls would stall a control loop that waits for them.
+pub fn judge_blocking(
+    sides: [&[&Deadline]; 2],
+    tolerance: f64,
+    alpha: SignificanceLevel,
+) -> Option<Finding> {
+    let as_misses = |run: &&Deadline| {
+        let mut run = (*run).clone();
+        (run.misses, run.worst_response_ms) = (run.blocking_misses?, None);
+        Some(run)
+    };
+    let [old, new] = sides.map(|runs| runs.iter().map(as_misses).collect::<Option<Vec<_>>>());
+    let (old, new) = (old?, new?);
+    let finding = judge([&Vec::from_iter(&old), &Vec::from_iter(&new)], tolerance, alpha);
+    Some(Finding { measure: OVER_ONE_TICK, ..finding })
+}
+
 fn ticks(runs: &[&Deadline]) -> f64 {
     runs.iter().map(|run| run.ticks as f64).sum()
 }

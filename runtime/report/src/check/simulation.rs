@@ -137,6 +137,15 @@ fn a_loop_that_never_catches_up_is_not_one_unlucky_burst() {
 }
 
 #[test]
+fn chunks_that_meet_their_deadline_are_worse_if_they_begin_to_stall_the_loop() {
+    let [old, new, plain] = [Some(0), Some(100), None]
+        .map(|blocking_misses| fill!(Deadline { ticks: 100, blocking_misses }));
+    let judge = |new| misses::judge_blocking([&[&old], &[new]], 0.001, SignificanceLevel::among(4));
+    assert_eq!(judge(&new).unwrap().status, Status::Worse);
+    assert!(judge(&plain).is_none());
+}
+
+#[test]
 fn shared_seeds_find_a_smaller_loss_of_negative_reward_than_others_can() {
     let alarms = |loss: f64, new_seed: u64| {
         alarms(|random| {
