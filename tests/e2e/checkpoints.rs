@@ -145,7 +145,7 @@ fn a_yaml_that_does_not_fit_or_names_an_unknown_class_is_refused() {
 fn a_yaml_as_mjlab_or_an_upgraded_isaac_lab_saves_it_is_read() {
     let sandbox = with_runs();
     let verify = |run: &str| format!("rldb verify {run}/model_9.pt --golden {run}/golden.npz");
-    sandbox.run("sed -i /class_name/d rsl_rl_*/params/agent.yaml").exits(0);
+    sandbox.run("sed -i /class_name/d rsl_rl_{gru_beta,residual}/params/agent.yaml").exits(0);
     for run in ["rsl_rl_gru_beta", "rsl_rl_residual"] {
         sandbox.run(&verify(run)).exits(0);
     }

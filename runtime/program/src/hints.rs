@@ -36,7 +36,7 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::ObservationShape => &["--obs-shape"],
         ErrorCode::ChunkSteps => &["--chunk-steps N"],
         ErrorCode::Normalization => &["--vecnormalize FILE", "--vecnormalize none"],
-        ErrorCode::Activation => &["--activation NAME"],
+        ErrorCode::Activation => &["--activation NAME", "--config FILE"],
         ErrorCode::RunConfig => &["--config FILE"],
         ErrorCode::StatisticsApplied => &["--normalize yes|no"],
         ErrorCode::ObservationKey => &["--obs-key KEY"],
