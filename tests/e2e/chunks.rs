@@ -213,7 +213,7 @@ fn errors_are_by_joint_and_one_bad_step_is_not_averaged_away() {
     sandbox.model("scaled.onnx", &arm(|_, joint| if joint == 2 { 2.0 } else { 1.0 }));
 
     let run = sandbox.run("rldb compare arm.onnx dead.onnx | tee run.jsonl").exits(1);
-    let record = run.says(&["elbow, the worst", "at step 3"]).only("comparison");
+    let record = run.says(&["a scale of 0 in elbow", "at step 3"]).only("comparison");
     let is_off = |key| Vec::from_iter(numbers(&record[key]).into_iter().map(|it| it > 0.9));
     assert_eq!(is_off("per_dimension_error"), [false, true, false]);
     assert_eq!(is_off("per_step_error"), [false, false, false, true, false]);

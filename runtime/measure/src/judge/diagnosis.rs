@@ -231,9 +231,11 @@ fn changed_values(values: &[f64], changes: fn(f64) -> bool, names: Names<'_>) ->
     let named: Vec<String> = changed
         .map(|(at, &value)| format!("{} in {}", short(value), dimension_name(names, at)))
         .collect();
+    let is_clearer =
+        values.len() > MAX_LISTED_WHOLE || (names.is_some() && named.len() < values.len());
     match named.len() {
         0 => None,
-        1..=MAX_LISTED_WHOLE if values.len() > MAX_LISTED_WHOLE => Some(named.join(", ")),
+        1..=MAX_LISTED_WHOLE if is_clearer => Some(named.join(", ")),
         _ => Some(listed(values)),
     }
 }
