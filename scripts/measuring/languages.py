@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from .job import CannotRun, Job, p50_us, program, rldb, run
+from .job import ROOT, CannotRun, Job, p50_us, program, rldb, run
 from .models import Mlp, mlp
 from .page import Table, met
 
@@ -41,19 +41,25 @@ def from_c(job: Job, prefix: Path, model: Path) -> Table:
         timer,
     )
     flags = ["--backend=native", f"--num-runs={runs}", "--no-monitor"]
-    call_ns, benchmark_ns = in_turns(
-        rounds,
-        lambda: float(run(timer, model, runs)),
-        lambda: p50_us(rldb("benchmark", model, *flags)[0]) * 1000,
-    )
     caption = (
         f"`rldb_policy_act` from C and `rldb benchmark`, on `native`, in {rounds} turns of {runs:,} "
         "calls each. Medians in ns; both include one reading of the clock."
     )
     table = Table(caption, ["Policy", "From C", "`rldb benchmark`", "More", "Target", "Met"])
-    extra = call_ns - benchmark_ns
-    cells = [f"{value:.0f}" for value in (call_ns, benchmark_ns, extra)]
-    table.add(POLICY.name, *cells, MAX_EXTRA_NS, met(extra <= MAX_EXTRA_NS))
+
+    def add(name: str, file: Path) -> None:
+        call_ns, benchmark_ns = in_turns(
+            rounds,
+            lambda: float(run(timer, file, runs)),
+            lambda: p50_us(rldb("benchmark", file, *flags)[0]) * 1000,
+        )
+        extra = call_ns - benchmark_ns
+        cells = [f"{value:.0f}" for value in (call_ns, benchmark_ns, extra)]
+        table.add(name, *cells, MAX_EXTRA_NS, met(extra <= MAX_EXTRA_NS))
+
+    add(POLICY.name, model)
+    add("The example quadruped", ROOT / "examples/quadruped/policy.onnx")
+    add("A discrete LSTM for CartPole", ROOT / "tests/fixtures/agents/ppo_lstm_cartpole.zip")
     return table
 
 

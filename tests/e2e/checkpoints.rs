@@ -166,7 +166,7 @@ fn a_scaler_or_a_clip_is_never_left_out_silently() {
 #[test]
 fn a_weight_that_would_go_unused_and_a_file_that_is_cut_or_foreign_are_named() {
     let sandbox = with_runs();
-    // The same length keeps the pickle sound. Python's zipfile gives it a new checksum.
+    // A name of the same length keeps the pickle sound. Python's zipfile gives it a new checksum.
     let rename = |from: &str, to: &str| {
         let script = format!(
             "import zipfile as z; a = z.ZipFile('{RSL_RL}'); b = z.ZipFile('rsl_rl_mlp/b.pt', 'w'); \
@@ -182,6 +182,12 @@ fn a_weight_that_would_go_unused_and_a_file_that_is_cut_or_foreign_are_named() {
         .run(&rename("actor_state_dict", "other_state_dict"))
         .exits(2)
         .says(&["PyTorch checkpoint (other_state_dict"]);
+    sandbox.write("lfs.pt", "version https://git-lfs.github.com/spec/v1\n");
+    sandbox.run("rldb export lfs.pt").exits(2).says(&["git lfs pull"]);
+    // This pickle would make the file `ran`.
+    let call = "cos\\nsystem\\nX\\x09\\0\\0\\0touch ran\\x85R0";
+    sandbox.run(&rename("\\x80\\x02}", &format!("\\x80\\x02{call}}}"))).exits(0);
+    assert!(!sandbox.path("ran").exists());
     let cut = format!("head -c 3000 {RSL_RL} > cut.pt && rldb export cut.pt");
     sandbox.run(&cut).exits(2).says(&["cut.pt", "truncated"]);
 }

@@ -102,7 +102,9 @@ impl<'a> Description<'a> {
             observed: Vec::new(),
             published: Vec::new(),
             initial_values: optional_text(pipeline, "initial_values")?,
-            frequency_hz: frequency.and_then(Node::as_number).filter(|&hz| hz > 0.0),
+            frequency_hz: frequency
+                .and_then(|it| it.as_number().or_else(|| it.as_text()?.parse().ok()))
+                .filter(|&hz| hz > 0.0),
         };
         for (stage, (name, model)) in models.iter().enumerate() {
             let parameters = field(model, "parameters")?;

@@ -23,7 +23,12 @@ pub(super) fn convert(
     let (options, to_torchscript) = (&settings.model_options.import, suffix(output) == "pt");
     let is_factory = settings.source.contains(':') && !source.exists();
     let is_named_for_torch = is_factory || TORCH_SUFFIXES.contains(&suffix(source));
-    let format = Model::read_bytes(source).ok().and_then(|bytes| Format::of(source, &bytes));
+    let format = match Model::read_bytes(source) {
+        Ok(bytes) => Format::of(source, &bytes),
+        // An empty file or a Git LFS pointer is no reason to install PyTorch.
+        Err(error) if source.is_file() => return Err(error),
+        Err(_) => None,
+    };
     let is_script = format == Some(Format::TorchScript);
     let by_pytorch = || {
         let Options { activation, config, normalize, obs_key, .. } = options;
