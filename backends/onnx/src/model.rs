@@ -61,13 +61,19 @@ impl Model {
         Ok(bytes)
     }
 
-    /// `path` is where the bytes came from. External weights are read from its folder.
-    pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<Model> {
+    /// Fails for what stands where a model of any format was never fetched or written.
+    pub fn check_has_contents(bytes: &[u8]) -> Result<()> {
         ensure!(!bytes.is_empty(), "the file is empty; copy or export it again");
         ensure!(
             !bytes.starts_with(b"version https://git-lfs"),
             "it is a Git LFS pointer, not a model; run `git lfs pull`"
         );
+        Ok(())
+    }
+
+    /// `path` is where the bytes came from. External weights are read from its folder.
+    pub fn decode(bytes: Vec<u8>, path: &Path) -> Result<Model> {
+        Model::check_has_contents(&bytes)?;
         let bytes = Bytes::from(bytes);
         Tally::default().add(Part::Model, bytes.clone(), 0)?;
         let proto = ModelProto::decode(bytes).map_err(|e| NotOnnx(e.to_string()))?;

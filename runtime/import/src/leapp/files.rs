@@ -30,10 +30,7 @@ impl<'a> Files<'a> {
     fn read(&mut self, location: &str) -> Result<(PathBuf, Vec<u8>)> {
         let path = file_beside(self.yaml, location, "file")?;
         let bytes = Model::read_bytes(&path).context(location.to_owned())?;
-        ensure!(
-            !bytes.starts_with(b"version https://git-lfs"),
-            "{location} is a Git LFS pointer; run `git lfs pull`"
-        );
+        Model::check_has_contents(&bytes).context(location.to_owned())?;
         self.paths.push(path.clone());
         Ok((path, bytes))
     }

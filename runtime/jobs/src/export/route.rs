@@ -24,9 +24,8 @@ pub(super) fn convert(
     let is_factory = settings.source.contains(':') && !source.exists();
     let is_named_for_torch = is_factory || TORCH_SUFFIXES.contains(&suffix(source));
     let format = match Model::read_bytes(source) {
-        Ok(bytes) => Format::of(source, &bytes),
         // An empty file or a Git LFS pointer is no reason to install PyTorch.
-        Err(error) if source.is_file() => return Err(error),
+        Ok(bytes) => Model::check_has_contents(&bytes).map(|()| Format::of(source, &bytes))?,
         Err(_) => None,
     };
     let is_script = format == Some(Format::TorchScript);
