@@ -62,8 +62,11 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
     let sensors =
         settings.monitor.map(|monitoring| SensorLog::start(job, monitoring)).transpose()?;
     let mut bench = Bench { job, settings, observations, sensors, candidates: Vec::new() };
-    for location in &settings.models {
-        let loaded = bench.load(location);
+    let locations = Vec::from_iter(settings.models.iter().map(String::as_str));
+    let shares = crate::sharing::for_each(&settings.backends, &locations);
+    for (location, backends) in locations.iter().zip(&shares) {
+        let options = settings.model_options.for_one_of(location, &locations);
+        let loaded = bench.load(location, &options, backends);
         bench.go_on_after(loaded, None)?;
         // A control loop has the machine to itself, so its worker need not wait for the others.
         if settings.timing.rate_hz.is_some() {
@@ -96,14 +99,11 @@ impl Bench<'_> {
         result.or_else(|error| self.job.fail(&error, None, batch_size))
     }
 
-    fn load(&mut self, location: &str) -> Result<()> {
-        let all = Vec::from_iter(self.settings.models.iter().map(String::as_str));
-        let options = self.settings.model_options.for_one_of(location, &all);
-        let model = Rc::new(self.job.open_model(location, &options)?);
-        let backends = crate::sharing::for_one_of(&self.settings.backends, location, &all);
+    fn load(&mut self, location: &str, options: &ModelOptions, backends: &Backends) -> Result<()> {
+        let model = Rc::new(self.job.open_model(location, options)?);
         let sizes = &self.settings.batch_sizes;
         for batch_size in sizes.iter().copied().map(Some).chain(sizes.is_empty().then_some(None)) {
-            let loaded = self.load_at(&backends, &model, batch_size);
+            let loaded = self.load_at(backends, &model, batch_size);
             self.go_on_after(loaded, batch_size)?;
         }
         Ok(())

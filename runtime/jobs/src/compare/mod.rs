@@ -65,7 +65,7 @@ pub fn run(job: &mut Job, settings: &Settings) -> Result<()> {
             job.read_observations_in(path, &models[0], settings.env.as_ref(), &settings.backends)
         })
         .transpose()?;
-    let sides = crate::sharing::share_out(&settings.backends, &choices, [&models[0], &models[1]]);
+    let sides = crate::sharing::for_pair(&settings.backends, &choices, [&models[0], &models[1]]);
     for (side, backends) in sides.iter().enumerate() {
         if let Some(env) = settings.env.as_ref().filter(|_| models[side].server().is_some()) {
             // This notes the file's shapes, for a server that describes none.
