@@ -4,6 +4,7 @@ import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +73,9 @@ class Sequences:
     """Triton's sequence batcher, with one slot.
 
     A gap is played by dropping the sequence before every PEER_DROP_EVERY-th step, so that no test
-    depends on the clock. With PEER_NOISY, no two replies are the same.
+    depends on the clock. Or it is played by a second server: one with PEER_DAWDLES is slow and makes
+    that file at each step, and one with PEER_FORGETS_AFTER drops its sequence on finding the file.
+    With PEER_NOISY, no two replies are the same.
     """
 
     def __init__(self, policy: "Policy") -> None:
@@ -87,6 +90,12 @@ class Sequences:
             raise ValueError(
                 "inference request must specify a non-zero or non-empty correlation ID"
             )
+        if mark := os.environ.get("PEER_DAWDLES"):
+            Path(mark).touch()
+            time.sleep(0.6)
+        if (mark := os.environ.get("PEER_FORGETS_AFTER")) and Path(mark).exists():
+            Path(mark).unlink()
+            self.open.clear()
         if parameters["sequence_start"].bool_param:
             if self.open:
                 raise ValueError("the only slot is held by a sequence that was never ended")

@@ -62,6 +62,17 @@ def test_a_sequence_that_triton_dropped_comes_back_exactly_or_is_an_error(lstm_o
         assert "step 0 gave other outputs" in error["message"]
 
 
+def test_a_benchmark_starts_a_new_episode_after_another_models_long_turn(
+    lstm_onnx: Path, tmp_path: Path
+) -> None:
+    mark = str(tmp_path / "turn")
+    # Its steps cannot be played again, so a sample that went on with a dropped episode would fail.
+    forgetful = theirs("triton", lstm_onnx, PEER_FORGETS_AFTER=mark, PEER_NOISY="1")
+    with forgetful as first, theirs("triton", lstm_onnx, PEER_DAWDLES=mark) as second:
+        records = rldb("benchmark", first, second, "--num-runs", 3, "--num-warmup", 0, *STATE)
+    assert [record["kind"] for record in records] == ["benchmark"] * 2
+
+
 def test_a_file_and_an_address_each_get_their_own_options(mlp: Addresses) -> None:
     both = ["benchmark", MLP, mlp["grpc"], "--num-runs", 20]
     for prefixes in [("", ""), ("remote:", "native:")]:
