@@ -4,15 +4,20 @@ use std::fmt;
 
 #[derive(Debug)]
 pub enum Refusal {
-    Scheduling(String),
+    Cpu(String),
+    Priority(String),
+    LockMemory(String),
     Monitor(String),
     Gpu(String),
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Refusal::Scheduling(message) | Refusal::Monitor(message) | Refusal::Gpu(message)) =
-            self;
+        let (Refusal::Cpu(message)
+        | Refusal::Priority(message)
+        | Refusal::LockMemory(message)
+        | Refusal::Monitor(message)
+        | Refusal::Gpu(message)) = self;
         f.write_str(message)
     }
 }

@@ -53,7 +53,7 @@ impl Scheduling {
             pin(&self.cpus)?;
         }
         if let Some(priority) = self.priority {
-            set_policy(libc::SCHED_FIFO, priority).context(Refusal::Scheduling(
+            set_policy(libc::SCHED_FIFO, priority).context(Refusal::Priority(
                 "real-time priority was refused: run as root, raise `ulimit -r`, or do without"
                     .into(),
             ))?;
@@ -79,7 +79,7 @@ impl Scheduling {
             }
             locked
         };
-        locked.context(Refusal::Scheduling(
+        locked.context(Refusal::LockMemory(
             "locking memory was refused: run as root, raise `ulimit -l` (a backend and its model \
              may need `unlimited`), or do without"
                 .into(),
@@ -96,9 +96,8 @@ impl Unscheduled {
 }
 
 fn pin(cpus: &[usize]) -> Result<()> {
-    let absent = |cpu| {
-        Refusal::Scheduling(format!("CPU {cpu} is offline or not ours to use; choose another"))
-    };
+    let absent =
+        |cpu| Refusal::Cpu(format!("CPU {cpu} is offline or not ours to use; choose another"));
     let mut wanted = no_cpus();
     for &cpu in cpus {
         ensure!(cpu < libc::CPU_SETSIZE as usize, absent(cpu));

@@ -62,7 +62,7 @@ fn an_error_keeps_its_code_from_a_worker_and_gets_its_flag_once() {
     let sandbox = Sandbox::default();
     for (flags, code, flag) in [
         ("benchmark pendulum.onnx --action-output x", "action_role", "--action-output"),
-        ("benchmark pendulum.onnx --cpu 1023", "scheduling", "--cpu"),
+        ("benchmark pendulum.onnx --cpu 1023", "cpu", "--cpu"),
         ("evaluate pendulum.onnx --env Hopper-v5 --python /absent", "python", "--python"),
     ] {
         let error = sandbox.run(&format!("rldb {flags}")).exits(2).only("error");

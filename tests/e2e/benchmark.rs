@@ -197,6 +197,7 @@ fn a_limit_on_locked_memory_is_named_before_any_timing() {
     let line = "RLDB_LAUNCHER='sh launch' rldb benchmark pendulum.onnx --num-runs 10 --lock-memory";
     let run = sandbox.run(line).exits(2).says(&["locking memory was refused", "ulimit -l"]);
     assert!(run.records("benchmark").is_empty());
+    assert!(run.only("error")["message"].as_str().unwrap().ends_with("(--lock-memory)"));
 }
 
 #[test]

@@ -3,8 +3,6 @@
 use rldb_jobs::Hints;
 use rldb_record::{ErrorCode, WarningCode};
 
-const SCHEDULING: &[&str] = &["--cpu", "--priority", "--lock-memory"];
-
 /// For the command that has this help. A flag that it lacks is not offered.
 pub fn for_command(help: &str) -> Hints {
     let (for_errors, for_warnings) = (help.to_owned(), help.to_owned());
@@ -63,7 +61,9 @@ fn for_error(code: ErrorCode) -> &'static [&'static str] {
         ErrorCode::TimeLimit => &["--time-limit"],
         ErrorCode::TickRate => &["--rate"],
         ErrorCode::Python => &["--python"],
-        ErrorCode::Scheduling => SCHEDULING,
+        ErrorCode::Cpu => &["--cpu"],
+        ErrorCode::Priority => &["--priority"],
+        ErrorCode::LockMemory => &["--lock-memory"],
         ErrorCode::Monitor => &["--monitor-source"],
         ErrorCode::Gpu => &["--gpu-index"],
         _ => &[],
@@ -78,7 +78,7 @@ fn for_warning(code: WarningCode) -> &'static [&'static str] {
         WarningCode::Normalization => &["--vecnormalize FILE", "--vecnormalize none"],
         WarningCode::TooFewSamples => &["--num-runs", "--duration"],
         WarningCode::UnstableTiming => &["--cpu"],
-        WarningCode::MissedDeadlines => SCHEDULING,
+        WarningCode::MissedDeadlines => &["--cpu", "--priority", "--lock-memory"],
         WarningCode::LooksLikeChunk => &["--chunk-steps N"],
         WarningCode::NotAsTuned => &["--backend and --threads"],
         WarningCode::NonFiniteActions => &["--observations"],

@@ -105,7 +105,9 @@ pub enum ErrorCode {
     TimeLimit,
     TickRate,
     Python,
-    Scheduling,
+    Cpu,
+    Priority,
+    LockMemory,
     Monitor,
     Gpu,
     /// Any other error, or a code from a later version.

@@ -21,10 +21,12 @@ pub const COMMAND: &str = "__worker";
 
 /// An error as it crosses from a worker or enters a record: all its causes, and one code.
 pub fn coded(error: &anyhow::Error) -> rldb_record::Error {
-    use rldb_platform::Refusal::{Gpu, Monitor, Scheduling};
+    use rldb_platform::Refusal::{Cpu, Gpu, LockMemory, Monitor, Priority};
     use rldb_python::Refusal::{Interpreter, Timeout};
     let code = match (error.downcast_ref(), error.downcast_ref()) {
-        (Some(Scheduling(_)), _) => ErrorCode::Scheduling,
+        (Some(Cpu(_)), _) => ErrorCode::Cpu,
+        (Some(Priority(_)), _) => ErrorCode::Priority,
+        (Some(LockMemory(_)), _) => ErrorCode::LockMemory,
         (Some(Monitor(_)), _) => ErrorCode::Monitor,
         (Some(Gpu(_)), _) => ErrorCode::Gpu,
         (_, Some(Interpreter(_))) => ErrorCode::Python,
