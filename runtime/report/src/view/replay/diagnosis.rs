@@ -45,12 +45,15 @@ pub fn add_table(document: &mut Document, fault: &Diagnosis) {
     }
     let subject =
         fault.term.as_ref().map_or("the actions".to_owned(), |it| format!("the term {it}"));
-    let meaning = if !scale.is_empty() || !offset.is_empty() {
-        "The log has the right value times the scale, plus the offset."
-    } else if !holds.is_empty() {
-        "In each one's place, the log has another's value."
-    } else {
-        "The log never goes beyond these bounds, where the policy does."
+    // A term that is in another order has scales too, since its values may also change sign.
+    let (is_reordered, is_scaled) = (!holds.is_empty(), !scale.is_empty() || !offset.is_empty());
+    let meaning = match (is_reordered, is_scaled) {
+        (true, true) => {
+            "In each one's place, the log has another's value times the scale, plus the offset."
+        }
+        (true, false) => "In each one's place, the log has another's value.",
+        (false, true) => "The log has the right value times the scale, plus the offset.",
+        (false, false) => "The log never goes beyond these bounds, where the policy does.",
     };
     document.paragraph(format!("What is wrong with {subject}. {meaning}"));
     let places = Vec::from_iter(0..joints.len());

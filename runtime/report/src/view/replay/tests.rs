@@ -56,6 +56,20 @@ fn a_report_opens_with_the_fault_and_gives_it_for_each_joint() {
 }
 
 #[test]
+fn a_term_in_another_order_is_not_said_to_have_the_right_values() {
+    let mut replay = replay(&[("hip", None)]);
+    replay.add_fault(fill!(Diagnosis {
+        code: DiagnosisCode::Term,
+        term: Some("gravity".to_owned()),
+        joints: vec!["x".to_owned(), "y".to_owned()],
+        holds: vec!["y".to_owned(), "x".to_owned()],
+        scale: vec![1.0, -1.0],
+    }));
+    let page = report(replay, Format::Html);
+    assert!(page.contains("the log has another") && !page.contains("the right value"));
+}
+
+#[test]
 fn a_log_that_matches_is_doubted_where_a_term_is_far_outside() {
     let mut replay = replay(&[("hip", None)]);
     assert!(report(replay.clone(), Format::Terminal).starts_with("The log matches the policy\n"));
