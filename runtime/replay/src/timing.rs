@@ -14,7 +14,7 @@ const GAP: f64 = 1.5;
 /// Times are counted in buckets that are under 1% wide, from a nanosecond to half a year.
 const BUCKET_BITS: u32 = 7;
 const SHORTEST_S: f64 = 1.0 / (1u64 << 30) as f64;
-const BUCKETS: usize = 54 << BUCKET_BITS;
+const BUCKETS: u64 = 54 << BUCKET_BITS;
 
 /// The place in [`UNITS`] for stamps whose name gives none, and whether that is beyond doubt.
 /// There is none for what does not rise as time does, or only counts the rows.
@@ -41,13 +41,23 @@ pub fn unit_of(stamps: &[f64], step_s: Option<f64>) -> Option<(usize, bool)> {
     Some((unit, unit == 0 || is_as_expected))
 }
 
-/// The times between a log's rows.
+/// Periods of nearly the same length.
+#[derive(Default)]
+struct Bucket {
+    index: u64,
+    count: f64,
+    sum_s: f64,
+    sum_of_squares: f64,
+}
+
+/// A histogram of the times between a log's rows, so that a log of any length takes little memory.
 pub struct Periods {
-    /// Of the times in each bucket: their count, their sum and the sum of their squares.
-    buckets: Vec<[f64; 3]>,
+    /// Only those that hold any period, in the order of their indices.
+    buckets: Vec<Bucket>,
     last_s: f64,
     /// The stamp before the last, if the last went backwards.
     before_s: Option<f64>,
+    /// The longest period in seconds, and the row that ends it.
     longest: (f64, usize),
     /// How many stamps are no number, repeat the one before or go backwards, and the first of each.
     pub faults: [(usize, usize); 3],
@@ -56,7 +66,7 @@ pub struct Periods {
 impl Default for Periods {
     fn default() -> Periods {
         Periods {
-            buckets: vec![[0.0; 3]; BUCKETS],
+            buckets: Vec::new(),
             last_s: f64::NAN,
             before_s: None,
             longest: (0.0, 0),
@@ -81,42 +91,53 @@ impl Periods {
                 self.before_s = Some(last_s);
                 2
             }
-            _ => {
-                let above = period_s.to_bits().saturating_sub(SHORTEST_S.to_bits());
-                let bucket =
-                    &mut self.buckets[((above >> (52 - BUCKET_BITS)) as usize).min(BUCKETS - 1)];
-                *bucket = [bucket[0] + 1.0, bucket[1] + period_s, bucket[2] + period_s * period_s];
-                if period_s > self.longest.0 {
-                    self.longest = (period_s, row);
-                }
-                return;
-            }
+            _ => return self.add_period(row, period_s),
         };
         let (count, first_row) = &mut self.faults[fault];
         (*count, *first_row) = (*count + 1, if *count == 0 { row } else { *first_row });
     }
 
+    fn add_period(&mut self, row: usize, period_s: f64) {
+        // A positive float's bits rise with its value, and the top ones are nearly its logarithm.
+        let above = period_s.to_bits().saturating_sub(SHORTEST_S.to_bits());
+        let index = (above >> (52 - BUCKET_BITS)).min(BUCKETS - 1);
+        let place = self.buckets.partition_point(|bucket| bucket.index < index);
+        if self.buckets.get(place).is_none_or(|bucket| bucket.index != index) {
+            self.buckets.insert(place, Bucket { index, ..Bucket::default() });
+        }
+        let bucket = &mut self.buckets[place];
+        bucket.count += 1.0;
+        bucket.sum_s += period_s;
+        bucket.sum_of_squares += period_s * period_s;
+        if period_s > self.longest.0 {
+            self.longest = (period_s, row);
+        }
+    }
+
     /// There is none if so many stamps repeat that the clock must be coarser than the loop, since
     /// the times between the others would then be the clock's and not the loop's.
     pub fn timing(&self) -> Option<LoopTiming> {
-        let total: f64 = self.buckets.iter().map(|bucket| bucket[0]).sum();
+        let total: f64 = self.buckets.iter().map(|bucket| bucket.count).sum();
         if total == 0.0 || self.faults[1].0 as f64 > total / 4.0 {
             return None;
         }
         let mut below = 0.0;
         let median = self.buckets.iter().find(|bucket| {
-            below += bucket[0];
+            below += bucket.count;
             below >= total / 2.0
         })?;
-        let (limit_s, mut sums) = (GAP * median[1] / median[0], [0.0; 3]);
-        for bucket in self.buckets.iter().filter(|bucket| bucket[1] <= limit_s * bucket[0]) {
-            sums = [0, 1, 2].map(|at| sums[at] + bucket[at]);
+        // Gaps are counted on their own, and left out of the rate and the jitter.
+        let (limit_s, mut usual) = (GAP * median.sum_s / median.count, Bucket::default());
+        for bucket in self.buckets.iter().filter(|bucket| bucket.sum_s <= limit_s * bucket.count) {
+            usual.count += bucket.count;
+            usual.sum_s += bucket.sum_s;
+            usual.sum_of_squares += bucket.sum_of_squares;
         }
-        let mean_s = sums[1] / sums[0];
+        let mean_s = usual.sum_s / usual.count;
         Some(fill!(LoopTiming {
             rate_hz: 1.0 / mean_s,
-            jitter_ms: 1e3 * (sums[2] / sums[0] - mean_s * mean_s).max(0.0).sqrt(),
-            gaps: (total - sums[0]) as u64,
+            jitter_ms: 1e3 * (usual.sum_of_squares / usual.count - mean_s * mean_s).max(0.0).sqrt(),
+            gaps: (total - usual.count) as u64,
             longest_gap_ms: 1e3 * self.longest.0,
             longest_gap_row: self.longest.1 as u64,
         }))

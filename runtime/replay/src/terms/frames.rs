@@ -129,11 +129,12 @@ impl Frames {
             frame.values.extend_from_slice(self.observe(readings, reading));
         }
         frame.errors.clear();
+        let turn_error = self.turn_error(readings);
         for named in &self.terms {
             let values = &frame.values[named.first..][..named.size()];
             let error = self.error(named, values, readings);
             let length: f64 = values.iter().map(|value| value.abs()).sum();
-            frame.errors.push([error, 2.0 * error + length * self.turn_error(readings)]);
+            frame.errors.push([error, 2.0 * error + length * turn_error]);
         }
         self.ring[place] = frame;
         self.rows += 1;
