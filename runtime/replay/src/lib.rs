@@ -8,6 +8,7 @@ mod portion;
 mod rounding;
 mod roundings;
 pub mod sensors;
+mod tally;
 pub mod terms;
 pub mod timing;
 
@@ -15,3 +16,4 @@ pub use portion::{ACTIONS, Portion, TARGETS};
 pub use rounding::{Digits, Rounding};
 pub use roundings::{Survey, jittered};
 pub use sensors::Rebuilder;
+pub use tally::Tally;

@@ -2,6 +2,8 @@
 
 use rldb_record::{LoopTiming, fill};
 
+use crate::Tally;
+
 /// Each unit's name, and how many of it make a second.
 pub const UNITS: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)];
 
@@ -59,8 +61,10 @@ pub struct Periods {
     before_s: Option<f64>,
     /// The longest period in seconds, and the row that ends it.
     longest: (f64, usize),
-    /// How many stamps are no number, repeat the one before or go backwards, and the first of each.
-    pub faults: [(usize, usize); 3],
+    /// The rows whose stamps are no number, repeat the one before, or go backwards.
+    pub missing: Tally,
+    pub repeated: Tally,
+    pub backwards: Tally,
 }
 
 impl Default for Periods {
@@ -70,7 +74,9 @@ impl Default for Periods {
             last_s: f64::NAN,
             before_s: None,
             longest: (0.0, 0),
-            faults: [(0, 0); 3],
+            missing: Tally::default(),
+            repeated: Tally::default(),
+            backwards: Tally::default(),
         }
     }
 }
@@ -83,18 +89,16 @@ impl Periods {
         // One stamp that is far too early would otherwise leave a long gap behind it.
         let has_recovered = self.before_s.take().is_some_and(|before_s| stamp_s > before_s);
         let period_s = stamp_s - last_s;
-        let fault = match () {
-            _ if stamp_s.is_nan() => 0,
-            _ if is_start || has_recovered || period_s.is_nan() => return,
-            _ if period_s.abs() < SHORTEST_S => 1,
+        match () {
+            _ if stamp_s.is_nan() => self.missing.add(row),
+            _ if is_start || has_recovered || period_s.is_nan() => {}
+            _ if period_s.abs() < SHORTEST_S => self.repeated.add(row),
             _ if period_s < 0.0 => {
                 self.before_s = Some(last_s);
-                2
+                self.backwards.add(row);
             }
-            _ => return self.add_period(row, period_s),
-        };
-        let (count, first_row) = &mut self.faults[fault];
-        (*count, *first_row) = (*count + 1, if *count == 0 { row } else { *first_row });
+            _ => self.add_period(row, period_s),
+        }
     }
 
     fn add_period(&mut self, row: usize, period_s: f64) {
@@ -118,7 +122,7 @@ impl Periods {
     /// the times between the others would then be the clock's and not the loop's.
     pub fn timing(&self) -> Option<LoopTiming> {
         let total: f64 = self.buckets.iter().map(|bucket| bucket.count).sum();
-        if total == 0.0 || self.faults[1].0 as f64 > total / 4.0 {
+        if total == 0.0 || self.repeated.count as f64 > total / 4.0 {
             return None;
         }
         let mut below = 0.0;

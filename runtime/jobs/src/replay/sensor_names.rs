@@ -159,18 +159,18 @@ pub fn orientation(log: &mut Log, doubts: &mut Vec<String>) -> Result<Orientatio
     log.rewind();
     while let Some(portion) = log.next(None)? {
         order.add(&portion, key);
-        let is_mostly_sound = 2 * order.broken_rows < order.rows;
-        if is_mostly_sound && (named.is_some() || order.is_w_first().is_some()) {
+        if order.is_mostly_sound() && (named.is_some() || order.is_w_first().is_some()) {
             break;
         }
     }
     ensure!(
-        2 * order.broken_rows < order.rows,
+        order.is_mostly_sound(),
         "the length of its quaternion is far from 1 in most rows; choose the right columns, as in \
          FILE:{W_FIRST}=COLUMNS. {}",
         log.contents()
     );
-    doubts.extend(order.first_broken_row.map(|row| {
+    doubts.extend((order.broken.count > 0).then(|| {
+        let row = order.broken.first;
         format!("the length of its quaternion is far from 1 in row {row}; wait for the IMU's first reading")
     }));
     let Some(is_w_first) = order.is_w_first().or(named) else {

@@ -138,8 +138,13 @@ fn timing(
         }
         next = log.next(None)?;
     }
-    let faults = ["are missing", "repeat the one before", "go backwards"];
-    for (fault, (count, row)) in faults.into_iter().zip(periods.faults).filter(|(_, it)| it.0 > 0) {
+    let faults = [
+        ("are missing", periods.missing),
+        ("repeat the one before", periods.repeated),
+        ("go backwards", periods.backwards),
+    ];
+    for (fault, rows) in faults.into_iter().filter(|(_, rows)| rows.count > 0) {
+        let (count, row) = (rows.count, rows.first);
         doubts.push(format!(
             "{count} of its time stamps {fault}, first in row {row}, and are left out"
         ));

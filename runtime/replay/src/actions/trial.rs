@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::explanation::{Explanation, Mapping, Scatter};
 use super::rows::Row;
 use super::settling::Doubt;
+use crate::Tally;
 
 /// A row is a multiple of the policy's action if that leaves under this share of its squared error.
 const IN_PROPORTION: f64 = 0.0025;
@@ -25,21 +26,6 @@ impl Scope {
     /// A shifted action at the edge of an episode has nothing to be compared with.
     pub fn takes(&self, logged: &Row, source: &Row) -> bool {
         self.rows.contains(&logged.number) && logged.episode == source.episode
-    }
-}
-
-/// Some rows of the log.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
-    pub count: usize,
-    pub first: usize,
-    pub last: usize,
-}
-
-impl Tally {
-    fn add(&mut self, number: usize) {
-        self.first = if self.count == 0 { number } else { self.first };
-        (self.count, self.last) = (self.count + 1, number);
     }
 }
 

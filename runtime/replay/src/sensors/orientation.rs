@@ -3,7 +3,7 @@
 use rldb_task::to_base;
 
 use super::{ANGLES, DOWN, GRAVITY, GYRO, values};
-use crate::Portion;
+use crate::{Portion, Tally};
 
 /// The library's controller refuses a quaternion whose length is further from 1.
 const LENGTH_TOLERANCE: f64 = 0.05;
@@ -78,10 +78,9 @@ pub struct QuaternionOrder {
     /// With w last, and with w first.
     orders: [Agreement; 2],
     turns: usize,
-    pub rows: usize,
-    /// The rows whose four values are no rotation, and the first of them.
-    pub broken_rows: usize,
-    pub first_broken_row: Option<usize>,
+    rows: usize,
+    /// The rows whose four values are no rotation.
+    pub broken: Tally,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -103,8 +102,7 @@ impl QuaternionOrder {
             let is_sound = is_unit(quaternion(true, row).iter().map(|part| part * part).sum());
             self.rows += 1;
             if !is_sound {
-                self.broken_rows += 1;
-                self.first_broken_row.get_or_insert(portion.first_row + row);
+                self.broken.add(portion.first_row + row);
             }
             if !std::mem::replace(&mut was_sound, is_sound) || !is_sound || portion.starts[row] {
                 continue;
@@ -128,6 +126,11 @@ impl QuaternionOrder {
                 }
             }
         }
+    }
+
+    /// Whether most of the rows so far hold a rotation.
+    pub fn is_mostly_sound(&self) -> bool {
+        2 * self.broken.count < self.rows
     }
 
     /// Whether w comes first, if the rows so far prove it.

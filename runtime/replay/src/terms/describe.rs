@@ -5,7 +5,7 @@ use rldb_task::Quantity;
 
 use super::Named;
 use super::frames::Reading;
-use super::logged::Tally;
+use super::logged::Mismatches;
 use super::mistake::{Change, Mistake};
 use super::recipe::Older;
 use super::suspects::{DEGREES, roundest};
@@ -190,7 +190,7 @@ fn linear(
 }
 
 /// `rivals` are mistakes of different kinds, each of which fits every row.
-pub fn unknown(named: &Named, tally: &Tally, rivals: &[Diagnosis]) -> Diagnosis {
+pub fn unknown(named: &Named, tally: &Mismatches, rivals: &[Diagnosis]) -> Diagnosis {
     let mut joints = Vec::new();
     for (element, _) in named.elements.iter().zip(&tally.elements).filter(|(_, differs)| **differs)
     {
@@ -206,9 +206,9 @@ pub fn unknown(named: &Named, tally: &Tally, rivals: &[Diagnosis]) -> Diagnosis 
         named.name,
         number(tally.largest),
         listed(&joints),
-        tally.rows,
-        tally.first_row,
-        tally.last_row
+        tally.rows.count,
+        tally.rows.first,
+        tally.rows.last
     );
     let (term, how) = (Some(named.name.clone()), Some("unknown".to_owned()));
     fill!(Diagnosis { code: DiagnosisCode::Term, summary, term, how, joints })

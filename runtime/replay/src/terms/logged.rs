@@ -9,31 +9,31 @@ use super::mistake::{Change, Mistake};
 use super::recipe::{Cell, Recipe};
 use super::walk::{Row, Walk};
 use super::{Named, Ranges, suspects};
+use crate::Tally;
 
 /// Where one term differs.
 #[derive(Clone, Default)]
-pub struct Tally {
-    pub rows: usize,
-    pub first_row: usize,
-    pub last_row: usize,
+pub struct Mismatches {
+    pub rows: Tally,
+    /// For each of its values, whether that differs in any row.
     pub elements: Vec<bool>,
     pub largest: f64,
 }
 
-impl Tally {
-    fn each(terms: &[Named]) -> Vec<Tally> {
+impl Mismatches {
+    fn each(terms: &[Named]) -> Vec<Mismatches> {
         terms
             .iter()
-            .map(|it| Tally { elements: vec![false; it.size()], ..Tally::default() })
+            .map(|it| Mismatches { elements: vec![false; it.size()], ..Mismatches::default() })
             .collect()
     }
 
     fn add(&mut self, row: usize, element: usize, off: f64) {
-        if self.rows == 0 {
-            self.first_row = row;
+        // Several values of one row may differ.
+        if self.rows.count == 0 || self.rows.last != row {
+            self.rows.add(row);
         }
-        self.rows += usize::from(self.rows == 0 || self.last_row != row);
-        (self.last_row, self.elements[element]) = (row, true);
+        self.elements[element] = true;
         self.largest = self.largest.max(off.abs());
     }
 }
@@ -41,7 +41,7 @@ impl Tally {
 /// Gives a fault for each term that differs, and shows `ranges` what the policy was given. For a
 /// log without observations it does only the latter.
 pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<Vec<Diagnosis>> {
-    let (cells, mut tallies) = (walk.recipe.cells(), Tally::each(&walk.terms));
+    let (cells, mut tallies) = (walk.recipe.cells(), Mismatches::each(&walk.terms));
     // The logged values and the right ones, in the last of the rows in which the most differ.
     let (mut most, mut example) = (1, [Vec::new(), Vec::new()]);
     walk.rows(false, &mut |row| {
@@ -66,7 +66,7 @@ pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<V
     let mut faults = Vec::new();
     let mut recipe = walk.recipe.clone();
     for input in 0..recipe.inputs.len() {
-        let is_wrong = |at: &usize| walk.terms[*at].input == input && tallies[*at].rows > 0;
+        let is_wrong = |at: &usize| walk.terms[*at].input == input && tallies[*at].rows.count > 0;
         let wrong: Vec<usize> = (0..tallies.len()).filter(is_wrong).collect();
         if wrong.is_empty() {
             continue;
@@ -78,14 +78,15 @@ pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<V
             recipe = best.applied_to(&recipe, &walk.rebuilder.task, &walk.terms);
             let mut fault =
                 describe(&Mistake { terms: mended.clone(), ..best.clone() }, &walk.terms);
-            fault.first_row = mended.iter().map(|&at| tallies[at].first_row as u64).min();
-            fault.last_row = mended.iter().map(|&at| tallies[at].last_row as u64).max();
+            fault.first_row = mended.iter().map(|&at| tallies[at].rows.first as u64).min();
+            fault.last_row = mended.iter().map(|&at| tallies[at].rows.last as u64).max();
             faults.push(fault);
-            mended.iter().for_each(|&at| tallies[at].rows = 0);
+            mended.iter().for_each(|&at| tallies[at].rows.count = 0);
         }
     }
-    if tallies.iter().any(|tally| tally.rows > 0) {
-        let wrong: Vec<usize> = (0..tallies.len()).filter(|&at| tallies[at].rows > 0).collect();
+    if tallies.iter().any(|tally| tally.rows.count > 0) {
+        let wrong: Vec<usize> =
+            (0..tallies.len()).filter(|&at| tallies[at].rows.count > 0).collect();
         faults.extend(term_by_term(walk, &recipe, &wrong)?);
     }
     Ok(faults)
@@ -116,7 +117,7 @@ fn only_best<'a>(
 }
 
 fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result<Vec<Diagnosis>> {
-    let (cells, mut tallies) = (recipe.cells(), Tally::each(&walk.terms));
+    let (cells, mut tallies) = (recipe.cells(), Mismatches::each(&walk.terms));
     let mut fits: Vec<Fit> =
         wrong.iter().map(|&at| Fit::new(at, &walk.terms[at], &cells)).collect();
     walk.rows(true, &mut |row| {
@@ -137,7 +138,7 @@ fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result
     }
     let fitting = try_out(walk, recipe, &suspects, &tallies, true)?;
     let mut faults = Vec::new();
-    for &at in wrong.iter().filter(|&&at| tallies[at].rows > 0) {
+    for &at in wrong.iter().filter(|&&at| tallies[at].rows.count > 0) {
         let (tally, mut named) = (&tallies[at], Vec::new());
         for (mistake, fits) in suspects.iter().zip(&fitting) {
             if mistake.terms[0] == at && fits[at] {
@@ -150,7 +151,7 @@ fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result
             false => unknown(&walk.terms[at], tally, &named),
         };
         (fault.first_row, fault.last_row) =
-            (Some(tally.first_row as u64), Some(tally.last_row as u64));
+            (Some(tally.rows.first as u64), Some(tally.rows.last as u64));
         faults.push(fault);
     }
     Ok(faults)
@@ -162,7 +163,7 @@ fn try_out(
     walk: &mut Walk<'_>,
     recipe: &Recipe,
     suspects: &[Mistake],
-    tallies: &[Tally],
+    tallies: &[Mismatches],
     is_alone: bool,
 ) -> Result<Vec<Vec<bool>>> {
     let usual = recipe.cells();
@@ -177,8 +178,8 @@ fn try_out(
         let (value, error) = cell.at(row.frames, 0);
         // A mistake explains nothing by saying that the faulty row cannot be known.
         let evades = error == f64::INFINITY
-            && tallies[cell.term].rows > 0
-            && row.number == tallies[cell.term].last_row
+            && tallies[cell.term].rows.count > 0
+            && row.number == tallies[cell.term].rows.last
             && usual[column].at(row.frames, 0).1.is_finite();
         // A fitted number may lie at the very edge of what the rounding allows.
         let extra = if is_alone { 0.5 * (error + row.slack(value)) } else { 0.0 };
@@ -192,7 +193,8 @@ fn try_out(
                     (fits[cell.term], has_changed) = (false, true);
                 }
             }
-            if has_changed && !fits.iter().zip(tallies).any(|(fits, tally)| *fits && tally.rows > 0)
+            if has_changed
+                && !fits.iter().zip(tallies).any(|(fits, tally)| *fits && tally.rows.count > 0)
             {
                 cells.clear();
             }
