@@ -4,6 +4,7 @@
 //! and what it keeps does not grow with the log's length.
 
 pub mod actions;
+mod phrases;
 mod portion;
 mod rounding;
 mod roundings;

@@ -5,7 +5,8 @@ use rldb_record::{Diagnosis, DiagnosisCode};
 use super::Subject;
 use super::sample::Sample;
 use super::trial::Trial;
-use super::words::{self, diagnosis, listed, number, rows};
+use super::words::{self, diagnosis, number};
+use crate::phrases::{listed, rows};
 
 /// The `how` of rows that hold NaN or infinity.
 pub const NOT_FINITE: &str = "not_finite";

@@ -6,9 +6,8 @@ use super::Subject;
 use super::explanation::{Mapping, State};
 use super::settling::MIN_SETTLED_ROWS;
 use super::trial::Trial;
+use crate::phrases::{listed, rows};
 
-/// A sentence lists no more joints than this. The record has them all.
-const MAX_LISTED: usize = 6;
 /// Limits and scales that are closer than this, as a share, are the same but for rounding.
 const ALIKE: f64 = 2e-3;
 
@@ -213,25 +212,6 @@ fn by_joint(texts: &[String], joints: &[String], subject: &Subject) -> String {
     }
     let each = texts.iter().zip(joints).map(|(text, joint)| format!("{text} for {joint}"));
     listed(&each.collect::<Vec<_>>())
-}
-
-pub fn listed(items: &[String]) -> String {
-    match items {
-        [] => String::new(),
-        [only] => only.clone(),
-        _ if items.len() > MAX_LISTED => {
-            format!(
-                "{} and {} more",
-                items[..MAX_LISTED - 1].join(", "),
-                items.len() + 1 - MAX_LISTED
-            )
-        }
-        [others @ .., last] => format!("{} and {last}", others.join(", ")),
-    }
-}
-
-pub fn rows(count: usize) -> String {
-    format!("{count} row{}", if count == 1 { "" } else { "s" })
 }
 
 /// With three significant digits.

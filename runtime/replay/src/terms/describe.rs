@@ -9,9 +9,7 @@ use super::logged::Mismatches;
 use super::mistake::{Change, Mistake};
 use super::recipe::Older;
 use super::suspects::{DEGREES, roundest};
-
-/// A sentence names no more joints than these. The record has them all.
-const MAX_LISTED: usize = 6;
+use crate::phrases::{self, with_commas};
 
 pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
     let named = &terms[mistake.terms[0]];
@@ -37,7 +35,7 @@ pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
                 Quantity::JointPos(_) => "as with another default pose",
                 _ => "before its scale",
             };
-            ("offset", format!("is off by a constant, {cause}: {}", listed(&items)))
+            ("offset", format!("is off by a constant, {cause}: {}", with_commas(&items)))
         }
         Change::NoDefaultPose => fixed(
             "default_pose",
@@ -87,7 +85,7 @@ pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
         }
         &Change::Late(rows, _) => {
             fault.shift_rows = Some(rows as u64);
-            ("late", format!("is {rows} {} late", if rows == 1 { "row" } else { "rows" }))
+            ("late", format!("is {} late", phrases::rows(rows)))
         }
         Change::Reversed => {
             let [has, wanted] = either(history.is_newest_first, ["oldest", "newest"]);
@@ -158,16 +156,16 @@ fn linear(
     }
     if is_moved {
         let how = if named.is_of_joints() { "joint_order" } else { "axis_order" };
-        return (how, format!("is in another order: {}", listed(&items)));
+        return (how, format!("is in another order: {}", with_commas(&items)));
     }
     let factor = fault.scale.first().copied().unwrap_or(1.0);
     if fault.scale.iter().any(|&other| other != factor) {
-        return ("scale", format!("has other scales than the task's: {}", listed(&items)));
+        return ("scale", format!("has other scales than the task's: {}", with_commas(&items)));
     }
     let shown = named.term.scale.iter().filter(|&&scale| scale != 0.0).count();
     let place = match changed.len() == shown {
         true => String::new(),
-        false => format!(" in {}", listed(&fault.joints)),
+        false => format!(" in {}", with_commas(&fault.joints)),
     };
     let is_angular = named.is_angular() || fault.joints == ["yaw_rate"];
     match factor {
@@ -205,24 +203,13 @@ pub fn unknown(named: &Named, tally: &Mismatches, rivals: &[Diagnosis]) -> Diagn
          from {} to {}; {how}.",
         named.name,
         number(tally.largest),
-        listed(&joints),
+        with_commas(&joints),
         tally.rows.count,
         tally.rows.first,
         tally.rows.last
     );
     let (term, how) = (Some(named.name.clone()), Some("unknown".to_owned()));
     fill!(Diagnosis { code: DiagnosisCode::Term, summary, term, how, joints })
-}
-
-fn listed(items: &[String]) -> String {
-    match items.len() > MAX_LISTED {
-        true => format!(
-            "{} and {} more",
-            items[..MAX_LISTED - 1].join(", "),
-            items.len() + 1 - MAX_LISTED
-        ),
-        false => items.join(", "),
-    }
 }
 
 /// With three or four digits.
