@@ -4,17 +4,19 @@
 //! and what it keeps does not grow with the log's length.
 
 pub mod actions;
+mod jitter;
 mod phrases;
 mod portion;
 mod rounding;
-mod roundings;
 pub mod sensors;
+mod survey;
 mod tally;
 pub mod terms;
 pub mod timing;
 
+pub use jitter::jittered;
 pub use portion::{ACTIONS, Portion, TARGETS};
 pub use rounding::{Digits, Rounding};
-pub use roundings::{Survey, jittered};
 pub use sensors::Rebuilder;
+pub use survey::Survey;
 pub use tally::Tally;

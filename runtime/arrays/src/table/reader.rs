@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 
-use super::Gaps;
+use super::gaps::Gaps;
 use super::headings::Headings;
 use super::layout::{Layout, Sampled, Thousands};
 use super::rows::Rows;

@@ -7,8 +7,9 @@ use super::Named;
 use super::frames::Reading;
 use super::logged::Mismatches;
 use super::mistake::{Change, Mistake};
+use super::numeric::roundest;
 use super::recipe::Older;
-use super::suspects::{DEGREES, roundest};
+use super::suspects::DEGREES;
 use crate::phrases::{self, with_commas};
 
 pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {

@@ -5,8 +5,9 @@
 use super::Named;
 use super::frames::Reading;
 use super::mistake::Change;
+use super::numeric::roundest;
 use super::recipe::Cell;
-use super::suspects::{DEGREES, roundest};
+use super::suspects::DEGREES;
 use super::walk::Row;
 
 /// Every pair of a term's values is tried, up to this many values.

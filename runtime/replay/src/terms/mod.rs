@@ -10,6 +10,7 @@ mod fit;
 mod frames;
 mod logged;
 mod mistake;
+mod numeric;
 mod phase;
 mod ranges;
 mod recipe;

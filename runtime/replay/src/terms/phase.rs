@@ -3,9 +3,10 @@
 use anyhow::Result;
 use rldb_task::Quantity;
 
+use super::numeric::minimum;
 use super::recipe::Cell;
 use super::walk::Walk;
-use super::window::{Policy, Window, minimum};
+use super::window::{Policy, Window};
 use crate::sensors::{COMMAND, values};
 
 /// The most steps that are tried, of those after which all clocks come round.

@@ -115,13 +115,3 @@ pub fn of_sensor(named: &Named) -> Vec<Change> {
     }
     changes
 }
-
-/// The number with the fewest digits from `low` to `high`, which are finite.
-pub fn roundest(low: f64, high: f64) -> f64 {
-    let middle = (low + high) / 2.0;
-    let rounded = (0..12).map(|decimals| {
-        let power = 10f64.powi(decimals);
-        (middle * power).round() / power
-    });
-    rounded.into_iter().find(|value| (low..=high).contains(value)).unwrap_or(middle)
-}

@@ -7,9 +7,10 @@ use rldb_record::Diagnosis;
 
 use super::describe::describe;
 use super::mistake::{Change, Mistake};
-use super::suspects::{self, MAX_JOINTS, joint_groups, raw_or_not, roundest, signs_and_degrees};
+use super::numeric::{minimum, roundest};
+use super::suspects::{self, MAX_JOINTS, joint_groups, raw_or_not, signs_and_degrees};
 use super::walk::Walk;
-use super::window::{Policy, Window, minimum};
+use super::window::{Policy, Window};
 use super::{Named, phase};
 use crate::Rebuilder;
 

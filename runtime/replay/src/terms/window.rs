@@ -142,23 +142,3 @@ impl Window {
 fn squared(difference: f64) -> f64 {
     if difference.is_finite() { difference * difference } else { 0.0 }
 }
-
-/// Where a cost that has one least value from `low` to `high` has it, and that cost.
-pub fn minimum(
-    (mut low, mut high): (f64, f64),
-    steps: usize,
-    cost: &mut dyn FnMut(f64) -> Result<f64>,
-) -> Result<(f64, f64)> {
-    const GOLDEN: f64 = 0.381_966_011_250_105;
-    let mut best = low + GOLDEN * (high - low);
-    let mut least = cost(best)?;
-    for _ in 0..steps {
-        let far_end = if high - best > best - low { high } else { low };
-        let tried = best + GOLDEN * (far_end - best);
-        let found = cost(tried)?;
-        let worse = if found < least { std::mem::replace(&mut best, tried) } else { tried };
-        least = least.min(found);
-        *(if worse < best { &mut low } else { &mut high }) = worse;
-    }
-    Ok((best, least))
-}

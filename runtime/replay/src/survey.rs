@@ -1,4 +1,4 @@
-//! How each of a log's arrays is rounded, and what else their values may have been.
+//! Finds how each of a log's arrays is rounded.
 
 use crate::{Digits, Portion, Rounding};
 
@@ -6,6 +6,7 @@ use crate::{Digits, Portion, Rounding};
 /// as a command is. Its values may be round by design.
 const RARELY: f64 = 0.25;
 
+/// It is given the log's portions in turn, and all of them have the same arrays in the same order.
 #[derive(Default)]
 pub struct Survey {
     /// Each array's key, its digits, and how many of its rows differ from the one before.
@@ -50,41 +51,4 @@ impl Survey {
         }
         rounded
     }
-}
-
-/// The portion with each value of these arrays moved up or down by `size` times its largest
-/// rounding error. The same `seed` gives the same directions.
-///
-/// A value that stays the same, or moves down a history, keeps its error, and a policy may add those
-/// up. So equal values move alike, except for seed 0, which is for a robot that stands still.
-pub fn jittered(
-    portion: &Portion,
-    roundings: &[(String, Rounding)],
-    size: f64,
-    seed: u64,
-) -> Portion {
-    let mut portion = portion.clone();
-    for (key, values) in &mut portion.arrays {
-        let Some((_, rounding)) = roundings.iter().find(|(own, _)| own == key) else { continue };
-        let width = values.len() / portion.rows;
-        for column in 0..width {
-            // A value that is always zero is hidden by its scale, and a normaliser may magnify it.
-            if values.iter().skip(column).step_by(width).all(|&value| value == 0.0) {
-                continue;
-            }
-            for (at, value) in values.iter_mut().enumerate().skip(column).step_by(width) {
-                let place = (portion.first_row * width + at) as u64;
-                let is_up = toss(if seed == 0 { place } else { value.to_bits() }, seed);
-                *value += rounding.error(*value) * if is_up { size } else { -size };
-            }
-        }
-    }
-    portion
-}
-
-/// The top bit of SplitMix64.
-fn toss(number: u64, seed: u64) -> bool {
-    let mixed = number.wrapping_add((seed + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 63 == 0
 }
