@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, ensure};
-use flate2::Crc;
+use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use rldb_tensor::Tensor;
 
@@ -26,24 +26,14 @@ pub struct Member {
 }
 
 /// A member's values, with the checksum of what has been read.
-struct Contents {
-    bytes: Box<dyn Read>,
-    sum: Crc,
-}
-
-impl Read for Contents {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.bytes.read(buffer)?;
-        self.sum.update(&buffer[..count]);
-        Ok(count)
-    }
-}
+type Contents = CrcReader<Box<dyn Read>>;
 
 impl Member {
     fn open(&self) -> Result<(Header, Contents)> {
         let stored: Box<dyn Read> = Box::new(self.stored.clone());
-        let bytes = if self.is_deflated { Box::new(DeflateDecoder::new(stored)) } else { stored };
-        let mut contents = Contents { bytes, sum: Crc::new() };
+        let bytes: Box<dyn Read> =
+            if self.is_deflated { Box::new(DeflateDecoder::new(stored)) } else { stored };
+        let mut contents = CrcReader::new(bytes);
         Ok((Header::read(&mut contents)?, contents))
     }
 
@@ -75,7 +65,7 @@ impl Member {
 
     fn check_sum(&self, contents: &mut Contents) -> Result<()> {
         io::copy(contents, &mut io::sink()).map_err(unreadable)?;
-        let is_sound = self.checksum.is_none_or(|sum| sum == contents.sum.sum());
+        let is_sound = self.checksum.is_none_or(|sum| sum == contents.crc().sum());
         ensure!(is_sound, "it is damaged, since its checksum is wrong; copy it again");
         Ok(())
     }
@@ -142,7 +132,7 @@ impl Column {
     fn spread(&mut self) -> Result<Span> {
         if self.spread.is_none() {
             let (_, mut contents) = self.member.open()?;
-            let header_bytes = contents.sum.amount();
+            let header_bytes = contents.crc().amount();
             self.spread = Some(match self.member.is_deflated {
                 true => Span::copy_of(&mut contents)?,
                 false => self.member.stored.part(header_bytes.into(), u64::MAX),
