@@ -7,7 +7,7 @@ use super::frames::Reading;
 use super::mistake::Change;
 use super::numeric::roundest;
 use super::recipe::Cell;
-use super::suspects::DEGREES;
+use super::suspects::COMMON_FACTORS;
 use super::walk::Row;
 
 /// Every pair of a term's values is tried, up to this many values.
@@ -75,7 +75,7 @@ impl Fit {
         let cells: Vec<(usize, Cell)> =
             all.iter().copied().enumerate().filter(|it| is_own(&it.1)).collect();
         let mut moves = Vec::new();
-        let has_defaults = named.defaults.iter().any(|&default| default != 0.0);
+        let has_defaults = named.has_defaults();
         for (to, (_, cell)) in cells.iter().enumerate() {
             for from in 0..named.size() {
                 for (sign, is_raw) in [(1.0, false), (-1.0, false), (1.0, true), (-1.0, true)] {
@@ -194,8 +194,7 @@ impl Fit {
     fn factors(&self, is_raw: bool) -> Option<Vec<f64>> {
         let of = |it: &Element| it.factors[usize::from(is_raw)];
         let chosen = |it: &Element| {
-            let known =
-                [-1.0, 0.0, DEGREES, 1.0 / DEGREES].into_iter().find(|&known| of(it).has(known));
+            let known = COMMON_FACTORS.into_iter().find(|&known| of(it).has(known));
             known.or(of(it).roundest().filter(|_| it.varies(it.sizes)))
         };
         for takes_all in [true, false] {

@@ -39,6 +39,11 @@ const READINGS: [Reading; 7] = [
     Reading::ToBase,
 ];
 
+/// The places in `Frames::controllers` of those that keep their own clock and last action.
+const RIGHT: usize = 0;
+const UNRESET: usize = 1;
+const AHEAD: usize = 2;
+
 /// How the log rounded each sensor.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Roundings {
@@ -66,7 +71,7 @@ pub struct Frame {
 pub struct Frames {
     terms: Vec<Named>,
     width: usize,
-    /// Controllers of the task less its scales, clips and history, for the first three readings.
+    /// Controllers of the task less its scales, clips and history.
     controllers: [Controller; 3],
     readings: &'static [Reading],
     misread: Sensors,
@@ -110,12 +115,12 @@ impl Frames {
                 controller.reset();
                 controller.set_clock_ahead(if is_start { 0.0 } else { first_s });
             }
-            self.controllers[2].skip();
+            self.controllers[AHEAD].skip();
         }
         if is_start {
-            self.controllers[0].reset();
-            self.controllers[2].reset();
-            self.controllers[2].skip();
+            self.controllers[RIGHT].reset();
+            self.controllers[AHEAD].reset();
+            self.controllers[AHEAD].skip();
             self.action_error = if self.action_error.is_finite() { self.action_error } else { 0.0 };
         }
         let before = self.at(0).map_or([None; 2], |it| [it.since_start, it.since_first]);
@@ -142,8 +147,12 @@ impl Frames {
 
     fn observe(&mut self, readings: &Readings, reading: Reading) -> &[f64] {
         let (right, [w, x, y, z]) = (&readings.sensors, readings.quaternion);
-        let own = reading as usize;
-        let controller = &mut self.controllers[if own < 3 { own } else { 0 }];
+        let place = match reading {
+            Reading::Unreset => UNRESET,
+            Reading::Ahead => AHEAD,
+            _ => RIGHT,
+        };
+        let controller = &mut self.controllers[place];
         let quaternion = match reading {
             Reading::Right | Reading::Unreset | Reading::Ahead => {
                 return controller.observe(right, readings.command);
@@ -191,7 +200,7 @@ impl Frames {
             }
             // A phase that had to be found is only as exact as the values that it was found from.
             Quantity::Clock { hz, .. } => {
-                let turns = (hz * self.controllers[1].time_s()).abs();
+                let turns = (hz * self.controllers[UNRESET].time_s()).abs();
                 return TAU * turns * FLOAT32 + self.roundings.joint_pos.error(1.0) + 1e-5;
             }
         };

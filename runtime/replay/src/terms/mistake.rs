@@ -56,6 +56,11 @@ impl Change {
 }
 
 impl Mistake {
+    /// It concerns no term, so it leaves a recipe as it is.
+    pub(crate) fn none() -> Mistake {
+        Mistake { terms: Vec::new(), change: Change::Unscaled }
+    }
+
     pub(crate) fn applied_to(&self, recipe: &Recipe, task: &Task, terms: &[Named]) -> Recipe {
         let mut changed = recipe.clone();
         for part in changed.parts.iter_mut().filter(|part| self.terms.contains(&part.term)) {

@@ -90,6 +90,10 @@ impl Named {
         self.elements.len()
     }
 
+    pub fn has_defaults(&self) -> bool {
+        self.defaults.iter().any(|&default| default != 0.0)
+    }
+
     pub fn is_of_joints(&self) -> bool {
         use Quantity::{JointPos, JointVel, LastAction};
         matches!(self.term.quantity, JointPos(_) | JointVel(_) | LastAction)

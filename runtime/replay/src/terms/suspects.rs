@@ -7,7 +7,10 @@ use super::frames::Reading;
 use super::mistake::{Change, MAX_LAG, Mistake};
 use super::recipe::Older;
 
+/// How many make a radian.
 pub const DEGREES: f64 = 180.0 / std::f64::consts::PI;
+/// What a wrong sign, a sensor that is never read, and a wrong unit of angle multiply a term by.
+pub const COMMON_FACTORS: [f64; 4] = [-1.0, 0.0, DEGREES, 1.0 / DEGREES];
 /// Up to so many joints are tried one by one through the policy.
 pub const MAX_JOINTS: usize = 40;
 
@@ -76,15 +79,17 @@ pub fn joint_groups(terms: &[Named]) -> Vec<Vec<usize>> {
     groups
 }
 
+/// The values of `is_raw` in [`Change::Linear`] that are worth trying. It makes a difference only to
+/// a term that has a default pose taken away.
 pub fn raw_or_not(named: &Named) -> &'static [bool] {
-    if named.defaults.iter().any(|&default| default != 0.0) { &[false, true] } else { &[false] }
+    if named.has_defaults() { &[false, true] } else { &[false] }
 }
 
 /// The whole term's sign, zero and degrees, and the sign of each value.
 pub fn signs_and_degrees(named: &Named) -> Vec<Change> {
     let (size, mut changes) = (named.size(), Vec::new());
     for &is_raw in raw_or_not(named) {
-        for factor in [-1.0, 0.0, DEGREES, 1.0 / DEGREES] {
+        for factor in COMMON_FACTORS {
             changes.push(Change::scaled(vec![factor; size], is_raw));
         }
         for at in (0..size).take_while(|_| size <= MAX_JOINTS) {

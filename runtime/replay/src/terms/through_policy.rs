@@ -48,7 +48,7 @@ pub fn suspects(
 ) -> Result<Vec<Suspect>> {
     let window = Window::at(walk, first_row, policy.is_recurrent)?;
     let mut search = Search { walk, window, policy, usual_cost: 0.0, tried: Vec::new() };
-    let mut start_s = search.fit_clock(&Mistake { terms: Vec::new(), change: Change::Unscaled })?;
+    let mut start_s = search.fit_clock(&Mistake::none())?;
     search.run()?;
     // The clock's time was found while the mistake was not known, so it may be a little off.
     if let Some((best, _)) = search.best().filter(|best| best.1 > CONVINCING * search.usual_cost) {
@@ -123,7 +123,7 @@ impl Search<'_, '_, '_> {
     fn run(&mut self) -> Result<()> {
         let (walk, terms) = (self.walk, &self.walk.terms);
         self.tried.clear();
-        self.usual_cost = self.cost(&[], Change::Unscaled)?;
+        self.usual_cost = cost(walk, &self.window, self.policy, &Mistake::none())?;
         for input in 0..walk.recipe.inputs.len() {
             let mistakes = suspects::of_input(terms, input);
             self.move_terms(&mistakes[0].terms)?;

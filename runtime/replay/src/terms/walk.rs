@@ -32,7 +32,8 @@ pub struct Walk<'a> {
     has_starts: bool,
     /// How far an observation may be off beside any rounding.
     tolerance: f64,
-    /// Of each of `Walk::keys`, and then of the command and the joints' angles together.
+    /// Of each array that `rows` has in its `keys`, and last of the command and the joints' angles
+    /// together.
     digits: [Digits; 8],
     studied_rows: usize,
     /// The first row after the log's own first at which the controller was reset, if the log does
@@ -157,11 +158,9 @@ impl<'a> Walk<'a> {
                         || key == COMMAND
                     {
                         digits[at].add(values);
-                        digits[7].add(if [COMMAND, JOINT_POS].contains(&key) {
-                            values
-                        } else {
-                            &[]
-                        });
+                        if [COMMAND, JOINT_POS].contains(&key) {
+                            digits[keys.len()].add(values);
+                        }
                     }
                 }
                 studied = portion.first_row + portion.rows;
