@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use rldb_arrays::MASKS;
 use rldb_policy::internal::{Position, Rows, argmax_rows, keyed};
-use rldb_replay::Portion;
 use rldb_replay::actions::{Outputs, State, Variant};
+use rldb_replay::{ACTIONS, Portion, Rebuilder};
 use rldb_tensor::Tensor;
 
 use super::lanes::{Reading, Setup};
-use super::robot::Rebuilder;
+use super::log::input_key;
 use crate::Runner;
 
 /// The outputs of one call, its state among them, are held to about this size.
@@ -66,10 +66,8 @@ impl Lane {
                 }
             }
             for &(input, all) in &logged_inputs {
-                observed.push((
-                    input,
-                    &all[row * (all.len() / portion.rows)..][..all.len() / portion.rows],
-                ));
+                let width = all.len() / portion.rows;
+                observed.push((input, &all[row * width..][..width]));
             }
             let step = if portion.starts[row] { 0 } else { self.played % steps };
             self.played = step + 1;
@@ -130,11 +128,11 @@ impl Lane {
                 runner.act_at(&rows, &call.resets, &call.positions, setup.model.couples_rows())?;
             for result in keyed(outputs, runner, "")? {
                 match (result.key.as_str(), &setup.reading) {
-                    ("actions", Reading::Argmax) => {
+                    (ACTIONS, Reading::Argmax) => {
                         actions = argmax_rows(&result.values, count);
                         to.scores.extend(result.values.to_f64());
                     }
-                    ("actions", _) => actions = result.values.to_f64(),
+                    (ACTIONS, _) => actions = result.values.to_f64(),
                     ("scores", Reading::Discrete { has_scores: true }) => {
                         to.scores.extend(result.values.to_f64());
                     }
@@ -165,7 +163,7 @@ impl Lane {
 fn logged_inputs<'a>(runner: &Runner, portion: &'a Portion) -> Vec<(usize, &'a [f64])> {
     let rows_of = |input: usize| {
         let masks = portion.get(MASKS).filter(|_| runner.mask_input() == Some(input));
-        Some((input, masks.or(portion.get(&format!("obs.{}", runner.inputs[input].name)))?))
+        Some((input, masks.or(portion.get(&input_key(runner, input)))?))
     };
     (0..runner.inputs.len()).filter_map(rows_of).collect()
 }

@@ -5,10 +5,9 @@ use anyhow::{Context, Result};
 use rldb_console::progress;
 use rldb_policy::internal::{Chunk, ModelFile};
 use rldb_replay::actions::{Comparer, Explanation, Limits, Mapping, Replays, Row, Variant};
-use rldb_replay::{Portion, Rounding, jittered};
+use rldb_replay::{Portion, Rebuilder, Rounding, jittered};
 
 use super::lane::Lane;
-use super::robot::Rebuilder;
 use crate::Runner;
 use crate::loading::start_like;
 

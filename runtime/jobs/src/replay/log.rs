@@ -109,8 +109,13 @@ impl Log {
     }
 }
 
+/// The key under which a portion has the rows of one of the runner's inputs.
+pub fn input_key(runner: &Runner, input: usize) -> String {
+    format!("obs.{}", runner.inputs[input].name)
+}
+
 /// A file's arrays as plain numbers, with the observations as the runner's inputs take them.
-pub fn portion_of(
+fn portion_of(
     file: &ObservationFile,
     runner: Option<&Runner>,
     first_row: usize,
@@ -132,7 +137,7 @@ pub fn portion_of(
                 file.path.display(),
                 runner.row_shape(input)
             );
-            portion.arrays.push((format!("obs.{name}"), rows.to_f64()));
+            portion.arrays.push((input_key(runner, input), rows.to_f64()));
         }
     }
     portion.starts = file.starts(portion.rows)?;

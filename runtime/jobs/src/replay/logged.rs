@@ -7,11 +7,10 @@ use rldb_onnx::signature::OutputRole;
 use rldb_policy::internal::{Chunk, ChunkPlayer, Joints, ModelFile, Tolerance};
 use rldb_record::{Replay, Warning, WarningCode};
 use rldb_replay::actions::{self, Limits, Mapping, Replays, Subject, Variant};
-use rldb_replay::{Rounding, Survey, TARGETS};
-use rldb_task::{Controller, Mode, Task};
+use rldb_replay::{Rebuilder, Rounding, Survey, TARGETS};
+use rldb_task::{Controller, Task};
 
 use super::lanes::{Lanes, Portions, Reading, Setup};
-use super::robot::Rebuilder;
 use super::stamps;
 use crate::Runner;
 
@@ -157,11 +156,8 @@ impl Logged<'_> {
             subject.clips.push([task.action.clip[at].low, task.action.clip[at].high]);
             subject.targets.push(Mapping {
                 scale: task.action.scale[at],
-                offset: if task.modes[joint] == Mode::Position {
-                    task.default_pose[joint]
-                } else {
-                    0.0
-                },
+                // A fresh controller holds each joint at the target that an action of zero gives.
+                offset: controller.targets()[joint],
                 range: [ends[0].min(ends[1]), ends[0].max(ends[1])],
                 ..Mapping::plain(at)
             });

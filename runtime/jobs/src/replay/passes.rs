@@ -12,6 +12,7 @@ use rldb_replay::{ACTIONS, Portion, Rebuilder, Rounding, TARGETS};
 use rldb_task::Controller;
 use rldb_tensor::Tensor;
 
+use super::log::input_key;
 use super::{Log, actions};
 use crate::Runner;
 
@@ -124,8 +125,7 @@ impl Passes<'_> {
 
 /// Puts the logged rows of these inputs end to end, as the task's observation has them.
 fn join_observations(portion: &mut Portion, runner: &Runner, inputs: &[usize]) {
-    let keys: Vec<String> =
-        inputs.iter().map(|&at| format!("obs.{}", runner.inputs[at].name)).collect();
+    let keys: Vec<String> = inputs.iter().map(|&at| input_key(runner, at)).collect();
     if keys.iter().all(|key| portion.get(key).is_some()) {
         let mut joined = Vec::new();
         for row in 0..portion.rows {

@@ -8,6 +8,7 @@ use rldb_policy::internal::{ModelFile, Plan};
 use rldb_replay::terms::ACTED;
 use rldb_tensor::{DataType, Tensor};
 
+use super::log::input_key;
 use super::passes::{LastAction, Passes, act, split};
 use super::{Log, Robot, actions, open_log, sensor_names};
 use crate::closed_loop::{EnvOptions, is_task};
@@ -66,18 +67,12 @@ impl Job {
             Passes { model, runner: &mut runner, log: &mut log, rebuilder: &studied, last_action };
         passes.each_portion(&mut |portion, runner| {
             for row in 0..portion.rows {
-                let (start, is_first) = (values.len(), starts.is_empty());
+                let (start, is_start) = (values.len(), portion.starts[row] || starts.is_empty());
                 values.extend_from_slice(rebuilder.observe(portion, row));
-                starts.push(u8::from(portion.starts[row] || is_first));
+                starts.push(u8::from(is_start));
                 let own = match has_actions {
                     true => portion.row(ACTED, row).unwrap_or_default().to_vec(),
-                    false => act(
-                        model,
-                        runner,
-                        &studied.inputs,
-                        &values[start..],
-                        &[portion.starts[row] || is_first],
-                    )?,
+                    false => act(model, runner, &studied.inputs, &values[start..], &[is_start])?,
                 };
                 ensure!(
                     has_actions || own.len() == size,
@@ -105,7 +100,7 @@ impl Job {
         }
         let mut arrays = Vec::new();
         for (input, rows) in split(&runner, &studied.inputs, &values, starts.len())? {
-            arrays.push((format!("obs.{}", runner.inputs[input].name), rows));
+            arrays.push((input_key(&runner, input), rows));
         }
         arrays.push((
             STARTS.to_owned(),

@@ -9,9 +9,8 @@ use rldb_env::robot::Request;
 use rldb_onnx::signature::InputRole;
 use rldb_policy::internal::ModelFile;
 use rldb_record::{DiagnosisCode, Replay, WarningCode};
-pub use rldb_replay::Rebuilder;
 use rldb_replay::actions::NOT_FINITE;
-use rldb_replay::terms;
+use rldb_replay::{Rebuilder, terms};
 use rldb_task::Task;
 
 use super::passes::{LastAction, Passes};

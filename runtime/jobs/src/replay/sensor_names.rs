@@ -29,7 +29,8 @@ pub fn series(task: &Task) -> Vec<Series> {
         joints.iter().map(|&joint| task.joints[joint].name.clone()).collect::<Vec<_>>()
     });
     let in_order = |key: &'static str| {
-        let stems = QUATERNIONS.split(' ').map(|stem| format!("{stem}_{}", &key[5..])).collect();
+        let ending = key.trim_start_matches(QUATERNION);
+        let stems = QUATERNIONS.split(' ').map(|stem| format!("{stem}{ending}")).collect();
         Series { key, stems, size: Some(4), labels: Vec::new() }
     };
     let mut all = vec![
