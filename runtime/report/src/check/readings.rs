@@ -4,6 +4,7 @@ use rldb_record::{Body, Deadline, Latency, Locomotion, Margin, Record, RewardCom
 
 use super::falls::Falls;
 use super::reward::Returns;
+use super::verdicts::of_check;
 
 /// Each list has an entry for each repeat.
 #[derive(Debug, Default)]
@@ -43,18 +44,12 @@ impl<'a> Readings<'a> {
                 candidate.reward.iter().for_each(|reward| self.add_candidate(reward));
                 self.verdicts.extend(candidate.verdict);
             }
-            Body::Verification(verification) => {
-                self.verdicts.push(if verification.passed { Verdict::Pass } else { Verdict::Fail });
-            }
-            Body::Replay(replay) => {
-                self.verdicts.push(if replay.passed { Verdict::Pass } else { Verdict::Fail });
-            }
-            Body::Doctor(doctor) => {
-                self.verdicts.push(if doctor.is_sound() { Verdict::Pass } else { Verdict::Fail });
-            }
+            Body::Verification(verification) => self.verdicts.push(of_check(verification.passed)),
+            Body::Replay(replay) => self.verdicts.push(of_check(replay.passed)),
+            Body::Doctor(doctor) => self.verdicts.push(of_check(doctor.is_sound())),
             Body::Margin(margin) => {
                 self.margins.push(margin);
-                self.verdicts.push(if margin.passed { Verdict::Pass } else { Verdict::Fail });
+                self.verdicts.push(of_check(margin.passed));
             }
             _ => {}
         }

@@ -19,8 +19,12 @@ pub fn of(records: &[Record]) -> Vec<StatedVerdict> {
     records.iter().filter_map(stated).chain(tunings_without_a_choice(records)).collect()
 }
 
+/// The verdict of a record that can only pass or fail.
+pub fn of_check(passed: bool) -> Verdict {
+    if passed { Verdict::Pass } else { Verdict::Fail }
+}
+
 fn stated(record: &Record) -> Option<StatedVerdict> {
-    let of_check = |passed| if passed { Verdict::Pass } else { Verdict::Fail };
     let (verdict, reason) = match &record.body {
         Body::Comparison(comparison) => (comparison.verdict, comparison.recommendation.clone()),
         Body::Candidate(candidate) if candidate.chosen => {

@@ -56,16 +56,16 @@ pub fn add(document: &mut Document, rows: &[Row<'_, Verification>]) -> Option<An
     warnings::add(document, rows);
     let failed = listed(rows.iter().filter(|row| !row.body.passed).map(|row| row.name.clone()))?;
     let mut checks = rows.iter().flat_map(|row| &row.body.checks);
-    let fault = checks.find(|check| check.basis == "model" && !check.passed);
+    let breakage = checks.find(|check| check.basis == "model" && !check.passed);
     let models = rows.iter().filter(|row| !row.body.passed).filter_map(|row| row.model.clone());
     let subject = listed(models).map_or(String::new(), |names| format!(" for {names}"));
     Some(Answer {
         tone: Tone::Bad,
-        headline: match faults.first().filter(|_| fault.is_none()) {
+        headline: match faults.first().filter(|_| breakage.is_none()) {
             Some(same) => format!("Verification failed{subject}. {}", diagnosis::headline(same[0])),
             None => format!("Verification failed{subject}"),
         },
-        reason: match fault.and_then(|check| check.detail.as_ref()) {
+        reason: match breakage.and_then(|check| check.detail.as_ref()) {
             Some(fault) => format!("Do not deploy these: {failed}. The model is broken: {fault}."),
             None => mismatch(rows),
         },
