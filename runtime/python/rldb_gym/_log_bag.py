@@ -37,6 +37,7 @@ def read(request: Request) -> tuple[int, Arrays]:
         for key, group in fields.items()
     }
     for key, times in rows.stamps().items():
+        # A stamp that the user chose stands, whatever unit its key ends in.
         if not any(own.startswith(key[:-3]) for own in request.chosen):
             arrays[key] = [Part(times.__getitem__, [])]
     return rows.count, arrays

@@ -103,6 +103,7 @@ class Rows:
                     "stamps precede; if the controller did too, choose clock=receive"
                 )
         seen = places[places >= 0]
+        # How many messages the topic has for each action.
         rate = (np.ptp(seen) + 1) / len(seen) if len(seen) else 0
         # One that seldom changes, such as a goal, says nothing of the latency.
         is_timed = topic.role in ("observations", "sensor") and rate > 0.1

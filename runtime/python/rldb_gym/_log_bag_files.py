@@ -196,6 +196,7 @@ def _records(file: IO[bytes], end: int, is_chunk: bool) -> Iterator[tuple[int, b
         if kind == _CHUNK and not is_chunk:
             size, checksum = struct.unpack_from("<QI", body, 16)
             [method] = _texts(body, 28, 1)
+            # A chunk has two times, a size, a checksum, its compression's name and a length first.
             records = body[40 + len(method) :]
             if method:
                 records = b"".join(_unpacked(method, io.BytesIO(records), MOST_RECORD_BYTES))

@@ -134,9 +134,11 @@ class Field:
         self._joints: dict[str, int] = {}
         self._orders: dict[tuple[str, ...], Any] = {}
         self.first_whole = 0
+        # Whether its messages name different joints, so that a row is put together from several.
         self.is_pieced = False
         self._lacking = 0
         values = numbers(self.sample())
+        # Only the first two sensors have joints, and an index or a slice leaves their names behind.
         if key in SENSORS[2:] or not isinstance(self._steps[-1] if self._steps else 0, str):
             return
         for place, message in enumerate(topic.samples()):

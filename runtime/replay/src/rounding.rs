@@ -40,6 +40,7 @@ impl Rounding {
 
     /// The most that rounding can have moved a value that was logged as this.
     pub fn error(self, value: f64) -> f64 {
+        // This is the power of two at or below its magnitude, which only the exponent's bits give.
         let binade = f64::from_bits(value.to_bits() & (0x7ff << 52));
         let step = match self {
             _ if !value.is_finite() => 0.0,
@@ -73,7 +74,9 @@ impl fmt::Display for Rounding {
 pub struct Digits {
     decimals: i32,
     significant: i32,
+    /// The bits after the leading one.
     bits: u32,
+    /// The first few magnitudes that differ from each other.
     different: Vec<f64>,
     /// The sizes at which the kinds of rounding are compared.
     smallest: f64,

@@ -32,6 +32,8 @@ pub fn unit_of(stamps: &[f64], step_s: Option<f64>) -> Option<(usize, bool)> {
     if let Some(unit) = UNITS.iter().position(is_epoch) {
         return Some((unit, true));
     }
+    // A column that goes up by one counts the rows, unless the task's step is one second or one
+    // millisecond.
     if usual == 1.0 && steps.len() * 2 > count && step_s.is_none_or(|it| it != 1.0 && it != 1e-3) {
         return None;
     }

@@ -113,6 +113,7 @@ impl Archive {
         Ok((Archive { columns, outputs, rows: 0, place: 0 }.checked()?, plan))
     }
 
+    /// Sets the number of rows, which all the arrays that are read must share.
     fn checked(mut self) -> Result<Archive> {
         let mut first: Option<&Column> = None;
         for &at in self.outputs.iter().flat_map(|output| &output.columns) {

@@ -129,6 +129,7 @@ impl Column {
         self.header.tensor([&[count], &self.header.shape[1..]].concat(), bytes)
     }
 
+    /// The values of an array in Fortran order, unpacked so that any of them can be read.
     fn spread(&mut self) -> Result<Span> {
         if self.spread.is_none() {
             let (_, mut contents) = self.member.open()?;

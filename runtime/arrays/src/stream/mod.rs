@@ -78,6 +78,7 @@ impl Stream {
         open().with_context(|| format!("cannot read {}", path.display()))
     }
 
+    /// Tells the format by the first bytes, and finds which arrays the file has.
     fn survey(&mut self) -> Result<()> {
         let mut start = Vec::new();
         self.file.part(0, npy::MAGIC.len() as u64).read_to_end(&mut start).map_err(unreadable)?;

@@ -57,6 +57,7 @@ pub fn key(log: &Log) -> Option<&'static str> {
     [MASKED_ACTIONS, ACTIONS, TARGETS].into_iter().find(has)
 }
 
+/// Judges the log's actions and, if they pass and it has targets too, those.
 pub fn examine(
     settings: &Settings,
     model: &ModelFile,

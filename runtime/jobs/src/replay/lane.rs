@@ -41,6 +41,8 @@ impl Lane {
         Lane { rebuilder, chunk: Vec::new(), played: 0, position }
     }
 
+    /// The policy's outputs for each of the portion's rows. Rows go to it in batches, unless each
+    /// needs the action of the one before.
     pub fn act(
         &mut self,
         runner: &mut Runner,
@@ -110,6 +112,7 @@ impl Lane {
         Ok(outputs)
     }
 
+    /// Runs the policy on a batch, and appends one action to `to` for each of the log's rows in it.
     fn call(
         &mut self,
         runner: &mut Runner,

@@ -53,6 +53,7 @@ pub struct Lanes<'a> {
     pub setup: Setup<'a>,
 }
 
+/// What all lanes share.
 pub struct Setup<'a> {
     pub model: &'a ModelFile,
     /// The array that has the logged actions, and how many values a row.

@@ -18,6 +18,7 @@ const MAX_ACTION_VALUES: usize = 10_000;
 /// A chunk is taken to have begun before the log if that fits this many times better.
 const BETTER_PHASE: f64 = 10.0;
 
+/// The array of a log that holds its actions or its targets.
 pub struct Logged<'a> {
     pub path: &'a str,
     pub key: &'static str,
@@ -81,6 +82,8 @@ impl Logged<'_> {
         Ok(warnings)
     }
 
+    /// How the logged values correspond to the model's outputs, as their number and their type
+    /// show.
     fn reading(
         &self,
         runner: &Runner,

@@ -1,4 +1,8 @@
 //! `rldb replay`: whether a robot's log is what its policy would have done, and if not, why.
+//!
+//! `rldb_replay` does the reasoning, and these modules give it the log and run the policy for it.
+//! The actions are judged first (`actions`, `logged`, `lanes`). With a task, the terms of the
+//! observation follow (`robot`, `passes`). The loop's timing comes last (`stamps`).
 
 pub(crate) mod actions;
 mod lane;

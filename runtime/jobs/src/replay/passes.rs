@@ -18,9 +18,9 @@ use crate::Runner;
 
 /// How far an observation may be from the one that its sensors give, beside any rounding.
 const USUAL_TOLERANCE: f64 = 1e-5;
-/// The policy's action on the robot may be this far from ours, and further by this many times the
-/// rounding of its observation.
+/// The policy's action on the robot may be this far from ours, since another backend may have run it.
 const OTHER_BACKEND: f64 = 1e-3;
+/// It may be further off by this many times the rounding of its observation.
 const AMPLIFICATION: f64 = 100.0;
 
 /// What `last_action` should hold. It never comes from an observation that was rebuilt, since one
@@ -52,6 +52,7 @@ impl LastAction {
     }
 }
 
+/// Reads a log from its start as often as the search asks, with the arrays that it needs added.
 pub struct Passes<'a> {
     pub model: &'a ModelFile,
     pub runner: &'a mut Runner,
@@ -65,6 +66,7 @@ type Walker<'a> = dyn FnMut(&mut Walk<'_>, Option<&mut Policy<'_>>) -> Result<()
 type Visitor<'a> = dyn FnMut(&mut Portion, &mut Runner) -> Result<bool> + 'a;
 
 impl Passes<'_> {
+    /// Calls `walker` once, with the log and the policy in the form that `rldb_replay` takes them.
     pub fn walk(self, tolerance: Option<f64>, walker: &mut Walker<'_>) -> Result<()> {
         let (model, rebuilder, has_starts) = (self.model, self.rebuilder, self.log.has(STARTS));
         let (is_plain, is_recurrent) = (self.is_plain(), self.runner.signature.is_recurrent());
@@ -83,6 +85,8 @@ impl Passes<'_> {
         walker(&mut walk, is_plain.then_some(&mut policy))
     }
 
+    /// Whether the policy gives one step's action for each joint that the task drives, and no
+    /// chunk.
     fn is_plain(&self) -> bool {
         self.runner.output_width(OutputRole::Action) == self.rebuilder.task.action.joints.len()
     }

@@ -60,6 +60,7 @@ pub fn series() -> Vec<Series> {
     all
 }
 
+/// Each of these names, with each ending that states a unit and with none.
 fn in_any_unit(names: &str) -> Vec<String> {
     let mut stems = Vec::new();
     for name in names.split(' ') {

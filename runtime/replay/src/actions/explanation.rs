@@ -3,13 +3,14 @@
 use super::rows::Cell;
 use crate::Portion;
 
-/// A line that was fitted has an error of its own.
+/// A scale and an offset that were fitted have an error of their own, so they widen the tolerance by
+/// this factor.
 const FITTED_LINE: f64 = 1.5;
 /// The root mean square of a joint's errors may be this many times what rounding gives. A fitted
 /// line is held closer, since it can take up part of a fault of another kind.
 const USUAL_EXCESS: f64 = 2.0;
 const FITTED_EXCESS: f64 = 1.5;
-/// With fewer independent errors, their mean says too little.
+/// With fewer independent errors than this, their mean says too little.
 const MIN_ERRORS: f64 = 20.0;
 
 /// What a controller does with a recurrent policy's state.
@@ -33,7 +34,7 @@ pub struct Variant {
     pub is_disturbed: bool,
 }
 
-/// How one logged value comes from the policy's action.
+/// How one logged value comes from the policy's action. Its scale and its offset are its "line".
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Mapping {
     /// The place in the policy's action.
@@ -73,6 +74,8 @@ impl Mapping {
         logged.tolerance * self.scale.abs().max(widening) + self.scale.abs() * source.slack
     }
 
+    /// How far the value of `logged` is from what comes of `source`, or of a discrete action that
+    /// ties with it.
     pub fn error(&self, logged: &Cell, source: &Cell) -> f64 {
         let error = |action| (logged.logged - self.apply(action)).abs();
         error(source.replayed).min(error(source.rival))

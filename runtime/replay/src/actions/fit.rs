@@ -12,9 +12,10 @@ const MAX_REORDERED: usize = 256;
 /// A line fits anything that has fewer rows than this, or fewer levels.
 const MIN_ROWS: usize = 8;
 const MIN_LEVELS: usize = 4;
-/// A joint shows a line if it moves by this many allowances. It needs the second number unless it
-/// also moves by some share of how far off it is, since a small piece of any curve is straight.
+/// A joint must move by this many times its allowance before a line through it is believed.
 const MOVING: f64 = 8.0;
+/// A small piece of any curve is straight. So a joint that moves by less than `SHARE_OF_DISTANCE` of
+/// how far it is from the policy's action must move by this many allowances.
 const CLEARLY_MOVING: f64 = 50.0;
 const SHARE_OF_DISTANCE: f64 = 0.2;
 
@@ -22,7 +23,9 @@ const SHARE_OF_DISTANCE: f64 = 0.2;
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
     None,
+    /// By the task's own scale and offset, which make a joint's target.
     ToTarget,
+    /// By a scale and an offset that are fitted.
     Line,
     /// For a joint that moves too little to show a line.
     WeakLine,
@@ -46,6 +49,7 @@ pub fn explanations(
 ) -> Vec<Explanation> {
     let ranges = ranges(rows, plain, subject);
     let mut found = Vec::new();
+    // The shifts come in the order 0, 1, -1, 2, -2 and so on.
     for shift in (0..=2 * MAX_SHIFT).map(|at| if at % 2 == 1 { (at + 1) / 2 } else { -at / 2 }) {
         let mut pairs = Vec::new();
         for (at, &logged) in rows.iter().enumerate() {
@@ -128,9 +132,11 @@ impl Fitter<'_> {
                 }
             }
         }
+        // A weak line fits almost anything, so there must be as many strong ones beside it.
         mappings.into_iter().collect::<Option<_>>().filter(|_| weak <= strong)
     }
 
+    /// Each logged cell of `joint` with the replayed one of `source`, where both hold numbers.
     fn cells(&self, joint: usize, source: usize) -> Vec<(&Cell, &Cell)> {
         let cells =
             self.pairs.iter().map(|(logged, from)| (&logged.cells[joint], &from.cells[source]));
@@ -139,6 +145,7 @@ impl Fitter<'_> {
             .collect()
     }
 
+    /// The mapping from `source` to `joint` with this kind of change, if it fits all the rows.
     fn fit(&self, joint: usize, source: usize, change: Change) -> Option<Mapping> {
         let mut mapping = Mapping { range: self.ranges[joint], ..Mapping::plain(source) };
         match change {

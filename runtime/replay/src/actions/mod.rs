@@ -3,6 +3,11 @@
 //! One pass compares every row, and keeps a [`Sample`]. If they differ, explanations are fitted to
 //! the sample, and another pass tries them on every row. One is named only if it accounts for them
 //! all, and no other does so as simply.
+//!
+//! `rows` pairs each logged value with the replayed one, and says how far apart they may be. `fit`
+//! proposes each [`Explanation`], `trial` holds one against the whole log, and `search` chooses
+//! among those that fit. `settling` excuses the first rows of a log that begins in the middle of a
+//! run. `words` and `unknown` write the diagnosis.
 
 mod explanation;
 mod fit;
@@ -27,11 +32,11 @@ use self::trial::{Scope, Trial};
 pub use self::unknown::NOT_FINITE;
 
 const MAX_SHOWN_JOINTS: usize = 64;
-/// So many rows show whether a pass over a long log is worth its time.
+/// This many rows are tried first, to see whether a pass over all of a long log is worth its time.
 const GLANCE_ROWS: usize = 200;
-/// Rounding that could hide a fault of this share of the actions' size is worth a warning. At the
-/// second share, the log shows too little for a pass.
+/// Rounding that could hide a fault of this share of the actions' size is worth a warning.
 const NOTICEABLE_BLUR: f64 = 0.02;
+/// If it could hide one of this share, the log shows too little to pass.
 const MAX_BLUR: f64 = 0.1;
 
 /// Runs the policy over the log.
@@ -98,6 +103,7 @@ pub fn judge(
     let pass = usual_pass(replays, subject)?;
     let mut search = Search::new(replays, subject, &pass);
     let finding = if pass.trial.fits() { None } else { Some(search.run()?) };
+    // `shown` is the trial whose figures go into the record.
     let (mut faults, mut shown) = (Vec::new(), &pass.trial);
     // A log of shifted actions may have NaN in the rows that it has no action for.
     let best = if let Some(Finding::Explained(trial)) = &finding { trial } else { &pass.trial };
@@ -150,6 +156,7 @@ fn usual_pass(replays: &mut dyn Replays, subject: &Subject) -> Result<Pass> {
     Pass::run(replays, Variant { jitters: true, ..exact }, usize::MAX, subject)
 }
 
+/// The warnings for a log that passes, but on weak evidence.
 fn doubts_of_pass(trial: &Trial) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if trial.blur() > NOTICEABLE_BLUR {
@@ -167,6 +174,7 @@ fn doubts_of_pass(trial: &Trial) -> Vec<Warning> {
     warnings
 }
 
+/// Puts the trial's figures into the record, with the rows to draw of the joints that differ most.
 fn describe(trial: &Trial, sample: &Sample, subject: &Subject, replay: &mut Replay) {
     let rows = sample.shown();
     replay.rows = trial.rows as u64;

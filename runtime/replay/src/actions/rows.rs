@@ -2,9 +2,10 @@
 
 use crate::{Portion, Rounding};
 
-/// Rounded observations may move an action this many times as far as any jitter did in its portion,
+/// Rounded observations may move an action this many times as far as any jitter did in its portion.
 const OF_PORTION: f64 = 1.25;
-/// or as any did in its own row, since a policy may be far more sensitive in a few rows.
+/// They may also move it this many times as far as any jitter did in its own row, since a policy may
+/// be far more sensitive in a few rows.
 const OF_ROW: f64 = 4.0;
 /// A row whose action is this many times the usual size has blown up. Significant digits round it
 /// so coarsely that it would excuse anything in the other rows.
@@ -58,7 +59,7 @@ pub struct Row {
     pub cells: Vec<Cell>,
 }
 
-/// Makes rows of one pass over a log.
+/// Pairs the logged actions with the replayed ones, for one pass over a log.
 pub struct Comparer {
     limits: Limits,
     rounding: Rounding,
@@ -123,10 +124,12 @@ impl Comparer {
         rows
     }
 
+    /// The absolute tolerance for a row whose largest value has this size.
     fn floor(&self, size: f64) -> f64 {
         self.limits.absolute.max(self.limits.of_row * size)
     }
 
+    /// Gives the cell a rival if another action's score is so near the best that it might have won.
     fn find_tie(&self, cell: &mut Cell, scores: &[f64], slack: &dyn Fn(usize) -> f64) {
         let best = cell.replayed as usize;
         let Some(&top) = scores.get(best).filter(|_| cell.replayed.is_finite()) else { return };
@@ -181,6 +184,7 @@ impl Cell {
     }
 }
 
+/// The largest magnitude among a row's finite values.
 fn size_of(row: &[f64]) -> f64 {
     row.iter().filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most))
 }

@@ -5,6 +5,8 @@ use super::explanation::Mapping;
 use super::rows::Row;
 
 const MAX_STRETCHES: usize = 24;
+/// This many stretches are always kept from the log's start, and about `SPREAD_OUT` more at even
+/// distances along it.
 const AT_START: usize = 4;
 const SPREAD_OUT: usize = 8;
 /// A stretch has this many rows, or fewer if they would have more values than this.
@@ -48,19 +50,22 @@ impl Sample {
         last.rows.push(row);
     }
 
+    /// If the sample is full, drops the stretch with the smallest errors among those that may go.
+    /// `count` stretches have been seen so far.
     fn make_room(&mut self, count: usize) {
         let stride = count.div_ceil(SPREAD_OUT).next_power_of_two();
         let is_kept = |index: usize| {
             let follows_first = self.first_mismatch.is_some_and(|at| (at..at + 2).contains(&index));
             index < AT_START || index.is_multiple_of(stride) || follows_first
         };
-        let mut best: Option<(usize, f64)> = None;
+        let mut mildest: Option<(usize, f64)> = None;
         for (at, stretch) in self.stretches.iter().enumerate() {
-            if !is_kept(stretch.index) && best.is_none_or(|(_, least)| stretch.badness <= least) {
-                best = Some((at, stretch.badness));
+            if !is_kept(stretch.index) && mildest.is_none_or(|(_, least)| stretch.badness <= least)
+            {
+                mildest = Some((at, stretch.badness));
             }
         }
-        if let Some((at, _)) = best.filter(|_| self.stretches.len() >= MAX_STRETCHES) {
+        if let Some((at, _)) = mildest.filter(|_| self.stretches.len() >= MAX_STRETCHES) {
             self.stretches.remove(at);
         }
     }

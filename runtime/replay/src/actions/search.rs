@@ -18,6 +18,7 @@ const MIN_DISCRETE_ROWS: usize = 20;
 const MIN_CLIPPED: usize = 3;
 /// A longer shift that fits as well as another fault is a gait's half period, and no rival to it.
 const MAX_RIVAL_SHIFT: usize = 3;
+/// After this many rows, any unknown state is taken to have stopped showing in the actions.
 const SETTLING_ROWS: usize = 2000;
 /// For so many rows, a policy that is fed its own last action stays close to the robot's.
 const UNDRIFTED_ROWS: usize = 16;
@@ -46,6 +47,8 @@ impl<'a> Search<'a> {
         Search { replays, subject, usual, unsettled: None }
     }
 
+    /// Tries each way to run the policy, the usual one first. For each, it looks for an explanation
+    /// of all rows, and then of all but those that an unknown start would disturb.
     pub fn run(&mut self) -> Result<Finding> {
         let (usual, mut too_short) = (self.usual, None);
         for variant in self.variants() {
@@ -97,6 +100,7 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// The ways to run this policy that could give different actions on this log.
     fn variants(&self) -> Vec<Variant> {
         let (usual, mut variants) = (&self.usual.trial, Vec::new());
         for state in [State::Carried, State::NeverCarried, State::NeverReset] {
@@ -159,6 +163,7 @@ impl<'a> Search<'a> {
             && Doubt::measure(self.replays, *variant, self.subject)?.lasts())
     }
 
+    /// Whether the mismatch could come of a state or a history that the log's first row lacks.
     fn may_be_unsettled(&self, pass: &Pass) -> bool {
         let Subject { is_recurrent, is_rebuilt, starts_episode, .. } = *self.subject;
         let has_state = is_recurrent && pass.trial.explanation.variant.state != State::NeverCarried;
@@ -180,6 +185,8 @@ impl<'a> Search<'a> {
         Ok(trials)
     }
 
+    /// Of the explanations that fit every row in scope, it takes the one with the fewest faults and
+    /// then the smallest shift. If several are as simple, the finding is ambiguous.
     fn explain(&mut self, pass: &Pass, scope: Scope) -> Result<Option<Finding>> {
         let (rows, variant) = (pass.sample.rows(), pass.trial.explanation.variant);
         let fitted = fit::explanations(&rows, &pass.trial, &scope, variant, self.subject);
@@ -199,6 +206,7 @@ impl<'a> Search<'a> {
         }))
     }
 
+    /// Whether the explanation fits, and on enough evidence that it does not do so by chance.
     fn is_convincing(&self, trial: &Trial) -> bool {
         let least = if self.subject.is_discrete { MIN_DISCRETE_ROWS } else { 1 };
         let in_scope = trial.scope.rows.end.min(trial.rows) - trial.scope.rows.start;
@@ -233,6 +241,7 @@ impl<'a> Search<'a> {
         !is_clipped
     }
 
+    /// An explanation of only the rows from the first mismatch to the last.
     fn explain_in_part(&mut self) -> Result<Option<Box<Trial>>> {
         let plain = self.unsettled.as_ref().unwrap_or(&self.usual.trial);
         let rows = plain.mismatched.first..plain.mismatched.last + 1;

@@ -31,6 +31,8 @@ pub struct Doubt {
 }
 
 impl Doubt {
+    /// Runs the policy over the first rows from several wrong states, and sees how far they move
+    /// it.
     pub fn measure(
         replays: &mut dyn Replays,
         variant: Variant,
@@ -65,6 +67,7 @@ impl Doubt {
                 },
             )?;
         }
+        // A row is in as much doubt as any that follows it.
         for row in (1..rows).rev() {
             amounts[row - 1] = amounts[row - 1].max(amounts[row]);
         }

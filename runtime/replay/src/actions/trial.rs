@@ -40,15 +40,17 @@ pub struct JointTrial {
     scatter: Scatter,
 }
 
+/// An explanation, and how the rows that it has been given so far bear it out.
 pub struct Trial {
     pub explanation: Explanation,
     pub scope: Scope,
     /// The last rows, as far back as the shift reaches.
     window: VecDeque<Row>,
     pub joints: Vec<JointTrial>,
-    /// All that it was given.
+    /// How many rows and episodes it was given, whether or not they were judged.
     pub rows: usize,
     pub episodes: usize,
+    /// How many rows were in scope, and had a row to be compared with.
     pub judged: usize,
     pub mismatched: Tally,
     pub not_finite: Tally,
@@ -126,6 +128,8 @@ impl Trial {
         let doubt = self.scope.doubt.at(source.number);
         let (mut is_finite, mut differs, mut is_beyond_doubt) = (true, false, false);
         let (mut is_mended, mut is_repeated, mut is_tie, mut worst) = (false, true, false, 0f64);
+        // These sums give the cosine between the row's errors and its action, which is near 1 or -1
+        // if the row is only a multiple of the action.
         let (mut errors, mut products, mut sizes) = (0.0, 0.0, 0.0);
         for (at, mapping) in self.explanation.mappings.iter().enumerate() {
             let (cell, from) = (&logged.cells[at], &source.cells[mapping.source]);

@@ -13,7 +13,7 @@ const MIN_TURNS: usize = 20;
 const MIN_AGREEMENT: f64 = 0.7;
 const MIN_LEAD: f64 = 0.5;
 
-/// Where a log has it.
+/// The form in which a log has the base's orientation.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Orientation {
     Quaternion {

@@ -125,10 +125,12 @@ pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
     fault
 }
 
+/// The two words as they are given, or else swapped.
 fn either(keeps_order: bool, [one, other]: [&str; 2]) -> [&str; 2] {
     if keeps_order { [one, other] } else { [other, one] }
 }
 
+/// Fills in the fault's joints and numbers. Gives its `how`, and the rest of its sentence.
 fn linear(
     fault: &mut Diagnosis,
     named: &Named,

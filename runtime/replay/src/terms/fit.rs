@@ -16,22 +16,25 @@ const MAX_ORDERED: usize = 200;
 /// and any offset fit one that never changes.
 const MIN_SPREAD: f64 = 20.0;
 
+/// What is still possible for one term, given the rows so far.
 pub struct Fit {
     term: usize,
     named: Named,
     /// The newest step's values, each with its column. Those that the task hides are left out.
     cells: Vec<(usize, Cell)>,
     elements: Vec<Element>,
+    /// Those that no row has ruled out yet.
     moves: Vec<Move>,
 }
 
 #[derive(Clone, Copy)]
 struct Element {
-    /// On the reading less its default, and on the raw one.
+    /// The factors that still fit: on the reading less its default, and on the raw one.
     factors: [Interval; 2],
     offset: Interval,
-    /// The least and the most size of the reading while it is not zero, and its least and its most.
+    /// The range of the reading's magnitude, while that is not zero.
     sizes: Interval,
+    /// The range of the reading itself.
     readings: Interval,
     error: f64,
 }
@@ -52,10 +55,12 @@ impl Interval {
     const ALL: Interval = Interval(f64::NEG_INFINITY, f64::INFINITY);
     const EMPTY: Interval = Interval(f64::INFINITY, f64::NEG_INFINITY);
 
+    /// The intersection of the two.
     fn within(self, other: Interval) -> Interval {
         Interval(self.0.max(other.0), self.1.min(other.1))
     }
 
+    /// The smallest interval that holds both.
     fn around(self, other: Interval) -> Interval {
         Interval(self.0.min(other.0), self.1.max(other.1))
     }
@@ -146,7 +151,7 @@ impl Fit {
         }
     }
 
-    /// They have yet to be tried on the older steps.
+    /// The changes that fit the newest step of every row. They have yet to be tried on the older ones.
     pub fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
         for is_raw in [false, true] {

@@ -116,6 +116,8 @@ fn only_best<'a>(
     })
 }
 
+/// A fault for each of the `wrong` terms. It is named only if all mistakes that fit are of one
+/// kind.
 fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result<Vec<Diagnosis>> {
     let (cells, mut tallies) = (recipe.cells(), Mismatches::each(&walk.terms));
     let mut fits: Vec<Fit> =

@@ -29,17 +29,24 @@ pub enum Change {
     },
     /// Added to each reading.
     Offsets(Vec<f64>),
+    /// The default pose is not taken away from the joints' angles.
     NoDefaultPose,
+    /// The task's scale is left out.
     Unscaled,
     /// The last action is the joint's target.
     Targets,
     Misread(Reading),
-    /// With whether the first reading stands for those before it, or zeros do.
+    /// By so many rows. With `true` the first reading stands for those before it, and otherwise
+    /// zeros do.
     Late(usize, bool),
+    /// The history runs the other way in time.
     Reversed,
-    /// By term for by step, or the reverse. It may be reversed too.
+    /// The history is laid out by term where it should be by step, or the reverse. With `true` it
+    /// also runs the other way in time.
     OtherLayout(bool),
+    /// The history's older steps hold something else than the past.
     NotKept(Older),
+    /// The history begins with zeros where it should have copies of the first step, or the reverse.
     OtherFill,
     /// All the terms of one input, in the controller's order.
     TermOrder(Vec<usize>),

@@ -4,6 +4,10 @@
 //! [`Mistake`] is an edit of the [`Recipe`](recipe::Recipe), which says for each value of the
 //! observation where among the recent [`Frames`](frames::Frames) it comes from. A mistake is named
 //! only if its recipe gives every row of the log.
+//!
+//! `logged` does this for a log that has the controller's own observations. For one that has only
+//! sensors and actions, `through_policy` asks which mistake makes the policy give those actions.
+//! `ranges` compares each term with what the policy meets in simulation.
 
 mod describe;
 mod fit;

@@ -84,6 +84,7 @@ fn action_order<'a>(terms: &[Named], mistake: &'a Mistake) -> &'a [usize] {
     }
 }
 
+/// The squared error that is left in the window's actions if the controller makes this mistake.
 fn cost(
     walk: &Walk<'_>,
     window: &Window,
@@ -99,6 +100,7 @@ impl Search<'_, '_, '_> {
         self.tried.iter().min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
+    /// The clock's time at the log's first row that best fits the actions, given this mistake.
     fn fit_clock(&mut self, mistake: &Mistake) -> Result<f64> {
         let Search { walk, window, policy, .. } = self;
         phase::best(walk, window, phase::LIKELIER, &mut |window| {
@@ -120,6 +122,8 @@ impl Search<'_, '_, '_> {
         Ok(cost)
     }
 
+    /// Tries the mistakes that can be listed, and then, unless one has convinced, those that must
+    /// be fitted.
     fn run(&mut self) -> Result<()> {
         let (walk, terms) = (self.walk, &self.walk.terms);
         self.tried.clear();

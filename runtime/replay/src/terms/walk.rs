@@ -195,6 +195,7 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// One row of [`ACTED`]: the action, and how far the controller's may be from it.
 pub fn acted(portion: &Portion, row: usize) -> (&[f64], f64) {
     let (error, action) =
         portion.row(ACTED, row).and_then(<[f64]>::split_last).unwrap_or((&0.0, &[]));
