@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::Rng;
 use rldb_fuzz::{Random, Target};
 use rldb_replay::sensors::{Orientation, QuaternionOrder};
-use rldb_replay::terms::{self, ACTED, LOGGED, Policy, Ranges, Walk};
+use rldb_replay::terms::{self, ACTED, LOGGED, Policy, Ranges, Scan};
 use rldb_replay::timing::{Periods, unit_of};
 use rldb_replay::{Portion, Rebuilder};
 use rldb_task::Task;
@@ -64,10 +64,10 @@ fn fuzz_terms_and_time_stamps() {
             visit(&mut log.clone());
             Ok(())
         };
-        let mut walk = Walk::new(rebuilder, &mut pass, false, 1e-5);
+        let mut scan = Scan::new(rebuilder, &mut pass, false, 1e-5);
         let mut ranges = Ranges::new(&task, &[0.0; WIDTH]);
-        terms::find_start_s(&mut walk, None).unwrap();
-        for fault in terms::compare(&mut walk, Some(&mut ranges)).unwrap() {
+        terms::find_start_s(&mut scan, None).unwrap();
+        for fault in terms::compare(&mut scan, Some(&mut ranges)).unwrap() {
             assert!(fault.scale.iter().chain(&fault.offset).all(|it| it.is_finite()), "{fault:?}");
         }
         ranges.finish();
@@ -76,7 +76,7 @@ fn fuzz_terms_and_time_stamps() {
                 Ok(observations.chunks(WIDTH).flat_map(|row| [row[0], row[7]]).collect())
             };
             let mut policy = Policy { act: &mut act, is_recurrent: random.random_range(0..2) == 0 };
-            terms::suspects(&mut walk, &mut policy, random.random_range(0..rows)).unwrap();
+            terms::suspects(&mut scan, &mut policy, random.random_range(0..rows)).unwrap();
         }
 
         let (stamps, mut periods) = (numbers(random, rows), Periods::default());

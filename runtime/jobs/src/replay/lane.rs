@@ -7,7 +7,7 @@ use rldb_replay::actions::{Outputs, State, Variant};
 use rldb_replay::{ACTIONS, Portion, Rebuilder};
 use rldb_tensor::Tensor;
 
-use super::lanes::{Reading, Setup};
+use super::lanes::{ActionForm, Setup};
 use super::log::input_key;
 use crate::Runner;
 
@@ -52,7 +52,7 @@ impl Lane {
     ) -> Result<Outputs> {
         let row_bytes: usize = runner.outputs.iter().map(|output| output.size_bytes()).sum();
         let most = if variant.feeds_own_action { 1 } else { MAX_CALL_BYTES / row_bytes.max(1) };
-        let steps = if let Reading::Steps { steps, .. } = setup.reading { steps } else { 1 };
+        let steps = if let ActionForm::Steps { steps, .. } = setup.form { steps } else { 1 };
         let logged_inputs = logged_inputs(runner, portion);
         let (mut outputs, mut call) = (Outputs::default(), Call::default());
         for row in 0..portion.rows {
@@ -130,13 +130,13 @@ impl Lane {
             let outputs =
                 runner.act_at(&rows, &call.resets, &call.positions, setup.model.couples_rows())?;
             for result in keyed(outputs, runner, "")? {
-                match (result.key.as_str(), &setup.reading) {
-                    (ACTIONS, Reading::Argmax) => {
+                match (result.key.as_str(), &setup.form) {
+                    (ACTIONS, ActionForm::Argmax) => {
                         actions = argmax_rows(&result.values, count);
                         to.scores.extend(result.values.to_f64());
                     }
                     (ACTIONS, _) => actions = result.values.to_f64(),
-                    ("scores", Reading::Discrete { has_scores: true }) => {
+                    ("scores", ActionForm::Discrete { has_scores: true }) => {
                         to.scores.extend(result.values.to_f64());
                     }
                     _ => {}
@@ -148,8 +148,8 @@ impl Lane {
             if step == 0 {
                 let given = given.next().context("the model gave no action")?;
                 self.chunk.clear();
-                match &setup.reading {
-                    Reading::Steps { chunk, steps } => {
+                match &setup.form {
+                    ActionForm::Steps { chunk, steps } => {
                         chunk.put_in_order(given, *steps, &mut self.chunk)
                     }
                     _ => self.chunk.extend_from_slice(given),

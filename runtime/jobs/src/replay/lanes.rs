@@ -24,7 +24,7 @@ pub trait Portions {
 }
 
 /// How a row of the log's actions comes from the model's outputs.
-pub enum Reading {
+pub enum ActionForm {
     Values,
     /// With whether the model gives the scores of one index too.
     Discrete {
@@ -39,9 +39,9 @@ pub enum Reading {
     },
 }
 
-impl Reading {
+impl ActionForm {
     pub fn is_discrete(&self) -> bool {
-        matches!(self, Reading::Discrete { .. } | Reading::Argmax)
+        matches!(self, ActionForm::Discrete { .. } | ActionForm::Argmax)
     }
 }
 
@@ -59,7 +59,7 @@ pub struct Setup<'a> {
     /// The array that has the logged actions, and how many values a row.
     pub key: &'static str,
     pub width: usize,
-    pub reading: Reading,
+    pub form: ActionForm,
     /// If that array holds joint targets, how each action becomes one.
     pub targets: Vec<Mapping>,
     pub rebuilder: Option<Rebuilder>,
@@ -79,9 +79,9 @@ impl Replays for Lanes<'_> {
 
     fn run(&mut self, variant: Variant, max_rows: usize, take: &mut dyn FnMut(Row)) -> Result<()> {
         let setup = &self.setup;
-        let jitters = match setup.reading {
+        let jitters = match setup.form {
             _ if !variant.jitters => &[],
-            Reading::Discrete { has_scores: false } => JITTERS_WITHOUT_SCORES,
+            ActionForm::Discrete { has_scores: false } => JITTERS_WITHOUT_SCORES,
             _ => JITTERS,
         };
         let has_state = self.runner.signature.is_recurrent() || setup.model.server().is_some();
@@ -89,7 +89,7 @@ impl Replays for Lanes<'_> {
             self.other_runners.push(start_like(self.runner, setup.model)?);
         }
         let mut lanes = vec![Lane::new(setup, self.runner.seed); 1 + jitters.len()];
-        let mut comparer = Comparer::new(setup.limits, setup.rounding, setup.reading.is_discrete());
+        let mut comparer = Comparer::new(setup.limits, setup.rounding, setup.form.is_discrete());
         self.portions.rewind();
         while let Some(mut portion) = self.portions.next(self.runner)? {
             let end = portion.first_row + portion.rows;

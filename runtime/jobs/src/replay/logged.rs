@@ -10,7 +10,7 @@ use rldb_replay::actions::{self, Limits, Mapping, Replays, Subject, Variant};
 use rldb_replay::{Rebuilder, Rounding, Survey, TARGETS};
 use rldb_task::{Controller, Task};
 
-use super::lanes::{Lanes, Portions, Reading, Setup};
+use super::lanes::{ActionForm, Lanes, Portions, Setup};
 use super::stamps;
 use crate::Runner;
 
@@ -44,8 +44,8 @@ impl Logged<'_> {
         let first = portions.next(runner)?.unwrap_or_default();
         let mut logged = first.get(self.key).unwrap_or_default().iter();
         let are_whole = logged.all(|value| value.fract() == 0.0 || value.is_nan());
-        let reading = self.reading(runner, model, are_whole, &mut warnings)?;
-        let mut subject = self.subject(runner, model, &reading);
+        let form = self.form(runner, model, are_whole, &mut warnings)?;
+        let mut subject = self.subject(runner, model, &form);
         let (rounding, input_roundings) = self.survey(portions, runner)?;
         subject.starts_episode = first.starts.first() == Some(&true);
         subject.has_rounded_inputs = !input_roundings.is_empty();
@@ -61,7 +61,7 @@ impl Logged<'_> {
             model,
             key,
             width,
-            reading,
+            form,
             targets,
             rebuilder,
             guide: None,
@@ -71,8 +71,8 @@ impl Logged<'_> {
             first_row: 0,
         };
         let mut lanes = Lanes { portions, runner, other_runners: Vec::new(), setup };
-        if let (&Reading::Steps { steps: steps @ 2.., .. }, false) =
-            (&lanes.setup.reading, subject.starts_episode)
+        if let (&ActionForm::Steps { steps: steps @ 2.., .. }, false) =
+            (&lanes.setup.form, subject.starts_episode)
         {
             lanes.setup.first_row = first_whole_chunk(&mut lanes, steps)?;
         }
@@ -84,13 +84,13 @@ impl Logged<'_> {
 
     /// How the logged values correspond to the model's outputs, as their number and their type
     /// show.
-    fn reading(
+    fn form(
         &self,
         runner: &Runner,
         model: &ModelFile,
         are_whole: bool,
         warnings: &mut Vec<Warning>,
-    ) -> Result<Reading> {
+    ) -> Result<ActionForm> {
         let outputs = runner.output_indices(OutputRole::Action);
         ensure!(
             !runner.signature.has_unseeded_action(),
@@ -104,8 +104,8 @@ impl Logged<'_> {
             "its action has {own} values, and the limit for a replay is {MAX_ACTION_VALUES}; use `rldb verify`"
         );
         Ok(match Chunk::of(runner, model) {
-            _ if *width == own && is_float => Reading::Values,
-            _ if *width == own => Reading::Discrete {
+            _ if *width == own && is_float => ActionForm::Values,
+            _ if *width == own => ActionForm::Discrete {
                 has_scores: own == 1 && runner.output_width(OutputRole::Scores) > 1,
             },
             Some(chunk) if *width == chunk.width() => {
@@ -115,12 +115,12 @@ impl Logged<'_> {
                         "the log has one step of a chunk in each row, which is taken to be the first",
                     )
                 }));
-                Reading::Steps { chunk, steps: steps.unwrap_or(1) }
+                ActionForm::Steps { chunk, steps: steps.unwrap_or(1) }
             }
             None if *width == 1 && is_float && are_whole => {
                 let guess = "the model is taken to end at its scores, so their argmax was compared";
                 warnings.push(WarningCode::GuessedScores.with(guess));
-                Reading::Argmax
+                ActionForm::Argmax
             }
             _ => bail!(
                 "{path}: the model's action has {own} values, and its '{key}' have {width}; choose \
@@ -129,7 +129,7 @@ impl Logged<'_> {
         })
     }
 
-    fn subject(&self, runner: &Runner, model: &ModelFile, reading: &Reading) -> Subject {
+    fn subject(&self, runner: &Runner, model: &ModelFile, form: &ActionForm) -> Subject {
         let known = [
             self.task.map(|task| task.action_joints()),
             model.joint_names(),
@@ -138,12 +138,12 @@ impl Logged<'_> {
         let known = known.into_iter().flatten().find(|names| names.len() == self.width);
         let of_chunk = Joints::of(runner, model);
         let by_place = |at: usize| {
-            let name = of_chunk.name(None, at).filter(|_| matches!(reading, Reading::Values));
+            let name = of_chunk.name(None, at).filter(|_| matches!(form, ActionForm::Values));
             name.unwrap_or_else(|| format!("action {at}"))
         };
         let mut subject = Subject {
             names: known.unwrap_or_else(|| (0..self.width).map(by_place).collect()),
-            is_discrete: reading.is_discrete(),
+            is_discrete: form.is_discrete(),
             is_recurrent: runner.signature.is_recurrent(),
             draws_noise: runner.seed_if_drawn().is_some(),
             is_rebuilt: self.rebuilder.is_some(),

@@ -7,7 +7,7 @@ use rldb_arrays::STARTS;
 use rldb_onnx::signature::OutputRole;
 use rldb_policy::internal::{ModelFile, Position, Rows, keyed};
 use rldb_record::{DiagnosisCode, Replay};
-use rldb_replay::terms::{ACTED, LOGGED, Policy, Walk};
+use rldb_replay::terms::{ACTED, LOGGED, Policy, Scan};
 use rldb_replay::{ACTIONS, Portion, Rebuilder, Rounding, TARGETS};
 use rldb_task::Controller;
 use rldb_tensor::Tensor;
@@ -62,12 +62,12 @@ pub struct Passes<'a> {
 }
 
 /// There is no policy if it gives more than one step's action.
-type Walker<'a> = dyn FnMut(&mut Walk<'_>, Option<&mut Policy<'_>>) -> Result<()> + 'a;
+type Scanner<'a> = dyn FnMut(&mut Scan<'_>, Option<&mut Policy<'_>>) -> Result<()> + 'a;
 type Visitor<'a> = dyn FnMut(&mut Portion, &mut Runner) -> Result<bool> + 'a;
 
 impl Passes<'_> {
-    /// Calls `walker` once, with the log and the policy in the form that `rldb_replay` takes them.
-    pub fn walk(self, tolerance: Option<f64>, walker: &mut Walker<'_>) -> Result<()> {
+    /// Calls `scanner` once, with the log and the policy in the form that `rldb_replay` takes them.
+    pub fn scan(self, tolerance: Option<f64>, scanner: &mut Scanner<'_>) -> Result<()> {
         let (model, rebuilder, has_starts) = (self.model, self.rebuilder, self.log.has(STARTS));
         let (is_plain, is_recurrent) = (self.is_plain(), self.runner.signature.is_recurrent());
         // The two take turns: the policy is never asked during a pass.
@@ -81,8 +81,8 @@ impl Passes<'_> {
         };
         let mut policy = Policy { act: &mut from_fresh_state, is_recurrent };
         let tolerance = tolerance.unwrap_or(USUAL_TOLERANCE);
-        let mut walk = Walk::new(rebuilder.clone(), &mut pass, has_starts, tolerance);
-        walker(&mut walk, is_plain.then_some(&mut policy))
+        let mut scan = Scan::new(rebuilder.clone(), &mut pass, has_starts, tolerance);
+        scanner(&mut scan, is_plain.then_some(&mut policy))
     }
 
     /// Whether the policy gives one step's action for each joint that the task drives, and no

@@ -82,19 +82,19 @@ impl Robot {
         if has_observations && runner.signature.is_recurrent() {
             let (mut starts, last_action) = (Vec::new(), LastAction::Unknown);
             let passes = Passes { model, runner, log, rebuilder: &rebuilder, last_action };
-            passes.walk(None, &mut |walk, _| walk.starts().map(|found| starts = found))?;
+            passes.scan(None, &mut |scan, _| scan.starts().map(|found| starts = found))?;
             log.shown_starts = starts;
         }
         if self.has_sensors && (has_observations || logged.is_some()) {
             let (unstarted, last_action) = (&rebuilder.clone(), LastAction::Logged);
             let passes = Passes { model, runner, log, rebuilder: unstarted, last_action };
-            passes.walk(None, &mut |walk, policy| {
+            passes.scan(None, &mut |scan, policy| {
                 match has_observations {
-                    true => terms::find_start_s(walk, None)?,
-                    false if policy.is_some() => terms::find_start_s(walk, policy)?,
+                    true => terms::find_start_s(scan, None)?,
+                    false if policy.is_some() => terms::find_start_s(scan, policy)?,
                     false => {}
                 }
-                rebuilder.start_s = walk.rebuilder.start_s;
+                rebuilder.start_s = scan.rebuilder.start_s;
                 Ok(())
             })?;
         }
@@ -175,12 +175,12 @@ impl Robot {
         let tolerance =
             Some(settings.tolerance).filter(|it| it.of_row == 0.0).map(|it| it.absolute);
         let (mut faults, mut unmarked, mut patchy) = (Vec::new(), None, None);
-        passes.walk(tolerance, &mut |walk, _| {
+        passes.scan(tolerance, &mut |scan, _| {
             if !self.has_sensors {
-                return ranges.iter_mut().try_for_each(|ranges| ranges.read(walk));
+                return ranges.iter_mut().try_for_each(|ranges| ranges.read(scan));
             }
-            (faults, unmarked) = (terms::compare(walk, ranges.as_mut())?, walk.unmarked_start);
-            patchy = walk.patchy_sensor.filter(|_| has_observations);
+            (faults, unmarked) = (terms::compare(scan, ranges.as_mut())?, scan.unmarked_start);
+            patchy = scan.patchy_sensor.filter(|_| has_observations);
             Ok(())
         })?;
         log.doubts.extend(unmarked.map(|row| {

@@ -27,8 +27,8 @@ impl Robot {
         let first_row = unknown.first_row.unwrap_or(0) as usize;
         let passes = Passes { model, runner, log, rebuilder, last_action: LastAction::Logged };
         let mut suspects = Vec::new();
-        passes.walk(None, &mut |walk, policy| {
-            suspects = policy.map_or(Ok(Vec::new()), |it| terms::suspects(walk, it, first_row))?;
+        passes.scan(None, &mut |scan, policy| {
+            suspects = policy.map_or(Ok(Vec::new()), |it| terms::suspects(scan, it, first_row))?;
             Ok(())
         })?;
         let mut fitting: Vec<Diagnosis> = Vec::new();

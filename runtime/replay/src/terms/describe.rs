@@ -3,8 +3,8 @@
 use rldb_record::{Diagnosis, DiagnosisCode, fill};
 use rldb_task::Quantity;
 
-use super::Named;
-use super::frames::Reading;
+use super::NamedTerm;
+use super::frames::Interpretation;
 use super::logged::Mismatches;
 use super::mistake::{Change, Mistake};
 use super::numeric::roundest;
@@ -12,7 +12,7 @@ use super::recipe::Older;
 use super::suspects::DEGREES;
 use crate::phrases::{self, with_commas};
 
-pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
+pub fn describe(mistake: &Mistake, terms: &[NamedTerm]) -> Diagnosis {
     let named = &terms[mistake.terms[0]];
     let names = |places: &[usize]| {
         places.iter().map(|&at| terms[at].name.as_str()).collect::<Vec<&str>>().join(", ")
@@ -59,26 +59,26 @@ pub fn describe(mistake: &Mistake, terms: &[Named]) -> Diagnosis {
         Change::Targets => {
             fixed("targets", "holds the joints' targets, and should hold the policy's own output")
         }
-        Change::Misread(Reading::AsWxyz) => fixed(
+        Change::Misread(Interpretation::AsWxyz) => fixed(
             "quaternion_order",
             "comes from a quaternion in the order x, y, z, w that is read as w, x, y, z",
         ),
-        Change::Misread(Reading::AsXyzw) => fixed(
+        Change::Misread(Interpretation::AsXyzw) => fixed(
             "quaternion_order",
             "comes from a quaternion in the order w, x, y, z that is read as x, y, z, w",
         ),
-        Change::Misread(Reading::ToWorld) if named.term.quantity == Quantity::Gravity => {
+        Change::Misread(Interpretation::ToWorld) if named.term.quantity == Quantity::Gravity => {
             fixed("frame", "is turned by the inverse of the right rotation")
         }
-        Change::Misread(Reading::ToWorld) => {
+        Change::Misread(Interpretation::ToWorld) => {
             fixed("frame", "is in the world's frame, and should be in the base's")
         }
-        Change::Misread(Reading::ToBase) => fixed(
+        Change::Misread(Interpretation::ToBase) => fixed(
             "frame",
             "is the logged vector turned into the base's frame; leave that out, unless the log has \
              the vector in the world's frame",
         ),
-        Change::Misread(Reading::Ahead) => {
+        Change::Misread(Interpretation::Ahead) => {
             fixed("early", "is one step ahead; it should begin at 0")
         }
         Change::Misread(_) => {
@@ -133,7 +133,7 @@ fn either(keeps_order: bool, [one, other]: [&str; 2]) -> [&str; 2] {
 /// Fills in the fault's joints and numbers. Gives its `how`, and the rest of its sentence.
 fn linear(
     fault: &mut Diagnosis,
-    named: &Named,
+    named: &NamedTerm,
     sources: &[usize],
     factors: &[f64],
     is_raw: bool,
@@ -191,7 +191,7 @@ fn linear(
 }
 
 /// `rivals` are mistakes of different kinds, each of which fits every row.
-pub fn unknown(named: &Named, tally: &Mismatches, rivals: &[Diagnosis]) -> Diagnosis {
+pub fn unknown(named: &NamedTerm, tally: &Mismatches, rivals: &[Diagnosis]) -> Diagnosis {
     let mut joints = Vec::new();
     for (element, _) in named.elements.iter().zip(&tally.elements).filter(|(_, differs)| **differs)
     {

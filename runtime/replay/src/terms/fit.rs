@@ -2,13 +2,13 @@
 //!
 //! Each row narrows what is possible, so whatever is left has fitted the newest step of all of them.
 
-use super::Named;
-use super::frames::Reading;
+use super::NamedTerm;
+use super::frames::Interpretation;
 use super::mistake::Change;
 use super::numeric::roundest;
 use super::recipe::Cell;
+use super::scan::Row;
 use super::suspects::COMMON_FACTORS;
-use super::walk::Row;
 
 /// Every pair of a term's values is tried, up to this many values.
 const MAX_ORDERED: usize = 200;
@@ -19,7 +19,7 @@ const MIN_SPREAD: f64 = 20.0;
 /// What is still possible for one term, given the rows so far.
 pub struct Fit {
     term: usize,
-    named: Named,
+    named: NamedTerm,
     /// The newest step's values, each with its column. Those that the task hides are left out.
     cells: Vec<(usize, Cell)>,
     elements: Vec<Element>,
@@ -75,7 +75,7 @@ impl Interval {
 }
 
 impl Fit {
-    pub fn new(term: usize, named: &Named, all: &[Cell]) -> Fit {
+    pub fn new(term: usize, named: &NamedTerm, all: &[Cell]) -> Fit {
         let is_own = |cell: &Cell| cell.term == term && cell.age == 0 && cell.value.gain != 0.0;
         let cells: Vec<(usize, Cell)> =
             all.iter().copied().enumerate().filter(|it| is_own(&it.1)).collect();
@@ -104,7 +104,8 @@ impl Fit {
 
     pub fn add(&mut self, row: &Row<'_>) {
         let Fit { term, named, cells, .. } = self;
-        let reading = |at: usize| row.frames.value(0, Reading::Right, *term, named.first + at);
+        let reading =
+            |at: usize| row.frames.value(0, Interpretation::Right, *term, named.first + at);
         let error = reading(0).1;
         if (0..named.size()).any(|at| reading(at).1 == f64::INFINITY) {
             return;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use rldb_task::{Bounds, Controller, History, Quantity, Sensors, Task, to_base};
 
-use super::Named;
+use super::NamedTerm;
 use crate::Rounding;
 use crate::sensors::{DOWN, Orientation, Readings};
 
 /// What a controller loses by working in float32, as a share of a value.
 const FLOAT32: f64 = 2.0 * f32::EPSILON as f64;
 
-/// A way to read a row's sensors.
+/// How a controller may interpret a row's sensors: rightly, or in one of the usual wrong ways.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
+pub enum Interpretation {
     Right,
     /// The clock and the last action carry on into a new episode.
     Unreset,
@@ -29,14 +29,14 @@ pub enum Reading {
     ToBase,
 }
 
-const READINGS: [Reading; 7] = [
-    Reading::Right,
-    Reading::Unreset,
-    Reading::Ahead,
-    Reading::AsWxyz,
-    Reading::AsXyzw,
-    Reading::ToWorld,
-    Reading::ToBase,
+const INTERPRETATIONS: [Interpretation; 7] = [
+    Interpretation::Right,
+    Interpretation::Unreset,
+    Interpretation::Ahead,
+    Interpretation::AsWxyz,
+    Interpretation::AsXyzw,
+    Interpretation::ToWorld,
+    Interpretation::ToBase,
 ];
 
 /// The places in `Frames::controllers` of those that keep their own clock and last action.
@@ -57,7 +57,7 @@ pub struct Roundings {
 
 #[derive(Clone, Default)]
 pub struct Frame {
-    /// All terms, for each reading in turn.
+    /// All terms, for each interpretation in turn.
     values: Vec<f64>,
     /// For each term, how far the controller's own value may be from these: as it is, and once it
     /// has been turned by the quaternion. It is infinite for what the log does not tell.
@@ -69,11 +69,11 @@ pub struct Frame {
 
 #[derive(Clone)]
 pub struct Frames {
-    terms: Vec<Named>,
+    terms: Vec<NamedTerm>,
     width: usize,
     /// Controllers of the task less its scales, clips and history.
     controllers: [Controller; 3],
-    readings: &'static [Reading],
+    interpretations: &'static [Interpretation],
     misread: Sensors,
     pub roundings: Roundings,
     action_error: f64,
@@ -93,12 +93,12 @@ impl Frames {
                 term.history = History::NONE;
             }
         }
-        let (terms, controller) = (Named::all(task), Controller::new(Arc::new(plain)));
+        let (terms, controller) = (NamedTerm::all(task), Controller::new(Arc::new(plain)));
         Frames {
-            width: terms.iter().map(Named::size).sum(),
+            width: terms.iter().map(NamedTerm::size).sum(),
             terms,
             controllers: [controller.clone(), controller.clone(), controller],
-            readings: if has_misreadings { &READINGS } else { &READINGS[..1] },
+            interpretations: if has_misreadings { &INTERPRETATIONS } else { &INTERPRETATIONS[..1] },
             misread: Sensors::default(),
             roundings: Roundings::default(),
             action_error: f64::INFINITY,
@@ -130,8 +130,8 @@ impl Frames {
         frame.since_start = if is_start { Some(0) } else { since_start };
         frame.since_first = if self.rows == 0 { frame.since_start } else { since_first };
         frame.values.clear();
-        for &reading in self.readings {
-            frame.values.extend_from_slice(self.observe(readings, reading));
+        for &interpretation in self.interpretations {
+            frame.values.extend_from_slice(self.observe(readings, interpretation));
         }
         frame.errors.clear();
         let turn_error = self.turn_error(readings);
@@ -145,22 +145,22 @@ impl Frames {
         self.rows += 1;
     }
 
-    fn observe(&mut self, readings: &Readings, reading: Reading) -> &[f64] {
+    fn observe(&mut self, readings: &Readings, interpretation: Interpretation) -> &[f64] {
         let (right, [w, x, y, z]) = (&readings.sensors, readings.quaternion);
-        let place = match reading {
-            Reading::Unreset => UNRESET,
-            Reading::Ahead => AHEAD,
+        let place = match interpretation {
+            Interpretation::Unreset => UNRESET,
+            Interpretation::Ahead => AHEAD,
             _ => RIGHT,
         };
         let controller = &mut self.controllers[place];
-        let quaternion = match reading {
-            Reading::Right | Reading::Unreset | Reading::Ahead => {
+        let quaternion = match interpretation {
+            Interpretation::Right | Interpretation::Unreset | Interpretation::Ahead => {
                 return controller.observe(right, readings.command);
             }
-            Reading::AsWxyz => [x, y, z, w],
-            Reading::AsXyzw => [z, w, x, y],
-            Reading::ToWorld => [w, -x, -y, -z],
-            Reading::ToBase => [w, x, y, z],
+            Interpretation::AsWxyz => [x, y, z, w],
+            Interpretation::AsXyzw => [z, w, x, y],
+            Interpretation::ToWorld => [w, -x, -y, -z],
+            Interpretation::ToBase => [w, x, y, z],
         };
         let misread = &mut self.misread;
         misread.joint_pos.clone_from(&right.joint_pos);
@@ -177,7 +177,7 @@ impl Frames {
         6.0 * self.roundings.orientation.error(largest) + 2.0 * readings.stretch + 4.0 * FLOAT32
     }
 
-    fn error(&self, named: &Named, values: &[f64], readings: &Readings) -> f64 {
+    fn error(&self, named: &NamedTerm, values: &[f64], readings: &Readings) -> f64 {
         let mut largest: f64 = 0.0;
         for (value, default) in values.iter().zip(&named.defaults) {
             if value.is_finite() {
@@ -222,10 +222,16 @@ impl Frames {
     }
 
     /// The value at `place` in a frame, which is one of `term`'s, and its error.
-    pub fn value(&self, age: usize, reading: Reading, term: usize, place: usize) -> (f64, f64) {
+    pub fn value(
+        &self,
+        age: usize,
+        interpretation: Interpretation,
+        term: usize,
+        place: usize,
+    ) -> (f64, f64) {
         let Some(frame) = self.at(age) else { return (0.0, f64::INFINITY) };
-        let is_turned = matches!(reading, Reading::ToWorld | Reading::ToBase);
-        let value = frame.values[reading as usize * self.width + place];
+        let is_turned = matches!(interpretation, Interpretation::ToWorld | Interpretation::ToBase);
+        let value = frame.values[interpretation as usize * self.width + place];
         // One joint that the log does not tell must not excuse the others.
         let error = frame.errors[term][usize::from(is_turned)];
         (value, if value.is_finite() { error } else { f64::INFINITY })

@@ -7,8 +7,8 @@ use super::describe::{describe, unknown};
 use super::fit::Fit;
 use super::mistake::{Change, Mistake};
 use super::recipe::{Cell, Recipe};
-use super::walk::{Row, Walk};
-use super::{Named, Ranges, suspects};
+use super::scan::{Row, Scan};
+use super::{NamedTerm, Ranges, suspects};
 use crate::Tally;
 
 /// Where one term differs.
@@ -21,7 +21,7 @@ pub struct Mismatches {
 }
 
 impl Mismatches {
-    fn each(terms: &[Named]) -> Vec<Mismatches> {
+    fn each(terms: &[NamedTerm]) -> Vec<Mismatches> {
         terms
             .iter()
             .map(|it| Mismatches { elements: vec![false; it.size()], ..Mismatches::default() })
@@ -40,11 +40,11 @@ impl Mismatches {
 
 /// Gives a fault for each term that differs, and shows `ranges` what the policy was given. For a
 /// log without observations it does only the latter.
-pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<Vec<Diagnosis>> {
-    let (cells, mut tallies) = (walk.recipe.cells(), Mismatches::each(&walk.terms));
+pub fn compare(scan: &mut Scan<'_>, mut ranges: Option<&mut Ranges>) -> Result<Vec<Diagnosis>> {
+    let (cells, mut tallies) = (scan.recipe.cells(), Mismatches::each(&scan.terms));
     // The logged values and the right ones, in the last of the rows in which the most differ.
     let (mut most, mut example) = (1, [Vec::new(), Vec::new()]);
-    walk.rows(false, &mut |row| {
+    scan.rows(false, &mut |row| {
         if let Some(ranges) = &mut ranges {
             ranges.add(if row.logged.is_empty() { row.rebuilt } else { row.logged });
         }
@@ -64,20 +64,20 @@ pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<V
         true
     })?;
     let mut faults = Vec::new();
-    let mut recipe = walk.recipe.clone();
+    let mut recipe = scan.recipe.clone();
     for input in 0..recipe.inputs.len() {
-        let is_wrong = |at: &usize| walk.terms[*at].input == input && tallies[*at].rows.count > 0;
+        let is_wrong = |at: &usize| scan.terms[*at].input == input && tallies[*at].rows.count > 0;
         let wrong: Vec<usize> = (0..tallies.len()).filter(is_wrong).collect();
         if wrong.is_empty() {
             continue;
         }
-        let mut suspects = suspects::of_input(&walk.terms, input);
+        let mut suspects = suspects::of_input(&scan.terms, input);
         suspects.extend(order_of_terms(&recipe, input, &example));
-        let fits = try_out(walk, &recipe, &suspects, &tallies, false)?;
+        let fits = try_out(scan, &recipe, &suspects, &tallies, false)?;
         if let Some((best, mended)) = only_best(&suspects, &fits, &wrong) {
-            recipe = best.applied_to(&recipe, &walk.rebuilder.task, &walk.terms);
+            recipe = best.applied_to(&recipe, &scan.rebuilder.task, &scan.terms);
             let mut fault =
-                describe(&Mistake { terms: mended.clone(), ..best.clone() }, &walk.terms);
+                describe(&Mistake { terms: mended.clone(), ..best.clone() }, &scan.terms);
             fault.first_row = mended.iter().map(|&at| tallies[at].rows.first as u64).min();
             fault.last_row = mended.iter().map(|&at| tallies[at].rows.last as u64).max();
             faults.push(fault);
@@ -87,7 +87,7 @@ pub fn compare(walk: &mut Walk<'_>, mut ranges: Option<&mut Ranges>) -> Result<V
     if tallies.iter().any(|tally| tally.rows.count > 0) {
         let wrong: Vec<usize> =
             (0..tallies.len()).filter(|&at| tallies[at].rows.count > 0).collect();
-        faults.extend(term_by_term(walk, &recipe, &wrong)?);
+        faults.extend(term_by_term(scan, &recipe, &wrong)?);
     }
     Ok(faults)
 }
@@ -118,11 +118,11 @@ fn only_best<'a>(
 
 /// A fault for each of the `wrong` terms. It is named only if all mistakes that fit are of one
 /// kind.
-fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result<Vec<Diagnosis>> {
-    let (cells, mut tallies) = (recipe.cells(), Mismatches::each(&walk.terms));
+fn term_by_term(scan: &mut Scan<'_>, recipe: &Recipe, wrong: &[usize]) -> Result<Vec<Diagnosis>> {
+    let (cells, mut tallies) = (recipe.cells(), Mismatches::each(&scan.terms));
     let mut fits: Vec<Fit> =
-        wrong.iter().map(|&at| Fit::new(at, &walk.terms[at], &cells)).collect();
-    walk.rows(true, &mut |row| {
+        wrong.iter().map(|&at| Fit::new(at, &scan.terms[at], &cells)).collect();
+    scan.rows(true, &mut |row| {
         for (column, cell) in cells.iter().enumerate().filter(|it| wrong.contains(&it.1.term)) {
             let expected = cell.at(row.frames, 0);
             if !row.admits(column, expected) {
@@ -134,23 +134,23 @@ fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result
     })?;
     let mut suspects = Vec::new();
     for (&at, fit) in wrong.iter().zip(&fits) {
-        for change in fit.changes().into_iter().chain(suspects::of_term(&walk.terms[at])) {
+        for change in fit.changes().into_iter().chain(suspects::of_term(&scan.terms[at])) {
             suspects.push(Mistake { terms: vec![at], change });
         }
     }
-    let fitting = try_out(walk, recipe, &suspects, &tallies, true)?;
+    let fitting = try_out(scan, recipe, &suspects, &tallies, true)?;
     let mut faults = Vec::new();
     for &at in wrong.iter().filter(|&&at| tallies[at].rows.count > 0) {
         let (tally, mut named) = (&tallies[at], Vec::new());
         for (mistake, fits) in suspects.iter().zip(&fitting) {
             if mistake.terms[0] == at && fits[at] {
-                named.push(describe(mistake, &walk.terms));
+                named.push(describe(mistake, &scan.terms));
             }
         }
         let is_certain = !named.is_empty() && named.iter().all(|other| other.how == named[0].how);
         let mut fault = match is_certain {
             true => named.swap_remove(0),
-            false => unknown(&walk.terms[at], tally, &named),
+            false => unknown(&scan.terms[at], tally, &named),
         };
         (fault.first_row, fault.last_row) =
             (Some(tally.rows.first as u64), Some(tally.rows.last as u64));
@@ -162,7 +162,7 @@ fn term_by_term(walk: &mut Walk<'_>, recipe: &Recipe, wrong: &[usize]) -> Result
 /// For each mistake and each of its terms, whether the term then fits every row. Unless each
 /// mistake `is_alone` in its term, one that breaks a sound term is given up.
 fn try_out(
-    walk: &mut Walk<'_>,
+    scan: &mut Scan<'_>,
     recipe: &Recipe,
     suspects: &[Mistake],
     tallies: &[Mismatches],
@@ -172,7 +172,7 @@ fn try_out(
     let (mut fits, mut alive) = (Vec::new(), Vec::new());
     for mistake in suspects {
         fits.push((0..tallies.len()).map(|at| mistake.terms.contains(&at)).collect::<Vec<bool>>());
-        let cells = mistake.applied_to(recipe, &walk.rebuilder.task, &walk.terms).cells();
+        let cells = mistake.applied_to(recipe, &scan.rebuilder.task, &scan.terms).cells();
         let own = cells.into_iter().enumerate().filter(|it| mistake.terms.contains(&it.1.term));
         alive.push(own.collect::<Vec<(usize, Cell)>>());
     }
@@ -187,7 +187,7 @@ fn try_out(
         let extra = if is_alone { 0.5 * (error + row.slack(value)) } else { 0.0 };
         !evades && (error == f64::INFINITY || row.admits(column, (value, error + extra)))
     };
-    walk.rows(true, &mut |row| {
+    scan.rows(true, &mut |row| {
         for (cells, fits) in alive.iter_mut().zip(&mut fits) {
             let mut has_changed = false;
             for (column, cell) in cells.iter() {

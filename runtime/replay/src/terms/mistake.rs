@@ -2,8 +2,8 @@
 
 use rldb_task::{Bounds, Mode, Task};
 
-use super::Named;
-use super::frames::{Frames, Reading};
+use super::NamedTerm;
+use super::frames::{Frames, Interpretation};
 use super::recipe::{Cell, Older, Part, Recipe};
 use crate::Rebuilder;
 use crate::sensors::Readings;
@@ -35,7 +35,7 @@ pub enum Change {
     Unscaled,
     /// The last action is the joint's target.
     Targets,
-    Misread(Reading),
+    Misread(Interpretation),
     /// By so many rows. With `true` the first reading stands for those before it, and otherwise
     /// zeros do.
     Late(usize, bool),
@@ -68,7 +68,7 @@ impl Mistake {
         Mistake { terms: Vec::new(), change: Change::Unscaled }
     }
 
-    pub(crate) fn applied_to(&self, recipe: &Recipe, task: &Task, terms: &[Named]) -> Recipe {
+    pub(crate) fn applied_to(&self, recipe: &Recipe, task: &Task, terms: &[NamedTerm]) -> Recipe {
         let mut changed = recipe.clone();
         for part in changed.parts.iter_mut().filter(|part| self.terms.contains(&part.term)) {
             self.edit(part, task, &terms[part.term]);
@@ -86,10 +86,10 @@ impl Mistake {
         changed
     }
 
-    fn edit(&self, part: &mut Part, task: &Task, named: &Named) {
+    fn edit(&self, part: &mut Part, task: &Task, named: &NamedTerm) {
         let Part { history, handling, values, .. } = part;
         match self.change {
-            Change::Misread(reading) => handling.reading = reading,
+            Change::Misread(how) => handling.interpretation = how,
             Change::Late(rows, fills) => (handling.lag, handling.lags_with_first) = (rows, fills),
             Change::Reversed | Change::OtherLayout(true) => history.is_newest_first ^= true,
             Change::NotKept(older) => handling.older = older,
@@ -131,7 +131,7 @@ impl Mistake {
 
     /// A rebuilder that makes this mistake.
     pub fn made_by(&self, rebuilder: &Rebuilder) -> Rebuilder {
-        let (task, terms) = (&rebuilder.task, Named::all(&rebuilder.task));
+        let (task, terms) = (&rebuilder.task, NamedTerm::all(&rebuilder.task));
         let cells = self.applied_to(&Recipe::of(task, &terms), task, &terms).cells();
         let frames = Frames::new(task, depth(&terms), true);
         let lag = if let Change::Late(rows, _) = self.change { rows } else { 0 };
@@ -143,7 +143,7 @@ impl Mistake {
 }
 
 /// How many frames any recipe needs.
-pub fn depth(terms: &[Named]) -> usize {
+pub fn depth(terms: &[NamedTerm]) -> usize {
     terms.iter().map(|named| named.term.history.length).max().unwrap_or(1) + MAX_LAG
 }
 

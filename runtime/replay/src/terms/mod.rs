@@ -18,9 +18,9 @@ mod numeric;
 mod phase;
 mod ranges;
 mod recipe;
+mod scan;
 mod suspects;
 mod through_policy;
-mod walk;
 mod window;
 
 use rldb_task::{Quantity, Task, Term};
@@ -30,13 +30,13 @@ pub use self::mistake::Mistake;
 pub(crate) use self::mistake::Mistaken;
 pub use self::phase::find_start_s;
 pub use self::ranges::Ranges;
+pub use self::scan::{ACTED, LOGGED, Pass, Scan};
 pub use self::through_policy::{Suspect, suspects};
-pub use self::walk::{ACTED, LOGGED, Pass, Walk};
 pub use self::window::{Act, Policy};
 
 /// A term among those of all the task's inputs.
 #[derive(Debug, Clone)]
-pub(crate) struct Named {
+pub(crate) struct NamedTerm {
     pub term: Term,
     /// With its input's name, if the task has several.
     pub name: String,
@@ -49,8 +49,8 @@ pub(crate) struct Named {
     pub first: usize,
 }
 
-impl Named {
-    pub fn all(task: &Task) -> Vec<Named> {
+impl NamedTerm {
+    pub fn all(task: &Task) -> Vec<NamedTerm> {
         let (mut all, mut first) = (Vec::new(), 0);
         for (number, input) in task.inputs.iter().enumerate() {
             for term in &input.terms {
@@ -76,7 +76,7 @@ impl Named {
                     }
                     _ => term.quantity.name().to_owned(),
                 };
-                all.push(Named {
+                all.push(NamedTerm {
                     term: term.clone(),
                     name,
                     elements,

@@ -3,17 +3,17 @@
 use rldb_record::{TermRange, fill};
 use rldb_task::{Quantity, Task};
 
-use super::Named;
+use super::NamedTerm;
 use super::describe::number;
 use super::recipe::{Cell, Recipe};
-use super::walk::{LOGGED, Walk};
+use super::scan::{LOGGED, Scan};
 
 /// A stumble or a fall at a log's end is over sooner than this share of its rows.
 const ALARMING_SHARE: f64 = 0.1;
 const FEWEST_ALARMING_ROWS: usize = 10;
 
 pub struct Ranges {
-    terms: Vec<Named>,
+    terms: Vec<NamedTerm>,
     values: Vec<Range>,
     rows: usize,
 }
@@ -38,7 +38,7 @@ fn widen(range: &mut [f64; 2], value: f64) {
 impl Ranges {
     /// `simulated` has rows of the task's observation, of which there is at least one.
     pub fn new(task: &Task, simulated: &[f64]) -> Ranges {
-        let terms = Named::all(task);
+        let terms = NamedTerm::all(task);
         let (cells, mut values) = (Recipe::of(task, &terms).cells(), Vec::new());
         for (column, &cell) in cells.iter().enumerate().filter(|(_, cell)| cell.age == 0) {
             let (mut range, scale) = (EMPTY, cell.value.gain);
@@ -73,9 +73,9 @@ impl Ranges {
     }
 
     /// For a log that has observations and no sensors.
-    pub fn read(&mut self, walk: &mut Walk<'_>) -> anyhow::Result<()> {
-        let width = walk.recipe.cells().len();
-        walk.portions(&mut |portion| {
+    pub fn read(&mut self, scan: &mut Scan<'_>) -> anyhow::Result<()> {
+        let width = scan.recipe.cells().len();
+        scan.portions(&mut |portion| {
             portion.get(LOGGED).unwrap_or_default().chunks(width).for_each(|row| self.add(row));
             true
         })

@@ -2,8 +2,8 @@
 
 use rldb_task::{Bounds, History, Task};
 
-use super::Named;
-use super::frames::{Frames, Reading};
+use super::NamedTerm;
+use super::frames::{Frames, Interpretation};
 
 /// It begins as what the task says, and a mistake edits it.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub struct Value {
 
 #[derive(Clone, Copy)]
 pub struct Handling {
-    pub reading: Reading,
+    pub interpretation: Interpretation,
     /// By how many rows the term is late, and whether it is the first reading until then, or zero.
     pub lag: usize,
     pub lags_with_first: bool,
@@ -65,15 +65,15 @@ pub struct Cell {
 }
 
 impl Recipe {
-    pub fn of(task: &Task, terms: &[Named]) -> Recipe {
+    pub fn of(task: &Task, terms: &[NamedTerm]) -> Recipe {
         let mut parts = Vec::new();
-        for (number, Named { term, first, input, .. }) in terms.iter().enumerate() {
+        for (number, NamedTerm { term, first, input, .. }) in terms.iter().enumerate() {
             let mut values = Vec::new();
             for (at, (&gain, &clip)) in term.scale.iter().zip(&term.clip).enumerate() {
                 values.push(Value { place: first + at, gain, offset: 0.0, clip });
             }
             let handling = Handling {
-                reading: Reading::Right,
+                interpretation: Interpretation::Right,
                 lag: 0,
                 lags_with_first: false,
                 older: Older::Kept,
@@ -121,15 +121,16 @@ impl Recipe {
 impl Cell {
     /// Its value `back` rows before the latest frame, and how far a controller's may be from that.
     pub fn at(&self, frames: &Frames, back: usize) -> (f64, f64) {
-        let Handling { reading, lag, lags_with_first, older, has_free_start } = self.handling;
+        let Handling { interpretation, lag, lags_with_first, older, has_free_start } =
+            self.handling;
         let zero = (self.input_clip.clip(0.0), 0.0);
         let meant = match older {
             Older::Zeros if self.age > 0 => return zero,
             Older::Copies => 0,
             _ => self.age,
         };
-        let since = frames.at(back).and_then(|frame| match reading {
-            Reading::Unreset => frame.since_first,
+        let since = frames.at(back).and_then(|frame| match interpretation {
+            Interpretation::Unreset => frame.since_first,
             _ => frame.since_start,
         });
         let since = since.unwrap_or(usize::MAX);
@@ -139,7 +140,7 @@ impl Cell {
         }
         let age = age.min(since);
         let Value { place, gain, offset, .. } = self.value;
-        let (value, error) = frames.value(back + age, reading, self.term, place);
+        let (value, error) = frames.value(back + age, interpretation, self.term, place);
         let error =
             if is_free || error == f64::INFINITY { f64::INFINITY } else { error * gain.abs() };
         (self.clip(gain * value + offset), error)

@@ -2,8 +2,8 @@
 
 use rldb_task::Quantity;
 
-use super::Named;
-use super::frames::Reading;
+use super::NamedTerm;
+use super::frames::Interpretation;
 use super::mistake::{Change, MAX_LAG, Mistake};
 use super::recipe::Older;
 
@@ -15,10 +15,10 @@ pub const COMMON_FACTORS: [f64; 4] = [-1.0, 0.0, DEGREES, 1.0 / DEGREES];
 pub const MAX_JOINTS: usize = 40;
 
 /// Those that concern all terms of an input: how its history is kept, and the order of its terms.
-pub fn of_input(terms: &[Named], input: usize) -> Vec<Mistake> {
+pub fn of_input(terms: &[NamedTerm], input: usize) -> Vec<Mistake> {
     let own: Vec<usize> = (0..terms.len()).filter(|&at| terms[at].input == input).collect();
     let history = terms[own[0]].term.history;
-    let mut changes = vec![Change::Misread(Reading::Unreset)];
+    let mut changes = vec![Change::Misread(Interpretation::Unreset)];
     if own.iter().any(|&at| terms[at].term.history.length > 1) {
         changes.extend(of_history());
         if own.len() > 1 && own.iter().all(|&at| terms[at].term.history == history) {
@@ -34,16 +34,20 @@ fn of_history() -> [Change; 4] {
 }
 
 /// Those that concern one term, and have no number to be fitted.
-pub fn of_term(named: &Named) -> Vec<Change> {
+pub fn of_term(named: &NamedTerm) -> Vec<Change> {
     let mut changes = vec![Change::Unscaled];
-    let readings: &[Reading] = match named.term.quantity {
-        Quantity::Gravity => &[Reading::AsWxyz, Reading::AsXyzw, Reading::ToWorld],
-        Quantity::BaseLinVel | Quantity::BaseAngVel => &[Reading::ToWorld, Reading::ToBase],
-        Quantity::Clock { .. } => &[Reading::Ahead],
+    let wrong_ways: &[Interpretation] = match named.term.quantity {
+        Quantity::Gravity => {
+            &[Interpretation::AsWxyz, Interpretation::AsXyzw, Interpretation::ToWorld]
+        }
+        Quantity::BaseLinVel | Quantity::BaseAngVel => {
+            &[Interpretation::ToWorld, Interpretation::ToBase]
+        }
+        Quantity::Clock { .. } => &[Interpretation::Ahead],
         _ => &[],
     };
-    changes.extend(readings.iter().map(|&reading| Change::Misread(reading)));
-    changes.push(Change::Misread(Reading::Unreset));
+    changes.extend(wrong_ways.iter().map(|&how| Change::Misread(how)));
+    changes.push(Change::Misread(Interpretation::Unreset));
     match named.term.quantity {
         Quantity::JointPos(_) => changes.push(Change::NoDefaultPose),
         Quantity::LastAction => changes.push(Change::Targets),
@@ -60,8 +64,8 @@ pub fn of_term(named: &Named) -> Vec<Change> {
 
 /// The terms that one wrong list of joints would spoil together: the angles and the speeds, and
 /// those with the last action. An angle comes first in each.
-pub fn joint_groups(terms: &[Named]) -> Vec<Vec<usize>> {
-    let is_angle = |named: &Named| matches!(named.term.quantity, Quantity::JointPos(_));
+pub fn joint_groups(terms: &[NamedTerm]) -> Vec<Vec<usize>> {
+    let is_angle = |named: &NamedTerm| matches!(named.term.quantity, Quantity::JointPos(_));
     let Some(first) = terms.iter().position(is_angle) else { return Vec::new() };
     let (mut group, mut groups) = (vec![first], Vec::new());
     for is_action in [false, true] {
@@ -81,12 +85,12 @@ pub fn joint_groups(terms: &[Named]) -> Vec<Vec<usize>> {
 
 /// The values of `is_raw` in [`Change::Linear`] that are worth trying. It makes a difference only to
 /// a term that has a default pose taken away.
-pub fn raw_or_not(named: &Named) -> &'static [bool] {
+pub fn raw_or_not(named: &NamedTerm) -> &'static [bool] {
     if named.has_defaults() { &[false, true] } else { &[false] }
 }
 
 /// The whole term's sign, zero and degrees, and the sign of each value.
-pub fn signs_and_degrees(named: &Named) -> Vec<Change> {
+pub fn signs_and_degrees(named: &NamedTerm) -> Vec<Change> {
     let (size, mut changes) = (named.size(), Vec::new());
     for &is_raw in raw_or_not(named) {
         for factor in COMMON_FACTORS {
@@ -102,7 +106,7 @@ pub fn signs_and_degrees(named: &Named) -> Vec<Change> {
 }
 
 /// Those of one term and more, for a log that has no observations to fit an order or a sign to.
-pub fn of_sensor(named: &Named) -> Vec<Change> {
+pub fn of_sensor(named: &NamedTerm) -> Vec<Change> {
     let mut changes = signs_and_degrees(named);
     changes.extend(of_term(named));
     if named.size() == 2 {

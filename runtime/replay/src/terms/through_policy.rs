@@ -8,10 +8,10 @@ use rldb_record::Diagnosis;
 use super::describe::describe;
 use super::mistake::{Change, Mistake};
 use super::numeric::{minimum, roundest};
+use super::scan::Scan;
 use super::suspects::{self, MAX_JOINTS, joint_groups, raw_or_not, signs_and_degrees};
-use super::walk::Walk;
 use super::window::{Policy, Window};
-use super::{Named, phase};
+use super::{NamedTerm, phase};
 use crate::Rebuilder;
 
 /// A mistake is a suspect if it leaves less than this share of the squared error.
@@ -32,7 +32,7 @@ pub struct Suspect {
 }
 
 struct Search<'a, 'w, 'p> {
-    walk: &'a Walk<'w>,
+    scan: &'a Scan<'w>,
     window: Window,
     policy: &'a mut Policy<'p>,
     /// With no mistake.
@@ -42,12 +42,12 @@ struct Search<'a, 'w, 'p> {
 
 /// `first_row` is the first whose action is not the policy's.
 pub fn suspects(
-    walk: &mut Walk<'_>,
+    scan: &mut Scan<'_>,
     policy: &mut Policy<'_>,
     first_row: usize,
 ) -> Result<Vec<Suspect>> {
-    let window = Window::at(walk, first_row, policy.is_recurrent)?;
-    let mut search = Search { walk, window, policy, usual_cost: 0.0, tried: Vec::new() };
+    let window = Window::at(scan, first_row, policy.is_recurrent)?;
+    let mut search = Search { scan, window, policy, usual_cost: 0.0, tried: Vec::new() };
     let mut start_s = search.fit_clock(&Mistake::none())?;
     search.run()?;
     // The clock's time was found while the mistake was not known, so it may be a little off.
@@ -59,14 +59,14 @@ pub fn suspects(
     }
     let least = search.best().map_or(0.0, |best| best.1);
     let limit = (PROMISING * search.usual_cost).min(10.0 * least + 1e-9 * search.usual_cost);
-    let mut rebuilder = walk.rebuilder.clone();
+    let mut rebuilder = scan.rebuilder.clone();
     rebuilder.start_s = start_s;
     let (mut found, mut seen) = (Vec::new(), Vec::new());
     for (mistake, _) in search.tried.iter().filter(|(_, cost)| *cost < limit) {
-        let fault = describe(mistake, &walk.terms);
+        let fault = describe(mistake, &scan.terms);
         if !seen.contains(&(&mistake.terms, &mistake.change)) {
             seen.push((&mistake.terms, &mistake.change));
-            let moves_actions = !action_order(&walk.terms, mistake).is_empty();
+            let moves_actions = !action_order(&scan.terms, mistake).is_empty();
             found.push(Suspect { fault, rebuilder: mistake.made_by(&rebuilder), moves_actions });
         }
     }
@@ -75,7 +75,7 @@ pub fn suspects(
 
 /// A controller that reads its joints in the wrong order and also drives them in it remembers its
 /// last action rightly. That only seems to be out of order, since the log names it after the joints.
-fn action_order<'a>(terms: &[Named], mistake: &'a Mistake) -> &'a [usize] {
+fn action_order<'a>(terms: &[NamedTerm], mistake: &'a Mistake) -> &'a [usize] {
     let has =
         |is_action: bool| mistake.terms.iter().any(|&at| terms[at].is_last_action() == is_action);
     match &mistake.change {
@@ -86,13 +86,13 @@ fn action_order<'a>(terms: &[Named], mistake: &'a Mistake) -> &'a [usize] {
 
 /// The squared error that is left in the window's actions if the controller makes this mistake.
 fn cost(
-    walk: &Walk<'_>,
+    scan: &Scan<'_>,
     window: &Window,
     policy: &mut Policy<'_>,
     mistake: &Mistake,
 ) -> Result<f64> {
-    let cells = mistake.applied_to(&walk.recipe, &walk.rebuilder.task, &walk.terms).cells();
-    window.action_cost(&cells, action_order(&walk.terms, mistake), policy)
+    let cells = mistake.applied_to(&scan.recipe, &scan.rebuilder.task, &scan.terms).cells();
+    window.action_cost(&cells, action_order(&scan.terms, mistake), policy)
 }
 
 impl Search<'_, '_, '_> {
@@ -102,9 +102,9 @@ impl Search<'_, '_, '_> {
 
     /// The clock's time at the log's first row that best fits the actions, given this mistake.
     fn fit_clock(&mut self, mistake: &Mistake) -> Result<f64> {
-        let Search { walk, window, policy, .. } = self;
-        phase::best(walk, window, phase::LIKELIER, &mut |window| {
-            cost(walk, window, policy, mistake)
+        let Search { scan, window, policy, .. } = self;
+        phase::best(scan, window, phase::LIKELIER, &mut |window| {
+            cost(scan, window, policy, mistake)
         })
     }
 
@@ -113,7 +113,7 @@ impl Search<'_, '_, '_> {
     }
 
     fn cost(&mut self, terms: &[usize], change: Change) -> Result<f64> {
-        cost(self.walk, &self.window, self.policy, &Mistake { terms: terms.to_vec(), change })
+        cost(self.scan, &self.window, self.policy, &Mistake { terms: terms.to_vec(), change })
     }
 
     fn add(&mut self, terms: &[usize], change: Change) -> Result<f64> {
@@ -125,10 +125,10 @@ impl Search<'_, '_, '_> {
     /// Tries the mistakes that can be listed, and then, unless one has convinced, those that must
     /// be fitted.
     fn run(&mut self) -> Result<()> {
-        let (walk, terms) = (self.walk, &self.walk.terms);
+        let (scan, terms) = (self.scan, &self.scan.terms);
         self.tried.clear();
-        self.usual_cost = cost(walk, &self.window, self.policy, &Mistake::none())?;
-        for input in 0..walk.recipe.inputs.len() {
+        self.usual_cost = cost(scan, &self.window, self.policy, &Mistake::none())?;
+        for input in 0..scan.recipe.inputs.len() {
             let mistakes = suspects::of_input(terms, input);
             self.move_terms(&mistakes[0].terms)?;
             for Mistake { terms, change } in mistakes {
@@ -190,7 +190,7 @@ impl Search<'_, '_, '_> {
 
     /// One factor for the whole term or, for a vector, for any one axis or the first two.
     fn fit_scales(&mut self, own: &[usize]) -> Result<()> {
-        let named = &self.walk.terms[own[0]];
+        let named = &self.scan.terms[own[0]];
         let size = named.size();
         let parts = [0..size, 0..2, 0..1, 1..2, 2..3];
         for part in &parts[..if size == 3 { parts.len() } else { 1 }] {
@@ -227,7 +227,7 @@ impl Search<'_, '_, '_> {
     /// Swaps two joints for as long as that helps. A policy is near enough to linear in each joint
     /// that this mostly ends at the controller's order, if there is one.
     fn fit_order(&mut self, own: &[usize], is_raw: bool) -> Result<()> {
-        let size = self.walk.terms[own[0]].size();
+        let size = self.scan.terms[own[0]].size();
         let (mut sources, mut least): (Vec<usize>, f64) = ((0..size).collect(), self.usual_cost);
         for _ in (0..8).take_while(|_| size <= MAX_JOINTS) {
             let before = least;

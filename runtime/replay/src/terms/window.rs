@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::frames::Frames;
 use super::mistake::MAX_LAG;
 use super::recipe::Cell;
-use super::walk::{LOGGED, Walk, acted};
+use super::scan::{LOGGED, Scan, acted};
 use crate::Portion;
 
 const JUDGED_ROWS: usize = 24;
@@ -34,14 +34,14 @@ pub struct Window {
 
 impl Window {
     /// It judges the rows from `at` on, or as soon after that as enough rows have come before.
-    pub fn at(walk: &mut Walk<'_>, at: usize, is_recurrent: bool) -> Result<Window> {
-        let warm_up = walk.rebuilder.warm_up_rows() + MAX_LAG;
+    pub fn at(scan: &mut Scan<'_>, at: usize, is_recurrent: bool) -> Result<Window> {
+        let warm_up = scan.rebuilder.warm_up_rows() + MAX_LAG;
         let lead = warm_up + if is_recurrent { SETTLING_ROWS } else { 0 };
         let first_row = at.saturating_sub(lead);
         let end = first_row + lead + JUDGED_ROWS;
         let mut rows = Portion { first_row, ..Portion::default() };
         let mut last_start = None;
-        walk.portions(&mut |portion| {
+        scan.portions(&mut |portion| {
             rows.arrays.resize(portion.arrays.len(), Default::default());
             for row in 0..portion.rows.min(end - portion.first_row) {
                 let number = portion.first_row + row;
@@ -65,10 +65,10 @@ impl Window {
             first_judged: if has_start { at - first_row } else { lead.min(latest) },
             elapsed: first_row - last_start.unwrap_or(0),
             is_in_first_episode: last_start.is_none(),
-            frames: Frames::new(&walk.rebuilder.task, rows.rows.max(1), true),
+            frames: Frames::new(&scan.rebuilder.task, rows.rows.max(1), true),
             rows,
         };
-        window.set_start(walk, walk.rebuilder.start_s);
+        window.set_start(scan, scan.rebuilder.start_s);
         Ok(window)
     }
 
@@ -79,10 +79,10 @@ impl Window {
     }
 
     /// Takes the clock to have stood at `start_s` in the log's first row.
-    pub fn set_start(&mut self, walk: &Walk<'_>, start_s: f64) {
-        let mut readings = walk.rebuilder.readings.clone();
+    pub fn set_start(&mut self, scan: &Scan<'_>, start_s: f64) {
+        let mut readings = scan.rebuilder.readings.clone();
         let start_s = if self.is_in_first_episode { start_s } else { 0.0 };
-        let first_s = start_s + self.elapsed as f64 * walk.rebuilder.task.step_s();
+        let first_s = start_s + self.elapsed as f64 * scan.rebuilder.task.step_s();
         for row in 0..self.rows.rows {
             readings.read(&self.rows, row);
             self.frames.add(&readings, (row == 0).then_some(first_s), self.rows.starts[row]);

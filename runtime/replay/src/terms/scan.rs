@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Named;
+use super::NamedTerm;
 use super::frames::{Frames, Roundings};
 use super::mistake::depth;
 use super::recipe::{Cell, Recipe};
@@ -23,9 +23,9 @@ const MAX_COMMAND_ROUNDING: f64 = 0.01;
 /// Shows each portion of the log in turn, for as long as the answer is true.
 pub type Pass<'a> = dyn FnMut(&mut dyn FnMut(&mut Portion) -> bool) -> Result<()> + 'a;
 
-pub struct Walk<'a> {
+pub struct Scan<'a> {
     pub rebuilder: Rebuilder,
-    pub(crate) terms: Vec<Named>,
+    pub(crate) terms: Vec<NamedTerm>,
     pub(crate) recipe: Recipe,
     pass: &'a mut Pass<'a>,
     /// Whether the log says where its episodes start.
@@ -69,15 +69,15 @@ impl Row<'_> {
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Scan<'a> {
     pub fn new(
         rebuilder: Rebuilder,
         pass: &'a mut Pass<'a>,
         has_starts: bool,
         tolerance: f64,
-    ) -> Walk<'a> {
-        let terms = Named::all(&rebuilder.task);
-        Walk {
+    ) -> Scan<'a> {
+        let terms = NamedTerm::all(&rebuilder.task);
+        Scan {
             recipe: Recipe::of(&rebuilder.task, &terms),
             terms,
             rebuilder,
@@ -147,7 +147,7 @@ impl<'a> Walk<'a> {
         let (mut digits, mut studied) = (std::mem::take(&mut self.digits), self.studied_rows);
         let (tolerance, start_s) = (self.tolerance, rebuilder.start_s);
         let (mut rebuilt, mut patchy) = (Vec::new(), self.patchy_sensor);
-        let walked = self.portions(&mut |portion| {
+        let scanned = self.portions(&mut |portion| {
             if portion.first_row >= studied {
                 for (at, key) in keys.into_iter().enumerate() {
                     let values = portion.get(key).unwrap_or_default();
@@ -191,7 +191,7 @@ impl<'a> Walk<'a> {
             })
         });
         (self.digits, self.studied_rows, self.patchy_sensor) = (digits, studied, patchy);
-        walked
+        scanned
     }
 }
 
