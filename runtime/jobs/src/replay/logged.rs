@@ -159,7 +159,7 @@ impl Logged<'_> {
             subject.clips.push([task.action.clip[at].low, task.action.clip[at].high]);
             subject.targets.push(Mapping {
                 scale: task.action.scale[at],
-                // A fresh controller holds each joint at the target that an action of zero gives.
+                // A fresh controller holds each joint at the target that its action is added to.
                 offset: controller.targets()[joint],
                 range: [ends[0].min(ends[1]), ends[0].max(ends[1])],
                 ..Mapping::plain(at)

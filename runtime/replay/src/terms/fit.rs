@@ -152,7 +152,7 @@ impl Fit {
         }
     }
 
-    /// The changes that fit the newest step of every row. They have yet to be tried on the older ones.
+    /// The changes that fit each row's newest step. They have yet to be tried on the older ones.
     pub fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
         for is_raw in [false, true] {
