@@ -47,6 +47,8 @@ class Contest:
     failures: list[str] = field(default_factory=list)
     isa: str = ""
     policies: dict[str, Policy] = field(default_factory=dict)
+    # How far each entry of the last race was from the FP32 actions.
+    errors: dict[Entry, float] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -73,7 +75,7 @@ class Contest:
             flags += [f"--backend-option=ort:session.{key}=1" for key in spinning]
         return flags
 
-    def error_of(self, policy: Policy, entry: Entry, threads: int = 1) -> float:
+    def checked_error(self, policy: Policy, entry: Entry, threads: int) -> float:
         """A time means nothing unless the actions are right."""
         output = policy.folder / "actions.npz"
         flags = ["--observations", policy.observations, "--output", output]
@@ -94,9 +96,8 @@ class Contest:
         self, policy: Policy, entries: list[Entry], *more: object, threads: int = 1
     ) -> dict[Entry, Record]:
         """One call of `rldb benchmark`, in which the entries take turns."""
-        for entry in entries:
-            if entry.column != READ:
-                self.error_of(policy, entry, threads)
+        acting = [entry for entry in entries if entry.column != READ]
+        self.errors = {entry: self.checked_error(policy, entry, threads) for entry in acting}
         files = [policy.file(form) for form in dict.fromkeys(entry.form for entry in entries)]
         flags = [*self.flags(policy, entries, threads), "--no-monitor", "--num-runs=1"]
         flags += ["--num-warmup=5", "--duration", self.seconds, *more]

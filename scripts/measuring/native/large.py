@@ -27,7 +27,7 @@ def larger_policies(contest: Contest) -> Table:
         rivals += [Entry(TRACT, "tract")] if name != "unet" else []
         results = contest.race(policy, [*map(contest.native, targets), *rivals], threads=threads)
         if "static" in targets and threads == 1:
-            error = contest.error_of(policy, contest.native("static"))
+            error = contest.errors[contest.native("static")]
             table.caption += (
                 f" As static INT8, `{name}` is off by {error:.1%}, and by "
                 f"{policy.error_of_peers_quantizer:.1%} from ONNX Runtime's quantizer."

@@ -37,7 +37,7 @@ def in_int8(contest: Contest) -> Table:
         results = contest.race(policy, [*entries, Entry(TRACT, "tract", "static")])
 
         def described(entry: Entry) -> str:
-            error = contest.error_of(policy, entry)
+            error = contest.errors[entry]
             return f"{three_digits(p50_us(results[entry]))} and is off by {error:.1%}"
 
         table.caption += (
@@ -64,7 +64,7 @@ def in_every_form(contest: Contest) -> Table:
         return [
             [
                 three_digits(times[entry.form]),
-                f"{contest.error_of(policy, entry):.2%}",
+                f"{contest.errors[entry]:.2%}",
                 *judged.get(entry.form, ["", ""]),
             ]
             for entry in results
