@@ -1,13 +1,12 @@
 """Public agents against their own libraries: actions, returns and closed-loop speed."""
 
-import csv
 import math
 import os
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from .job import Job, python_with, rldb, run
+from .job import Job, python_with, rldb, rows_of, run
 from .page import Table, met
 from .totals import Totals
 
@@ -24,10 +23,6 @@ SPEED_CASES = [
 ]
 
 Row = dict[str, str]
-
-
-def rows_of(path: Path) -> list[Row]:
-    return list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
 
 
 def zoo_agent(job: Job, algo: str, env: str) -> Path:

@@ -1,6 +1,7 @@
 """What a section is given, and how it runs programs."""
 
 import argparse
+import csv
 import json
 import os
 import shutil
@@ -56,6 +57,12 @@ def run(*command: object, statuses: tuple[int, ...] = (0,), folder: Path = ROOT)
         error.add_note(f"{' '.join(words)}\n{done.stderr}")
         raise error
     return done.stdout
+
+
+def rows_of(path: Path) -> list[dict[str, str]]:
+    """The rows of a tab-separated table, each by the headings of its columns."""
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def records_in(output: str) -> list[Record]:

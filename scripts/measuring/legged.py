@@ -1,6 +1,5 @@
 """Public walking policies in MuJoCo, against a reference runner in Python."""
 
-import csv
 import math
 import resource
 import statistics
@@ -9,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .job import Job, rldb, run
+from .job import Job, rldb, rows_of, run
 from .page import Table, met
 from .totals import Totals
 
@@ -19,11 +18,6 @@ PUSHED_POLICY, HARD_PUSH_SPEED = "rl_lab_g1", 1.5
 MAX_FALL_RATIO, MIN_P_VALUE = 1.25, 0.05
 TIMED_POLICIES = ("rl_sar_go2_robot_lab", "rl_sar_go2_himloco")
 MIN_SPEED_RATIO, MAX_MARGIN_S = 1.8, 180
-
-
-def rows_of(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def in_task(job: Job, policy: str) -> list[object]:
