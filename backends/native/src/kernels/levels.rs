@@ -74,7 +74,7 @@ impl Rounding {
 
 /// The number that a byte of [`Levels`] is multiplied as.
 #[inline(always)]
-pub fn number(byte: u8) -> i32 {
+pub fn byte_value(byte: u8) -> i32 {
     if LOWEST_BYTE == 0 { byte.into() } else { (byte as i8).into() }
 }
 
@@ -150,7 +150,9 @@ impl Levels {
             let lines = memory.read(&bytes).chunks(width).zip(memory.read(&nans));
             for (to, (from, &mark)) in memory.write(&mut output).chunks_mut(width).zip(lines) {
                 let offset = if mark == 0 { lowest - LOWEST_BYTE as f32 } else { f32::NAN };
-                to.iter_mut().zip(from).for_each(|(to, &byte)| *to = number(byte) as f32 + offset);
+                to.iter_mut()
+                    .zip(from)
+                    .for_each(|(to, &byte)| *to = byte_value(byte) as f32 + offset);
             }
             Ok(())
         })?;

@@ -10,7 +10,7 @@ use crate::plan::{Plan, Value};
 const STRETCH: usize = 256;
 
 /// Keeps the first axis, and moves those from `cut` on in front of the rest.
-pub fn rotate(plan: &mut Plan, value: &Value, cut: usize) -> Result<Value> {
+pub fn rotate_axes(plan: &mut Plan, value: &Value, cut: usize) -> Result<Value> {
     let order = Vec::from_iter([0].into_iter().chain(cut..value.shape().len()).chain(1..cut));
     let shape = Vec::from_iter(order.iter().map(|&axis| value.shape()[axis]));
     let [rows, columns] =

@@ -8,8 +8,8 @@ use super::{Graph, Lowering, elementwise, to_f32};
 use crate::kernels::activation::Activation;
 use crate::kernels::levels::Rounding;
 
-/// What a product does with its sums.
-pub(super) struct Ending<'a> {
+/// What a step does to its sums before it stores them, in place of the nodes that follow it.
+pub(super) struct Epilogue<'a> {
     pub biases: Vec<f32>,
     pub activation: Activation,
     pub rounding: Option<Rounding>,
@@ -53,8 +53,8 @@ impl<'a> Graph<'a> {
             [Some(reader)] if reader.inputs.first() == Some(value) => {
                 Some((vec![reader], elementwise::activation(&self.operands(reader).ok()?)?))
             }
-            // A compound activation reads its input twice.
-            [Some(first), Some(_)] => self.compound(first, value),
+            // An activation that is written as several nodes reads its input twice.
+            [Some(first), Some(_)] => self.activation_pattern(first, value),
             _ => None,
         }
     }
@@ -96,12 +96,12 @@ impl<'a> Graph<'a> {
     }
 }
 
-impl<'a> Ending<'a> {
-    pub(super) fn plain(node: &'a Node, biases: Vec<f32>) -> Ending<'a> {
-        Ending { biases, activation: Activation::Identity, rounding: None, last: node }
+impl<'a> Epilogue<'a> {
+    pub(super) fn plain(node: &'a Node, biases: Vec<f32>) -> Epilogue<'a> {
+        Epilogue { biases, activation: Activation::Identity, rounding: None, last: node }
     }
 
-    pub(super) fn with_bias(mut self, lowering: &mut Lowering<'a>) -> Ending<'a> {
+    pub(super) fn with_bias(mut self, lowering: &mut Lowering<'a>) -> Epilogue<'a> {
         if let Some((add, more)) =
             lowering.graph.terms_after(self.last, "Add", lowering.layout, self.biases.len())
         {
@@ -111,7 +111,7 @@ impl<'a> Ending<'a> {
         self
     }
 
-    pub(super) fn with_activation(mut self, lowering: &mut Lowering<'a>) -> Ending<'a> {
+    pub(super) fn with_activation(mut self, lowering: &mut Lowering<'a>) -> Epilogue<'a> {
         if let Some((nodes, activation)) = lowering.graph.activation_after(self.last) {
             self.activation = activation;
             nodes.into_iter().for_each(|node| self.absorb(lowering, node));
@@ -119,7 +119,7 @@ impl<'a> Ending<'a> {
         self
     }
 
-    pub(super) fn with_rounding(mut self, lowering: &mut Lowering<'a>) -> Ending<'a> {
+    pub(super) fn with_rounding(mut self, lowering: &mut Lowering<'a>) -> Epilogue<'a> {
         // Each row of the product must be one line of the levels, which has one mark for NaN.
         let shape = lowering.graph.result(self.last).map(|fact| lowering.layout.shape(&fact.shape));
         if shape.is_ok_and(|shape| shape.last() == Some(&self.biases.len()))

@@ -10,7 +10,7 @@ use rldb_tensor::DataType;
 
 use super::{Lowering, elementwise, held_type, input_name};
 use crate::kernels::movement::pick;
-use crate::kernels::rotation::rotate;
+use crate::kernels::rotation::rotate_axes;
 use crate::plan::{Plan, Value};
 
 /// Beside those of [`elementwise::float_function`]. Their rules work in any layout.
@@ -54,12 +54,12 @@ impl Layout {
         }
         let plain = match self {
             Layout::Plain => value.clone(),
-            Layout::ChannelsLast { rank } => rotate(plan, value, rank - 1)?,
+            Layout::ChannelsLast { rank } => rotate_axes(plan, value, rank - 1)?,
         };
         match to {
             Layout::Plain => Ok(plain),
             Layout::ChannelsLast { .. } => {
-                rotate(plan, &plain.reshaped(&to.lifted(plain.shape()))?, 2)
+                rotate_axes(plan, &plain.reshaped(&to.lifted(plain.shape()))?, 2)
             }
         }
     }

@@ -4,9 +4,10 @@
 //! are held as `f32`, and are narrowed only where they leave the graph. Its axes may be held in another
 //! order too: see `layout`.
 
+mod activation_patterns;
 mod attention_operator;
+mod attention_pattern;
 mod composite;
-mod compound;
 mod einsum;
 mod elementwise;
 mod folding;
@@ -24,7 +25,6 @@ mod recurrent;
 mod reductions;
 mod resize;
 mod rotary;
-mod scores;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -39,7 +39,7 @@ use rldb_onnx::facts::{Fact, Facts, Operands};
 use rldb_onnx::proto::Node;
 use rldb_tensor::{DataType, Tensor};
 
-use self::fusion::Ending;
+use self::fusion::Epilogue;
 use self::layout::Layout;
 use self::weights::PackedWeights;
 use crate::kernels::activation::activate;
@@ -177,13 +177,13 @@ impl<'a> Lowering<'a> {
         if self.move_in_layout(&operands)? {
             return Ok(());
         }
-        match node.input(0).and_then(|input| graph.compound(node, input)) {
+        match node.input(0).and_then(|input| graph.activation_pattern(node, input)) {
             Some((nodes, activation)) => {
-                let mut ending = Ending::plain(node, Vec::new());
-                nodes[1..].iter().for_each(|node| ending.absorb(self, node));
+                let mut epilogue = Epilogue::plain(node, Vec::new());
+                nodes[1..].iter().for_each(|node| epilogue.absorb(self, node));
                 let input = self.floats(node, 0)?;
                 let result = activate(&mut self.plan, &input, activation)?;
-                self.define(ending.last, 0, &result)
+                self.define(epilogue.last, 0, &result)
             }
             None => operators::rule(node)?(self, &operands),
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rldb_onnx::facts::Operands;
 use rldb_onnx::proto::Node;
 
-use super::fusion::Ending;
+use super::fusion::Epilogue;
 use super::layout::Layout;
 use super::operators::require;
 use super::reductions::trailing_rows;
@@ -110,18 +110,18 @@ fn with_channels_last<'a>(
         Vec::from_iter((0..channels).map(|channel| terms[channel * terms.len() / channels]))
     };
     let mut gains = for_each_channel(to_f32(gains));
-    let mut ending = Ending::plain(node, for_each_channel(to_f32(biases)));
+    let mut epilogue = Epilogue::plain(node, for_each_channel(to_f32(biases)));
     if let Some((_, after)) = around {
-        ending.absorb(lowering, after);
+        epilogue.absorb(lowering, after);
     }
-    if let Some((product, factors)) = graph.terms_after(ending.last, "Mul", layout, channels) {
-        for ((gain, bias), factor) in gains.iter_mut().zip(&mut ending.biases).zip(factors) {
+    if let Some((product, factors)) = graph.terms_after(epilogue.last, "Mul", layout, channels) {
+        for ((gain, bias), factor) in gains.iter_mut().zip(&mut epilogue.biases).zip(factors) {
             (*gain, *bias) = (*gain * factor, *bias * factor);
         }
-        ending.absorb(lowering, product);
+        epilogue.absorb(lowering, product);
     }
-    let Ending { biases, activation, last, .. } =
-        ending.with_bias(lowering).with_activation(lowering);
+    let Epilogue { biases, activation, last, .. } =
+        epilogue.with_bias(lowering).with_activation(lowering);
     let norm = GroupNorm { groups, epsilon: epsilon(node), gains, biases, activation };
     let result = normalize_groups(&mut lowering.plan, &input, norm)?;
     lowering.define(last, 0, &result).map(|()| true)

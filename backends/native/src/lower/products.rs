@@ -4,10 +4,10 @@ use anyhow::{Context, Result, ensure};
 use rldb_onnx::facts::{Operands, broadcast_shape};
 use rldb_onnx::proto::Node;
 
-use super::fusion::Ending;
+use super::fusion::Epilogue;
 use super::levels::Quantized;
 use super::weights::{Arrangement, Weights};
-use super::{Lowering, input_name, scores, to_f32};
+use super::{Lowering, attention_pattern, input_name, to_f32};
 use crate::kernels::activation::{Activation, activate};
 use crate::kernels::dense::integer::{self, Results, Scaling};
 use crate::kernels::dense::{Layer, Rows, multiply_stacks};
@@ -44,9 +44,9 @@ impl<'a> Lowering<'a> {
         &mut self,
         (input, rows): (&Multiplicand, Rows),
         weights: &Weights<'a>,
-        ending: &Ending<'a>,
+        epilogue: &Epilogue<'a>,
     ) -> Result<Results> {
-        let (plan, &Ending { ref biases, activation, rounding, .. }) = (&mut self.plan, ending);
+        let (plan, &Epilogue { ref biases, activation, rounding, .. }) = (&mut self.plan, epilogue);
         match input {
             Multiplicand::Floats { value, is_sparse } => {
                 let packed = self.packed.floats(plan, weights, &rows, *is_sparse)?;
@@ -69,17 +69,17 @@ impl<'a> Lowering<'a> {
         &mut self,
         (input, rows): (&Multiplicand, Rows),
         weights: &Weights<'a>,
-        mut ending: Ending<'a>,
+        mut epilogue: Epilogue<'a>,
     ) -> Result<()> {
         if !matches!(input, Multiplicand::Levels(Quantized { scale: None, .. })) {
-            ending = ending.with_bias(self).with_activation(self);
+            epilogue = epilogue.with_bias(self).with_activation(self);
         }
         if matches!(input, Multiplicand::Levels(Quantized { scale: Some(_), .. })) {
-            ending = ending.with_rounding(self);
+            epilogue = epilogue.with_rounding(self);
         }
-        match self.multiply((input, rows), weights, &ending)? {
-            Results::Numbers(value) => self.define(ending.last, 0, &value),
-            Results::Levels(levels) => self.define_levels(ending.last, levels),
+        match self.multiply((input, rows), weights, &epilogue)? {
+            Results::Numbers(value) => self.define(epilogue.last, 0, &value),
+            Results::Levels(levels) => self.define_levels(epilogue.last, levels),
         }
     }
 }
@@ -110,19 +110,19 @@ pub(super) fn gemm<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> 
             true => Multiplicand::Floats { value: side(lowering, 0, "transA")?, is_sparse: false },
             false => lowering.multiplicand(node, 0, &weights)?,
         };
-        let (rows, mut ending) =
-            (Rows::contiguous(count, depth)?, Ending::plain(node, vec![0.0; columns]));
+        let (rows, mut epilogue) =
+            (Rows::contiguous(count, depth)?, Epilogue::plain(node, vec![0.0; columns]));
         let same_in_each_row =
             addend.filter(|addend| addend.shape.len() < 2 || addend.shape[0] == 1);
         let constant = same_in_each_row.and_then(|addend| addend.constant.as_deref());
         if let Some(constant) = constant {
-            ending.biases =
+            epilogue.biases =
                 to_f32(constant).iter().map(|bias| bias * beta).cycle().take(columns).collect();
         }
         if addend.is_none() || constant.is_some() {
-            return lowering.finish_product((&input, rows), &weights, ending);
+            return lowering.finish_product((&input, rows), &weights, epilogue);
         }
-        lowering.multiply((&input, rows), &weights, &ending)?.numbers()?
+        lowering.multiply((&input, rows), &weights, &epilogue)?.numbers()?
     } else {
         let (left, right) = (side(lowering, 0, "transA")?, side(lowering, 1, "transB")?);
         let sums = multiply_stacks(&mut lowering.plan, &left, &right)?;
@@ -156,13 +156,17 @@ pub(super) fn matmul<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
     let weights = lowering.graph.weights(input_name(node, 1 - variable)?, arrangement)?;
     let input = lowering.multiplicand(node, variable, &weights)?;
     let count = operands.required(variable)?.element_count() / arrangement.depth;
-    let ending = Ending::plain(node, vec![0.0; weights.columns()]);
-    lowering.finish_product((&input, Rows::contiguous(count, arrangement.depth)?), &weights, ending)
+    let epilogue = Epilogue::plain(node, vec![0.0; weights.columns()]);
+    lowering.finish_product(
+        (&input, Rows::contiguous(count, arrangement.depth)?),
+        &weights,
+        epilogue,
+    )
 }
 
 fn stacks<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let node = operands.node;
-    if let Some(result) = scores::attention_ending_at(lowering, node)? {
+    if let Some(result) = attention_pattern::attention_ending_at(lowering, node)? {
         return lowering.define(node, 0, &result);
     }
     let (mut left, mut right) = (lowering.floats(node, 0)?, lowering.floats(node, 1)?);
@@ -186,5 +190,5 @@ pub(super) fn matmul_integer<'a>(
     let input = Multiplicand::Levels(lowering.integer_input(operands)?);
     let count = operands.required(0)?.element_count() / arrangement.depth;
     let rows = Rows::contiguous(count, arrangement.depth)?;
-    lowering.finish_product((&input, rows), &weights, Ending::plain(operands.node, Vec::new()))
+    lowering.finish_product((&input, rows), &weights, Epilogue::plain(operands.node, Vec::new()))
 }

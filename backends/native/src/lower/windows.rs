@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rldb_onnx::facts::{Operands, Window};
 use rldb_tensor::{strided_offsets, strides};
 
-use super::fusion::Ending;
+use super::fusion::Epilogue;
 use super::layout::Layout;
 use super::products::Multiplicand;
 use super::weights::{Arrangement, Weights};
@@ -91,7 +91,7 @@ pub(super) fn convolution<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     let offsets = Vec::from_iter(taps.iter().copied().step_by(joined));
     let rows = Rows::new(&starts, &offsets, joined * channels, groups)?;
     let weights = weights.with_channels_last(taps.len());
-    lowering.finish_product((&input, rows), &weights, Ending::plain(node, biases))
+    lowering.finish_product((&input, rows), &weights, Epilogue::plain(node, biases))
 }
 
 /// Each input position is multiplied by the whole kernel, and the parts that overlap are added.
@@ -109,8 +109,8 @@ pub(super) fn transposed_convolution<'a>(
     let starts = walk(&mut lowering.plan, &[value.count() / given[1]], &[1], &given[1..])?;
     let rows = Rows::new(&starts, &[0], given[1] / groups, groups)?;
     let input = Multiplicand::Floats { value, is_sparse: false };
-    let ending = Ending::plain(node, vec![0.0; weights.columns()]);
-    let parts = lowering.multiply((&input, rows), &weights, &ending)?.numbers()?;
+    let epilogue = Epilogue::plain(node, vec![0.0; weights.columns()]);
+    let parts = lowering.multiply((&input, rows), &weights, &epilogue)?.numbers()?;
 
     let plan = &mut lowering.plan;
     let (taps, results) =

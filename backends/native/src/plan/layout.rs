@@ -41,7 +41,7 @@ pub(super) fn settle_constant_steps(steps: &mut Vec<PlannedStep>, buffers: &mut 
     count
 }
 
-pub(super) struct Layout {
+pub(super) struct Placement {
     /// For each buffer that is in the block.
     pub offsets: Vec<Option<usize>>,
     pub size_bytes: usize,
@@ -50,35 +50,35 @@ pub(super) struct Layout {
 }
 
 /// The arena comes first, and then the constants in the order that they are read.
-pub(super) fn place(steps: &[PlannedStep], buffers: &[Buffer]) -> Layout {
+pub(super) fn place(steps: &[PlannedStep], buffers: &[Buffer]) -> Placement {
     let size = |buffer: usize| buffers[buffer].size_bytes.next_multiple_of(CACHE_LINE);
     let mut last_use = vec![0; buffers.len()];
     for (index, step) in steps.iter().enumerate() {
         step.reads.iter().chain(&step.writes).for_each(|&buffer| last_use[buffer] = index);
     }
-    let mut layout =
-        Layout { offsets: vec![None; buffers.len()], size_bytes: 0, computed_bytes: 0 };
+    let mut placement =
+        Placement { offsets: vec![None; buffers.len()], size_bytes: 0, computed_bytes: 0 };
     let mut live: Vec<(Range<usize>, usize)> = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         live.retain(|&(_, buffer)| last_use[buffer] >= index);
         for &buffer in step.writes.iter().filter(|&&at| matches!(buffers[at].home, Home::Arena)) {
             let (position, start) = first_gap(&live, size(buffer));
             live.insert(position, (start..start + size(buffer), buffer));
-            layout.offsets[buffer] = Some(start);
-            layout.size_bytes = layout.size_bytes.max(start + size(buffer));
+            placement.offsets[buffer] = Some(start);
+            placement.size_bytes = placement.size_bytes.max(start + size(buffer));
         }
     }
-    layout.computed_bytes = layout.size_bytes;
+    placement.computed_bytes = placement.size_bytes;
     for &buffer in steps.iter().flat_map(|step| &step.reads) {
         let is_settled = matches!(buffers[buffer].home, Home::Settled);
         let is_constant = is_settled || matches!(buffers[buffer].home, Home::Constant(_));
-        if is_constant && layout.offsets[buffer].is_none() {
-            layout.computed_bytes += if is_settled { size(buffer) } else { 0 };
-            layout.offsets[buffer] = Some(layout.size_bytes);
-            layout.size_bytes += size(buffer);
+        if is_constant && placement.offsets[buffer].is_none() {
+            placement.computed_bytes += if is_settled { size(buffer) } else { 0 };
+            placement.offsets[buffer] = Some(placement.size_bytes);
+            placement.size_bytes += size(buffer);
         }
     }
-    layout
+    placement
 }
 
 /// The place in the sorted list, and the offset, of the first gap that holds `size` bytes.

@@ -31,14 +31,14 @@ impl Program {
         let Plan { mut buffers, mut steps, mut budget, threads, .. } = plan;
         layout::drop_unneeded_steps(&mut steps, &buffers);
         let constant_steps = layout::settle_constant_steps(&mut steps, &mut buffers);
-        let layout = layout::place(&steps, &buffers);
-        budget.hold(layout.computed_bytes)?;
+        let placement = layout::place(&steps, &buffers);
+        budget.hold(placement.computed_bytes)?;
         #[cfg(debug_assertions)]
         let sizes = buffers.iter().map(|buffer| buffer.size_bytes).collect();
-        let block = Block::new(layout.size_bytes)?;
+        let block = Block::new(placement.size_bytes)?;
         let mut starts = Vec::with_capacity(buffers.len());
         let mut bound = Vec::new();
-        for (index, (buffer, offset)) in buffers.into_iter().zip(layout.offsets).enumerate() {
+        for (index, (buffer, offset)) in buffers.into_iter().zip(placement.offsets).enumerate() {
             let start = block.start().wrapping_add(offset.unwrap_or(0));
             match buffer.home {
                 Home::Constant(bytes) if offset.is_some() => {

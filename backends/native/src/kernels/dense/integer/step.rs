@@ -9,7 +9,7 @@ use super::sums::{Pass, Sums};
 use crate::kernels::activation::Activation;
 use crate::kernels::dense::Rows;
 use crate::kernels::dense::tiling::{Patch, Tiling};
-use crate::kernels::levels::{LevelsHandle, Rounding, cleared, number};
+use crate::kernels::levels::{LevelsHandle, Rounding, byte_value, cleared};
 use crate::plan::{Grid, Memory, ReadHandle, Split, WriteHandle};
 
 pub enum Output {
@@ -68,7 +68,7 @@ impl IntegerProduct {
             product: self,
             input: memory.read(&self.input),
             nans: if nans.iter().fold(0, |any, mark| any | mark) == 0 { &[] } else { nans },
-            zero: number(memory.read(&self.zero)[0]),
+            zero: byte_value(memory.read(&self.zero)[0]),
             weights: memory.read(&self.weights),
             corrections: memory.read(&self.corrections),
             offsets: memory.read(&self.offsets),
@@ -170,7 +170,7 @@ impl Operands<'_> {
 
     #[inline(never)]
     fn put_offsets_back(&self, start: usize, first: usize, sums: &mut [i32]) {
-        let add = |total: i32, &byte: &u8| total.wrapping_add(number(byte) - self.zero);
+        let add = |total: i32, &byte: &u8| total.wrapping_add(byte_value(byte) - self.zero);
         let total = self.runs(start).fold(0, |total, run| self.input[run].iter().fold(total, add));
         for (sum, offset) in sums.iter_mut().zip(&self.offsets[first..]) {
             *sum = sum.wrapping_add(offset.wrapping_mul(total));

@@ -6,7 +6,7 @@ use rldb_tensor::{DataType, Tensor};
 use super::sums::{Kernels, ROW_VECTORS, Sums, TILE_ROWS};
 use crate::kernels::dense::weights::padded;
 use crate::kernels::dense::{Matrix, Rows};
-use crate::kernels::levels::number;
+use crate::kernels::levels::byte_value;
 use crate::plan::{Plan, Value, element_count};
 use crate::simd::WeightRange;
 
@@ -83,7 +83,7 @@ impl PackedLevels {
         let (totals, zero) = (ports.read::<i32>(&self.totals)?, ports.read::<u8>(zero)?);
         let (result, mut output) = ports.write::<i32>(self.totals.shape())?;
         ports.finish(move |memory| {
-            let factor = shift - number(memory.read(&zero)[0]);
+            let factor = shift - byte_value(memory.read(&zero)[0]);
             for (to, total) in memory.write(&mut output).iter_mut().zip(memory.read(&totals)) {
                 *to = total.wrapping_mul(factor);
             }

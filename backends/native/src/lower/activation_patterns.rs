@@ -32,7 +32,7 @@ const HALF: (&str, Other) = ("Mul", Number(0.5));
 
 impl<'a> Graph<'a> {
     /// The activation of `input` that starts at `first`, and its nodes.
-    pub(super) fn compound(
+    pub(super) fn activation_pattern(
         &self,
         first: &'a Node,
         input: &str,
