@@ -5,7 +5,7 @@ use rldb_onnx::facts::{Heads, Operands};
 use rldb_tensor::DataType;
 
 use super::Lowering;
-use super::composite::{by, counting, replace};
+use super::constants::{apply_scalar, arange, masked_fill};
 use crate::kernels::attention::{Attention, attend};
 use crate::kernels::movement::{concatenate, expand, select, transpose};
 use crate::kernels::scalar::apply;
@@ -66,7 +66,7 @@ fn given_mask<'a>(
     let hidden = lowering.plan.scalar(f32::NEG_INFINITY)?;
     let mask = if given.data_type == DataType::Bool {
         let (is_seen, plan) = (lowering.input(operands.node, Heads::MASK)?, &mut lowering.plan);
-        replace(plan, &is_seen, 0.0, &hidden)?
+        masked_fill(plan, &is_seen, 0.0, &hidden)?
     } else {
         lowering.floats(operands.node, Heads::MASK)?
     };
@@ -96,16 +96,16 @@ fn hide_by_position<'a>(
         None => None,
     };
     let plan = &mut lowering.plan;
-    let (keys, queries) = (counting(plan, &[heads.keys])?, counting(plan, &[heads.queries, 1])?);
+    let (keys, queries) = (arange(plan, &[heads.keys])?, arange(plan, &[heads.queries, 1])?);
     let mut conditions = Vec::new();
     // The queries come after the past keys, or else they end with the keys that count.
     let positions = match &counts {
         Some(counts) => {
             conditions.push(apply(plan, "Less", &keys, counts)?);
-            let first = by(plan, "Sub", counts, heads.queries as f64)?;
+            let first = apply_scalar(plan, "Sub", counts, heads.queries as f64)?;
             apply(plan, "Add", &queries, &first)?
         }
-        None => by(plan, "Add", &queries, heads.past_keys as f64)?,
+        None => apply_scalar(plan, "Add", &queries, heads.past_keys as f64)?,
     };
     let is_causal = node.int("is_causal").unwrap_or(0) != 0;
     let ahead = if is_causal { Some(0) } else { node.int("right_window_size") };
@@ -113,7 +113,7 @@ fn hide_by_position<'a>(
     for (size, towards, op) in [(ahead, "Add", "LessOrEqual"), (behind, "Sub", "GreaterOrEqual")] {
         if let Some(size) = size.filter(|&size| size >= 0) {
             // Past the longest tensor, a window's size makes no difference.
-            let bounds = by(plan, towards, &positions, size.min(i32::MAX.into()) as f64)?;
+            let bounds = apply_scalar(plan, towards, &positions, size.min(i32::MAX.into()) as f64)?;
             conditions.push(apply(plan, op, &keys, &bounds)?);
         }
     }

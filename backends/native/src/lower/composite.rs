@@ -2,9 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::Operands;
-use rldb_tensor::{DataType, Tensor};
+use rldb_tensor::DataType;
 
 use super::Lowering;
+use super::constants::{apply_scalar, arange, masked_fill};
 use super::elementwise::{activation_named, working_type};
 use crate::kernels::activation::{Activation, activate};
 use crate::kernels::cast::cast;
@@ -12,23 +13,6 @@ use crate::kernels::movement::{select, transpose};
 use crate::kernels::rows::{Extreme, Reduction, find, reduce};
 use crate::kernels::scalar::apply;
 use crate::plan::{Plan, Value};
-
-/// Applies an operator to a value and a number.
-pub(super) fn by(plan: &mut Plan, op: &str, value: &Value, number: f64) -> Result<Value> {
-    let number = plan.constant(Tensor::filled(value.data_type(), &[], number)?)?;
-    apply(plan, op, value, &number)
-}
-
-/// `number` where the condition holds, and `value` elsewhere.
-pub(super) fn replace(
-    plan: &mut Plan,
-    condition: &Value,
-    number: f64,
-    value: &Value,
-) -> Result<Value> {
-    let number = plan.constant(Tensor::filled(value.data_type(), &[], number)?)?;
-    select(plan, condition, &number, value)
-}
 
 /// `Swish`, and the gated units, which multiply an activation by their second input.
 pub(super) fn gated<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
@@ -38,7 +22,7 @@ pub(super) fn gated<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) ->
     let mut result = match (activation_named(op, operands), node.float("alpha")) {
         (Some(activation), _) => activate(plan, &input, activation)?,
         (None, Some(alpha)) => {
-            let scaled = by(plan, "Mul", &input, alpha.into())?;
+            let scaled = apply_scalar(plan, "Mul", &input, alpha.into())?;
             let gate = activate(plan, &scaled, Activation::Sigmoid)?;
             apply(plan, "Mul", &input, &gate)?
         }
@@ -61,9 +45,13 @@ fn any_floats<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Resul
 
 pub(super) fn threshold<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let (input, plan) = (any_floats(lowering, operands)?, &mut lowering.plan);
-    let is_low =
-        by(plan, "LessOrEqual", &input, operands.node.float("alpha").unwrap_or(1.0).into())?;
-    let result = replace(plan, &is_low, 0.0, &input)?;
+    let is_low = apply_scalar(
+        plan,
+        "LessOrEqual",
+        &input,
+        operands.node.float("alpha").unwrap_or(1.0).into(),
+    )?;
+    let result = masked_fill(plan, &is_low, 0.0, &input)?;
     lowering.define(operands.node, 0, &result)
 }
 
@@ -72,7 +60,7 @@ pub(super) fn is_infinite<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     // Nothing equals NaN.
     let mut equals = |sign, infinity| {
         let wanted = if operands.node.int(sign) == Some(0) { f64::NAN } else { infinity };
-        by(plan, "Equal", &input, wanted)
+        apply_scalar(plan, "Equal", &input, wanted)
     };
     let above = equals("detect_positive", f64::INFINITY)?;
     let below = equals("detect_negative", f64::NEG_INFINITY)?;
@@ -112,7 +100,7 @@ pub(super) fn to_unit_length<'a>(
     let (blocks, rows) = lines(plan, &input, axis, axis)?;
     let lengths = by_line(reduce(plan, &rows, norm)?, &blocks)?;
     // Only a line of zeros has a length this small, and it stays zero.
-    let lengths = by(plan, "Max", &lengths, f64::MIN_POSITIVE)?;
+    let lengths = apply_scalar(plan, "Max", &lengths, f64::MIN_POSITIVE)?;
     let result = apply(plan, "Div", &blocks, &lengths)?;
     lowering.define(node, 0, &result)
 }
@@ -124,18 +112,12 @@ pub(super) fn hardmax<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) 
     let last = if operands.opset < 13 { input.shape().len() - 1 } else { first };
     let (blocks, rows) = lines(plan, &input, first, last)?;
     let best = by_line(find(plan, &rows, Extreme { largest: true, last: false })?, &blocks)?;
-    let positions = counting(plan, &[blocks.shape()[1], 1])?;
+    let positions = arange(plan, &[blocks.shape()[1], 1])?;
     let is_best = apply(plan, "Equal", &best, &positions)?;
     let marks = cast(plan, &is_best, input.data_type())?;
     // This changes no mark, except that a line with a NaN becomes all NaN.
     let tops = by_line(reduce(plan, &rows, Reduction::Max)?, &blocks)?;
-    let bounds = by(plan, "Max", &tops, 1.0)?;
+    let bounds = apply_scalar(plan, "Max", &tops, 1.0)?;
     let result = apply(plan, "Min", &marks, &bounds)?;
     lowering.define(operands.node, 0, &result)
-}
-
-/// The `i64`s from 0 on.
-pub(super) fn counting(plan: &mut Plan, shape: &[usize]) -> Result<Value> {
-    let count = plan.budget.tabulate(shape.iter().product())?;
-    plan.constant(Tensor::from_i64(DataType::I64, shape, 0..count as i64)?)
 }

@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::Operands;
 use rldb_tensor::DataType;
 
-use super::composite::by;
+use super::constants::apply_scalar;
 use super::{Lowering, held_type};
 use crate::kernels::activation::{Activation, activate};
 use crate::kernels::cast::cast;
@@ -212,7 +212,7 @@ pub(super) fn binary<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
         };
     }
     if node.op_type == "Mean" {
-        result = by(&mut lowering.plan, "Div", &result, node.inputs.len() as f64)?;
+        result = apply_scalar(&mut lowering.plan, "Div", &result, node.inputs.len() as f64)?;
     }
     lowering.define(node, 0, &result)
 }

@@ -3,8 +3,9 @@
 
 use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::{Addressing, Operands, axis_index};
-use rldb_tensor::{DataType, Tensor};
+use rldb_tensor::DataType;
 
+use super::constants::scalar_of;
 use super::elementwise::working_type;
 use super::movement::rearrange;
 use super::{Lowering, held_type};
@@ -48,7 +49,7 @@ pub(super) fn scatter<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) 
     let places = locate(plan, &indices, &Addressing::of(operands)?)?;
     let mut result = indexing::scatter(plan, &data, &places, &updates, combine)?;
     if reduction == "mean" {
-        let one = plan.constant(Tensor::filled(held, &[], 1.0)?)?;
+        let one = scalar_of(plan, held, 1.0)?;
         let (own, added) =
             (expand(plan, &one, data.shape())?, expand(plan, &one, updates.shape())?);
         let counts = indexing::scatter(plan, &own, &places, &added, combine)?;

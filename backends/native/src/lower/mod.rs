@@ -8,6 +8,7 @@ mod activation_patterns;
 mod attention_operator;
 mod attention_pattern;
 mod composite;
+mod constants;
 mod einsum;
 mod elementwise;
 mod folding;

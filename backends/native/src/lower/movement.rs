@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rldb_onnx::facts::{Fact, Operands, axis_index, infer};
 use rldb_tensor::{DataType, Tensor};
 
+use super::constants::scalar_of;
 use super::{Lowering, held_type};
 use crate::kernels::movement::{self, look_up, pick};
 use crate::kernels::scalar::apply;
@@ -40,7 +41,7 @@ pub(super) fn rearrange<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>
             Some(_) if node.op_type != "Trilu" => lowering.input_as(node, OTHER, held)?,
             _ => {
                 let fill = node.float("value").unwrap_or(0.0);
-                lowering.plan.constant(Tensor::filled(held, &[], fill.into())?)?
+                scalar_of(&mut lowering.plan, held, fill.into())?
             }
         };
         // It comes first, since `Trilu` fills with zeros, and so with the element numbered 0.
