@@ -83,7 +83,7 @@ const OPERATORS: &[(&str, &str, Rule)] = &[
     (
         "MaxPool AveragePool",
         "auto_pad ceil_mode count_include_pad dilations kernel_shape pads storage_order strides",
-        unambiguous_pool,
+        pools::pool,
     ),
     (
         "ConvTranspose",
@@ -113,17 +113,6 @@ const OPERATORS: &[(&str, &str, Rule)] = &[
 
 fn constant_only(_: &mut Lowering<'_>, _: &Operands<'_>) -> Result<()> {
     bail!("its result is too large")
-}
-
-/// ONNX's own tests count the part of such a window that lies past the padding, and ONNX Runtime
-/// does not.
-fn unambiguous_pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
-    let node = operands.node;
-    let is_dilated = node.ints("dilations").is_some_and(|all| all.iter().any(|&gap| gap > 1));
-    if is_dilated && node.int("ceil_mode") == Some(1) {
-        require(node, "count_include_pad", 0).context("with dilations and ceil_mode")?;
-    }
-    pools::pool(lowering, operands)
 }
 
 fn entry(node: &Node) -> Option<&'static (&'static str, &'static str, Rule)> {

@@ -1,9 +1,11 @@
 //! `MaxPool` and `AveragePool`, over any number of spatial axes. They hold their channels last.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rldb_onnx::facts::{Operands, Window};
+use rldb_onnx::proto::Node;
 
 use super::layout::Layout;
+use super::operators::require;
 use super::{Lowering, windows};
 use crate::kernels::gathering::{Members, Merge, gather_rows};
 use crate::plan::element_count;
@@ -24,7 +26,18 @@ fn for_each_place(
     }
 }
 
+/// With `ceil_mode`, a dilated window may reach past the padding. ONNX's own tests count that part
+/// in an average and ONNX Runtime does not, so neither answer is safe.
+fn refuse_ambiguous_average(node: &Node) -> Result<()> {
+    let is_dilated = node.ints("dilations").is_some_and(|all| all.iter().any(|&gap| gap > 1));
+    if is_dilated && node.int("ceil_mode") == Some(1) {
+        require(node, "count_include_pad", 0).context("with dilations and ceil_mode")?;
+    }
+    Ok(())
+}
+
 pub(super) fn pool<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
+    refuse_ambiguous_average(operands.node)?;
     let (node, window) = (operands.node, windows::checked(Window::of(operands)?, operands)?);
     ensure!(node.inputs.len() == 1, "it takes one input");
     let shape = &operands.required(0)?.shape;
