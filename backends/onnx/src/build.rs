@@ -40,6 +40,11 @@ pub fn attribute(name: &str, value: &Value) -> Attribute {
     }
 }
 
+/// The attributes of a `Cast` to this type.
+pub fn to_type(data_type: DataType) -> [(&'static str, Value); 1] {
+    [("to", Value::Int(data_type.code().into()))]
+}
+
 pub fn node(op: &str, inputs: &[&str], outputs: &[&str], attributes: &[(&str, Value)]) -> Node {
     Node {
         op_type: op.to_owned(),

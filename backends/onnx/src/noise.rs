@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rldb_tensor::{DataType, Tensor};
 use serde::{Deserialize, Serialize};
 
-use crate::build::{self, Builder, Value};
+use crate::build::{self, Builder, Value, to_type};
 use crate::facts::Facts;
 use crate::proto::{Node, TensorProto};
 use crate::{Model, Port};
@@ -128,9 +128,9 @@ impl Draw {
                 input
             }
             "Bernoulli" => {
-                let chance = draw.op("Cast", &[operand], &to(DataType::F32));
+                let chance = draw.op("Cast", &[operand], &to_type(DataType::F32));
                 let is_hit = draw.op("Less", &[&input, &chance], &[]);
-                let hits = draw.op("Cast", &[&is_hit], &to(DataType::F32));
+                let hits = draw.op("Cast", &[&is_hit], &to_type(DataType::F32));
                 if result.data_type.is_float() {
                     // This is zero, unless the chance is NaN, which a comparison would hide.
                     let fault = draw.op("Sub", &[&chance, &chance], &[]);
@@ -151,7 +151,7 @@ impl Draw {
                 let shape = format!("{input}/shape");
                 let lengths = Tensor::from_values(&[3], &[rows as i64, 1, classes as i64])?;
                 draw.constant = Some(TensorProto::from_tensor(&shape, &lengths));
-                let logits = draw.op("Cast", &[operand], &to(DataType::F32));
+                let logits = draw.op("Cast", &[operand], &to_type(DataType::F32));
                 // Huge logits would leave no digits for the noise.
                 let logits = draw.op("LogSoftmax", &[&logits], &[("axis", Value::Int(1))]);
                 let logits = draw.op("Reshape", &[&logits, &shape], &[]);
@@ -163,7 +163,7 @@ impl Draw {
                 )
             }
         };
-        draw.last = build::node("Cast", &[&values], &[output], &to(result.data_type));
+        draw.last = build::node("Cast", &[&values], &[output], &to_type(result.data_type));
         draw.last.name.clone_from(&node.name);
         Ok(draw)
     }
@@ -173,8 +173,4 @@ impl Draw {
         self.nodes.push(build::node(op, inputs, &[&name], with));
         name
     }
-}
-
-fn to(data_type: DataType) -> [(&'static str, Value); 1] {
-    [("to", Value::Int(data_type.code().into()))]
 }

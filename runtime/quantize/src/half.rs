@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use rldb_onnx::build::{self, Value};
+use rldb_onnx::build::{self, to_type};
 use rldb_onnx::places;
 use rldb_onnx::proto::{ModelProto, Node};
 use rldb_tensor::DataType;
@@ -82,7 +82,7 @@ pub(crate) fn narrow(
                 let mut node = node.clone();
                 for product in &network.layers[layer].products {
                     let stored = writer.narrow(&node.inputs[product.slot])?;
-                    let cast = writer.editor.shared("Cast", &[&stored], 1, &to(DataType::F32));
+                    let cast = writer.editor.shared("Cast", &[&stored], 1, &to_type(DataType::F32));
                     node.inputs[product.slot].clone_from(&cast[0]);
                 }
                 writer.editor.nodes.push(node);
@@ -155,10 +155,6 @@ fn why_out_of_range(peak: f32) -> Option<String> {
     }
 }
 
-fn to(data_type: DataType) -> [(&'static str, Value); 1] {
-    [("to", Value::Int(data_type.code().into()))]
-}
-
 struct Writer<'a> {
     editor: Editor,
     source: &'a FloatGraph,
@@ -175,7 +171,7 @@ impl Writer<'_> {
         Ok(match (self.half_of(value), self.source.constant(value)) {
             (Some(half), _) => half.clone(),
             (_, Some(constant)) => self.editor.constant(&constant.cast(DataType::F16)?),
-            _ => self.editor.shared("Cast", &[value], 1, &to(DataType::F16)).remove(0),
+            _ => self.editor.shared("Cast", &[value], 1, &to_type(DataType::F16)).remove(0),
         })
     }
 
@@ -189,7 +185,7 @@ impl Writer<'_> {
         }
         for output in node.outputs.iter_mut().filter(|value| source.is_fp32(value)) {
             let wide = std::mem::replace(output, self.editor.fresh_name());
-            casts.push(build::node("Cast", &[output], &[&wide], &to(DataType::F32)));
+            casts.push(build::node("Cast", &[output], &[&wide], &to_type(DataType::F32)));
             self.halves.insert(wide, self.editor.nodes.len() + casts.len());
         }
         self.editor.nodes.push(node);

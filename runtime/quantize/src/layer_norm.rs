@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rldb_onnx::Model;
-use rldb_onnx::build::Value;
+use rldb_onnx::build::{Value, to_type};
 use rldb_onnx::facts::Facts;
 use rldb_onnx::proto::Node;
 use rldb_tensor::DataType;
@@ -38,7 +38,7 @@ pub fn with_layer_norm_expanded(model: &Model, pinned: &Model) -> Result<Option<
         // The operator keeps its statistics in FP32, where a square does not overflow.
         let cast = |editor: &mut Editor, value: &str, to: DataType| match input.data_type {
             DataType::F32 => value.to_owned(),
-            _ => editor.op("Cast", &[value], &[("to", Value::Int(to.code().into()))]),
+            _ => editor.op("Cast", &[value], &to_type(to)),
         };
         let values = cast(&mut editor, &node.inputs[0], DataType::F32);
         let centre = mean(&mut editor, &values);

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use rldb_onnx::Model;
-use rldb_onnx::build::Value;
+use rldb_onnx::build::to_type;
 use rldb_onnx::metadata::RAW_FRAMES_PREFIX;
 use rldb_tensor::DataType;
 
@@ -23,7 +23,6 @@ pub fn with_uint8_at_edges(model: &Model) -> Option<Vec<u8>> {
     if inputs.is_empty() {
         return None;
     }
-    let float = DataType::F32.code().into();
     let mut editor = Editor::new(model.graph());
     // The values that were bytes, and are floats from now on.
     let mut widened: HashSet<&str> = HashSet::new();
@@ -44,13 +43,13 @@ pub fn with_uint8_at_edges(model: &Model) -> Option<Vec<u8>> {
                 None => return None,
             }
             if inputs.contains(source) && !matches!(cast_to, Some(DataType::F32 | DataType::F16)) {
-                let with = [("to", Value::Int(float))];
+                let with = to_type(DataType::F32);
                 node.inputs[0] = editor.shared("Cast", &[source], 1, &with).remove(0);
                 is_changed = true;
             }
         } else if cast_to == Some(DataType::U8) && result.starts_with(RAW_FRAMES_PREFIX) {
             // What it casts are whole numbers from 0 to 255 already.
-            set_int(&mut node, "to", float);
+            set_int(&mut node, "to", DataType::F32.code().into());
             widened.insert(result);
             is_changed = true;
         }
