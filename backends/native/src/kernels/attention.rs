@@ -36,7 +36,8 @@ struct Scoring {
     zeroes_masked_rows: bool,
 }
 
-/// Turns one query's products with the keys into shares, given its row of the mask, or none.
+/// Turns one query's products with the keys into attention weights, in place. The last argument is
+/// that query's row of the mask, which is empty if there is no mask.
 struct Weigh(fn(Scoring, &mut [f32], &[f32]));
 
 impl Routines for Weigh {
@@ -92,6 +93,7 @@ fn attend_packed(
     let (mask, mask_starts) =
         mask_rows(plan, attention.mask.as_ref(), [batch, heads, count, length])?;
     let (tiler, Weigh(weigh)): (Tiler, _) = (plan.isa.routines(), plan.isa.routines());
+    // The blocks of queries are of nearly equal height, and fill whole tiles of six rows.
     let block = count.div_ceil(count.div_ceil(BLOCK_QUERIES)).next_multiple_of(6).min(count);
     let [query_rows, score_rows] = [size, length].map(|depth| Rows::contiguous(block, depth));
     let (query_rows, score_rows) = (query_rows?, score_rows?);

@@ -24,6 +24,7 @@ struct Normalize {
     /// For each channel: its group's mean, and two sums that then become its gain and bias.
     terms: WriteHandle<f32>,
     norm: GroupNorm,
+    /// The number of values in one image.
     image: usize,
 }
 

@@ -8,7 +8,7 @@ use rldb_tensor::DataType;
 use super::{Graph, held_type, to_f32};
 use crate::kernels::activation::Activation;
 
-/// What a node has beside the value of the node before it.
+/// The input that a node of a pattern has beside the result of the node before it.
 #[derive(Clone, Copy)]
 enum Other {
     Nothing,
@@ -19,6 +19,7 @@ enum Other {
 
 use Other::{Input, Nothing, Number};
 
+/// Each is a chain of nodes, in which only the next node reads a node's result.
 const PATTERNS: &[(Activation, &[(&str, Other)])] = &[
     (Activation::Silu, &[("Sigmoid", Nothing), ("Mul", Input)]),
     (Activation::Mish, &[("Softplus", Nothing), ("Tanh", Nothing), ("Mul", Input)]),

@@ -8,7 +8,7 @@ use crate::kernels::attention::{Attention, attend_to_columns};
 use crate::plan::Value;
 
 struct Scores<'a> {
-    /// Of the queries and the keys.
+    /// The `MatMul` of the queries and the keys.
     product: &'a Node,
     scale: f32,
     /// The node that adds the mask, and which of its inputs that is.
@@ -33,6 +33,7 @@ impl<'a> Graph<'a> {
         Some((product, if node.op_type == "Div" { number.recip() } else { number }))
     }
 
+    /// How the scores are made, if `mixture` multiplies their softmax by the values.
     fn scores_behind(&'a self, mixture: &Node) -> Option<Scores<'a>> {
         let softmax = self.private_producer(mixture.input(0), "Softmax")?;
         let (operands, shape) = (self.operands(softmax).ok()?, &self.result(softmax).ok()?.shape);

@@ -45,19 +45,15 @@ fn any_floats<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Resul
 
 pub(super) fn threshold<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let (input, plan) = (any_floats(lowering, operands)?, &mut lowering.plan);
-    let is_low = apply_scalar(
-        plan,
-        "LessOrEqual",
-        &input,
-        operands.node.float("alpha").unwrap_or(1.0).into(),
-    )?;
+    let alpha = operands.node.float("alpha").unwrap_or(1.0);
+    let is_low = apply_scalar(plan, "LessOrEqual", &input, alpha.into())?;
     let result = masked_fill(plan, &is_low, 0.0, &input)?;
     lowering.define(operands.node, 0, &result)
 }
 
 pub(super) fn is_infinite<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let (input, plan) = (any_floats(lowering, operands)?, &mut lowering.plan);
-    // Nothing equals NaN.
+    // A sign that is not to be detected is compared with NaN, which nothing equals.
     let mut equals = |sign, infinity| {
         let wanted = if operands.node.int(sign) == Some(0) { f64::NAN } else { infinity };
         apply_scalar(plan, "Equal", &input, wanted)
@@ -68,8 +64,8 @@ pub(super) fn is_infinite<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'
     lowering.define(operands.node, 0, &result)
 }
 
-/// Sees a value as `[outer, length, inner]`, where the axes from `first` to `last` make the
-/// length, and gives a matrix of its lines along that too.
+/// Gives the value in two shapes, where the axes from `first` to `last` make the length: as blocks,
+/// `[outer, length, inner]`, and as a matrix that has each line of that length as a row.
 fn lines(plan: &mut Plan, value: &Value, first: usize, last: usize) -> Result<(Value, Value)> {
     let shape = value.shape();
     let [outer, length, inner] = [&shape[..first], &shape[first..=last], &shape[last + 1..]]

@@ -65,6 +65,8 @@ impl Term {
         found
     }
 
+    /// The product of two terms, summed over each label that is not `kept`. Of the labels that both
+    /// have, the kept ones make the stack of matrices, and the others make the depth.
     fn times(
         self,
         other: Term,

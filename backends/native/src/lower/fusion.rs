@@ -27,7 +27,8 @@ impl<'a> Graph<'a> {
         if let &[reader] = self.readers_of(node) { reader } else { None }
     }
 
-    /// An `op` with one constant for each of `count` places along the axis that is held last.
+    /// The only reader of the node's result and its constants, if it is an `op` with one constant
+    /// for each of the `count` places along the axis that is held last.
     pub(super) fn terms_after(
         &self,
         node: &Node,
@@ -131,6 +132,7 @@ impl<'a> Epilogue<'a> {
         self
     }
 
+    /// Marks the node as one whose work this step does, so that it gets no step of its own.
     pub(super) fn absorb(&mut self, lowering: &mut Lowering<'a>, node: &'a Node) {
         lowering.fused.insert(&node.name);
         lowering.plan.label.op_type += &format!("+{}", node.op_type);

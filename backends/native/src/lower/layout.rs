@@ -13,7 +13,7 @@ use crate::kernels::movement::pick;
 use crate::kernels::rotation::rotate_axes;
 use crate::plan::{Plan, Value};
 
-/// Beside those of [`elementwise::float_function`]. Their rules work in any layout.
+/// The rules of these operators work in any layout, as do those of [`elementwise::float_function`].
 const ELEMENTWISE: &str = "Identity Cast Add Sub Mul Div Sum Min Max Pow PRelu Clip Where Sigmoid \
     HardSigmoid HardSwish Swish Softplus Softsign Mish Erf Elu Celu Selu LeakyRelu Gelu";
 
@@ -30,7 +30,7 @@ impl Layout {
         if rank < 3 { Layout::Plain } else { Layout::ChannelsLast { rank } }
     }
 
-    /// The declared axis that each held one is.
+    /// For each axis as it is held, which of the declared axes it is.
     pub(super) fn order(self, rank: usize) -> Vec<usize> {
         match self {
             Layout::Plain => (0..rank).collect(),
@@ -38,6 +38,7 @@ impl Layout {
         }
     }
 
+    /// The declared shape, with leading ones up to this layout's rank.
     fn lifted(self, declared: &[usize]) -> Vec<usize> {
         let rank = self.order(declared.len()).len();
         [&vec![1; rank.saturating_sub(declared.len())], declared].concat()
@@ -93,7 +94,8 @@ impl<'a> Lowering<'a> {
         Ok(layout.unwrap_or(Layout::Plain))
     }
 
-    /// Does a move that the layout makes free or cheap, and says whether it was one.
+    /// Lowers a `Transpose`, `Reshape` or `Concat` that a layout makes free or cheap. For any other
+    /// node it does nothing, and returns false.
     pub(super) fn move_in_layout(&mut self, operands: &Operands<'a>) -> Result<bool> {
         let (node, op) = (operands.node, operands.node.op_type.as_str());
         if !matches!(op, "Transpose" | "Reshape" | "Concat") {

@@ -140,9 +140,11 @@ struct Lowering<'a> {
     graph: &'a Graph<'a>,
     plan: Plan,
     values: HashMap<&'a str, (Value, Layout)>,
-    /// That in which the present node's inputs are given, and its outputs are taken.
+    /// The layout in which the present node gets its inputs and defines its first output.
     layout: Layout,
+    /// Values that have been cast or laid out for a reader, by name, type code and layout.
     converted: HashMap<(&'a str, i32, Layout), Value>,
+    /// The bytes that integer products read, by the name of their quantized value.
     encoded: HashMap<(&'a str, Layout), Levels>,
     packed: PackedWeights<'a>,
     /// The nodes whose work an earlier node's step does.

@@ -39,7 +39,7 @@ impl<'a> Lowering<'a> {
         Ok(Multiplicand::Floats { value: self.floats(node, index)?, is_sparse })
     }
 
-    /// A row of results for each of the rows.
+    /// Adds the product's step, which gives a row of results for each of the input's `rows`.
     pub(super) fn multiply(
         &mut self,
         (input, rows): (&Multiplicand, Rows),
@@ -157,13 +157,11 @@ pub(super) fn matmul<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
     let input = lowering.multiplicand(node, variable, &weights)?;
     let count = operands.required(variable)?.element_count() / arrangement.depth;
     let epilogue = Epilogue::plain(node, vec![0.0; weights.columns()]);
-    lowering.finish_product(
-        (&input, Rows::contiguous(count, arrangement.depth)?),
-        &weights,
-        epilogue,
-    )
+    let rows = Rows::contiguous(count, arrangement.depth)?;
+    lowering.finish_product((&input, rows), &weights, epilogue)
 }
 
+/// A `MatMul` that has no single constant matrix to pack at load.
 fn stacks<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -> Result<()> {
     let node = operands.node;
     if let Some(result) = attention_pattern::attention_ending_at(lowering, node)? {

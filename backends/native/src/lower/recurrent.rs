@@ -89,7 +89,7 @@ struct Sizes {
     reversed: &'static [bool],
     /// The batch comes before the time, and before the direction.
     is_batch_first: bool,
-    /// Of a plain RNN.
+    /// Only a plain RNN uses this.
     activation: Activation,
 }
 

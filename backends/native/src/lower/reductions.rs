@@ -3,12 +3,10 @@
 use anyhow::{Context, Result, bail};
 use rldb_onnx::facts::{Operands, reduced_axes};
 
-use super::elementwise::working_type;
-
 use super::Lowering;
+use super::elementwise::working_type;
 use crate::kernels::movement::transpose;
 use crate::kernels::rows::{Extreme, Normalization, Reduction, find, normalize, reduce};
-
 use crate::plan::{Plan, Value};
 
 /// A matrix whose rows run along `axes`, and whose other axes keep their order.

@@ -165,7 +165,8 @@ pub(super) fn resize<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
             regions[axis] = (bounds[at], bounds[at + listed.len()]);
         }
     }
-    // The last axis is the slowest to resize, so it has its turn when the tensor is smallest.
+    // The last axis is the slowest to resize, so it has its turn when the tensor is smallest: the
+    // axes that shrink go from first to last, and then those that grow go from last to first.
     let (shape, rank) = (value.shape().to_vec(), output.len());
     let order = lowering.layout.order(rank);
     for turn in 0..2 * rank {

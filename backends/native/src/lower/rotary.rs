@@ -55,6 +55,7 @@ pub(super) fn rotate<'a>(lowering: &mut Lowering<'a>, operands: &Operands<'a>) -
         apply(plan, op, &along, &across)
     };
     let sources = [mix(&x, "Sub", &y)?, mix(&y, "Add", &x)?, input.clone()];
+    // Each turned feature goes back to its place in its pair, and the others come from the input.
     let result = pick_by(plan, &sources, input.shape(), &|at| {
         let (head, feature) = (at / size, at % size);
         match feature < turned {

@@ -44,7 +44,7 @@ impl Arrangement {
 pub(super) struct Weights<'a> {
     /// Floats, or levels.
     tensor: &'a Tensor,
-    /// What is taken from the elements, each from a run of this many in turn.
+    /// The zero points, and how many elements in a row share one before the next has its turn.
     zeros: (Vec<f32>, usize),
     /// One for each column.
     pub scales: Vec<f32>,
@@ -62,7 +62,7 @@ impl<'a> Weights<'a> {
         Ok(Weights { tensor, zeros: (Vec::new(), 1), scales: vec![1.0; columns], order })
     }
 
-    /// Those of `MatMulInteger` or `ConvInteger`.
+    /// The weights of a `MatMulInteger` or a `ConvInteger`.
     pub(super) fn integers(
         operands: &Operands<'a>,
         arrangement: Arrangement,
@@ -155,6 +155,7 @@ pub(super) struct PackedWeights<'a> {
 
 struct Entry<'a> {
     weights: Weights<'a>,
+    /// The [`Rows::form`] that they were packed for, and whether the input is sparse.
     form: ((bool, bool, usize, usize), bool),
     floats: Option<Packed>,
     levels: Option<PackedLevels>,

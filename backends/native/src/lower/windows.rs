@@ -15,7 +15,7 @@ use crate::kernels::padding::pad;
 use crate::kernels::scalar::apply;
 use crate::plan::{Plan, element_count};
 
-/// Refuses the attributes that the window would pass over.
+/// Refuses the values of `auto_pad` and `kernel_shape` that [`Window`] would silently ignore.
 pub(super) fn checked(window: Window, operands: &Operands<'_>) -> Result<Window> {
     let node = operands.node;
     let auto_pad = node.string("auto_pad").unwrap_or("NOTSET");
@@ -27,15 +27,16 @@ pub(super) fn checked(window: Window, operands: &Operands<'_>) -> Result<Window>
     Ok(window)
 }
 
-/// Returns the padded shape.
+/// Replaces the input by one that has the window's padding, and returns that one's shape.
 fn pad_input(plan: &mut Plan, input: &mut Multiplicand, window: &Window) -> Result<Vec<usize>> {
     let pads = [&window.pads_before[..], &window.pads_after];
     let has_padding = pads.iter().any(|pads| pads.iter().any(|&pad| pad > 0));
     match input {
         Multiplicand::Floats { value, .. } if has_padding => {
-            let (zero, shape);
-            zero = plan.scalar(0u8)?;
-            (*value, shape) = pad(plan, value, pads, &zero, 0)?;
+            // A float whose bytes are all zero is zero.
+            let zero = plan.scalar(0u8)?;
+            let (padded, shape) = pad(plan, value, pads, &zero, 0)?;
+            *value = padded;
             Ok(shape)
         }
         Multiplicand::Floats { value, .. } => Ok(value.shape().to_vec()),
@@ -116,6 +117,8 @@ pub(super) fn transposed_convolution<'a>(
     let (taps, results) =
         (element_count(&window.kernel)?, element_count(shape)? / tensor.shape()[1]);
     plan.budget.tabulate(2 * starts.len() * groups * taps + results)?;
+    // A pair has a row of the result in its upper 32 bits, and a part that lands on that row in its
+    // lower ones, so that sorting brings each row's parts together.
     let mut pairs = Vec::new();
     for part in 0..starts.len() * groups * taps {
         let (mut tap, group, mut place) = (part % taps, part / taps % groups, part / taps / groups);

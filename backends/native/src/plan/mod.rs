@@ -115,7 +115,7 @@ pub struct Plan {
     pub stored_bytes: usize,
     /// Whether any step multiplies bytes.
     pub has_integer_products: bool,
-    /// The most that a step may use.
+    /// The most threads that a step may use.
     threads: usize,
     /// Given to each step that is added.
     pub label: Label,

@@ -19,7 +19,7 @@ use crate::float_mode::FlushDenormals;
 /// waits this long for it before it sleeps. Between runs it sleeps at once.
 const PATIENCE: Duration = Duration::from_micros(200);
 
-/// Takes the number of the thread, and some units.
+/// It is called with the number of the thread that runs it, and with the units that it is to do.
 pub type Work<'a> = &'a (dyn Fn(usize, Range<usize>) + Sync);
 
 struct Job<'a> {
@@ -27,13 +27,17 @@ struct Job<'a> {
     units: usize,
 }
 
+/// The state that the caller and the helpers share.
 #[derive(Default)]
 struct Board {
     threads: usize,
     /// A `Job` on the stack of `Pool::share`, which stays there while any unit is unfinished.
     job: AtomicPtr<()>,
+    /// The units that no thread has begun.
     unclaimed: AtomicUsize,
+    /// The units that no thread has finished.
     unfinished: AtomicUsize,
+    /// Whether a run is under way, so that another job may soon follow.
     is_running: AtomicBool,
     is_closed: AtomicBool,
     has_panicked: AtomicBool,

@@ -69,7 +69,7 @@ impl Program {
         Ok(Program { steps, memory, profile, labels, bound, _block: block })
     }
 
-    /// A program with no large step has one, however many it was allowed.
+    /// A program with no large step uses one thread, however many it was allowed.
     pub fn threads(&self) -> usize {
         self.memory.pool.as_ref().map_or(1, Pool::threads)
     }

@@ -1,4 +1,8 @@
 //! Products of matrices: dense layers, convolutions, and products of two computed tensors.
+//!
+//! A row of `depth` inputs is multiplied by each column of weights. The weights are packed in
+//! panels, which are as many columns wide as a kernel keeps sums for. A tile is the results of a
+//! few rows and one panel, and a patch is the tiles that a thread works out together.
 
 mod computed;
 mod dot;

@@ -11,7 +11,7 @@ pub struct Rows {
     pub(super) starts: Vec<u32>,
     pub(super) offsets: Vec<u32>,
     pub(super) run: usize,
-    /// Each group of columns reads as many values further on as a run has.
+    /// The groups of a convolution. Group `g` reads its runs `g * run` values further on.
     pub(super) groups: usize,
     /// Every value that any group reads lies below this.
     pub(super) extent: usize,

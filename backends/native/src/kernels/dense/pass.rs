@@ -8,12 +8,13 @@ use crate::simd::{MAX_LANES, Vector, prefetch};
 pub const MAX_ROWS: usize = 6;
 pub const MAX_WIDTH: usize = 4 * MAX_LANES;
 
+/// The floats in one cache line.
 const LINE_VALUES: usize = 16;
 
 /// Each of a slice's first few tiles fetches one part of the next slice.
 const FETCHING_TILES: usize = 4;
 
-/// For four, five and six rows.
+/// The kernels for tiles of four, five and six rows.
 pub type Kernels = [unsafe fn(&Tile<'_>); 3];
 
 pub fn kernels<V: Vector, const VECTORS: usize>() -> Kernels {
@@ -28,6 +29,7 @@ pub struct Pass<'a> {
     pub weights: &'a [f32],
     /// For the first slice. A later one adds to what the output holds.
     pub biases: Option<&'a [f32]>,
+    /// No result is stored below this, which is how a ReLU is applied.
     pub floor: f32,
 }
 
@@ -44,7 +46,8 @@ pub struct Tile<'a> {
 impl Pass<'_> {
     /// # Safety
     /// The input has each run after each start, and there are `width` weights for each of their
-    /// values. The kernels are `width` columns wide, and so are the biases.
+    /// values. The kernels are `width` columns wide, and so are the biases. `next` is only
+    /// prefetched, so any address will do.
     pub unsafe fn run(
         self,
         kernels: &Kernels,
@@ -72,13 +75,14 @@ impl Pass<'_> {
                 unsafe { kernel(&Tile { pass: self, starts, ahead, output, stride }) };
                 continue;
             }
+            // A kernel writes whole panels, so a narrower output goes through a buffer.
             let mut spare = [0.0; MAX_ROWS * MAX_WIDTH];
             for row in 0..if self.biases.is_none() { starts.len() } else { 0 } {
                 spare[row * width..][..columns].copy_from_slice(output.row(row));
             }
             let tile =
                 Tile { pass: self, starts, ahead, output: spare.as_mut_ptr(), stride: width };
-            // SAFETY: as above.
+            // SAFETY: the caller's promise, and `spare` has a whole row for each start.
             unsafe { kernel(&tile) };
             for row in 0..starts.len() {
                 output.row(row).copy_from_slice(&spare[row * width..][..columns]);

@@ -168,7 +168,7 @@ fn widen<V: Vector, W: Weight>(narrow: &[W], scales: &[f32], wide: &mut [f32]) {
     V::enter(
         #[inline(always)]
         || {
-            // A panel's width is a power of two.
+            // A panel's width is a power of two, so this mask wraps around to its first scale.
             let (last, mut first) = (scales.len() - V::LANES, 0);
             for (from, to) in narrow.chunks_exact(V::LANES).zip(wide.chunks_exact_mut(V::LANES)) {
                 (W::load::<V>(from) * V::load(&scales[first & last..])).store(to);

@@ -7,11 +7,11 @@ pub(super) struct Tiling {
     pub rows: usize,
     pub block_rows: usize,
     pub matrices: usize,
-    /// Of one matrix, as are the panels.
+    /// The columns and the panels are those of one matrix.
     pub columns: usize,
     pub panels: usize,
     pub panel_columns: usize,
-    /// The most that are worked on together.
+    /// The most panels in one patch.
     pub max_panels: usize,
     pub units: usize,
 }

@@ -1,4 +1,6 @@
 //! Products of 8-bit inputs and 8-bit weights, with exact 32-bit sums.
+//!
+//! A quad is four neighbouring inputs, which one lane of a dot-product instruction takes at once.
 
 mod finish;
 mod step;

@@ -42,7 +42,7 @@ pub struct IntegerProduct {
     pub activation: Activation,
     pub rows: Rows,
     pub tiling: Tiling,
-    /// Between the rows of a patch's sums.
+    /// The distance between the rows of a patch's sums in the scratch buffer.
     pub stride: usize,
     pub split: Split,
 }
@@ -51,7 +51,7 @@ pub struct IntegerProduct {
 struct Operands<'a> {
     product: &'a IntegerProduct,
     input: &'a [u8],
-    /// Empty unless one is set.
+    /// The marks of the input's lines that had a NaN. It is empty if none had.
     nans: &'a [u8],
     zero: i32,
     weights: &'a [i8],
@@ -168,6 +168,8 @@ impl Operands<'_> {
         rows.offsets.iter().map(move |&at| start + at as usize..start + at as usize + rows.run)
     }
 
+    /// Packing took an offset from each weight of a column, so that column's sum lacks the offset
+    /// times the total of the row's inputs.
     #[inline(never)]
     fn put_offsets_back(&self, start: usize, first: usize, sums: &mut [i32]) {
         let add = |total: i32, &byte: &u8| total.wrapping_add(byte_value(byte) - self.zero);

@@ -93,6 +93,7 @@ impl PackedLevels {
     }
 }
 
+/// What to take from a column's weights so that they fit in `i8`.
 fn offset(column: &[f32]) -> Result<i32> {
     let largest_sum = MAX_LEVEL * column.iter().map(|&weight| f64::from(weight.abs())).sum::<f64>();
     ensure!(largest_sum <= i32::MAX.into(), "its sums could overflow 32 bits");
