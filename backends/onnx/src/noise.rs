@@ -51,17 +51,18 @@ impl Model {
         let model = self.unrolled().unwrap_or(Cow::Borrowed(self));
         let nodes = &model.graph().nodes;
         let mut needed: HashSet<&str> = main_outputs.iter().copied().collect();
-        let (mut order, mut others) = (Vec::new(), Vec::new());
+        let (mut main, mut others) = (Vec::new(), Vec::new());
         for (at, node) in nodes.iter().enumerate().rev() {
             let is_needed = node.outputs.iter().any(|name| needed.contains(name.as_str()));
             if is_needed {
                 needed.extend(node.dependencies());
             }
             if node.samples() {
-                if is_needed { &mut order } else { &mut others }.push(at);
+                if is_needed { &mut main } else { &mut others }.push(at);
             }
         }
-        others.append(&mut order);
+        // Both lists run backwards, so the main outputs' nodes come first once this is reversed.
+        others.append(&mut main);
         let (facts, mut distributions) = (Facts::of(&model), Vec::new());
         let (mut copy, mut room) = (Builder { proto: model.proto().clone() }, MAX_VALUES);
         for &at in others.iter().rev() {
@@ -94,7 +95,7 @@ struct Draw {
     distribution: Distribution,
     constant: Option<TensorProto>,
     nodes: Vec<Node>,
-    /// It has the name and the output of the random node.
+    /// The node that takes the random node's place, with its name and its output.
     last: Node,
 }
 

@@ -35,7 +35,8 @@ fn through_fp16(values: &[f32]) -> Result<Vec<f32>> {
     Ok(floats(narrow.cast(DataType::F32)?.bytes()))
 }
 
-/// What a layer takes a row to be: with a `grid` in `static`, and without one in `dynamic`.
+/// A row of inputs after it has been rounded to 8 bits. The `static` mode rounds to a `grid`, and
+/// the `dynamic` mode, which has none, to the span of the row's own tensor.
 fn through_int8(row: &KeptRow, grid: Option<&Grid>) -> Vec<f32> {
     let step = row.span / 255.0;
     let rounded = |(at, &value): (usize, &f32)| match grid {
@@ -77,6 +78,7 @@ impl Calibrated {
         for &layer in &self.network.users[index] {
             let grid = (mode == Mode::Static).then(|| self.grid(layer, ranges));
             let kept = &self.inputs[layer][0].kept;
+            // How far rounding moves each input of each row.
             let mut strays = Vec::new();
             for row in kept {
                 let rounded = through_int8(row, grid.as_ref());

@@ -84,9 +84,10 @@ impl Matrix {
 pub(crate) struct Matrices {
     pub all: Vec<Matrix>,
     by_fingerprint: HashMap<String, usize>,
-    /// By the tensor in memory and the way that it is read, which spares a loop's later turns the work.
+    /// The key is a tensor's address and the way that it is read, so that the later turns of an
+    /// unrolled loop need not read it again.
     by_source: HashMap<String, usize>,
-    /// The weights that have been read, with a part for those that were met again.
+    /// How many weights have been read. One that is met again counts as [`USES_A_WEIGHT`] says.
     pub weights: usize,
 }
 

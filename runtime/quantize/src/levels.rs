@@ -73,6 +73,7 @@ impl Calibrated {
         }
     }
 
+    /// Levels that cannot saturate on AVX2 where they cost little accuracy, and else the finest.
     fn best_levels(&self, index: usize, mode: Mode, ranges: Ranges) -> Levels {
         let Network { layers, matrices, users, .. } = &self.network;
         let (matrix, first_user) = (&matrices[index], users[index][0]);

@@ -116,7 +116,7 @@ impl Network {
         self.size_bytes
     }
 
-    /// About how many one run takes.
+    /// About how many multiply-adds the layers take in one run.
     pub fn multiply_adds(&self) -> usize {
         let of_layer = |layer: &Layer| {
             let result = self.source.facts.get(&self.source.nodes()[layer.node].outputs[0]);

@@ -88,7 +88,7 @@ fn classify(op: &str, operands: &Operands<'_>) -> Result<Fact> {
     })
 }
 
-/// Only sizes and indices are worked out.
+/// Only `i64` constants are folded, since those are the sizes and indices that later shapes need.
 fn clip(operands: &Operands<'_>) -> Result<Fact> {
     let input = operands.required(0)?;
     if input.data_type != DataType::I64 || !operands.node.attributes.is_empty() {

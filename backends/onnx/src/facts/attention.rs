@@ -10,10 +10,10 @@ use super::{Fact, Operands, broadcast_shape};
 pub struct Heads {
     pub batch: usize,
     pub query_heads: usize,
-    /// Of the keys and the values. It divides `query_heads`.
+    /// The heads of the keys and of the values. Their number divides `query_heads`.
     pub key_heads: usize,
     pub queries: usize,
-    /// The past ones included.
+    /// The number of keys, the past ones included.
     pub keys: usize,
     pub past_keys: usize,
     pub key_size: usize,

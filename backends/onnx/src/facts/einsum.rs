@@ -15,7 +15,7 @@ const MAX_INPUTS: usize = 64;
 pub struct Contraction {
     pub inputs: Vec<Vec<u8>>,
     pub output: Vec<u8>,
-    /// By label. An input may have 1 in place of it.
+    /// The length of each label's axis. An input may have 1 there instead, and is broadcast.
     lengths: Vec<usize>,
 }
 
@@ -69,7 +69,8 @@ impl Contraction {
         self.output.contains(&label) || self.inputs[index + 1..].iter().any(|l| l.contains(&label))
     }
 
-    /// When the inputs are multiplied from left to right, and each axis is summed as soon as it can be.
+    /// The multiply-adds that it takes if the inputs are multiplied from left to right, and each
+    /// axis is summed as soon as it can be.
     pub fn multiply_adds(&self) -> usize {
         let mut total = 0usize;
         for index in 1..self.inputs.len() {

@@ -9,8 +9,10 @@ use super::{Fact, Operands};
 /// names one slice.
 #[derive(Clone)]
 pub struct Addressing {
-    /// The shape of the tuples, and how far the slices move along each of its axes by themselves.
+    /// The shape in which the tuples are arranged.
     pub tuples: Vec<usize>,
+    /// How many slices further a tuple points for each step along an axis of that shape, whatever
+    /// its indices are. It is zero unless the data have that axis too.
     steps: Vec<isize>,
     /// For each index of a tuple, the length of its axis and the slices that one step passes.
     axes: Vec<(usize, usize)>,
@@ -52,7 +54,7 @@ impl Addressing {
         Addressing { tuples: indices.to_vec(), steps, axes, slice: Vec::new() }
     }
 
-    /// The indices in a tuple.
+    /// The number of indices in a tuple.
     pub fn depth(&self) -> usize {
         self.axes.len()
     }

@@ -97,7 +97,7 @@ impl Facts {
         facts
     }
 
-    /// Of the inputs and the weights, for a caller that goes through the nodes itself.
+    /// Knows only the inputs and the weights, for a caller that goes through the nodes itself.
     pub fn before_nodes(model: &Model) -> Facts {
         let mut facts = Facts::default();
         facts.allowance.bytes_left.set(MAX_FOLDED_MIB << 20);
@@ -126,7 +126,7 @@ impl Facts {
         self.learn(&node.outputs, outputs, || node.subject());
     }
 
-    /// For a name of a subgraph, once that has been gone through.
+    /// Drops a subgraph's value once that subgraph has been gone through.
     pub fn forget(&mut self, value: &str) {
         self.values.remove(value);
     }

@@ -19,7 +19,7 @@ use crate::proto::{Graph, Node, TensorProto};
 /// Every turn of a loop counts, with each of its nodes and weights.
 const MAX_NODES: usize = 200_000;
 
-/// Of names and attributes. Weights are not copied.
+/// This limits the copies of names and attributes. Weights are not copied.
 const MAX_COPIED_MIB: usize = 64;
 
 /// Gives the names of a node's results from those of its inputs, and writes what computes them.
@@ -70,7 +70,8 @@ struct Unroller {
     graph: Graph,
     /// What the names of each open graph stand for, with the innermost graph last.
     scopes: Vec<HashMap<String, String>>,
-    /// What ends the names of each thing that has been written, by the thing's description.
+    /// The suffix that makes the names of a written node or weight unique. Its key describes what
+    /// was written, so a later turn that would write the same finds it here.
     suffixes: HashMap<String, String>,
     /// The values that each sequence holds.
     sequences: HashMap<String, Vec<String>>,
@@ -79,6 +80,7 @@ struct Unroller {
 }
 
 impl Unroller {
+    /// Adds to the work that has been done, and fails once that is over the limits.
     fn count(&mut self, nodes: usize, bytes: usize) -> Result<()> {
         (self.visited, self.copied_bytes) = (self.visited + nodes, self.copied_bytes + bytes);
         ensure!(
@@ -102,7 +104,7 @@ impl Unroller {
         Ok(())
     }
 
-    /// Also says whether this is the first time that the thing is asked for.
+    /// Also says whether the description is new, in which case the caller has to write the thing.
     fn suffix(&mut self, description: String) -> (String, bool) {
         if let Some(suffix) = self.suffixes.get(&description) {
             return (suffix.clone(), false);
@@ -217,7 +219,7 @@ impl Unroller {
         Ok(name)
     }
 
-    /// Writes a node with one output.
+    /// Writes a node that works along an axis, and returns the name of its one output.
     fn along(&mut self, op: &str, inputs: &[String], axis: i64) -> Result<String> {
         let mut node = build::node(op, &[], &[], &[("axis", Value::Int(axis))]);
         let name = self.fresh_name(op);

@@ -42,10 +42,11 @@ where
     lanes.into_iter().sum::<T>() + a_rest.iter().zip(b_rest).map(|(&a, &b)| a * b).sum::<T>()
 }
 
-/// This many sums fit the vector registers.
+/// This many `f32` sums fit in the vector registers at once.
 const LANES: usize = 32;
 
-/// The inner loop of the matrix products. Inlined, the compiler would not keep it in registers.
+/// The sum of the rows, each times its share. It is the inner loop of the matrix products, and the
+/// compiler would not keep the sums in registers if it were inlined.
 #[inline(never)]
 fn weighted_sum(shares: &[f32], rows: &[[f32; LANES]]) -> [f32; LANES] {
     let mut sums = [0.0; LANES];
