@@ -84,11 +84,11 @@ macro_rules! import_command {
                 )]
                 vecnormalize: rldb_jobs::Statistics,
 
-                /// the YAML of a checkpoint's run (default: params/agent.yaml, found beside it)
+                /// a run's YAML (default: params/agent.yaml beside the checkpoint), or Brax's JSON
                 #[argh(option, long = "config", arg_name = "file")]
                 run_config: Option<std::path::PathBuf>,
 
-                /// the activation of a checkpoint that has no YAML, such as elu
+                /// the activation of a checkpoint that has no config, such as elu
                 #[argh(option, arg_name = "name")]
                 activation: Option<String>,
 
