@@ -1,4 +1,4 @@
-//! The keys of an exported policy's metadata. `docs/export.md` gives the form of each value.
+//! The keys of an exported policy's metadata. `docs/export.md` leads to the form of each value.
 
 pub const SOURCE: &str = "rldb.source";
 pub const ALGO: &str = "rldb.algo";
