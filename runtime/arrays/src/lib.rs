@@ -39,6 +39,11 @@ pub fn is_observed(key: &str) -> bool {
     key == OBSERVATIONS || key.starts_with("obs.")
 }
 
+/// The key of one input's rows, in a file that holds those of several.
+pub fn key_of_input(name: &str) -> String {
+    format!("obs.{name}")
+}
+
 const NO_MEMORY: &str = "it does not fit in memory; use fewer rows";
 const NOT_NUMPY: &str = "it is not a NumPy file, despite its name; save it again with numpy.savez";
 const TOO_LARGE: &str = "it is over the limit of 2 GiB; use fewer rows";

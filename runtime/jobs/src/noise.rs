@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rand::{RngCore, SeedableRng};
 use rand_pcg::Pcg64;
-use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_arrays::{Arrays, OBSERVATIONS, key_of_input};
 use rldb_onnx::signature::InputRole;
 use rldb_tensor::{DataType, Tensor};
 
@@ -22,7 +22,7 @@ pub fn noise_for(runner: &Runner, count: usize, seed: u64) -> Result<Observation
         if input.role == InputRole::Observation {
             let is_main = index == runner.signature.main_input;
             let key =
-                if is_main { OBSERVATIONS.to_owned() } else { format!("obs.{}", input.port.name) };
+                if is_main { OBSERVATIONS.to_owned() } else { key_of_input(&input.port.name) };
             arrays.push((key, runner.noise_rows(index, count, seed)?));
         } else if input.role == InputRole::Mask {
             let shape = [&[count], &runner.row_shape(index)[..]].concat();

@@ -125,7 +125,7 @@ impl Planner<'_> {
         let inputs: Vec<&NamedInput> = inputs.iter().chain([&starts]).collect();
         let mut unfilled_main = None;
         for (input, named) in inputs.iter().zip(self.named_after(&inputs)) {
-            let own_key = format!("obs.{}", input.name).to_lowercase();
+            let own_key = crate::key_of_input(&input.name).to_lowercase();
             let is_chosen =
                 |part: &Part<'_>| part.key == input.key || part.key.to_lowercase() == own_key;
             if choice.iter().any(is_chosen) {

@@ -61,7 +61,7 @@ impl Archive {
             let is_taken =
                 |part: &Part<'_>| part.key.to_lowercase() == lower || part.items == [key];
             if (is_observed(&lower) || lower == MASKS) && !parts.iter().any(is_taken) {
-                let name = key.split_once('.').map(|(_, input)| format!("obs.{input}"));
+                let name = key.split_once('.').map(|(_, input)| crate::key_of_input(input));
                 parts.push(Part { key: name.unwrap_or(lower), items: vec![key] });
             }
         }

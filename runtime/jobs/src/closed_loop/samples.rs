@@ -1,7 +1,7 @@
 //! Observations from many episodes, the same for the same seed.
 
 use anyhow::{Context, Result, ensure};
-use rldb_arrays::{Arrays, OBSERVATIONS};
+use rldb_arrays::{Arrays, OBSERVATIONS, key_of_input};
 use rldb_env::Spec;
 use rldb_measure::rollout::{Keep, Schedule};
 use rldb_record::Warning;
@@ -109,7 +109,7 @@ impl Samples {
             let data_type = DataType::ALL.iter().find(|known| known.name() == part.dtype);
             let data_type = data_type.with_context(|| format!("{} cannot be saved", part.dtype))?;
             let indices: Vec<u32> = (start..).take(part.element_count()).collect();
-            let key = part.key.as_ref().map_or(OBSERVATIONS.to_owned(), |key| format!("obs.{key}"));
+            let key = part.key.as_deref().map_or(OBSERVATIONS.to_owned(), key_of_input);
             arrays.push((key, self.gather(&indices, *data_type, &part.shape)?));
             start += indices.len() as u32;
         }
@@ -125,7 +125,7 @@ impl Samples {
         for &index in &fed {
             let (info, indices) = (&runner.inputs[index], observed(runner, index, &self.spec)?);
             let key =
-                if fed.len() == 1 { OBSERVATIONS.to_owned() } else { format!("obs.{}", info.name) };
+                if fed.len() == 1 { OBSERVATIONS.to_owned() } else { key_of_input(&info.name) };
             arrays.push((key, self.gather(&indices, info.data_type, &runner.row_shape(index))?));
         }
         self.with_starts(arrays)

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rldb_arrays::{Found, STARTS, Series, is_observed};
+use rldb_arrays::{Found, STARTS, Series, is_observed, key_of_input};
 use rldb_policy::internal::{ModelFile, ObservationFile, ObservationStream, Plan};
 use rldb_record::{Warning, WarningCode};
 use rldb_replay::Portion;
@@ -111,7 +111,7 @@ impl Log {
 
 /// The key under which a portion has the rows of one of the runner's inputs.
 pub fn input_key(runner: &Runner, input: usize) -> String {
-    format!("obs.{}", runner.inputs[input].name)
+    key_of_input(&runner.inputs[input].name)
 }
 
 /// A file's arrays as plain numbers, with the observations as the runner's inputs take them.

@@ -8,6 +8,7 @@ use rldb_replay::{ACTIONS, Portion};
 use super::Settings;
 use crate::Runner;
 use crate::replay::lanes::Portions;
+use crate::replay::log::input_key;
 use crate::replay::logged::Logged;
 
 /// A file with more values gets no diagnosis here, since that holds them all several times over.
@@ -36,7 +37,7 @@ fn whole(file: &ObservationFile, key: &str, runner: &Runner) -> Option<Whole> {
     (size <= MAX_DIAGNOSED_VALUES && actions.shape().first() == Some(&rows)).then_some(())?;
     let mut arrays = vec![(ACTIONS.to_owned(), actions.to_f64())];
     for (input, all) in inputs {
-        arrays.push((format!("obs.{}", runner.inputs[input].name), all.to_f64()));
+        arrays.push((input_key(runner, input), all.to_f64()));
     }
     let portion = Portion { first_row: 0, rows, starts: file.starts(rows).ok()?, arrays };
     Some(Whole { portion, is_read: false })

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rldb_arrays::{
     ArrayFile, Arrays, MASKS, NamedInput, Names, OBSERVATIONS, Request, STARTS, Series,
+    key_of_input,
 };
 use rldb_onnx::metadata;
 use rldb_onnx::signature::InputRole;
@@ -90,7 +91,7 @@ impl Keys {
     pub fn settle(&self, path: &Path, mut arrays: Arrays) -> Result<ObservationFile> {
         arrays.respell(&self.spelled);
         if let Some(name) = self.main_input.as_ref().filter(|_| arrays.is_chosen(OBSERVATIONS)) {
-            let (own_key, path) = (format!("obs.{name}"), path.display());
+            let (own_key, path) = (key_of_input(name), path.display());
             ensure!(!arrays.is_chosen(&own_key), "{path}: '{name}' is chosen twice; drop one");
             arrays.remove(&own_key);
         }
@@ -107,7 +108,7 @@ pub fn names_of(model: &ModelFile) -> Names {
             let key = match input.role {
                 InputRole::Observation if index == signature.main_input => OBSERVATIONS.to_owned(),
                 InputRole::Observation | InputRole::Unused | InputRole::Noise => {
-                    format!("obs.{name}")
+                    key_of_input(&name)
                 }
                 InputRole::Mask => MASKS.to_owned(),
                 _ => continue,
@@ -119,7 +120,7 @@ pub fn names_of(model: &ModelFile) -> Names {
         let observed = description.inputs_with(&InputRole::Observation);
         let is_alone = observed.len() == 1;
         for (name, row) in observed {
-            let key = if is_alone { OBSERVATIONS.to_owned() } else { format!("obs.{name}") };
+            let key = if is_alone { OBSERVATIONS.to_owned() } else { key_of_input(&name) };
             inputs.push(NamedInput { name, key, size: row.and_then(|row| size_of_row(&row)) });
         }
         for (name, row) in description.inputs_with(&InputRole::Mask) {
