@@ -47,7 +47,8 @@ def extras_of(statement: str) -> list[tuple[str, str]]:
 
 
 def missing_for(statement: str) -> str:
-    return " and ".join(name for name, test in extras_of(statement) if not succeeds(test))
+    missing = (name for name, test in extras_of(statement) if not succeeds(test))
+    return " and ".join(dict.fromkeys(missing))
 
 
 def marked(source: str) -> object:
