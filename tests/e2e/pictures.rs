@@ -88,6 +88,8 @@ pub const WATCH: &str = "
 import os, pty, select, signal, subprocess, sys, termios, fcntl, struct
 ours, theirs = pty.openpty()
 fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack('4H', 12, 40, 0, 0))
+# Tests that run as a shell's background job ignore Ctrl-C, and the child would inherit that.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 child = subprocess.Popen(['rldb-report', '--format', 'play'], stdin=subprocess.PIPE, stdout=theirs)
 child.stdin.write(open('in.jsonl', 'rb').read() + b'\\n')
 child.stdin.flush()
