@@ -213,8 +213,11 @@ impl<'a> Search<'a> {
         let shows_shift = trial.mended >= MIN_MENDED && 2 * trial.judged >= in_scope;
         // A policy that drifts on its own last action magnifies any rounding, until anything fits.
         let has_drifted = trial.explanation.variant.feeds_own_action && trial.blur() > MAX_BLUR;
+        // A clip in rows that are in doubt is never named as a fault, so it must not earn a pass.
+        let hides_clip = trial.needs_clip && words::faults(trial, self.subject).is_empty();
         trial.fits()
             && !has_drifted
+            && !hides_clip
             && trial.judged >= least + trial.not_finite.count
             && (trial.explanation.shift == 0 || shows_shift)
             && settling::has_faded(trial, self.subject)

@@ -249,6 +249,16 @@ fn a_long_log_is_replayed_only_a_few_times_whatever_is_wrong() {
 }
 
 #[test]
+fn a_wrong_value_in_the_first_rows_is_not_excused_as_a_clip() {
+    for (rows, starts) in [(2, vec![]), (2, vec![0]), (3, vec![]), (3, vec![0])] {
+        let mut bench = Bench { starts, ..Bench::new(rows, 0.5) };
+        // The foot's last value is its largest, so a limit there accounts for the whole log.
+        let replay = bench.judge(Variant::default(), |logged| logged[rows - 1][2] -= 0.3);
+        assert!(!replay.passed, "{}", replay.summary);
+    }
+}
+
+#[test]
 fn fuzz_logged_actions() {
     rldb_fuzz::Target::new("logged actions").usual_runs(30).cases(|random| {
         let rows = random.random_range(1..40);

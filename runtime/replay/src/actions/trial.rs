@@ -62,6 +62,8 @@ pub struct Trial {
     pub early_errors: Vec<f64>,
     /// The largest error that was excused in those rows.
     pub excused_error: f64,
+    /// Whether a clip cut off any value, even in a row that is in doubt.
+    pub needs_clip: bool,
     /// The rows that fit, and would not without the shift.
     pub mended: usize,
     /// The mismatched rows in which the log has the same action as in the row before.
@@ -94,6 +96,7 @@ impl Trial {
             in_proportion: 0,
             early_errors: Vec::new(),
             excused_error: 0.0,
+            needs_clip: false,
             mended: 0,
             repeated: 0,
             ties: 0,
@@ -159,11 +162,14 @@ impl Trial {
             } else {
                 self.excused_error = self.excused_error.max(error);
             }
+            let unclipped = mapping.unclipped(from.replayed);
+            let is_below = unclipped < mapping.range[0] - allowance;
+            let is_above = unclipped > mapping.range[1] + allowance;
+            self.needs_clip |= is_below || is_above;
             if doubt <= allowance {
                 joint.scatter.add(mapping, cell, from);
-                let unclipped = mapping.unclipped(from.replayed);
-                joint.clipped[0] += usize::from(unclipped < mapping.range[0] - allowance);
-                joint.clipped[1] += usize::from(unclipped > mapping.range[1] + allowance);
+                joint.clipped[0] += usize::from(is_below);
+                joint.clipped[1] += usize::from(is_above);
             }
             is_mended |= mapping.error(cell, &logged.cells[mapping.source]) > 2.0 * allowance;
             is_tie |= from.rival != from.replayed && cell.logged != mapping.apply(from.replayed);
