@@ -6,7 +6,7 @@ use rldb_onnx::{Model, broken_weights};
 use rldb_tensor::Tensor;
 
 use crate::notation::graph;
-use crate::pipelines::compile;
+use crate::pipelines::{amend_for_tract, compile};
 
 #[track_caller]
 fn check_compiles_in_a_megabyte(line: &str) {
@@ -23,6 +23,14 @@ fn the_long_axis_of_an_empty_constant_is_not_walked() {
 #[test]
 fn a_pad_that_grows_one_axis_and_crops_another_takes_only_its_results_memory() {
     check_compiles_in_a_megabyte("17 x:f[1,5000] p=[0,0,4999,-4999]; y=Pad(x,p)");
+}
+
+#[test]
+fn a_huge_state_of_zeros_is_not_made_for_tract() {
+    let graph = graph("17 x:f[1,100000000,1] w=f[1,2,1] r=f[1,2,2]; y,h=RNN(x,w,r)");
+    let model = Model::decode(graph.to_bytes(), "".as_ref()).unwrap();
+    let error = capped(1 << 20, || amend_for_tract(&model).unwrap_err()).0;
+    assert!(format!("{error:#}").contains("over the limit"), "{error:#}");
 }
 
 #[test]

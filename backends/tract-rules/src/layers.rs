@@ -5,7 +5,7 @@ use rldb_onnx::build::Value as Attribute;
 use rldb_onnx::facts::{Window, broadcast_shape};
 use rldb_tensor::{DataType, Tensor, all_finite};
 
-use crate::movement::positions;
+use crate::movement::{MAX_LISTED, positions};
 use crate::walk::Call;
 use crate::writer::{Value, Writer, int, ints};
 
@@ -118,11 +118,17 @@ pub fn recurrent(w: &Writer, call: &Call<'_>) -> Result<Vec<Value>> {
     };
     let x = call.float32(0)?;
     let ([steps, rows, features], hidden) = (x.shape().try_into()?, call.required(2)?.shape[2]);
+    let filled = |data_type, shape: &[usize], value| {
+        let count = shape.iter().fold(1usize, |count, &length| count.saturating_mul(length));
+        ensure!(
+            count <= MAX_LISTED,
+            "a default of {shape:?} is over the limit of {MAX_LISTED} values"
+        );
+        w.constant(&Tensor::filled(data_type, shape, value)?)
+    };
     // The gates clamp their arguments, which turns NaN into a number.
     let input = |index, shape: &[usize]| {
-        let Some(fact) = call.optional(index) else {
-            return w.constant(&Tensor::filled(x.data_type(), shape, 0.0)?);
-        };
+        let Some(fact) = call.optional(index) else { return filled(x.data_type(), shape, 0.0) };
         ensure!(fact.shape == shape, "input {index} is {:?}, not {shape:?}", fact.shape);
         match &fact.constant {
             Some(known) if all_finite(known.data_type(), known.bytes()) => call.float32(index),
@@ -134,7 +140,7 @@ pub fn recurrent(w: &Writer, call: &Call<'_>) -> Result<Vec<Value>> {
         false => Ok(x),
     };
     // tract's GRU for whole sequences fails on a single feature. Lengths make it go step by step.
-    let lengths = || w.constant(&Tensor::filled(DataType::I32, &[rows], steps as f64)?);
+    let lengths = || filled(DataType::I32, &[rows], steps as f64);
     let mut inputs = vec![
         Some(in_order(input(0, x.shape())?)?),
         Some(input(1, &[directions, gates * hidden, features])?),

@@ -7,9 +7,9 @@ use rldb_tensor::{DataType, Tensor};
 use crate::walk::Call;
 use crate::writer::{Value, Writer, int, ints};
 
-/// The positions along one axis that are listed at load, so that a small file cannot fill the
-/// memory.
-const MAX_LISTED: usize = 1 << 24;
+/// The positions along one axis, or the values of a default, that are listed at load. A small file
+/// could otherwise fill the memory.
+pub const MAX_LISTED: usize = 1 << 24;
 
 pub fn positions(count: usize) -> Result<std::ops::Range<usize>> {
     ensure!(count <= MAX_LISTED, "an axis of {count} is over the limit of {MAX_LISTED}");
