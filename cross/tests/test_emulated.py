@@ -70,7 +70,9 @@ class Emulated(InFolder):
             with self.subTest(core):
                 emulator = EMULATOR.replace("cortex-a57", core)
                 program = [*emulator.split(), given("RLDB_TEST_AARCH64")]
-                ran = self.execute(*program, "doctor", "--timeout", 600, RLDB_LAUNCHER=emulator)
+                # This machine's own ONNX Runtime would be there and not load, which is a failure.
+                alone = {"RLDB_LAUNCHER": emulator, "RLDB_HOME": str(self.folder / "empty")}
+                ran = self.execute(*program, "doctor", "--timeout", 600, **alone)
                 (record,) = records(ran)
                 self.assertTrue(record["passed"])
                 self.assertEqual(record["platform"]["arch"], "aarch64")
