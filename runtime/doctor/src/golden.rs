@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use rldb_onnx::Dim;
-use rldb_onnx::build::{Builder, Value};
+use rldb_onnx::build::{Builder, Value, to_type};
 use rldb_tensor::{DataType, Tensor};
 
 /// Stands for the batch in a shape.
@@ -237,8 +237,7 @@ impl Golden {
     /// The sum of three products of bytes, which is exact. Their weights are of the three kinds that
     /// decide which instructions cannot saturate: small ones, any but -128, and any.
     pub fn byte_products(&mut self, x: Values, outputs: usize) -> Result<Values> {
-        let to = |data_type: DataType| [("to", Value::Int(data_type.code().into()))];
-        let bytes = self.builder.op("Cast", &[&x.name], &to(DataType::U8));
+        let bytes = self.builder.op("Cast", &[&x.name], &to_type(DataType::U8));
         let (mut all, mut name) = (vec![0.0; self.rows * outputs], String::new());
         for (low, high) in [(-64, 64), (-127, 127), (-128, 127)] {
             let matrix = Matrix { scale: 1.0, ..self.matrix(outputs, x.shape[1], low, high) };
@@ -246,7 +245,7 @@ impl Golden {
             all.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
             let weights = self.builder.weight(&matrix.bytes()?.transposed(&[1, 0])?);
             let sums = self.builder.op("MatMulInteger", &[&bytes, &weights], &[]);
-            let sums = self.builder.op("Cast", &[&sums], &to(DataType::F32));
+            let sums = self.builder.op("Cast", &[&sums], &to_type(DataType::F32));
             name =
                 if name.is_empty() { sums } else { self.builder.op("Add", &[&name, &sums], &[]) };
         }

@@ -4,7 +4,7 @@
 //! matter and every backend gives the same pixels.
 
 use anyhow::{Context, Result, bail, ensure};
-use rldb_onnx::build::{Builder, Value};
+use rldb_onnx::build::{Builder, Value, to_type};
 use rldb_onnx::{Dim, Model, metadata};
 use rldb_record::ErrorCode;
 use rldb_tensor::pixels::{AreaWeights, GREY_DIVISOR, GREY_WEIGHTS};
@@ -171,7 +171,7 @@ impl Front {
     }
 
     fn cast(&mut self, value: &str, to: DataType) -> String {
-        self.op("Cast", &[value], &[("to", Value::Int(to.code().into()))])
+        self.op("Cast", &[value], &to_type(to))
     }
 
     /// It changes no pixel, but tells `quantize` their range.

@@ -1,7 +1,7 @@
 //! Writing layers with INT8 weights: dynamic, as QDQ, or with FP32 arithmetic.
 
 use anyhow::Result;
-use rldb_onnx::build::Value;
+use rldb_onnx::build::{Value, to_type};
 use rldb_onnx::places;
 use rldb_onnx::proto::{ModelProto, Node};
 use rldb_tensor::{DataType, Tensor};
@@ -236,7 +236,7 @@ impl Writer<'_> {
             vec![quantized[0].clone(), editor.constant(&levels), quantized[2].clone(), zero];
         integer.outputs = vec![sums.clone()];
         editor.nodes.push(integer);
-        let sums = editor.op("Cast", &[&sums], &[("to", Value::Int(DataType::F32.code().into()))]);
+        let sums = editor.op("Cast", &[&sums], &to_type(DataType::F32));
         let scales = editor.floats(&each, scales)?;
         let scales = editor.op("Mul", &[&quantized[1], &scales], &[]);
         let result = editor.op("Mul", &[&sums, &scales], &[]);

@@ -5,7 +5,7 @@
 //! values in place of the others. To store each state less its initial value would round it.
 
 use anyhow::{Context, Result};
-use rldb_onnx::build::{Builder, Value};
+use rldb_onnx::build::{Builder, to_type};
 use rldb_onnx::{Dim, Model, Port, metadata};
 use rldb_tensor::{DataType, Tensor};
 
@@ -120,7 +120,7 @@ fn state_or(
     rows: usize,
 ) -> Result<String> {
     let cast = |builder: &mut Builder, value: &str, to: DataType| {
-        builder.op("Cast", &[value], &[("to", Value::Int(to.code().into()))])
+        builder.op("Cast", &[value], &to_type(to))
     };
     let mut shape = vec![1; state.dims().len()];
     if let Some(axis) = batch_axis(state, rows) {

@@ -13,7 +13,7 @@ pub use activation::Activation;
 use anyhow::{Result, ensure};
 pub use layers::Linear;
 pub use recurrent::RecurrentLayer;
-use rldb_onnx::build::{Builder, Value};
+use rldb_onnx::build::{Builder, Value, to_type};
 use rldb_onnx::{Dim, metadata};
 use rldb_record::Warning;
 use rldb_tensor::{DataType, Tensor};
@@ -186,7 +186,7 @@ impl<'a> Net<'a> {
     }
 
     pub fn cast(&mut self, flow: &Flow, to: DataType) -> Flow {
-        self.map("Cast", flow, &[], &[("to", Value::Int(to.code().into()))])
+        self.map("Cast", flow, &[], &to_type(to))
     }
 
     pub fn reshape(&mut self, flow: &Flow, shape: &[usize]) -> Result<Flow> {
